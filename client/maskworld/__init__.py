@@ -1,0 +1,1 @@
+"""maskworld client."""

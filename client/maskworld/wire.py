@@ -1,0 +1,180 @@
+"""The vocabulary that client and server share.
+
+Requests refuse unknown fields, so a misspelt setting is an error. Replies ignore them, so an old
+client works with a newer server.
+"""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+Grounding = Literal["checked", "free", "rules"]
+Style = Literal["canonical", "varied", "terse", "verbose"]
+Split = Literal["train", "test"]
+Source = Literal["model", "repaired", "fallback", "rules"]
+FaultKind = Literal["timeout", "rate_limit", "server_error", "expired_token", "slip"]
+Info = dict[str, Any]
+
+MAX_ACTION_CHARS = 100_000
+MAX_BATCH = 4096
+MAX_FORKS = 1024
+
+EpisodeId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,128}$")]
+
+
+class _Closed(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Fault(_Closed):
+    """Makes an action fail with no effect, at a rate or at one step."""
+
+    kind: FaultKind
+    rate: float | None = Field(default=None, ge=0, le=1)
+    at_step: int | None = Field(default=None, ge=1)
+    tool: str | None = Field(default=None, description="Only this tool, or household verb.")
+
+    @model_validator(mode="after")
+    def _has_one_trigger(self) -> Self:
+        if (self.rate is None) == (self.at_step is None):
+            raise ValueError("a fault takes exactly one of `rate` and `at_step`")
+        return self
+
+
+class Steering(_Closed):
+    """How observations are worded, and which actions are made to fail."""
+
+    style: Style = "canonical"
+    noise: float = Field(default=0, ge=0, le=1, description="Chance of an irrelevant detail.")
+    faults: tuple[Fault, ...] = Field(default=(), max_length=64)
+    directives: str | None = Field(default=None, max_length=4000)
+
+
+class Task(_Closed):
+    """A starting state and a goal, both in the form that `world` defines."""
+
+    version: Literal[1] = 1
+    id: str
+    world: str
+    instruction: str
+    state: dict[str, Any]
+    goal: dict[str, Any]
+    solution: list[str] | None = Field(default=None, description="Actions that win.")
+    source: str | None = Field(default=None, description="The file that it was imported from.")
+
+
+class ResetRequest(_Closed):
+    world: str | None = Field(default=None, description="Default: the task's, else `household`.")
+    seed: int | None = Field(default=None, ge=0)
+    task: Task | None = None
+    grounding: Grounding = "checked"
+    steering: Steering | None = None
+    max_steps: int = Field(default=50, ge=1)
+    episode_id: EpisodeId | None = Field(default=None, description="Set it to make retries safe.")
+    strict: bool | None = Field(default=None, description="Default: true for imported tasks.")
+    difficulty: float = Field(default=0.5, ge=0, le=1)
+    split: Split = "train"
+    temperature: float | None = Field(
+        default=None, ge=0, le=100, description="Default: 1 where wording should vary, else 0."
+    )
+    block_size: int | None = Field(default=None, ge=1, le=128)
+    trace: bool = False
+
+
+class StepRequest(_Closed):
+    episode_id: EpisodeId
+    action: str = Field(max_length=MAX_ACTION_CHARS)
+    step: int | None = Field(default=None, ge=1, description="Set it to make retries safe.")
+    steering: Steering | None = Field(default=None, description="Holds from this step on.")
+
+
+class BatchReset(ResetRequest):
+    op: Literal["reset"] = "reset"
+
+
+class BatchStep(StepRequest):
+    op: Literal["step"] = "step"
+
+
+class ForkRequest(_Closed):
+    episode_id: EpisodeId
+    count: int = Field(default=1, ge=1, le=MAX_FORKS)
+
+
+class ResetReply(BaseModel):
+    episode_id: str
+    step: int = 0
+    observation: str
+    info: Info
+
+
+class StepReply(BaseModel):
+    step: int
+    observation: str
+    reward: float
+    terminated: bool
+    truncated: bool
+    info: Info
+
+
+class ForkReply(BaseModel):
+    episode_ids: list[str]
+
+
+class Closed(BaseModel):
+    episode_id: str
+    closed: bool = True
+
+
+class Problem(BaseModel):
+    code: str
+    message: str
+
+
+class ErrorReply(BaseModel):
+    error: Problem
+
+
+class BatchReply(BaseModel):
+    results: list[Annotated[StepReply | ResetReply | ErrorReply, Field(union_mode="left_to_right")]]
+
+
+class TranscriptStep(StepReply):
+    action: str
+    steering: Steering | None = Field(default=None, description="Set where this step changed it.")
+
+
+class Transcript(BaseModel):
+    """What the policy saw and did. It holds no goal and no solution."""
+
+    version: Literal[1] = 1
+    episode_id: str
+    world: str
+    task_id: str
+    instruction: str
+    seed: int
+    grounding: Grounding
+    steering: Steering
+    observation: str
+    info: Info
+    steps: list[TranscriptStep]
+
+
+class WorldSummary(BaseModel):
+    name: str
+    description: str
+    model: str
+
+
+class WorldList(BaseModel):
+    worlds: list[WorldSummary]
+
+
+def explain(error: ValidationError) -> str:
+    """One line that names the first few fields at fault."""
+    problems = [
+        ": ".join(filter(None, (".".join(map(str, problem["loc"])), problem["msg"])))
+        for problem in error.errors(include_url=False, include_input=False)
+    ]
+    more = f" (and {len(problems) - 3} more)" if len(problems) > 3 else ""
+    return "; ".join(problems[:3]) + more

@@ -1,0 +1,45 @@
+"""Turns an episode's steering and seed into the conditions of one step."""
+
+import random
+from dataclasses import dataclass, field
+
+from maskworld.wire import FaultKind, Steering
+
+
+@dataclass(frozen=True, slots=True)
+class Conditions:
+    """Everything besides the state and the action that a step may depend on."""
+
+    seed: int = 0
+    step: int = 1
+    steering: Steering = field(default_factory=Steering)
+    strict: bool = False
+    invents: bool = False
+    """Whether the model is large enough to invent values that the state lacks."""
+
+    def rng(self, purpose: str) -> random.Random:
+        """A stream of its own for each purpose, so that one choice never shifts another."""
+        return random.Random(f"{self.seed}/{self.step}/{purpose}")
+
+    def noisy(self) -> bool:
+        """Whether this step's observation carries an irrelevant detail."""
+        return self.steering.noise > 0 and self.rng("noise").random() < self.steering.noise
+
+    def fault(self, tool: str | None) -> FaultKind | None:
+        """The fault that strikes this step's use of `tool`, if any.
+
+        One draw is shared out among the rates, so each fault fires as often as it asks to, up to
+        a total of 1. A fault at this very step comes before them.
+        """
+        faults = [fault for fault in self.steering.faults if fault.tool in (None, tool)]
+        if not faults:
+            return None
+        for fault in faults:
+            if fault.at_step == self.step:
+                return fault.kind
+        draw = self.rng("fault").random()
+        for fault in faults:
+            draw -= fault.rate or 0
+            if draw < 0:
+                return fault.kind
+        return None

@@ -10,7 +10,7 @@ from maskworld_envs.text import Text
 
 @dataclass(frozen=True)
 class Phrasing:
-    """Templates such as `You open the {place}.`, where `|` ends a phrase and prints nothing.
+    """Templates such as `You open the {0}. {view}`, where `|` ends a phrase and prints nothing.
 
     Each stretch between fields and bars becomes one token of a small model.
     """
@@ -20,13 +20,13 @@ class Phrasing:
     verbose: str
     varied: tuple[str, ...]
 
-    def say(self, conditions: Conditions, **fields: str | Text) -> Text:
+    def say(self, conditions: Conditions, *names: str, **fields: str | Text) -> Text:
         style = conditions.steering.style
         if style == "varied":
             template = conditions.rng(self.canonical).choice((self.canonical, *self.varied))
         else:
             template = getattr(self, style)
-        return expand(template, **fields)
+        return expand(template, **{str(i): name for i, name in enumerate(names)}, **fields)
 
 
 def expand(template: str, **fields: str | Text) -> Text:

@@ -3,7 +3,9 @@
 import random
 from dataclasses import dataclass, field
 
-from maskworld.wire import FaultKind, Steering
+from typing import get_args
+
+from maskworld.wire import Fault, FaultKind, Steering, Style
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,3 +45,11 @@ class Conditions:
             if draw < 0:
                 return fault.kind
         return None
+
+
+def practice_conditions(seed: int, step: int) -> Conditions:
+    """Steering for one training step: mostly plain, with every style, noise and fault mixed in."""
+    rng = random.Random(f"steering/{seed}/{step}")
+    [style] = rng.choices(get_args(Style), (11, 5, 2, 2))
+    faults = (Fault(kind=rng.choice(get_args(FaultKind)), rate=0.05),)
+    return Conditions(seed, step, Steering(style=style, noise=0.1, faults=faults), strict=True)

@@ -50,21 +50,19 @@ def fill(canvas: Canvas, fillings: Iterable[str]) -> str:
     return "".join(next(remaining) if isinstance(part, Hole) else part for part in canvas)
 
 
-def series(items: Sequence[str], first: str, between: str, last: str) -> Text:
-    """`items`, each led by its separator: `a X`, `, a Y`, `, and a Z`."""
-    parts: list[str] = []
-    for index, item in enumerate(items):
-        separator = first if index == 0 else last if index == len(items) - 1 else between
-        parts += (separator, item) if separator else (item,)
+def series(items: Sequence[str], between: str, before_last: str) -> Text:
+    parts = [part for item in items for part in (between, item)][1:]
+    if len(items) > 1:
+        parts[-2] = before_last
     return tuple(parts)
 
 
 def stutters(text: str) -> bool:
     """Whether a word or run of words comes again at once, as in a repeated block."""
-    words = re.findall(r"\w+", text.lower())
+    words = re.findall(r"\w+|[^\w\s]", text.lower())
     return any(
         words[start : start + run] * (copies - 1) == words[start + run : start + run * copies]
         for run in range(1, min(len(words) // 2, 40) + 1)
-        for copies in [3 if run < 3 else 2]  # Short runs do come twice in good prose.
+        for copies in [3 if run < 4 else 2]  # Short runs do come twice in good prose.
         for start in range(len(words) - run * copies + 1)
     )

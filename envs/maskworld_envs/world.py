@@ -29,6 +29,13 @@ class Context:
     fault: FaultKind | None = None
     directives: str | None = None
 
+    @classmethod
+    def under(
+        cls, conditions: Conditions, action: Text, state: tuple[Text, ...], fault: FaultKind | None
+    ) -> "Context":
+        steering = conditions.steering
+        return cls(action, state, steering.style, conditions.noisy(), fault, steering.directives)
+
 
 @dataclass(frozen=True, slots=True)
 class Briefing:

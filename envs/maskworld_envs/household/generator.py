@@ -1,0 +1,131 @@
+"""Seeded rooms and tasks."""
+
+import hashlib
+import random
+from collections import Counter
+from collections.abc import Iterable
+
+from maskworld.wire import Split, Task
+from maskworld_envs.household import catalog
+from maskworld_envs.household.document import (
+    Goal,
+    ObjectEntry,
+    ReceptacleEntry,
+    Room,
+    TaskType,
+    kind_of,
+)
+from maskworld_envs.household.goals import is_won, solve
+from maskworld_envs.household.rules import TREATMENTS
+from maskworld_envs.household.state import build_house
+
+_INSTRUCTIONS: dict[TaskType, tuple[str, str]] = {
+    "place": ("put a {} in {}.", "put some {} on {}."),
+    "examine": ("look at {} under the {}.", "examine the {} with the {}."),
+    "clean": ("put a clean {} in {}.", "clean some {} and put it in {}."),
+    "heat": ("put a hot {} in {}.", "heat some {} and put it in {}."),
+    "cool": ("put a cool {} in {}.", "cool some {} and put it in {}."),
+    "place_two": ("put two {} in {}.", "find two {} and put them in {}."),
+}
+_ROOMS_FOR: dict[TaskType, tuple[str, ...]] = {
+    "place": tuple(catalog.ROOMS),
+    "examine": ("bedroom", "bedroom", "livingroom"),
+    "clean": ("kitchen", "kitchen", "bathroom"),
+    "heat": ("kitchen",),
+    "cool": ("kitchen",),
+    "place_two": tuple(catalog.ROOMS),
+}
+
+
+def generate(seed: int, split: Split, difficulty: float) -> Task:
+    """Harder tasks have larger rooms, more objects behind doors, and longer task types."""
+    rng = random.Random(f"household/{split}/{seed}")
+    easy, hard = 1.1 - difficulty, 0.1 + difficulty
+    [task_type] = rng.choices(list(_INSTRUCTIONS), (1.5 * easy, easy, hard, hard, hard, hard))
+    room_type = rng.choice(_ROOMS_FOR[task_type])
+    while True:
+        room = _furnish(rng, catalog.ROOMS[room_type], split, difficulty)
+        if (goal := _pick_goal(rng, room, task_type)) is None:
+            continue
+        instruction = rng.choice(_INSTRUCTIONS[task_type]).format(goal.object, goal.target)
+        house = build_house(room, goal, instruction)
+        if not is_won(house) and (solution := solve(house)):
+            return Task(
+                id=f"{room_type}-{split}-{seed}-d{difficulty:g}",
+                world="household",
+                instruction=instruction,
+                state=room.model_dump(exclude_defaults=True),
+                goal=goal.model_dump(),
+                solution=solution,
+            )
+
+
+def split_of(receptacles: Iterable[str]) -> Split:
+    """A floor plan belongs to one split alone, so no test room is ever seen in training."""
+    digest = hashlib.sha256(",".join(sorted(receptacles)).encode()).digest()
+    return "test" if digest[0] < 48 else "train"
+
+
+def _furnish(rng: random.Random, plan: catalog.RoomPlan, split: Split, difficulty: float) -> Room:
+    names = _draw(rng, plan.receptacles, difficulty)
+    while split_of(names) != split:
+        names = _draw(rng, plan.receptacles, difficulty)
+
+    receptacles: list[ReceptacleEntry] = []
+    for name in names:
+        kind = kind_of(name)
+        # Stacked cupboards are reached from one spot.
+        stacked = receptacles and rng.random() < (0.2 if kind in catalog.DOORS else 0.04)
+        receptacles.append(
+            ReceptacleEntry(
+                name=name,
+                location=rng.choice(receptacles[-6:]).location if stacked else len(receptacles) + 1,
+                door="closed" if rng.random() < catalog.DOORS.get(kind, 0) else None,
+            )
+        )
+
+    crowd = Counter(map(kind_of, names))
+    appeal = {
+        entry.name: rng.uniform(0.3, 1.7)
+        * (3 if kind in catalog.SURFACES else 0.1 + 1.8 * difficulty if entry.door else 1)
+        / crowd[kind] ** 0.7
+        for entry in receptacles
+        for kind in [kind_of(entry.name)]
+    }
+    objects = [_place(rng, name, appeal) for name in _draw(rng, plan.objects, difficulty)]
+    kinds = {kind_of(entry.name) for entry in objects}
+    accepts = {kind: [k for k in catalog.ACCEPTS[kind] if k in kinds] for kind in crowd}
+    return Room(receptacles=receptacles, objects=objects, accepts=accepts)
+
+
+def _draw(rng: random.Random, stocks: Iterable[catalog.Stock], difficulty: float) -> list[str]:
+    skew = 6 * 0.09**difficulty  # 1.8 in the middle, which gives the real games' sizes.
+    return [
+        f"{stock.kind} {number + 1}"
+        for stock in stocks
+        if rng.random() < stock.chance
+        for number in range(1 + int(stock.most * rng.random() ** skew))
+    ]
+
+
+def _place(rng: random.Random, name: str, appeal: dict[str, float]) -> ObjectEntry:
+    kind = kind_of(name)
+    homes = [place for place in appeal if kind in catalog.ACCEPTS[kind_of(place)]]
+    homes = homes or [place for place in appeal if kind_of(place) in catalog.SURFACES]
+    listings = 2 if rng.random() < 0.015 else 1  # As in the real games, a few are listed twice.
+    inside = rng.choices(homes, [appeal[home] for home in homes], k=listings) if homes else []
+    return ObjectEntry(name=name, inside=sorted(set(inside)), traits=catalog.traits_of(kind))
+
+
+def _pick_goal(rng: random.Random, room: Room, task_type: TaskType) -> Goal | None:
+    trait = TREATMENTS[task_type][0] if task_type in TREATMENTS else "pickupable"
+    counts = Counter(kind_of(entry.name) for entry in room.objects if trait in entry.traits)
+    kinds = [kind for kind, count in counts.items() if count > (task_type == "place_two")]
+    if task_type == "examine":
+        pairs = [(kind, "desklamp") for kind in kinds]
+    else:
+        pairs = [(k, target) for target, fits in room.accepts.items() for k in kinds if k in fits]
+    if not pairs:
+        return None
+    kind, target = rng.choice(pairs)
+    return Goal(type=task_type, object=kind, target=target)

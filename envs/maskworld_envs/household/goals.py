@@ -1,0 +1,127 @@
+"""The six task types: when they are won, how far along they are, and how to win them."""
+
+from maskworld_envs.household.commands import Command
+from maskworld_envs.household.rules import TREATMENTS, apply, refusal
+from maskworld_envs.household.state import House
+from maskworld_envs.text import Name
+
+
+def is_won(house: House) -> bool:
+    goal = house.scene.goal
+    if goal.type == "examine":
+        return _is_wanted(house, house.holding) and any(
+            _is_lit_lamp(house, item) for place in house.here for item in house.contents[place]
+        )
+    return _delivered(house) >= (2 if goal.type == "place_two" else 1)
+
+
+def progress(house: House) -> float:
+    """Subgoals are holding the object, treating it or lighting the lamp, and delivering it."""
+    if is_won(house):
+        return 1.0
+    goal, held = house.scene.goal, house.holding
+    holds = _is_wanted(house, held)
+    match goal.type:
+        case "place":
+            return holds / 2
+        case "place_two":
+            return (2 * _delivered(house) + holds) / 4
+        case "examine":
+            return (holds + any(_is_lit_lamp(house, item) for item in house.scene.items)) / 3
+    return (holds + (held is not None and holds and _is_ready(house, held))) / 3
+
+
+def solve(house: House) -> list[str] | None:
+    """Commands that win from a task's first state, or None if the plain way does not."""
+    scene, goal = house.scene, house.scene.goal
+    sources = [
+        (item, place)
+        for place, items in house.contents.items()
+        for item in items
+        if _is_wanted(house, item) and "pickupable" in scene.items[item].traits
+    ]
+    if goal.type == "examine":
+        lamps = [name for name, item in scene.items.items() if item.kind == goal.target]
+        endings = [(lamp, place) for lamp in lamps for place in house.places_of(lamp)]
+        plans = [[_take(*source), ("use", (lamp,), at)] for source in sources for lamp, at in endings]
+    else:
+        plans = [
+            [errand for source in chosen for errand in _deliver(house, *source, target)]
+            for target in _receptacles(house, goal.target)
+            for chosen in _choices([s for s in sources if _needs_moving(house, *s, target)], house)
+        ]
+    return next(filter(None, (_carry_out(house, plan) for plan in plans)), None)
+
+
+_Errand = tuple[str, tuple[Name, ...], Name]
+"""A verb, its names, and the receptacle to stand at."""
+
+
+def _take(item: Name, place: Name) -> _Errand:
+    return "take", (item, place), place
+
+
+def _deliver(house: House, item: Name, source: Name, target: Name) -> list[_Errand]:
+    verb = house.scene.goal.type
+    appliances = _receptacles(house, TREATMENTS[verb][1])[:1] if verb in TREATMENTS else []
+    treatment: list[_Errand] = [(verb, (item, place), place) for place in appliances]
+    return [_take(item, source), *treatment, ("move", (item, target), target)]
+
+
+def _needs_moving(house: House, item: Name, source: Name, target: Name) -> bool:
+    return house.scene.goal.type in TREATMENTS or item not in house.contents[target]
+
+
+def _choices(sources: list[tuple[Name, Name]], house: House) -> list[list[tuple[Name, Name]]]:
+    singles = [[source] for source in sources]
+    if house.scene.goal.type != "place_two":
+        return singles
+    return singles + [[one, other] for one in sources for other in sources if one[0] < other[0]]
+
+
+def _carry_out(house: House, plan: list[_Errand]) -> list[str] | None:
+    done: list[str] = []
+    for verb, names, place in plan:
+        commands = [] if place in house.here else [Command("go", (place,))]
+        if verb in ("take", "move") and house.is_closed(place):
+            commands.append(Command("open", (place,)))
+        for command in (*commands, Command(verb, names)):
+            if refusal(house, command):
+                return None
+            house = apply(house, command)
+            done.append(str(command))
+            if is_won(house):
+                return done
+    return None
+
+
+def _receptacles(house: House, kind: str) -> list[Name]:
+    return [name for name, place in house.scene.receptacles.items() if place.kind == kind]
+
+
+def _is_wanted(house: House, item: Name | None) -> bool:
+    return item is not None and house.scene.items[item].kind == house.scene.goal.object
+
+
+def _is_ready(house: House, item: Name) -> bool:
+    if house.scene.goal.type not in TREATMENTS:
+        return True
+    trait, _, mark = TREATMENTS[house.scene.goal.type]
+    return mark in house.marks[item] and trait in house.scene.items[item].traits
+
+
+def _is_lit_lamp(house: House, name: Name) -> bool:
+    item = house.scene.items[name]
+    is_lamp = item.kind == house.scene.goal.target and "toggleable" in item.traits
+    return is_lamp and "lit" in house.marks[name]
+
+
+def _delivered(house: House) -> int:
+    """The most finished objects in any one target: two must share a receptacle."""
+    return max(
+        (
+            sum(_is_wanted(house, item) and _is_ready(house, item) for item in house.contents[name])
+            for name in _receptacles(house, house.scene.goal.target)
+        ),
+        default=0,
+    )

@@ -1,0 +1,118 @@
+"""Joins the household's rules, wording and checks into a `World`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from maskworld.errors import InvalidRequestError
+from maskworld.wire import Info, Split, Task, explain
+from maskworld_envs.household import facts, generator, goals, narration, phrasebook, rules, view
+from maskworld_envs.household.commands import FORMS, Command, parse, tidy
+from maskworld_envs.household.document import Goal, Room
+from maskworld_envs.household.practice import situations
+from maskworld_envs.household.state import House, build_house
+from maskworld_envs.steering import Conditions, practice_conditions
+from maskworld_envs.text import BLANK, Canvas, Hole, Name, Text
+from maskworld_envs.world import Briefing, Context, Turn, World
+
+_CANONICAL = Conditions()
+
+
+@dataclass(frozen=True, kw_only=True)
+class HouseTurn(Turn[House]):
+    command: Command | None = None
+    canonical: Text = ()
+    """The step's facts, in ALFWorld's words."""
+
+
+class Household(World[House]):
+    name = "household"
+    description = "ALFWorld's household tasks, in generated rooms or imported games."
+    small_model = "household-small"
+
+    def generate(self, seed: int, *, split: Split = "train", difficulty: float = 0.5) -> Task:
+        return generator.generate(seed, split, difficulty)
+
+    def start(self, task: Task, seed: int = 0) -> House:
+        try:
+            room, goal = Room.model_validate(task.state), Goal.model_validate(task.goal)
+        except ValidationError as error:
+            part = "goal" if error.title == "Goal" else "state"
+            raise InvalidRequestError(f"the task's {part} is wrong: {explain(error)}") from error
+        return build_house(room, goal, task.instruction)
+
+    def opening(self, state: House) -> str:
+        return narration.opening(state)
+
+    def briefing(self, state: House) -> Briefing:
+        return Briefing(task=state.scene.instruction, rules=phrasebook.RULES)
+
+    def prepare(self, state: House, action: str, conditions: Conditions) -> HouseTurn:
+        line = action.strip() if conditions.strict else tidy(action)
+        command = parse(line)
+        fault = conditions.fault(command.verb if command else None)
+        if line == "help" and not fault:
+            return HouseTurn(
+                after=state, reason=None, context=None, canvas=(phrasebook.HELP,), wording=()
+            )
+
+        reason = rules.refusal(state, command) if command else "that is no command; try `help`"
+        if command and not reason and not fault:
+            after = rules.apply(state, command)
+            canonical = narration.narrate(after, command, _CANONICAL)
+            plain = conditions.steering.style == "canonical"
+            wording = canonical if plain else narration.narrate(after, command, conditions)
+        else:
+            after, reason = state, f"injected fault: {fault}" if fault else reason
+            phrasing = phrasebook.FAULTS[fault] if fault else phrasebook.REFUSED
+            canonical, wording = phrasing.say(_CANONICAL), phrasing.say(conditions)
+
+        words = view.split_action(line)
+        context = Context.under(conditions, words, view.records(state, words), fault)
+        if context.noisy:
+            wording += (conditions.rng("detail").choice(phrasebook.NOISE),)
+        return HouseTurn(
+            after=after,
+            reason=reason,
+            context=context,
+            canvas=BLANK,
+            wording=(wording,),
+            command=command,
+            canonical=canonical,
+        )
+
+    def check(self, turn: HouseTurn, observation: str) -> str | None:
+        context = turn.context
+        assert context is not None
+        if context.style == "canonical" and not context.fault and not context.directives:
+            exact = "".join(turn.canonical)
+            if not context.noisy:
+                return None if observation == exact else "it is not ALFWorld's exact text"
+            if not observation.startswith(f"{exact} "):
+                return "it is not ALFWorld's exact text and one more detail"
+        echoed = [part for part in context.action if isinstance(part, Name)]
+        return facts.disagreement(observation, turn.canonical, turn.command, echoed)
+
+    def repair(self, turn: HouseTurn) -> Canvas:
+        """Pins the names and the phrases that state a fact; the model joins them up."""
+        return tuple(
+            part if isinstance(part, Name) or facts.claims(part) else Hole(size=1)
+            for part in turn.wording[0]
+        )
+
+    def success(self, state: House) -> bool:
+        return goals.is_won(state)
+
+    def progress(self, state: House) -> float:
+        return goals.progress(state)
+
+    def hints(self, state: House, *, opening: bool) -> Info:
+        return {"admissible_commands": rules.admissible_commands(state)}
+
+    def tool_names(self) -> frozenset[str]:
+        return frozenset(FORMS)
+
+    def practice(self, seed: int) -> Iterator[HouseTurn]:
+        for step, (house, action) in enumerate(situations(seed), start=1):
+            yield self.prepare(house, action, practice_conditions(seed, step))

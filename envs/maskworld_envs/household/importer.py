@@ -18,12 +18,12 @@ from maskworld_envs.household.state import build_house
 
 _Atom = tuple[str, ...]
 
-_TRAITS = {
+TRAIT_PREDICATES = {
     **{name: name for name in ("pickupable", "cleanable", "heatable", "coolable", "sliceable")},
     "toggleable": "toggleable",
     "isreceptacleobject": "container",
 }
-_MARKS = {
+MARK_PREDICATES = {
     "isclean": "clean",
     "ishot": "hot",
     "iscool": "cool",
@@ -184,8 +184,8 @@ def _room(facts: list[_Atom]) -> Room:
         | {
             "inside": [name(place) for place in related["inreceptacle"][pddl_id]],
             "locations": [location(at) for at in related["objectatlocation"][pddl_id]],
-            "traits": [_TRAITS[flag] for flag in flags[pddl_id] if flag in _TRAITS],
-            "marks": [_MARKS[flag] for flag in flags[pddl_id] if flag in _MARKS],
+            "traits": [TRAIT_PREDICATES[flag] for flag in flags[pddl_id] if flag in TRAIT_PREDICATES],
+            "marks": [MARK_PREDICATES[flag] for flag in flags[pddl_id] if flag in MARK_PREDICATES],
             "contains": [name(inner) for inner, outers in nested.items() if pddl_id in outers],
         }
         for pddl_id, types in related["objecttype"].items()

@@ -21,6 +21,7 @@ from maskworld_envs.household.rules import (
     refusal,
 )
 from maskworld_envs.household.state import House, build_house
+from maskworld_envs.household.walks import commands_by_verb
 from maskworld_envs.text import Name
 
 _STEPS = 48
@@ -151,10 +152,7 @@ def _staged(rng: random.Random, house: House) -> tuple[House, Command]:
 
 
 def _admissible(rng: random.Random, house: House) -> Command:
-    by_verb: dict[str, list[Command]] = defaultdict(list)
-    for command in filter(None, map(parse, admissible_commands(house))):
-        by_verb[command.verb].append(command)
-    del by_verb["help"]
+    by_verb = commands_by_verb(house)
     [verb] = rng.choices(list(by_verb), [_VERB_WEIGHTS.get(v, 1.5) for v in by_verb])
     commands = by_verb[verb]
     # Long lists and held objects have more to teach than bare shelves.
@@ -212,11 +210,15 @@ def _nudge(rng: random.Random, house: House, command: Command) -> House:
 
 
 def _garble(rng: random.Random, line: str) -> str:
+    def stray_word() -> str:
+        junk = "".join(rng.choices(string.printable[:94], k=rng.randint(1, 7)))
+        return rng.choice([*_STRAY_WORDS.split(), *[junk] * 4, *["".join(filter(str.isalpha, junk))] * 8])
+
     words = line.split()
+    if rng.random() < 0.08:  # A policy thinking aloud.
+        return " ".join([*(stray_word() for _ in range(rng.randint(1, 20))), line])
     for _ in range(rng.choice((1, 1, 1, 2, 5))):
-        at = rng.randrange(len(words) or 1)
-        junk = "".join(rng.choices(string.ascii_letters + string.digits, k=rng.randint(1, 7)))
-        stray = rng.choice([*_STRAY_WORDS.split(), *[junk] * 10])
+        at, stray = rng.randrange(len(words) or 1), stray_word()
         words = rng.choice(
             (
                 [*words[:at], *words[at + 1 :]],

@@ -1,0 +1,1 @@
+"""Back ends join worlds, which know text, to models, which know tokens."""

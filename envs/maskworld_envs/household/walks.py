@@ -1,0 +1,50 @@
+"""Seeded action sequences, for playing one game in two engines."""
+
+import random
+from collections import defaultdict
+
+from maskworld_envs.household.commands import FORMS, Command, parse
+from maskworld_envs.household.goals import is_won
+from maskworld_envs.household.rules import admissible_commands, apply, refusal
+from maskworld_envs.household.state import House
+
+
+def random_walk(house: House, steps: int, seed: int) -> list[str]:
+    """An exploring agent's actions, about a fifth of them refused. Only the last one can win."""
+    rng = random.Random(seed)
+    actions: list[str] = []
+    while len(actions) < steps and not is_won(house):
+        command = _blind(rng, house) if rng.random() < 0.2 else _admissible(rng, house)
+        actions.append(str(command))
+        house = house if refusal(house, command) else apply(house, command)
+    return actions
+
+
+def commands_by_verb(house: House) -> dict[str, list[Command]]:
+    """The admissible commands but `help`, which no model answers."""
+    by_verb: dict[str, list[Command]] = defaultdict(list)
+    for command in filter(None, map(parse, admissible_commands(house))):
+        by_verb[command.verb].append(command)
+    del by_verb["help"]
+    return by_verb
+
+
+def _admissible(rng: random.Random, house: House) -> Command:
+    by_verb = commands_by_verb(house)
+    weights = [{"go": 4, "look": 0.7, "inventory": 0.3, "examine": 1}.get(v, 3) for v in by_verb]
+    [verb] = rng.choices(list(by_verb), weights)
+    if verb == "go" and rng.random() < 0.5:  # Otherwise it would mostly visit empty drawers.
+        crowds = [0.1 + len(house.contents[command.names[0]]) for command in by_verb[verb]]
+        return rng.choices(by_verb[verb], crowds)[0]
+    return rng.choice(by_verb[verb])
+
+
+def _blind(rng: random.Random, house: House) -> Command:
+    verb = rng.choice([verb for verb, form in FORMS.items() if "{}" in form])
+    near = [item for place in house.here for item in house.contents[place]]
+    items = [*near, *filter(None, [house.holding] * 3), rng.choice(list(house.scene.items))]
+    places = [*house.here * 2, rng.choice(list(house.scene.receptacles))]
+    pools = {"use": [items], "examine": [items + places], "slice": [items, items]}.get(
+        verb, [items, places][-FORMS[verb].count("{}") :]
+    )
+    return Command(verb, tuple(rng.choice(pool) for pool in pools))

@@ -1,0 +1,56 @@
+"""What a step asks of a model."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Literal, TypedDict
+
+from maskworld_envs import Briefing, Canvas, Context
+
+
+class Span(TypedDict):
+    """A stretch of the canvas during denoising. A masked one has a `░` for each token."""
+
+    text: str
+    kind: Literal["pinned", "generated", "masked"]
+
+
+Frame = list[Span]
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    briefing: Briefing
+    context: Context
+    canvas: Canvas
+    temperature: float = 0.0
+    seed: int = 0
+    block_size: int | None = None
+    trace: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    text: str
+    pinned_chars: int
+    confidence: float
+    passes: int = 0
+    frames: list[Frame] = field(default_factory=list)
+    cut_off: bool = False
+    """Whether the model ran out of room before it had finished."""
+
+
+class DoesNotFitError(Exception):
+    """The question is longer than the model can take. Asking again will not help."""
+
+
+class Backend(ABC):
+    name: str
+    large: bool = False
+    """Whether the model follows directives, and can invent values that the state lacks."""
+
+    @abstractmethod
+    async def fill(self, question: Question) -> Answer:
+        """Raises `BackendError` if the model fails: it never makes up an answer."""
+
+    @abstractmethod
+    async def close(self) -> None: ...

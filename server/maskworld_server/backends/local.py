@@ -1,0 +1,44 @@
+"""What all models that run in our own engine have in common."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+from maskworld.errors import BackendError
+from maskworld_server.backends.backend import Backend, DoesNotFitError, Frame, Span
+from maskworld_server.engine.engine import Engine
+from maskworld_server.engine.requests import MASKED, Cell, Completion, Request, TooLongError
+from maskworld_server.engine.thread import EngineThread
+
+
+class LocalBackend(Backend):
+    def __init__(self, name: str, engine: Engine) -> None:
+        self.name = name
+        self.engine = engine
+        self._thread = EngineThread(engine)
+
+    async def complete(self, request: Request) -> Completion:
+        try:
+            return await self._thread.complete(request)
+        except TooLongError as error:
+            raise DoesNotFitError(f"the step is too long for {self.name}: {error}") from error
+        except Exception as error:
+            raise BackendError(f"the model {self.name} failed: {error}") from error
+
+    async def close(self) -> None:
+        self._thread.close()
+
+
+def readable(frames: list[list[Cell]], decode: Callable[[Sequence[int]], str]) -> list[Frame]:
+    def span(masked: bool, pinned: bool, cells: list[Cell]) -> Span:
+        if masked:
+            return Span(text="░" * len(cells), kind="masked")
+        text = decode([cell.token for cell in cells])
+        return Span(text=text, kind="pinned" if pinned else "generated")
+
+    return [
+        [
+            span(*kind, list(run))
+            for kind, run in itertools.groupby(frame, lambda c: (c.token == MASKED, c.pinned))
+        ]
+        for frame in frames
+    ]

@@ -1,0 +1,83 @@
+"""Serves a small model."""
+
+import json
+from pathlib import Path
+
+import torch
+
+from maskworld_envs import Hole
+from maskworld_envs.text import fill
+from maskworld_server.backends.backend import Answer, Question
+from maskworld_server.backends.local import LocalBackend, readable
+from maskworld_server.backends.small_checkpoint import SmallModel
+from maskworld_server.backends.vocabulary import END, FIRST_SLOT, MASK, PAD, Codebook
+from maskworld_server.engine.engine import Engine
+from maskworld_server.engine.requests import Completion, Dialect, Gap, Request
+
+DIALECT = Dialect("prefix", shift=True, mask_id=MASK, block_size=12, in_order=True)
+_STOPS = frozenset({END})
+_ROOM_BEYOND_PROMPT = 32  # A reply copies from its prompt, so it is seldom much longer.
+
+
+class SmallBackend(LocalBackend):
+    def __init__(self, name: str, folder: Path, device: str) -> None:
+        model = SmallModel.load(folder)
+        super().__init__(name, Engine(model.network.to(device), DIALECT))
+        self.vocabulary = model.vocabulary
+        blank = Codebook(self.vocabulary)
+        texts = (blank.decode([token]) for token in range(len(self.vocabulary)))
+        self._string_tokens = torch.tensor([_fits_in_string(text) for text in texts])
+        self._string_tokens[PAD] = True
+
+    async def fill(self, question: Question) -> Answer:
+        codebook = Codebook(self.vocabulary)
+        return self.answer(question, codebook, await self.complete(self.request(question, codebook)))
+
+    def request(self, question: Question, codebook: Codebook) -> Request:
+        prompt, positions = codebook.prompt(question.context)
+        canvas: list[list[int] | Gap] = []
+        for part in question.canvas:
+            if not isinstance(part, Hole):
+                canvas.append(codebook.encode([part]))
+            elif part.size:
+                canvas.append(Gap(part.size, allowed=self._allowed(part, codebook)))
+            else:
+                canvas.append(Gap(len(prompt) + _ROOM_BEYOND_PROMPT, _STOPS))
+        canvas.append([END])
+        return Request(
+            prompt,
+            canvas,
+            positions,
+            question.block_size,
+            question.temperature,
+            question.seed,
+            question.trace,
+        )
+
+    def answer(self, question: Question, codebook: Codebook, completion: Completion) -> Answer:
+        fillings = [codebook.decode(tokens) for tokens in completion.fillings]
+        text = fill(question.canvas, fillings)
+        return Answer(
+            text,
+            pinned_chars=len(text) - sum(map(len, fillings)),
+            confidence=completion.confidence,
+            passes=completion.passes,
+            frames=readable(completion.frames, codebook.decode),
+            cut_off=question.canvas[-1] == Hole() and completion.fillings[-1][-1] != END,
+        )
+
+    def _allowed(self, hole: Hole, codebook: Codebook) -> torch.Tensor | None:
+        if hole.kind == "text":
+            return None
+        allowed = self._string_tokens.clone()
+        flags = torch.tensor([_fits_in_string(name) for name in codebook.slots], dtype=torch.bool)
+        allowed[FIRST_SLOT : FIRST_SLOT + len(flags)] = flags
+        return allowed
+
+
+def _fits_in_string(text: str) -> bool:
+    try:
+        json.loads(f'"{text}"')
+    except ValueError:
+        return False
+    return text != "" and "\ufffd" not in text

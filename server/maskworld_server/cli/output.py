@@ -1,0 +1,33 @@
+"""Progress for people, on standard error, so that standard output stays a program's."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TextColumn
+
+_SECONDS_BETWEEN_LOG_LINES = 10
+
+
+@contextmanager
+def progress_bar(title: str, total: int) -> Iterator[Callable[[int, str], None]]:
+    """Yields `show(done, note)`: a bar on a terminal, and now and then a line in a log."""
+    if sys.stderr.isatty():
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        note = TextColumn("{task.fields[note]}", markup=False)
+        with Progress(*columns, note, console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task(title, total=total, note="")
+            yield lambda done, note: bar.update(task, completed=done, note=note)
+        return
+
+    last = time.monotonic()
+
+    def log(done: int, note: str) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _SECONDS_BETWEEN_LOG_LINES:
+            last = time.monotonic()
+            print(f"{title}: {done}/{total} {note}", file=sys.stderr, flush=True)
+
+    yield log

@@ -1,0 +1,79 @@
+"""The slow, plain decoder that the engine must agree with.
+
+One request at a time, no cache, no batch: every pass runs the whole sequence again under a mask
+spelt out token by token. It shares only the network and the sampler with the engine.
+"""
+
+import random
+
+import torch
+
+from maskworld_server.engine.draft import Feed
+from maskworld_server.engine.requests import MASKED, Completion, Dialect, Gap, Request
+from maskworld_server.engine.sampling import propose
+from maskworld_server.engine.transformer import Transformer, masked_attention
+
+
+@torch.inference_mode()
+def decode(network: Transformer, dialect: Dialect, request: Request) -> Completion:
+    size = 1 if dialect.attention == "causal" else request.block_size or dialect.block_size
+    cells: list[tuple[int, int | None]] = [(token, None) for token in request.prompt]
+    gaps = {n: span for n, span in enumerate(request.canvas) if isinstance(span, Gap)}
+    for n, span in enumerate(request.canvas):
+        cells += [(MASKED, n)] * span.width if isinstance(span, Gap) else [(t, None) for t in span]
+    stops: dict[int, list[int]] = {n: [] for n in gaps}
+    rng, confidence, passes = random.Random(request.seed), 1.0, 0
+
+    while masked := [(i, n) for i, (token, n) in enumerate(cells) if token == MASKED and n is not None]:
+        first = masked[0][0]
+        start = first - first % size if dialect.attention == "aligned" else first
+        block = [(i, n) for i, n in masked if i < start + size]
+        logits = _logits(network, dialect, request, [token for token, _ in cells], start, size)
+        wanted = [i - dialect.shift for i, _ in block]
+        draws = [rng.random() for _ in block if request.temperature > 0]
+        feed = Feed(0, [], [], [], wanted, [gaps[n] for _, n in block], draws, request.temperature)
+        passes += 1
+        for (i, n), token, p in zip(block, *propose(logits[wanted], [feed], dialect), strict=True):
+            if i == first or p >= dialect.threshold:
+                confidence = min(confidence, p)
+                if token in gaps[n].stops:
+                    stops[n] = [token]
+                    cells = cells[:i] + [cell for cell in cells[i:] if cell[1] != n]
+                    break
+                cells[i] = (token, n)
+            elif dialect.in_order:
+                break
+
+    fillings = [[token for token, owner in cells if owner == n] + stops[n] for n in gaps]
+    return Completion(fillings, confidence, passes, [])
+
+
+def _logits(
+    network: Transformer, dialect: Dialect, request: Request, tokens: list[int], start: int, size: int
+) -> torch.Tensor:
+    length = start + size - (dialect.shift and dialect.attention != "aligned")
+    tokens = (tokens + [MASKED] * size)[:length]
+    prompt = len(request.prompt)
+    positions = list(request.positions or range(prompt))
+    positions = (positions + [positions[-1] + 1 + i for i in range(length)])[:length]
+
+    def sees(query: int, key: int) -> bool:
+        match dialect.attention:
+            case "aligned":
+                return key // size <= query // size
+            case "prefix":
+                return key <= query or key < prompt or query >= start
+            case "reordered":
+                return (tokens[key] == MASKED, key) <= (tokens[query] == MASKED, query)
+        return key <= query
+
+    device = network.cos.device
+    mask = torch.tensor([[[sees(q, k) for k in range(length)] for q in range(length)]], device=device)
+    ids = [dialect.mask_id if token == MASKED else token for token in tokens]
+    logits: torch.Tensor = network(
+        torch.tensor([ids], device=device),
+        torch.tensor([positions], device=device),
+        lambda _, *qkv: masked_attention(*qkv, mask=mask),
+        torch.arange(length, device=device),
+    )
+    return logits

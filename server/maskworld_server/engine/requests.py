@@ -1,0 +1,78 @@
+"""What goes into the engine, and what comes out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import Tensor
+
+MASKED = -1
+"""Marks an open position. It is never the mask token's id, which real text may contain."""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a family of models attends and predicts.
+
+    - `prefix`: the prompt attends both ways, finished text is causal, and a block attends both ways.
+    - `aligned`: fixed blocks, counted from the prompt's first token, each attending both ways.
+    - `reordered`: all causal, with a block's known tokens fed before its masks.
+    - `causal`: autoregressive.
+
+    Outside `aligned`, a block starts at the first open position.
+    """
+
+    attention: Literal["prefix", "aligned", "reordered", "causal"]
+    shift: bool
+    """Whether a position's logits predict the next token instead of its own."""
+    mask_id: int | None
+    block_size: int
+    threshold: float = 0.9
+    in_order: bool = False
+    """Reveal a token only if those before it are revealed too. Small models need that."""
+    min_p: float = 0.05
+    """Sampling skips tokens less likely than this share of the likeliest."""
+
+
+@dataclass(frozen=True, eq=False)
+class Gap:
+    """`width` tokens for the model to choose, or fewer if it chooses one of `stops`."""
+
+    width: int
+    stops: frozenset[int] = frozenset()
+    allowed: Tensor | None = None
+    """A flag for each token of the vocabulary."""
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: Sequence[int]
+    canvas: Sequence[Sequence[int] | Gap]
+    """Pinned tokens and gaps, in any order."""
+    positions: Sequence[int] | None = None
+    """The prompt's, by default 0, 1, 2 and so on. The canvas goes on from the last one."""
+    block_size: int | None = None
+    temperature: float = 0.0
+    seed: int = 0
+    trace: bool = False
+
+
+@dataclass(frozen=True)
+class Cell:
+    token: int
+    pinned: bool
+
+
+@dataclass(frozen=True)
+class Completion:
+    fillings: list[list[int]]
+    """The tokens of each gap, with the stop token last if there was one."""
+    confidence: float
+    """The probability of the least likely token chosen, before temperature."""
+    passes: int
+    frames: list[list[Cell]]
+    """With `trace`: the canvas up to the end of the block, at the start and after each pass."""
+
+
+class TooLongError(ValueError):
+    """The prompt and canvas do not fit the model or its cache."""

@@ -1,0 +1,50 @@
+"""From logits to a proposed token and its confidence, for every open position of a pass."""
+
+import itertools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from maskworld_server.engine.draft import Feed
+from maskworld_server.engine.requests import Dialect
+
+
+def propose(
+    logits: Tensor, feeds: Sequence[Feed], dialect: Dialect
+) -> tuple[list[int], list[float]]:
+    """Each draw comes from its own request, so its neighbours in the batch cannot change it."""
+    logits = logits.float()
+    if dialect.mask_id is not None:
+        logits[:, dialect.mask_id] = -torch.inf
+    row = 0
+    for gap, run in itertools.groupby(gap for feed in feeds for gap in feed.gaps):
+        count = len(list(run))
+        if gap.allowed is not None:
+            allowed = gap.allowed.to(logits.device, non_blocking=True)
+            logits[row : row + count].masked_fill_(~allowed, -torch.inf)
+        row += count
+
+    # Confidence is taken before temperature, or a cold sampler would be sure of everything.
+    probabilities = logits.softmax(-1)
+    confidences, tokens = probabilities.max(-1)
+    starts = itertools.accumulate((len(feed.readouts) for feed in feeds), initial=0)
+    sampled = [
+        (start + index, feed.temperature, draw)
+        for feed, start in zip(feeds, starts, strict=False)
+        for index, draw in enumerate(feed.draws)
+    ]
+    if sampled:
+        rows, temperatures, draws = torch.tensor(sampled, device=logits.device).unbind(-1)
+        rows = rows.long()
+        tokens[rows] = _sample(logits[rows], temperatures, draws, dialect.min_p)
+        confidences = probabilities.gather(-1, tokens[:, None])[:, 0]
+    return tokens.tolist(), confidences.tolist()
+
+
+def _sample(logits: Tensor, temperatures: Tensor, draws: Tensor, min_p: float) -> Tensor:
+    below_best = logits - logits.amax(-1, keepdim=True)
+    weights = (below_best / temperatures.clamp(min=1e-6)[:, None]).exp()
+    totals = weights.masked_fill_(weights < min_p, 0).cumsum(-1)
+    # Strictly between 0 and the total, so that a token of weight 0 is never drawn.
+    return torch.searchsorted(totals, draws.clamp(1e-6, 1 - 1e-6)[:, None] * totals[:, -1:])[:, 0]

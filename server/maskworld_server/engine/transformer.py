@@ -1,0 +1,145 @@
+"""A Qwen3- or Llama-shaped decoder whose caller decides who attends to whom."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
+"""From a layer's index and its queries, keys and values, each `[..., heads, head_dim]`."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The fields carry the names that they have in a Hugging Face `config.json`."""
+
+    vocab_size: int
+    hidden_size: int
+    intermediate_size: int
+    num_hidden_layers: int
+    num_attention_heads: int
+    num_key_value_heads: int
+    head_dim: int
+    rope_theta: float = 1000.0
+    rms_norm_eps: float = 1e-6
+    max_position_embeddings: int = 1024
+    tie_word_embeddings: bool = True
+    attention_bias: bool = False
+    qk_norm: bool = True
+
+
+class GatedMLP(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.gate_up_proj = nn.Linear(shape.hidden_size, 2 * shape.intermediate_size, bias=False)
+        self.down_proj = nn.Linear(shape.intermediate_size, shape.hidden_size, bias=False)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        gate, up = self.gate_up_proj(hidden).chunk(2, dim=-1)
+        out: Tensor = self.down_proj(functional.silu(gate) * up)
+        return out
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.heads = [shape.num_attention_heads, *[shape.num_key_value_heads] * 2]
+        width, head_dim = shape.hidden_size, shape.head_dim
+        self.qkv_proj = nn.Linear(width, sum(self.heads) * head_dim, bias=shape.attention_bias)
+        self.o_proj = nn.Linear(self.heads[0] * head_dim, width, bias=False)
+        self.q_norm, self.k_norm = (
+            nn.RMSNorm(head_dim, shape.rms_norm_eps) if shape.qk_norm else nn.Identity()
+            for _ in range(2)
+        )
+
+    def forward(self, hidden: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        projected = self.qkv_proj(hidden).unflatten(-1, (sum(self.heads), -1))
+        query, key, value = projected.split(self.heads, dim=-2)
+        return _rotate(self.q_norm(query), cos, sin), _rotate(self.k_norm(key), cos, sin), value
+
+
+class Layer(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.input_layernorm = nn.RMSNorm(shape.hidden_size, shape.rms_norm_eps)
+        self.self_attn = SelfAttention(shape)
+        self.post_attention_layernorm = nn.RMSNorm(shape.hidden_size, shape.rms_norm_eps)
+        self.mlp: nn.Module = GatedMLP(shape)
+
+
+class Transformer(nn.Module):
+    cos: Tensor
+    sin: Tensor
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+        self.embed_tokens = nn.Embedding(shape.vocab_size, shape.hidden_size)
+        self.layers = nn.ModuleList(Layer(shape) for _ in range(shape.num_hidden_layers))
+        self.norm = nn.RMSNorm(shape.hidden_size, shape.rms_norm_eps)
+        self.lm_head = nn.Linear(shape.hidden_size, shape.vocab_size, bias=False)
+        if shape.tie_word_embeddings:
+            self.lm_head.weight = self.embed_tokens.weight
+
+        rates = shape.rope_theta ** -(torch.arange(0, shape.head_dim, 2) / shape.head_dim)
+        angles = torch.outer(torch.arange(shape.max_position_embeddings), rates)[:, None]
+        self.register_buffer("cos", torch.cat((angles.cos(), angles.cos()), -1), persistent=False)
+        self.register_buffer("sin", torch.cat((-angles.sin(), angles.sin()), -1), persistent=False)
+
+    def forward(self, tokens: Tensor, positions: Tensor, attend: Attend, wanted: Tensor) -> Tensor:
+        """Logits of the `wanted` tokens, which are indices into the flattened `tokens`."""
+        hidden = self.embed_tokens(tokens)
+        cos, sin = self.cos[positions], self.sin[positions]
+        for index, layer in enumerate(self.layers):
+            assert isinstance(layer, Layer)
+            mixed = attend(index, *layer.self_attn(layer.input_layernorm(hidden), cos, sin))
+            mixed = mixed.flatten(-2)
+            if index == len(self.layers) - 1:  # Nothing reads the other tokens from here on.
+                hidden, mixed = hidden.flatten(0, -2)[wanted], mixed.flatten(0, -2)[wanted]
+            hidden = hidden + layer.self_attn.o_proj(mixed)
+            hidden = hidden + layer.mlp(layer.post_attention_layernorm(hidden))
+        logits: Tensor = self.lm_head(self.norm(hidden))
+        return logits
+
+    def published_weights(self) -> dict[str, Tensor]:
+        """The weights under Qwen3's names, so that stock `transformers` classes can load them."""
+        weights = {}
+        for name, tensor in self.named_parameters():
+            parts = self._published_parts(name)
+            pieces = tensor.detach().split([size or len(tensor) for size in parts.values()])
+            weights.update({part: piece.clone() for part, piece in zip(parts, pieces, strict=True)})
+        return weights
+
+    def load_published(self, weights: Mapping[str, Tensor]) -> None:
+        with torch.no_grad():
+            for name, tensor in self.named_parameters():
+                tensor.copy_(torch.cat([weights[part] for part in self._published_parts(name)]))
+
+    def _published_parts(self, name: str) -> dict[str, int | None]:
+        """The published tensors that one of ours is made of, with their heights where fused."""
+        shape = self.shape
+        name = name if name.startswith("lm_head") else f"model.{name}"
+        query, key = (n * shape.head_dim for n in (shape.num_attention_heads, shape.num_key_value_heads))
+        fused = {
+            "qkv_proj": {"q_proj": query, "k_proj": key, "v_proj": key},
+            "gate_up_proj": dict.fromkeys(("gate_proj", "up_proj"), shape.intermediate_size),
+        }
+        for whole, parts in fused.items():
+            if whole in name:
+                return {name.replace(whole, part): size for part, size in parts.items()}
+        return {name: None}
+
+
+def masked_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
+    """Attention over `[batch, tokens, heads, head_dim]`, under a `[batch, queries, keys]` mask."""
+    query, key, value = (tensor.transpose(1, 2) for tensor in (query, key, value))
+    mixed = functional.scaled_dot_product_attention(
+        query, key, value, mask[:, None], enable_gqa=query.size(1) != key.size(1)
+    )
+    return mixed.transpose(1, 2)
+
+
+def _rotate(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    return torch.addcmul(heads * cos, heads.roll(heads.size(-1) // 2, -1), sin)

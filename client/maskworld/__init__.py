@@ -1,1 +1,34 @@
-"""maskworld client."""
+"""Text environments for agent RL, played by a masked diffusion world model.
+
+Importing this package registers the Gymnasium ids. It never loads torch.
+"""
+
+import gymnasium
+
+from maskworld._client import AsyncClient, Client
+from maskworld._env import WorldEnv
+from maskworld._tasks import load_tasks
+from maskworld._vector import WorldVectorEnv
+from maskworld.errors import MaskworldError
+from maskworld.wire import Fault, Steering, Task
+
+__version__ = "0.1.0"
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "Fault",
+    "MaskworldError",
+    "Steering",
+    "Task",
+    "WorldEnv",
+    "WorldVectorEnv",
+    "load_tasks",
+]
+
+for _name, _world in {"Household": "household"}.items():
+    gymnasium.register(
+        f"maskworld/{_name}-v0",
+        entry_point="maskworld:WorldEnv",
+        vector_entry_point="maskworld:WorldVectorEnv",
+        kwargs={"world": _world},
+    )

@@ -4,9 +4,10 @@ Requests refuse unknown fields, so a misspelt setting is an error. Replies ignor
 client works with a newer server.
 """
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Protocol, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 Grounding = Literal["checked", "free", "rules"]
 Style = Literal["canonical", "varied", "terse", "verbose"]
@@ -20,6 +21,15 @@ MAX_BATCH = 4096
 MAX_FORKS = 1024
 
 EpisodeId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,128}$")]
+RequestId = Annotated[
+    Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")] | None,
+    Field(description="A request that repeats this id gets the first reply again."),
+]
+
+
+def _encodable(text: Any) -> Any:
+    """A policy can emit half a surrogate pair. That is a senseless action, not a bad request."""
+    return text.encode(errors="replace").decode() if isinstance(text, str) else text
 
 
 class _Closed(BaseModel):
@@ -65,7 +75,7 @@ class Task(_Closed):
 
 class ResetRequest(_Closed):
     world: str | None = Field(default=None, description="Default: the task's, else `household`.")
-    seed: int | None = Field(default=None, ge=0)
+    seed: int | None = Field(default=None, ge=0, description="Default: a random one.")
     task: Task | None = None
     grounding: Grounding = "checked"
     steering: Steering | None = None
@@ -83,9 +93,10 @@ class ResetRequest(_Closed):
 
 class StepRequest(_Closed):
     episode_id: EpisodeId
-    action: str = Field(max_length=MAX_ACTION_CHARS)
+    action: Annotated[str, Field(max_length=MAX_ACTION_CHARS), BeforeValidator(_encodable)]
     step: int | None = Field(default=None, ge=1, description="Set it to make retries safe.")
     steering: Steering | None = Field(default=None, description="Holds from this step on.")
+    request_id: RequestId = None
 
 
 class BatchReset(ResetRequest):
@@ -96,9 +107,18 @@ class BatchStep(StepRequest):
     op: Literal["step"] = "step"
 
 
+class BatchClose(_Closed):
+    op: Literal["close"] = "close"
+    episode_id: EpisodeId
+
+
+BatchItem = Annotated[BatchReset | BatchStep | BatchClose, Field(discriminator="op")]
+
+
 class ForkRequest(_Closed):
     episode_id: EpisodeId
     count: int = Field(default=1, ge=1, le=MAX_FORKS)
+    request_id: RequestId = None
 
 
 class ResetReply(BaseModel):
@@ -121,9 +141,9 @@ class ForkReply(BaseModel):
     episode_ids: list[str]
 
 
-class Closed(BaseModel):
+class CloseReply(BaseModel):
     episode_id: str
-    closed: bool = True
+    closed: Literal[True]
 
 
 class Problem(BaseModel):
@@ -135,8 +155,13 @@ class ErrorReply(BaseModel):
     error: Problem
 
 
+BatchResult = Annotated[
+    StepReply | ResetReply | CloseReply | ErrorReply, Field(union_mode="left_to_right")
+]
+
+
 class BatchReply(BaseModel):
-    results: list[Annotated[StepReply | ResetReply | ErrorReply, Field(union_mode="left_to_right")]]
+    results: list[BatchResult]
 
 
 class TranscriptStep(StepReply):
@@ -170,11 +195,15 @@ class WorldList(BaseModel):
     worlds: list[WorldSummary]
 
 
-def explain(error: ValidationError) -> str:
-    """One line that names the first few fields at fault."""
+class _Errors(Protocol):
+    def errors(self) -> Sequence[Any]: ...
+
+
+def explain(error: _Errors) -> str:
+    """One line that names the first few fields at fault in a validation error."""
     problems = [
         ": ".join(filter(None, (".".join(map(str, problem["loc"])), problem["msg"])))
-        for problem in error.errors(include_url=False, include_input=False)
+        for problem in error.errors()
     ]
     more = f" (and {len(problems) - 3} more)" if len(problems) > 3 else ""
-    return "; ".join(problems[:3]) + more
+    return "; ".join(problems[:3])[:1000] + more

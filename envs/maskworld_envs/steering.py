@@ -2,7 +2,6 @@
 
 import random
 from dataclasses import dataclass, field
-
 from typing import get_args
 
 from maskworld.wire import Fault, FaultKind, Steering, Style

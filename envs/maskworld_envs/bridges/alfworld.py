@@ -8,9 +8,9 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from maskworld._files import read_text
 from maskworld.errors import InvalidRequestError
 from maskworld.wire import Task
-from maskworld_envs.files import read_text
 from maskworld_envs.household.document import Goal, Room, kind_of
 from maskworld_envs.household.importer import MARK_PREDICATES, TRAIT_PREDICATES
 from maskworld_envs.household.rules import TREATMENTS
@@ -25,7 +25,9 @@ class RealStep(NamedTuple):
 
 def require_alfworld() -> None:
     if importlib.util.find_spec("alfworld") is None:
-        raise InvalidRequestError("this needs the real engine: install maskworld's `alfworld` extra")
+        raise InvalidRequestError(
+            "this needs the real engine: install maskworld's `alfworld` extra"
+        )
 
 
 class RealGame:
@@ -95,14 +97,18 @@ def write_problem(task: Task) -> str:
     place_kinds = {place.kind for place in scene.receptacles.values()} | set(room.accepts)
     declared = {
         "agent": ["agent1"],
-        "location": [f"loc{n}" for n in {house.location, *scene.receptacles_at}.union(*house.spots.values())],
+        "location": [
+            f"loc{n}" for n in {house.location, *scene.receptacles_at}.union(*house.spots.values())
+        ],
         "receptacle": list(map(pddl_id, scene.receptacles)),
         "object": list(map(pddl_id, scene.items)),
         # The domain itself names the knives and the appliances.
         "otype": [f"{kind}Type" for kind in item_kinds | {"knife", "butterknife"}],
         "rtype": [f"{kind}Type" for kind in place_kinds | {t[1] for t in TREATMENTS.values()}],
     }
-    objects = "\n".join(f"{name} - {kind}" for kind, names in declared.items() for name in sorted(names))
+    objects = "\n".join(
+        f"{name} - {kind}" for kind, names in declared.items() for name in sorted(names)
+    )
     init = "\n".join(f"({fact})" for fact in facts)
     return (
         f"(define (problem generated) (:domain alfred)\n(:objects\n{objects})\n(:init\n{init})\n"

@@ -105,7 +105,9 @@ class RoomPlan(NamedTuple):
 
 def _stock(*groups: tuple[float, int, str]) -> tuple[Stock, ...]:
     """From groups of: the chance of having any, the most there can be, and the kinds."""
-    return tuple(Stock(kind, chance, most) for chance, most, kinds in groups for kind in _words(kinds))
+    return tuple(
+        Stock(kind, chance, most) for chance, most, kinds in groups for kind in _words(kinds)
+    )
 
 
 ROOMS = {

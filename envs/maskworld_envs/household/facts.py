@@ -27,8 +27,8 @@ _LEXICON = {
     "unlit": r"(?:turn|switch)\w* off|goes dark|is off",
     "mid_room": r"(?:middle|cent(?:re|er)) of (?:a|the) room",
     "facing": r"facing|in front of you",
-    "arrival": r"arrive\w*|(?:walk|head|go|step|come|move)\w* (?:over |up )?to|reach(?:ed)?(?! \w+ to)"
-    r"|approach\w*|^at|now at",
+    "arrival": r"arrive\w*|(?:walk|head|go|step|come|move)\w* (?:over |up )?to"
+    r"|reach(?:ed)?(?! \w+ to)|approach\w*|^at|now at",
     "open": r"open\w*",
     "closed": r"clos(?:e|es|ed|ing)|shuts?",
     "taking": r"pick\w*|takes?|took(?! too)|grab\w*|lift\w*",
@@ -82,4 +82,6 @@ def disagreement(
     if said != true:
         missing, extra = true - said, said - true
         return f"it does not say: {min(missing)}" if missing else f"it wrongly says: {min(extra)}"
-    return "it repeats itself" if stutters(observation) and not stutters("".join(canonical)) else None
+    return (
+        "it repeats itself" if stutters(observation) and not stutters("".join(canonical)) else None
+    )

@@ -43,7 +43,9 @@ def solve(house: House) -> list[str] | None:
     if goal.type == "examine":
         lamps = [name for name, item in scene.items.items() if item.kind == goal.target]
         endings = [(lamp, place) for lamp in lamps for place in house.places_of(lamp)]
-        plans = [[_take(*source), ("use", (lamp,), at)] for source in sources for lamp, at in endings]
+        plans = [
+            [_take(*source), ("use", (lamp,), at)] for source in sources for lamp, at in endings
+        ]
     else:
         plans = [
             [errand for source in chosen for errand in _deliver(house, *source, target)]

@@ -9,9 +9,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from maskworld._files import read_text
 from maskworld.errors import InvalidRequestError
 from maskworld.wire import Task, explain
-from maskworld_envs.files import read_text
 from maskworld_envs.household.document import Goal, Room, TaskType, kind_of
 from maskworld_envs.household.goals import solve
 from maskworld_envs.household.state import build_house
@@ -125,7 +125,7 @@ def _goal(atoms: list[_Atom]) -> Goal:
 
 
 def _display_names(ids: Iterable[str]) -> dict[str, str]:
-    """ALFWorld numbers each kind's sorted ids downwards, and folds a basin into its owner's name."""
+    """ALFWorld numbers each kind's sorted ids downwards, and names a basin after its owner."""
     by_word: dict[str, list[str]] = defaultdict(list)
     for pddl_id in sorted(ids):
         by_word[pddl_id.partition("_bar_")[0] + "basin" * ("basin" in pddl_id)].append(pddl_id)
@@ -167,7 +167,9 @@ def _room(facts: list[_Atom]) -> Room:
             raise ValueError(f"{what} needs exactly one location")
         return values[0]
 
-    start = location(only([at for ats in related["atlocation"].values() for at in ats], "the agent"))
+    start = location(
+        only([at for ats in related["atlocation"].values() for at in ats], "the agent")
+    )
     receptacles = [
         entry(pddl_id, types[0])
         | {
@@ -184,7 +186,9 @@ def _room(facts: list[_Atom]) -> Room:
         | {
             "inside": [name(place) for place in related["inreceptacle"][pddl_id]],
             "locations": [location(at) for at in related["objectatlocation"][pddl_id]],
-            "traits": [TRAIT_PREDICATES[flag] for flag in flags[pddl_id] if flag in TRAIT_PREDICATES],
+            "traits": [
+                TRAIT_PREDICATES[flag] for flag in flags[pddl_id] if flag in TRAIT_PREDICATES
+            ],
             "marks": [MARK_PREDICATES[flag] for flag in flags[pddl_id] if flag in MARK_PREDICATES],
             "contains": [name(inner) for inner, outers in nested.items() if pddl_id in outers],
         }

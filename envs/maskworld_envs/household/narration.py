@@ -20,17 +20,17 @@ def opening(house: House) -> str:
 
 def narrate(after: House, command: Command, conditions: Conditions) -> Text:
     """The observation of a command that worked."""
-    match command.verb, *command.names:
-        case ["look"]:
+    match command:
+        case "look", _:
             return _look(after, conditions)
-        case ["inventory"]:
+        case "inventory", _:
             if after.holding is None:
                 return phrasebook.EMPTY_HANDED.say(conditions)
             return phrasebook.CARRYING.say(conditions, after.holding)
-        case "examine", thing:
+        case "examine", [thing]:
             describe = _receptacle if thing in after.scene.receptacles else _item
             return describe(after, thing, conditions)
-        case "go" | "open", place:
+        case "go" | "open", [place]:
             view = _receptacle(after, place, conditions)
             return phrasebook.EVENTS[command.verb].say(conditions, place, view=view)
     return phrasebook.EVENTS[command.verb].say(conditions, *command.names)
@@ -74,4 +74,6 @@ def _item(house: House, name: Name, conditions: Conditions) -> Text:
     state = " ".join(filter(None, (" and ".join(adjectives), "sliced" * ("sliced" in marks))))
     if not state:
         return phrasebook.PLAIN.say(conditions, name)
-    return phrasebook.TREATED.say(conditions, name, state="cold " if state == "cool" else f"{state} ")
+    return phrasebook.TREATED.say(
+        conditions, name, state="cold " if state == "cool" else f"{state} "
+    )

@@ -6,17 +6,15 @@ may carry fifty things, and most wrong actions miss a right one by a single fact
 
 import random
 import string
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import get_args
 
-from maskworld_envs.household.commands import FORMS, Command, parse
+from maskworld_envs.household.commands import FORMS, Command
 from maskworld_envs.household.document import Goal, Mark, ObjectEntry, Room, Trait
 from maskworld_envs.household.generator import generate
 from maskworld_envs.household.rules import (
     KNIVES,
     TREATMENTS,
-    admissible_commands,
     apply,
     refusal,
 )
@@ -100,7 +98,9 @@ def _marks(rng: random.Random) -> list[Mark]:
 
 def _teleport(rng: random.Random, house: House) -> House:
     """Jumps to a receptacle, the fuller the likelier, with or without something in hand."""
-    places = [house.scene.receptacles[name] for name, items in house.contents.items() for _ in items]
+    places = [
+        house.scene.receptacles[name] for name, items in house.contents.items() for _ in items
+    ]
     location = rng.choice(places).location if places and rng.random() < 0.9 else 0
     held = rng.choice(list(house.scene.items)) if rng.random() < 0.5 else None
     return _holding(rng, house._replace(location=location), held)
@@ -147,7 +147,9 @@ def _staged(rng: random.Random, house: House) -> tuple[House, Command]:
             knife = mostly([n for n, i in scene.items.items() if i.kind in KNIVES], scene.items)
             return at(place, knife), Command(verb, (item, knife))
     house = at(place, house.holding)
-    removals = {(item, rng.choice(house.here)) for item in house.contents[place][: rng.randrange(4)]}
+    removals = {
+        (item, rng.choice(house.here)) for item in house.contents[place][: rng.randrange(4)]
+    }
     return house._replace(removals=frozenset(removals)), Command("look")
 
 
@@ -171,7 +173,9 @@ def _near_miss(rng: random.Random, house: House, command: Command) -> Command:
 
     def pick(*pools: list[Name]) -> Name:
         name = rng.choice(rng.choice([pool for pool in pools if pool]))
-        return Name(f"{name.partition(' ')[0]} {rng.randint(1, 30)}") if rng.random() < 0.05 else name
+        return (
+            Name(f"{name.partition(' ')[0]} {rng.randint(1, 30)}") if rng.random() < 0.05 else name
+        )
 
     def place() -> Name:
         return pick(*[list(house.here)] * 4, list(scene.receptacles))
@@ -198,7 +202,9 @@ def _near_miss(rng: random.Random, house: House, command: Command) -> Command:
 def _nudge(rng: random.Random, house: House, command: Command) -> House:
     """The house with one fact changed, such that `command` no longer works if that can be done."""
     scene = house.scene
-    elsewhere = {name: () if name in house.here else items for name, items in house.contents.items()}
+    elsewhere = {
+        name: () if name in house.here else items for name, items in house.contents.items()
+    }
     nudged = [
         house._replace(contents=elsewhere),
         house._replace(location=rng.choice(list(scene.receptacles.values())).location),
@@ -212,7 +218,9 @@ def _nudge(rng: random.Random, house: House, command: Command) -> House:
 def _garble(rng: random.Random, line: str) -> str:
     def stray_word() -> str:
         junk = "".join(rng.choices(string.printable[:94], k=rng.randint(1, 7)))
-        return rng.choice([*_STRAY_WORDS.split(), *[junk] * 4, *["".join(filter(str.isalpha, junk))] * 8])
+        return rng.choice(
+            [*_STRAY_WORDS.split(), *[junk] * 4, *["".join(filter(str.isalpha, junk))] * 8]
+        )
 
     words = line.split()
     if rng.random() < 0.08:  # A policy thinking aloud.

@@ -23,31 +23,31 @@ def refusal(house: House, command: Command) -> str | None:
         if name not in scene.receptacles and name not in scene.items:
             return f"there is no {name} in this room"
 
-    match command.verb, *command.names:
-        case "go", place:
+    match command:
+        case "go", [place]:
             if place not in scene.receptacles:
                 return f"{place} is not a receptacle"
             return f"you are already at {place}" if place in house.here else None
-        case "open" | "close", place:
+        case "open" | "close", [place]:
             return _away(house, place) or _door_refusal(house, place, command.verb)
-        case "examine", thing:
+        case "examine", [thing]:
             return _away(house, thing) if thing in scene.receptacles else _not_held(house, thing)
-        case "use", item:
+        case "use", [item]:
             near = any(item in house.contents[place] for place in house.here)
             return _lacks(house, item, "toggleable") or _unless(near, f"{item} is not here")
-        case "take", item, place:
+        case "take", [item, place]:
             return (
                 _out_of_reach(house, place)
                 or _unless(item in house.contents[place], f"{item} is not in or on {place}")
                 or _lacks(house, item, "pickupable")
                 or _unless(house.holding is None, f"you are already holding {house.holding}")
             )
-        case "move", item, place:
+        case "move", [item, place]:
             if reason := _not_held(house, item) or _out_of_reach(house, place):
                 return reason
             fits = scene.items[item].kind in scene.receptacles[place].accepts
             return _unless(fits, f"{place} cannot hold {item}")
-        case "clean" | "heat" | "cool", item, place:
+        case "clean" | "heat" | "cool", [item, place]:
             trait, appliance, _ = TREATMENTS[command.verb]
             return (  # The appliance's door may be closed.
                 _not_held(house, item)
@@ -55,7 +55,7 @@ def refusal(house: House, command: Command) -> str | None:
                 or _unless(scene.receptacles[place].kind == appliance, f"that takes a {appliance}")
                 or _lacks(house, item, trait)
             )
-        case "slice", item, knife:
+        case "slice", [item, knife]:
             return (
                 _not_held(house, knife)
                 or _unless(scene.items[knife].kind in KNIVES, f"{knife} is not a knife")
@@ -67,12 +67,12 @@ def refusal(house: House, command: Command) -> str | None:
 
 def apply(house: House, command: Command) -> House:
     """The house after a command that `refusal` lets through."""
-    match command.verb, *command.names:
-        case "go", place:
+    match command:
+        case "go", [place]:
             return house._replace(location=house.scene.receptacles[place].location)
-        case "open" | "close", place:
+        case "open" | "close", [place]:
             return house._replace(opened=house.opened ^ {place})
-        case "take", item, place:
+        case "take", [item, place]:
             left = tuple(other for other in house.contents[place] if other != item)
             return house._replace(
                 holding=item,
@@ -80,7 +80,7 @@ def apply(house: House, command: Command) -> House:
                 spots={**house.spots, item: house.spots[item] - {house.location}},
                 removals=house.removals | {(item, place)},
             )
-        case "move", item, place:
+        case "move", [item, place]:
             listed = in_listing_order((*house.contents[place], item))
             return house._replace(
                 holding=None,
@@ -88,11 +88,11 @@ def apply(house: House, command: Command) -> House:
                 spots={**house.spots, item: house.spots[item] | {house.location}},
                 removals=house.removals - {(item, place)},
             )
-        case "clean" | "heat" | "cool", item, _:
+        case "clean" | "heat" | "cool", [item, _]:
             return _marked(house, item, TREATMENTS[command.verb][2])
-        case "slice", item, _:
+        case "slice", [item, _]:
             return _marked(house, item, "sliced")
-        case "use", item:  # A lamp never goes off again.
+        case "use", [item]:  # A lamp never goes off again.
             return _marked(house, item, "lit")
     return house
 
@@ -152,4 +152,6 @@ def _door_refusal(house: House, place: Name, verb: str) -> str | None:
     if not house.scene.receptacles[place].has_door:
         return f"{place} does not open or close"
     closed = house.is_closed(place)
-    return _unless(closed == (verb == "open"), f"{place} is already {'closed' if closed else 'open'}")
+    return _unless(
+        closed == (verb == "open"), f"{place} is already {'closed' if closed else 'open'}"
+    )

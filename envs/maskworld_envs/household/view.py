@@ -40,7 +40,9 @@ def records(house: House, action: Text) -> tuple[Text, ...]:
 
 def _receptacle(house: House, name: Name, *, with_contents: bool) -> Text:
     place = house.scene.receptacles[name]
-    door = "has no door" if not place.has_door else "is closed" if house.is_closed(name) else "is open"
+    door = (
+        "has no door" if not place.has_door else "is closed" if house.is_closed(name) else "is open"
+    )
     if with_contents:
         return (name, f" {door}", *_contents(house.contents[name]))
     return (name, f" {door}", *[f", a {place.kind}"] * (place.kind in _APPLIANCES))

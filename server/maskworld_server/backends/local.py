@@ -35,10 +35,8 @@ def readable(frames: list[list[Cell]], decode: Callable[[Sequence[int]], str]) -
         text = decode([cell.token for cell in cells])
         return Span(text=text, kind="pinned" if pinned else "generated")
 
-    return [
-        [
-            span(*kind, list(run))
-            for kind, run in itertools.groupby(frame, lambda c: (c.token == MASKED, c.pinned))
-        ]
-        for frame in frames
-    ]
+    def spans(frame: list[Cell]) -> Frame:
+        runs = itertools.groupby(frame, lambda cell: (cell.token == MASKED, cell.pinned))
+        return [found for kind, run in runs if (found := span(*kind, list(run)))["text"]]
+
+    return list(map(spans, frames))

@@ -31,7 +31,9 @@ class SmallBackend(LocalBackend):
 
     async def fill(self, question: Question) -> Answer:
         codebook = Codebook(self.vocabulary)
-        return self.answer(question, codebook, await self.complete(self.request(question, codebook)))
+        return self.answer(
+            question, codebook, await self.complete(self.request(question, codebook))
+        )
 
     def request(self, question: Question, codebook: Codebook) -> Request:
         prompt, positions = codebook.prompt(question.context)

@@ -1,0 +1,35 @@
+"""The `maskworld` command. A subcommand imports what it needs only when it runs."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from maskworld.errors import MaskworldError
+from maskworld_server.cli.arguments import build_parser
+
+_EXTRAS = dict.fromkeys(
+    ("faker", "fastapi", "jsonschema", "psutil", "rich", "safetensors", "torch", "uvicorn", "yaml"),
+    "server",
+)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    try:
+        sys.exit(_run(build_parser().parse_args(argv)))
+    except (MaskworldError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except ModuleNotFoundError as error:
+        if (extra := _EXTRAS.get((error.name or "").partition(".")[0])) is None:
+            raise
+        sys.exit(f"error: this needs {error.name}: install maskworld with its `{extra}` extra")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _run(arguments: argparse.Namespace) -> int | None:
+    module, _, function = arguments.run.partition(":")
+    status: int | None = getattr(importlib.import_module(f"{__name__}.{module}"), function)(
+        arguments
+    )
+    return status

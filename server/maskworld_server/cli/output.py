@@ -1,12 +1,10 @@
 """Progress for people, on standard error, so that standard output stays a program's."""
 
+import importlib.util
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
 _SECONDS_BETWEEN_LOG_LINES = 10
 
@@ -14,7 +12,10 @@ _SECONDS_BETWEEN_LOG_LINES = 10
 @contextmanager
 def progress_bar(title: str, total: int) -> Iterator[Callable[[int, str], None]]:
     """Yields `show(done, note)`: a bar on a terminal, and now and then a line in a log."""
-    if sys.stderr.isatty():
+    if sys.stderr.isatty() and importlib.util.find_spec("rich"):  # The base install lacks it.
+        from rich.console import Console
+        from rich.progress import MofNCompleteColumn, Progress, TextColumn
+
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         note = TextColumn("{task.fields[note]}", markup=False)
         with Progress(*columns, note, console=Console(stderr=True), transient=True) as bar:

@@ -53,7 +53,7 @@ class Draft:
         self._rng = random.Random(request.seed) if request.temperature > 0 else None
         self._open: list[int] = []
         self._find_block(len(request.prompt))
-        self._record(self._end)
+        self._record()
 
     @property
     def done(self) -> bool:
@@ -71,7 +71,7 @@ class Draft:
     def feed(self) -> Feed:
         """The finished tokens that are not cached yet, and the block: one pass does both."""
         dialect, start = self.dialect, self._start
-        offset = min(self.cached, start - dialect.shift)
+        offset = min(self.cached, self._open[0] - dialect.shift)
         # With a shift, the block's last position predicts nothing inside the block.
         stop = self._end - (dialect.shift and dialect.attention != "aligned")
         block = self.tokens[start:stop]
@@ -115,8 +115,8 @@ class Draft:
             self.tokens[index] = token
         self.passes += 1
         self.cached = self._start
-        self._record(self._end)
         self._find_block(self._start)
+        self._record()
 
     def completion(self) -> Completion:
         written: dict[Gap, list[int]] = {gap: [] for gap in self.fillings}
@@ -124,8 +124,6 @@ class Draft:
         for token, gap in zip(self.tokens[prompt:], self.owners[prompt:], strict=True):
             if gap:
                 written[gap].append(token)
-        if self.request.trace and len(self.tokens) - prompt > len(self.frames[-1]):
-            self._record(len(self.tokens))
         fillings = [written[gap] + stop for gap, stop in self.fillings.items()]
         return Completion(fillings, self.confidence, self.passes, self.frames)
 
@@ -140,13 +138,21 @@ class Draft:
         except ValueError:
             self._open, self._start, self._end = [], len(self.tokens), len(self.tokens)
             return
-        self._start = first - first % self.block_size if self.dialect.attention == "aligned" else first
+        self._start = (
+            first - first % self.block_size if self.dialect.attention == "aligned" else first
+        )
         self._end = self._start + self.block_size
         block = self.tokens[first : self._end]
         self._open = [index for index, token in enumerate(block, first) if token == MASKED]
 
-    def _record(self, end: int) -> None:
+    def _record(self) -> None:
         if self.request.trace:
-            span = slice(len(self.request.prompt), end)
-            cells = zip(self.tokens[span], self.owners[span], strict=True)
-            self.frames.append([Cell(token, gap is None) for token, gap in cells])
+            cells = list(zip(self.tokens, self.owners, strict=True))
+            frame = [
+                Cell(token, gap is None)
+                for index, (token, gap) in enumerate(cells)
+                # An open-ended gap has no length yet, so it is shown as far as the block goes.
+                if index >= len(self.request.prompt)
+                and not (index >= self._end and gap and gap.stops)
+            ]
+            self.frames.append(frame)

@@ -17,12 +17,16 @@ from maskworld_server.engine.transformer import Transformer
 class Engine:
     """Not thread-safe, `plan` aside. `EngineThread` serves one to an event loop."""
 
-    def __init__(self, network: Transformer, dialect: Dialect, limits: Limits | None = None) -> None:
+    def __init__(
+        self, network: Transformer, dialect: Dialect, limits: Limits | None = None
+    ) -> None:
         limits = limits or Limits()
         self.dialect = dialect
         self.runner = Runner(network, limits.cache_bytes)
         self.scheduler = Scheduler(self.runner.page_count, limits)
-        self.max_tokens = min(network.shape.max_position_embeddings, self.runner.page_count * PAGE_SIZE)
+        self.max_tokens = min(
+            network.shape.max_position_embeddings, self.runner.page_count * PAGE_SIZE
+        )
 
     @property
     def idle(self) -> bool:

@@ -24,7 +24,9 @@ def decode(network: Transformer, dialect: Dialect, request: Request) -> Completi
     stops: dict[int, list[int]] = {n: [] for n in gaps}
     rng, confidence, passes = random.Random(request.seed), 1.0, 0
 
-    while masked := [(i, n) for i, (token, n) in enumerate(cells) if token == MASKED and n is not None]:
+    while masked := [
+        (i, n) for i, (token, n) in enumerate(cells) if token == MASKED and n is not None
+    ]:
         first = masked[0][0]
         start = first - first % size if dialect.attention == "aligned" else first
         block = [(i, n) for i, n in masked if i < start + size]
@@ -49,7 +51,12 @@ def decode(network: Transformer, dialect: Dialect, request: Request) -> Completi
 
 
 def _logits(
-    network: Transformer, dialect: Dialect, request: Request, tokens: list[int], start: int, size: int
+    network: Transformer,
+    dialect: Dialect,
+    request: Request,
+    tokens: list[int],
+    start: int,
+    size: int,
 ) -> torch.Tensor:
     length = start + size - (dialect.shift and dialect.attention != "aligned")
     tokens = (tokens + [MASKED] * size)[:length]
@@ -68,12 +75,14 @@ def _logits(
         return key <= query
 
     device = network.cos.device
-    mask = torch.tensor([[[sees(q, k) for k in range(length)] for q in range(length)]], device=device)
+    mask = torch.tensor(
+        [[[sees(q, k) for k in range(length)] for q in range(length)]], device=device
+    )
     ids = [dialect.mask_id if token == MASKED else token for token in tokens]
     logits: torch.Tensor = network(
         torch.tensor([ids], device=device),
         torch.tensor([positions], device=device),
-        lambda _, *qkv: masked_attention(*qkv, mask=mask),
+        lambda _, *qkv: masked_attention(mask, *qkv),
         torch.arange(length, device=device),
     )
     return logits

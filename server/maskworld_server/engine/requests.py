@@ -14,7 +14,7 @@ MASKED = -1
 class Dialect:
     """How a family of models attends and predicts.
 
-    - `prefix`: the prompt attends both ways, finished text is causal, and a block attends both ways.
+    - `prefix`: the prompt and the open block attend both ways, and finished text is causal.
     - `aligned`: fixed blocks, counted from the prompt's first token, each attending both ways.
     - `reordered`: all causal, with a block's known tokens fed before its masks.
     - `causal`: autoregressive.
@@ -71,7 +71,7 @@ class Completion:
     """The probability of the least likely token chosen, before temperature."""
     passes: int
     frames: list[list[Cell]]
-    """With `trace`: the canvas up to the end of the block, at the start and after each pass."""
+    """With `trace`: the canvas at the start and after each pass."""
 
 
 class TooLongError(ValueError):

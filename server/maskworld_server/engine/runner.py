@@ -32,7 +32,9 @@ class Runner:
         token_bytes = shape.num_hidden_layers * int(np.prod(token_shape)) * like.element_size()
         self.page_count = max(1, cache_bytes // (token_bytes * PAGE_SIZE))
         # Never read before it is written, so the system commits only the pages that get used.
-        self._cache = like.new_empty(shape.num_hidden_layers, self.page_count * PAGE_SIZE, *token_shape)
+        self._cache = like.new_empty(
+            shape.num_hidden_layers, self.page_count * PAGE_SIZE, *token_shape
+        )
 
     @torch.inference_mode()
     def forward(self, feeds: Sequence[Feed], pages: Sequence[list[int]]) -> Tensor:
@@ -71,7 +73,7 @@ class Runner:
             cache.index_copy_(0, written, torch.cat((key, value), 1))
             mixed = [
                 masked_attention(
-                    _rows(query, group.queries), *_rows(cache, group.keys).chunk(2, 2), mask=group.mask
+                    group.mask, _rows(query, group.queries), *_rows(cache, group.keys).chunk(2, 2)
                 ).flatten(0, 1)
                 for group in groups
             ]
@@ -89,7 +91,7 @@ class Runner:
 
 
 def _rows(table: Tensor, indices: Tensor) -> Tensor:
-    return table.index_select(0, indices.flatten()).unflatten(0, indices.shape)
+    return torch.unflatten(table.index_select(0, indices.flatten()), 0, indices.shape)
 
 
 def _joined(lists: Iterable[list[int]]) -> np.ndarray:

@@ -108,7 +108,7 @@ class Transformer(nn.Module):
         weights = {}
         for name, tensor in self.named_parameters():
             parts = self._published_parts(name)
-            pieces = tensor.detach().split([size or len(tensor) for size in parts.values()])
+            pieces = torch.split(tensor.detach(), [size or len(tensor) for size in parts.values()])
             weights.update({part: piece.clone() for part, piece in zip(parts, pieces, strict=True)})
         return weights
 
@@ -121,7 +121,9 @@ class Transformer(nn.Module):
         """The published tensors that one of ours is made of, with their heights where fused."""
         shape = self.shape
         name = name if name.startswith("lm_head") else f"model.{name}"
-        query, key = (n * shape.head_dim for n in (shape.num_attention_heads, shape.num_key_value_heads))
+        query, key = (
+            n * shape.head_dim for n in (shape.num_attention_heads, shape.num_key_value_heads)
+        )
         fused = {
             "qkv_proj": {"q_proj": query, "k_proj": key, "v_proj": key},
             "gate_up_proj": dict.fromkeys(("gate_proj", "up_proj"), shape.intermediate_size),
@@ -132,7 +134,7 @@ class Transformer(nn.Module):
         return {name: None}
 
 
-def masked_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
+def masked_attention(mask: Tensor, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     """Attention over `[batch, tokens, heads, head_dim]`, under a `[batch, queries, keys]` mask."""
     query, key, value = (tensor.transpose(1, 2) for tensor in (query, key, value))
     mixed = functional.scaled_dot_product_attention(

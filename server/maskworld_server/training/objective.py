@@ -40,7 +40,9 @@ class Example:
         pinned: list[bool] = []
         for part in turn.canvas:
             is_hole = isinstance(part, Hole)
-            tokens = codebook.encode(next(wording) if isinstance(part, Hole) else [part], new_slots=False)
+            tokens = codebook.encode(
+                next(wording) if isinstance(part, Hole) else [part], new_slots=False
+            )
             if isinstance(part, Hole) and part.size:
                 tokens += [PAD] * (part.size - len(tokens))
             reply += tokens
@@ -95,6 +97,6 @@ def summed_loss(network: Transformer, rows: list[np.ndarray]) -> Tensor:
     earlier = torch.arange(tokens.size(1), device=tokens.device) < horizons[..., None]
     mask = earlier | ((blocks[:, None] == blocks[..., None]) & (blocks[..., None] > 0))
     wanted = weights.nonzero()[:, 0]
-    logits = network(tokens, positions, lambda _, *qkv: masked_attention(*qkv, mask=mask), wanted)
+    logits = network(tokens, positions, lambda _, *qkv: masked_attention(mask, *qkv), wanted)
     losses = functional.cross_entropy(logits, targets.flatten()[wanted], reduction="none")
     return losses @ weights[wanted]

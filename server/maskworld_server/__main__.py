@@ -1,0 +1,3 @@
+from maskworld_server.cli import main
+
+main()

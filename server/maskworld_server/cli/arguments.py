@@ -1,0 +1,108 @@
+"""Every subcommand and flag."""
+
+import argparse
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, get_args
+
+import maskworld
+from maskworld import wire
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "maskworld", description="Text environments played by a masked diffusion world model."
+    )
+    parser.add_argument("--version", action="version", version=maskworld.__version__)
+    command = _commands(parser)
+    _demo(command("demo", "watch the model play a task to its win", "demo:demo"))
+    _serve(command("serve", "run the HTTP server", "serve:serve"))
+    _play(command("play", "play a task yourself", "play:play"))
+    tasks = _commands(command("tasks", "make task files", ""))
+    _generate(tasks("generate", "write seeded tasks", "tasks:generate"))
+    _import(tasks("import", "turn ALFWorld games into tasks", "tasks:import_games"))
+    _bench(command("bench", "time the real ALFWorld engine and ours", "bench:bench"))
+    return parser
+
+
+def _commands(
+    parser: argparse.ArgumentParser,
+) -> Callable[[str, str, str], argparse.ArgumentParser]:
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, run: str) -> argparse.ArgumentParser:
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        subparser.set_defaults(run=run)
+        return subparser
+
+    return command
+
+
+def _within(kind: type[int] | type[float], low: float, high: float = float("inf")) -> Any:
+    def number(text: str) -> float:
+        if not low <= (value := kind(text)) <= high:
+            limit = f"at least {low}" if high == float("inf") else f"from {low} to {high}"
+            raise argparse.ArgumentTypeError(f"must be {limit}")
+        return value
+
+    return number
+
+
+def _serve(parser: argparse.ArgumentParser) -> None:
+    def setting(flag: str, default: Any, summary: str, **options: Any) -> None:
+        variable = f"MASKWORLD_{flag[2:].upper().replace('-', '_')}"
+        shown = "" if default is None else f"; default {default}"
+        default = os.environ.get(variable) or default
+        parser.add_argument(flag, default=default, help=f"{summary} ({variable}{shown})", **options)
+
+    setting("--host", "127.0.0.1", "address to listen on")
+    setting("--port", 8000, "0 takes a free one", type=_within(int, 0, 65535))
+    setting("--model", None, "instead of the shipped models", metavar="NAME_OR_DIR")
+    setting("--api-key", None, "require this bearer token", metavar="KEY")
+    setting("--idle-seconds", 3600, "when an unused episode expires", type=_within(float, 0.001))
+    parser.add_argument("--embedded", action="store_true", help=argparse.SUPPRESS)
+
+
+def _task_choice(parser: argparse.ArgumentParser, *, seed: int | None) -> None:
+    parser.add_argument("--world", default="household")
+    parser.add_argument("--seed", type=_within(int, 0), default=seed)
+    parser.add_argument("--split", choices=get_args(wire.Split), default="train")
+    parser.add_argument("--difficulty", type=_within(float, 0, 1), default=0.5, help="0 to 1")
+
+
+def _episode(parser: argparse.ArgumentParser, *, seed: int | None) -> None:
+    _task_choice(parser, seed=seed)
+    parser.add_argument("--url", help="default: MASKWORLD_URL, else an embedded server")
+    parser.add_argument("--style", choices=get_args(wire.Style), default="canonical")
+
+
+def _demo(parser: argparse.ArgumentParser) -> None:
+    _episode(parser, seed=7)
+    parser.add_argument("--block-size", type=_within(int, 1, 128), default=4, help="default 4")
+
+
+def _play(parser: argparse.ArgumentParser) -> None:
+    _episode(parser, seed=None)
+    parser.add_argument("--tasks", type=Path, metavar="FILE", help="play number SEED of this file")
+    parser.add_argument("--grounding", choices=get_args(wire.Grounding), default="checked")
+    parser.add_argument("--max-steps", type=_within(int, 1), default=50)
+
+
+def _generate(parser: argparse.ArgumentParser) -> None:
+    _task_choice(parser, seed=0)
+    parser.add_argument("--count", type=_within(int, 1), default=100, help="seeds count upwards")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE")
+
+
+def _import(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, help="a game.tw-pddl file, or a folder of them")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE")
+
+
+def _bench(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("games", nargs="?", type=Path, help="ALFWorld games; default: generated")
+    parser.add_argument("--episodes", type=_within(int, 1, wire.MAX_BATCH), default=64)
+    parser.add_argument("--steps", type=_within(int, 1), default=30, help="for each episode")
+    parser.add_argument("--no-real", action="store_true", help="skip the real engine")
+    parser.add_argument("--json", action="store_true")

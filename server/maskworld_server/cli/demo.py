@@ -1,0 +1,59 @@
+"""`maskworld demo`: plays a task's solution and shows each denoising pass."""
+
+import argparse
+import time
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from maskworld import WorldEnv
+from maskworld_envs.registry import find_world
+from maskworld_server.backends.backend import Frame
+
+_COLOURS = {"pinned": "yellow", "generated": "green", "masked": "bright_black"}
+_SECONDS_A_FRAME = 0.2
+
+
+def demo(arguments: argparse.Namespace) -> int:
+    console = Console(markup=False, highlight=False, emoji=False)
+    world = find_world(arguments.world)
+    task = world.generate(arguments.seed, split=arguments.split, difficulty=arguments.difficulty)
+    with WorldEnv(
+        url=arguments.url,
+        task=task,
+        steering={"style": arguments.style},
+        block_size=arguments.block_size,
+        trace=True,
+    ) as env:
+        observation, info = env.reset(seed=arguments.seed)
+        console.print(f"Server: {env.client.url}. Each ░ is a masked token.\n", style="dim")
+        console.print(observation)
+        sources = []
+        for action in task.solution or []:
+            console.print(f"\n> {action}", style="bold")
+            observation, reward, _, _, info = env.step(action)
+            _show_denoising(console, info["trace"])
+            if info["source"] in ("rules", "fallback"):
+                console.print(observation)
+            facts = f"source {info['source']}, confidence {info['confidence']}, reward {reward:g}"
+            console.print(facts, style="dim")
+            sources.append(info["source"])
+    console.print(
+        f"\n{'Won' if info['success'] else 'Lost'} in {len(sources)} steps. "
+        f"The model wrote {sources.count('model')} of the observations at its first attempt.",
+        style="bold",
+    )
+    return 0 if info["success"] else 1
+
+
+def _show_denoising(console: Console, frames: list[Frame]) -> None:
+    lines = [Text.assemble(*((s["text"], _COLOURS[s["kind"]]) for s in frame)) for frame in frames]
+    if not console.is_terminal:
+        for line in lines:
+            console.print(line, soft_wrap=True)
+        return
+    with Live(console=console, auto_refresh=False) as live:
+        for line in lines:
+            live.update(line, refresh=True)
+            time.sleep(_SECONDS_A_FRAME)

@@ -1,0 +1,39 @@
+"""`maskworld tasks generate` and `maskworld tasks import`."""
+
+import argparse
+import sys
+
+from maskworld._files import replacing
+from maskworld.errors import InvalidRequestError
+from maskworld_envs.household.importer import find_games, import_game
+from maskworld_envs.registry import find_world
+from maskworld_server.cli.output import progress_bar
+
+
+def generate(arguments: argparse.Namespace) -> None:
+    world = find_world(arguments.world)
+    with replacing(arguments.out) as out, progress_bar("Generating", arguments.count) as show:
+        for index in range(arguments.count):
+            seed = arguments.seed + index
+            task = world.generate(seed, split=arguments.split, difficulty=arguments.difficulty)
+            print(task.model_dump_json(exclude_none=True), file=out)
+            show(index + 1, "")
+    print(f"Wrote {arguments.count} tasks to {arguments.out}", file=sys.stderr)
+
+
+def import_games(arguments: argparse.Namespace) -> None:
+    games = find_games(arguments.path)
+    if any(path.resolve() == arguments.out.resolve() for path, _ in games):
+        raise InvalidRequestError(f"--out would overwrite the game {arguments.out}")
+    imported = 0
+    with replacing(arguments.out) as out, progress_bar("Importing", len(games)) as show:
+        for index, (path, source) in enumerate(games):
+            try:
+                print(import_game(path, source).model_dump_json(exclude_none=True), file=out)
+                imported += 1
+            except InvalidRequestError as error:
+                print(f"skipped {error}", file=sys.stderr)
+            show(index + 1, "")
+        if not imported:
+            raise InvalidRequestError("no game could be imported")
+    print(f"Imported {imported} of {len(games)} games to {arguments.out}", file=sys.stderr)

@@ -1,0 +1,66 @@
+"""From a turn to its observation: ask the model, check, repair, and say who wrote the text."""
+
+import zlib
+from dataclasses import dataclass, field
+from typing import Any
+
+from maskworld.errors import BackendError
+from maskworld.wire import Source
+from maskworld_envs import BLANK, Canvas, Context, Turn
+from maskworld_envs.text import holes
+from maskworld_server.backends.backend import Answer, DoesNotFitError, Frame, Question
+from maskworld_server.episodes.episode import Setup
+
+_REPAIR_TEMPERATURES = (0.0, 0.7)
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    text: str
+    source: Source = "rules"
+    consistent: bool = True
+    anchored: float = 1.0
+    confidence: float = 1.0
+    frames: list[Frame] = field(default_factory=list)
+
+
+async def observe(setup: Setup, turn: Turn[Any], step: int) -> Observation:
+    settings, world, context = setup.request, setup.world, turn.context
+    canvas = BLANK if settings.grounding == "free" else turn.canvas
+    if settings.grounding == "rules" or context is None or not holes(canvas):
+        return Observation(turn.rules_text)
+    answers: list[Answer] = []
+
+    async def attempt(canvas: Canvas, temperature: float) -> bool:
+        seed = zlib.crc32(f"{setup.seed}/{step}/{len(answers)}".encode())
+        question = Question(
+            setup.briefing, context, canvas, temperature, seed, settings.block_size, settings.trace
+        )
+        answers.append(answer := await setup.backend.fill(question))
+        return not answer.cut_off and world.check(turn, answer.text) is None
+
+    def observation(source: Source, *, consistent: bool = True) -> Observation:
+        confidence = round(answers[-1].confidence, 2) if answers else 0.0
+        frames = [frame for answer in answers for frame in answer.frames]
+        if source == "fallback":
+            return Observation(turn.rules_text, source, True, 1.0, confidence, frames)
+        text, pinned = answers[-1].text, answers[-1].pinned_chars
+        return Observation(text, source, consistent, pinned / (len(text) or 1), confidence, frames)
+
+    try:
+        consistent = await attempt(canvas, _temperature(settings.temperature, context))
+        if consistent or settings.grounding == "free":
+            return observation("model", consistent=consistent)
+        # With every word pinned the text would be the rules', and must not pass as repaired.
+        if holes(canvas := world.repair(turn)):
+            for temperature in _REPAIR_TEMPERATURES:
+                if await attempt(canvas, temperature):
+                    return observation("repaired")
+    except DoesNotFitError as error:
+        if settings.grounding == "free":
+            raise BackendError(str(error)) from error
+    return observation("fallback")
+
+
+def _temperature(asked: float | None, context: Context) -> float:
+    return float(context.style == "varied" or context.noisy) if asked is None else asked

@@ -1,0 +1,119 @@
+"""Times a fresh server over HTTP. It keeps no answers, so every round is computed anew."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import psutil
+
+from maskworld import Client, wire
+from maskworld._embedded import ServerProcess
+from maskworld._env import exchange
+from maskworld_server.evaluation.workload import Script
+
+_ROUNDS = 5
+
+
+@dataclass(frozen=True)
+class Timing:
+    steps_per_second: float
+    """Right answers only. Where there is a model, only its own first answers."""
+    right: float
+    p50_ms: float
+    p99_ms: float
+    server_mb: float
+
+
+@dataclass(frozen=True)
+class _Sample:
+    script: Script
+    step: int
+    reply: wire.StepReply
+    seconds: float
+
+
+Player = Callable[[list[Client], list[Script], list[str]], list[_Sample]]
+
+
+def in_batches(clients: list[Client], scripts: list[Script], ids: list[str]) -> list[_Sample]:
+    """As a vector environment does: one request for all episodes' next step."""
+    samples = []
+    for step in range(max(len(script.actions) for script in scripts)):
+        live = [(s, i) for s, i in zip(scripts, ids, strict=True) if step < len(s.actions)]
+        started = time.perf_counter()
+        replies = exchange(
+            clients[0],
+            [
+                {"op": "step", "episode_id": i, "action": s.actions[step], "step": step + 1}
+                for s, i in live
+            ],
+        )
+        seconds = time.perf_counter() - started
+        for (script, _), reply in zip(live, replies, strict=True):
+            assert isinstance(reply, wire.StepReply)
+            samples.append(_Sample(script, step, reply, seconds))
+    return samples
+
+
+def one_by_one(clients: list[Client], scripts: list[Script], ids: list[str]) -> list[_Sample]:
+    """A client and a thread for each episode, sending single steps."""
+
+    def play(client: Client, script: Script, episode_id: str) -> list[_Sample]:
+        samples = []
+        for step, action in enumerate(script.actions):
+            started = time.perf_counter()
+            reply = client.step(episode_id, action, step=step + 1)
+            samples.append(_Sample(script, step, reply, time.perf_counter() - started))
+        return samples
+
+    with ThreadPoolExecutor(len(scripts)) as pool:
+        return [sample for samples in pool.map(play, clients, scripts, ids) for sample in samples]
+
+
+def time_server(
+    scripts: list[Script], grounding: wire.Grounding, player: Player, rounds: int = _ROUNDS
+) -> Timing:
+    """The median round, after one to warm up. Resets are left out, as for the real engine."""
+    source = "rules" if grounding == "rules" else "model"
+    rates, latencies, resident = [], [], 0
+    with _fresh_server(len(scripts) if player is one_by_one else 1) as (process, clients):
+        for warm in [False, *[True] * rounds]:
+            ids = _reset(clients[0], scripts, grounding)
+            started = time.perf_counter()
+            samples = player(clients, scripts, ids)
+            seconds = time.perf_counter() - started
+            resident = max(resident, process.memory_info().rss)
+            clients[0].batch({"op": "close", "episode_id": episode_id} for episode_id in ids)
+            right = sum(
+                s.reply.info["source"] == source
+                and s.reply.observation == s.script.observations[s.step]
+                for s in samples
+            )
+            if warm:
+                rates.append(right / seconds)
+                latencies += [1000 * sample.seconds for sample in samples]
+    latencies.sort()
+    p50, p99 = (latencies[len(latencies) * percent // 100] for percent in (50, 99))
+    return Timing(statistics.median(rates), right / len(samples), p50, p99, resident / 1e6)
+
+
+@contextmanager
+def _fresh_server(client_count: int) -> Iterator[tuple[psutil.Process, list[Client]]]:
+    server = ServerProcess()
+    url, api_key = server.address
+    clients = [Client(url, api_key=api_key, timeout=600) for _ in range(client_count)]
+    try:
+        yield psutil.Process(server.process.pid), clients
+    finally:
+        for client in clients:
+            client.close()
+        server.stop()
+
+
+def _reset(client: Client, scripts: list[Script], grounding: wire.Grounding) -> list[str]:
+    settings = {"op": "reset", "grounding": grounding, "strict": True, "seed": 0}
+    requests = [settings | {"task": s.task, "max_steps": len(s.actions) + 1} for s in scripts]
+    return [r.episode_id for r in exchange(client, requests) if isinstance(r, wire.ResetReply)]

@@ -1,0 +1,65 @@
+import socket
+
+import httpx
+import pytest
+
+import maskworld
+from maskworld import Client
+from maskworld.errors import ServerUnreachableError
+from maskworld_envs.household import Household
+from support import running_server
+
+TASK = Household().generate(7)
+
+
+class LosesEveryOtherReply(httpx.HTTPTransport):
+    """The server does the work, but the client never hears of it."""
+
+    lose = False
+
+    def handle_request(self, request):
+        response = super().handle_request(request)
+        self.lose = not self.lose
+        if self.lose:
+            response.read()
+            raise httpx.ReadError("connection reset")
+        return response
+
+
+def test_lost_replies_never_apply_anything_twice(url):
+    def live_episodes():
+        return int(httpx.get(f"{url}/metrics").text.split("\nmaskworld_episodes ")[1].split()[0])
+
+    client = Client(url, http=httpx.Client(transport=LosesEveryOtherReply()))
+    before = live_episodes()
+    episode = client.reset(seed=7).episode_id
+    client.step(episode, TASK.solution[0])
+    [twin] = client.fork(episode)
+    client.batch([{"op": "step", "episode_id": twin, "action": TASK.solution[1]}])
+    assert [step.action for step in client.transcript(twin).steps] == TASK.solution[:2]
+    client.close_episode(episode)
+    assert live_episodes() == before + 1
+
+
+def test_a_server_that_dies_is_named():
+    with running_server() as (url, process):
+        env = maskworld.WorldEnv(url=url, timeout=1.5, grounding="rules")
+        env.reset()
+        process.kill()
+        process.wait()
+        with pytest.raises(ServerUnreachableError, match=url):
+            env.step("look")
+        env.close()
+
+
+def test_a_server_that_hangs_is_named():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(ServerUnreachableError, match=f"{url}.*timed out"):
+            Client(url, timeout=0.3).worlds()
+
+
+def test_some_other_server_is_told_apart():
+    http = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200, text="<html>")))
+    with pytest.raises(ServerUnreachableError, match="not a maskworld server"):
+        Client("http://127.0.0.1", http=http).reset()

@@ -1,0 +1,57 @@
+import json
+import os
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from maskworld import Client
+from maskworld_envs.household.importer import find_games, import_game
+from support import running_server
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+# A developer's own settings must not point the tests at another server or model.
+for variable in [name for name in os.environ if name.startswith("MASKWORLD_")]:
+    if not variable.startswith("MASKWORLD_TEST_"):
+        del os.environ[variable]
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("MASKWORLD_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("MASKWORLD_TEST_DATA names no folder of recorded engines")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def games(data):
+    found = find_games(data / "alfworld" / "games")
+    return {source: import_game(path, source) for path, source in found}
+
+
+@pytest.fixture(scope="session")
+def recordings(data, games):
+    files = [data / "alfworld" / name for name in ("episodes.jsonl", "edge_cases.jsonl")]
+    episodes = [json.loads(line) for file in files for line in file.read_text().splitlines()]
+    return [(games[episode["game"]], episode) for episode in episodes]
+
+
+@pytest.fixture(scope="session")
+def url():
+    with running_server() as (url, _):
+        yield url
+
+
+@pytest.fixture
+def client(url):
+    with Client(url) as client:
+        yield client
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("no CUDA device")

@@ -1,0 +1,150 @@
+import asyncio
+import random
+
+import pytest
+import torch
+
+from maskworld_server.engine import reference
+from maskworld_server.engine.engine import Engine
+from maskworld_server.engine.requests import Dialect, Gap, Request, TooLongError
+from maskworld_server.engine.scheduler import Limits
+from maskworld_server.engine.thread import EngineThread
+from maskworld_server.engine.transformer import Shape, Transformer
+
+VOCABULARY = 24
+DIALECTS = {
+    "small": Dialect("prefix", shift=True, mask_id=0, block_size=8, threshold=0.5, in_order=True),
+    "aligned": Dialect("aligned", shift=False, mask_id=0, block_size=4, threshold=0.5),
+    "shifted": Dialect("aligned", shift=True, mask_id=0, block_size=4, threshold=0.5),
+    "reordered": Dialect("reordered", shift=False, mask_id=0, block_size=8, threshold=0.5),
+    "causal": Dialect("causal", shift=True, mask_id=None, block_size=1),
+}
+every_dialect = pytest.mark.parametrize("dialect", DIALECTS.values(), ids=DIALECTS)
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
+
+
+def tiny_network(device="cpu"):
+    torch.manual_seed(0)
+    network = Transformer(Shape(VOCABULARY, 32, 48, 2, 4, 2, 8, tie_word_embeddings=False))
+    torch.nn.init.normal_(
+        network.lm_head.weight, std=0.6
+    )  # So that some tokens pass the threshold.
+    torch.nn.init.normal_(network.embed_tokens.weight, std=0.2)
+    return network.eval().to(device)
+
+
+def random_requests(count, seed=0):
+    rng = random.Random(seed)
+
+    def tokens(most):
+        return [rng.randrange(VOCABULARY) for _ in range(rng.randint(1, most))]
+
+    def span():
+        allowed = torch.arange(VOCABULARY) % 3 > 0 if rng.random() < 0.3 else None
+        gap = Gap(rng.randint(1, 14), frozenset(rng.choice(((), (1, 2, 4)))), allowed)
+        return rng.choice((gap, gap, tokens(5)))
+
+    stems = [tokens(70), tokens(70), [5] * 48]
+    return [
+        Request(
+            rng.choice(stems) + rng.choice(([], tokens(20))),
+            [span() for _ in range(rng.randint(1, 5))],
+            block_size=rng.choice((None, None, 1, 3, 16, 32)),
+            temperature=rng.choice((0, 0.7, 2)),
+            seed=rng.randrange(99),
+        )
+        for _ in range(count)
+    ]
+
+
+@every_dialect
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("limits", [Limits(), Limits(5, 60, 90_000)], ids=["roomy", "cramped"])
+def test_the_engine_agrees_with_the_reference(dialect, limits, device):
+    network, requests = tiny_network(device), random_requests(30)
+    engine = Engine(network, dialect, limits)
+    slow = [reference.decode(network, dialect, request) for request in requests]
+    for _ in ("cold cache", "warm cache"):
+        for ours, theirs in zip(engine.complete(requests), slow, strict=True):
+            assert (ours.fillings, ours.passes) == (theirs.fillings, theirs.passes)
+            assert ours.confidence == pytest.approx(theirs.confidence, abs=1e-3)
+        assert engine.scheduler.pages.available == engine.scheduler.pages.count
+
+
+@every_dialect
+def test_latecomers_join_a_running_batch_and_change_nothing(dialect):
+    network, requests = tiny_network(), random_requests(12, seed=1)
+    alone = [Engine(network, dialect).complete([request])[0].fillings for request in requests]
+    engine = Engine(network, dialect)
+    jobs = [engine.plan(request) for request in requests]
+    for job in jobs:
+        if not job.draft.done:
+            engine.add(job)
+        engine.tick()
+    engine.complete([])
+    assert [job.draft.completion().fillings for job in jobs] == alone
+
+
+@pytest.mark.parametrize("name", ["small", "aligned", "reordered"])
+def test_a_pin_steers_the_gap_before_it(name):
+    canvases = [[Gap(2), [pin]] for pin in range(1, VOCABULARY)]
+    requests = [Request([3, 4, 5, 6], canvas) for canvas in canvases]
+    completions = Engine(tiny_network(), DIALECTS[name]).complete(requests)
+    assert len({tuple(completion.fillings[0]) for completion in completions}) > 1
+
+
+def test_confident_tokens_are_revealed_together():
+    def passes(threshold):
+        dialect = Dialect("aligned", shift=False, mask_id=0, block_size=8, threshold=threshold)
+        return Engine(tiny_network(), dialect).complete([Request([1] * 8, [Gap(16)])])[0].passes
+
+    assert (passes(0), passes(1.1)) == (2, 16)
+
+
+def test_sampling_follows_the_seed_and_keeps_to_allowed_tokens():
+    gap = Gap(12, allowed=torch.arange(VOCABULARY) < 6)
+    requests = [Request([7], [gap], temperature=50, seed=seed) for seed in (0, 0, 1)]
+    first, again, other = (
+        c.fillings[0] for c in Engine(tiny_network(), DIALECTS["small"]).complete(requests)
+    )
+    assert first == again != other
+    assert set(first + other) == {1, 2, 3, 4, 5}  # Never the mask token.
+
+
+def test_a_group_is_prefilled_once():
+    engine = Engine(tiny_network(), DIALECTS["aligned"])
+    for seed in range(8):
+        engine.add(engine.plan(Request([3] * 100, [Gap(4)], temperature=1, seed=seed)))
+    assert [job.draft.cached for job in engine.scheduler.next_batch()] == [0] + [96] * 7
+
+
+def test_an_oversized_request_is_refused():
+    with pytest.raises(TooLongError, match="needs 2012 tokens"):
+        Engine(tiny_network(), DIALECTS["small"]).plan(Request([1] * 2000, [Gap(4)]))
+
+
+def test_cancelled_and_failed_requests_free_their_pages():
+    engine = Engine(tiny_network(), DIALECTS["causal"], Limits(max_batch=1))
+    thread, working = EngineThread(engine), engine.runner.forward
+
+    def out_of_memory(*_):
+        raise MemoryError
+
+    async def scenario():
+        slow = [asyncio.create_task(thread.complete(Request([1], [Gap(900)]))) for _ in range(2)]
+        await asyncio.sleep(0.02)
+        for task in slow:
+            task.cancel()
+        assert (await thread.complete(Request([1], [Gap(2)]))).passes == 2
+        engine.runner.forward = out_of_memory
+        with pytest.raises(MemoryError):
+            await thread.complete(Request([1] * 40, [Gap(2)]))
+        engine.runner.forward = working
+        return await thread.complete(Request([1] * 40, [Gap(5)]))
+
+    after = asyncio.run(scenario())
+    thread.close()
+    expected = reference.decode(tiny_network(), DIALECTS["causal"], Request([1] * 40, [Gap(5)]))
+    assert after.fillings == expected.fillings
+    assert engine.idle
+    assert engine.scheduler.pages.available == engine.scheduler.pages.count

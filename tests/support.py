@@ -1,0 +1,54 @@
+import contextlib
+import re
+import subprocess
+import sys
+
+from maskworld_envs import Conditions
+from maskworld_envs.text import fill, holes
+from maskworld_server.backends.backend import Answer, Backend
+
+MASKWORLD = [sys.executable, "-m", "maskworld_server"]
+
+
+@contextlib.contextmanager
+def running_server(*flags, env=None):
+    command = [*MASKWORLD, "serve", "--port", "0", *map(str, flags)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
+        try:
+            yield re.search(r"http://\S+", process.stdout.readline())[0], process
+        finally:
+            process.kill()
+
+
+def run(*arguments, **options):
+    command = [*MASKWORLD, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def play(world, state, actions, **conditions):
+    """Each action's turn, under the rules alone."""
+    turns = []
+    for step, action in enumerate(actions, start=1):
+        turns.append(world.prepare(state, action, Conditions(step=step, **conditions)))
+        state = world.commit(turns[-1], turns[-1].rules_text)
+    return turns
+
+
+class Scripted(Backend):
+    """Stands in for a model that is wrong, or down, in just the way that a test needs."""
+
+    name = "scripted"
+
+    def __init__(self, write, large=False):
+        self.write, self.large, self.questions = write, large, []
+
+    async def fill(self, question):
+        self.questions.append(question)
+        fillings = self.write(question)
+        if isinstance(fillings, str):
+            fillings = [fillings] * len(holes(question.canvas))
+        text = fill(question.canvas, fillings)
+        return Answer(text, len(text) - sum(map(len, fillings)), 0.5)
+
+    async def close(self):
+        pass

@@ -6,6 +6,7 @@ Importing this package registers the Gymnasium ids. It never loads torch.
 import gymnasium
 
 from maskworld._client import AsyncClient, Client
+from maskworld._curriculum import Curriculum
 from maskworld._env import WorldEnv
 from maskworld._tasks import load_tasks
 from maskworld._vector import WorldVectorEnv
@@ -16,6 +17,7 @@ __version__ = "0.1.0"
 __all__ = [
     "AsyncClient",
     "Client",
+    "Curriculum",
     "Fault",
     "MaskworldError",
     "Steering",
@@ -25,10 +27,14 @@ __all__ = [
     "load_tasks",
 ]
 
-for _name, _world in {"Household": "household"}.items():
+for _name, _settings in {
+    "Household": {"world": "household"},
+    "Apps": {"world": "apps"},
+    "World": {},
+}.items():
     gymnasium.register(
         f"maskworld/{_name}-v0",
         entry_point="maskworld:WorldEnv",
         vector_entry_point="maskworld:WorldVectorEnv",
-        kwargs={"world": _world},
+        kwargs=_settings,
     )

@@ -39,8 +39,10 @@ class WorldEnv(gymnasium.Env[str, str]):
         render_mode: None = None,
         **settings: Any,
     ) -> None:
-        validated(wire.ResetRequest, settings)
-        self._settings = settings
+        request = validated(wire.ResetRequest, settings)
+        if request.world is None and request.task is None and tasks is None:
+            raise InvalidRequestError('name a world, as in `world="household"`')
+        self.settings = settings
         self._tasks = load_tasks(tasks) if isinstance(tasks, str | os.PathLike) else tasks
         if self._tasks is not None and not self._tasks:
             raise InvalidRequestError("`tasks` is empty")
@@ -104,7 +106,7 @@ class WorldEnv(gymnasium.Env[str, str]):
         """Closes the last episode, if there was one, and starts the next."""
         seed = None if seed is None else operator.index(seed)  # NumPy's integers too.
         super().reset(seed=seed)
-        settings = self._settings | dict(options or {})
+        settings = self.settings | dict(options or {})
         seed = settings.get("seed") if seed is None else seed
         seed = int(self.np_random.integers(1 << 31)) if seed is None else seed
         if self._tasks and settings.get("task") is None:

@@ -1,18 +1,61 @@
-"""Finds worlds."""
+"""Finds worlds: the built-in ones, installed plug-ins, and specs."""
 
+from collections.abc import Callable, Iterable
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 from typing import Any
 
-from maskworld.errors import UnknownWorldError
+from maskworld.errors import InvalidRequestError, UnknownWorldError
 from maskworld_envs.household import Household
 from maskworld_envs.world import World
 
-
-def built_in_worlds() -> list[World[Any]]:
-    return [Household()]
+ENTRY_POINT_GROUP = "maskworld.worlds"
 
 
-def find_world(name: str) -> World[Any]:
-    worlds = {world.name: world for world in built_in_worlds()}
-    if name not in worlds:
-        raise UnknownWorldError(f"no world `{name}`; there are: {', '.join(worlds)}")
-    return worlds[name]
+def _apps() -> World[Any]:
+    from maskworld_envs.apps import SPEC, Apps  # Tool worlds need the `server` extra.
+
+    return Apps.load(SPEC)
+
+
+BUILT_IN: dict[str, Callable[[], World[Any]]] = {"household": Household, "apps": _apps}
+
+
+def all_worlds(specs: Iterable[str] = ()) -> list[World[Any]]:
+    worlds = [make() for make in BUILT_IN.values()]
+    worlds += map(_plug_in, entry_points(group=ENTRY_POINT_GROUP))
+    worlds += (_from_spec(Path(spec)) for spec in specs)
+    names = [world.name for world in worlds]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise InvalidRequestError(f"two worlds are called `{twice}`; rename one")
+    return worlds
+
+
+def find_world(name_or_spec: str) -> World[Any]:
+    if name_or_spec in BUILT_IN:
+        return BUILT_IN[name_or_spec]()
+    if Path(name_or_spec).is_file():
+        return _from_spec(Path(name_or_spec))
+    worlds = {world.name: world for world in all_worlds()}
+    if name_or_spec not in worlds:
+        raise UnknownWorldError(
+            f"`{name_or_spec}` is no spec file, and none of: {', '.join(worlds)}"
+        )
+    return worlds[name_or_spec]
+
+
+def _from_spec(path: Path) -> World[Any]:
+    from maskworld_envs.tools import ToolWorld
+
+    return ToolWorld.load(path)
+
+
+def _plug_in(entry: EntryPoint) -> World[Any]:
+    try:
+        found = entry.load()
+        world = found if isinstance(found, World) else found()
+        if not isinstance(world, World):
+            raise TypeError("it must be a World, or make one when called")
+    except Exception as error:
+        raise InvalidRequestError(f"the plug-in world `{entry.value}` failed: {error}") from error
+    return world

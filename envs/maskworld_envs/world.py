@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from maskworld.errors import InvalidRequestError
 from maskworld.wire import FaultKind, Info, Split, Style, Task
 from maskworld_envs.steering import Conditions
 from maskworld_envs.text import Canvas, Text, fill
@@ -77,7 +78,7 @@ class World(ABC, Generic[State]):
         """An unsolved task with a winning solution: a function of the arguments alone."""
 
     @abstractmethod
-    def start(self, task: Task, seed: int = 0) -> State:
+    def start(self, task: Task) -> State:
         """The task's first state. Raises `InvalidRequestError` if the task is malformed."""
 
     @abstractmethod
@@ -126,4 +127,4 @@ class World(ABC, Generic[State]):
 
     def practice(self, seed: int) -> Iterator[Turn[State]]:
         """Turns of one generated training episode, near misses and steering included."""
-        raise NotImplementedError(f"the world `{self.name}` generates no training data")
+        raise InvalidRequestError(f"the world `{self.name}` generates no training data")

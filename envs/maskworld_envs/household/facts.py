@@ -1,8 +1,4 @@
-"""Reads the facts out of an observation, so that other wording can be held against ALFWorld's.
-
-The facts are the things named and the claims made, found by a lexicon. Wording that the lexicon
-does not know makes no claim: a needed one then counts as missing, and an extra one goes unseen.
-"""
+"""Holds other wording against ALFWorld's: the things named and the claims made must be the same."""
 
 import re
 from collections import Counter
@@ -10,48 +6,41 @@ from collections.abc import Iterable
 
 from maskworld_envs.household.catalog import KINDS
 from maskworld_envs.household.commands import Command
+from maskworld_envs.lexicon import FAULT_CLAIMS, Lexicon
 from maskworld_envs.text import Name, Text, stutters
 
 # Earlier entries win, so "nothing happens" is a refusal and not an empty place.
-_LEXICON = {
-    "": r"next to it, you see nothing|around you, you see nothing",
-    "refusal": r"nothing (?:happens|comes of|changes)|no effect|can'?t|cannot|unable|fail\w*"
-    r"|do(?:es)?(?:n't| not) work",
-    "plain": r"nothing (?:special|unusual|remarkable)|ordinary|normal|unremarkable",
-    "empty_handed": r"(?:not|n't) (?:carrying|holding) anything|(?:carrying|holding) nothing"
-    r"|hands are empty|empty-handed",
-    "carrying": r"carr(?:y|ying)|holding|you hold|in your hands?",
-    "empty": r"nothing|empty|bare",
-    "negation": r"not|never|no|\w+n't|without",
-    "lit": r"(?:turn|switch)\w* on|lights up|is on(?=\.)",
-    "unlit": r"(?:turn|switch)\w* off|goes dark|is off",
-    "mid_room": r"(?:middle|cent(?:re|er)) of (?:a|the) room",
-    "facing": r"facing|in front of you",
-    "arrival": r"arrive\w*|(?:walk|head|go|step|come|move)\w* (?:over |up )?to"
-    r"|reach(?:ed)?(?! \w+ to)|approach\w*|^at|now at",
-    "open": r"open\w*",
-    "closed": r"clos(?:e|es|ed|ing)|shuts?",
-    "taking": r"pick\w*|takes?|took(?! too)|grab\w*|lift\w*",
-    "placing": r"moved?|puts?|placed?|leave|transfer\w*|set|drop\w*",
-    "hot": r"heat\w*|hot|warm\w*",
-    "cold": r"cool\w*|cold|chill\w*",
-    "clean": r"clean\w*|wash\w*|rins\w+",
-    "dirty": r"dirty|broken|locked",
-    "sliced": r"slic\w+|cuts?|chop\w*",
-    "timeout": r"time[ds]? out|timeout|too long|time runs out",
-    "rate_limit": r"too (?:quickly|fast|many)|slow down|rate limit\w*",
-    "server_error": r"error|went wrong|glitch",
-    "expired_token": r"expired?|lapsed",
-    "slip": r"slip\w*|fumble\w*|stumble\w*",
-    "victory": r"w[io]n|congrat\w+|succe\w+|task|goal|reward",
-}
-_CLAIM = re.compile("|".join(rf"\b({pattern})\b" for pattern in _LEXICON.values()))
-_TAGS = tuple(_LEXICON)
+LEXICON = Lexicon(
+    {
+        "": r"next to it, you see nothing|around you, you see nothing",
+        "refusal": r"nothing (?:happens|comes of|changes)|no effect|can'?t|cannot|unable|fail\w*"
+        r"|do(?:es)?(?:n't| not) work",
+        "plain": r"nothing (?:special|unusual|remarkable)|ordinary|normal|unremarkable",
+        "empty_handed": r"(?:not|n't) (?:carrying|holding) anything|(?:carrying|holding) nothing"
+        r"|hands are empty|empty-handed",
+        "carrying": r"carr(?:y|ying)|holding|you hold|in your hands?",
+        "empty": r"nothing|empty|bare",
+        "negation": r"not|never|no|\w+n't|without",
+        "lit": r"(?:turn|switch)\w* on|lights up|is on(?=\.)",
+        "unlit": r"(?:turn|switch)\w* off|goes dark|is off",
+        "mid_room": r"(?:middle|cent(?:re|er)) of (?:a|the) room",
+        "facing": r"facing|in front of you",
+        "arrival": r"arrive\w*|(?:walk|head|go|step|come|move)\w* (?:over |up )?to"
+        r"|reach(?:ed)?(?! \w+ to)|approach\w*|^at|now at",
+        "open": r"open\w*",
+        "closed": r"clos(?:e|es|ed|ing)|shuts?",
+        "taking": r"pick\w*|takes?|took(?! too)|grab\w*|lift\w*",
+        "placing": r"moved?|puts?|placed?|leave|transfer\w*|set|drop\w*",
+        "hot": r"heat\w*|hot|warm\w*",
+        "cold": r"cool\w*|cold|chill\w*",
+        "clean": r"clean\w*|wash\w*|rins\w+",
+        "dirty": r"dirty|broken|locked",
+        "sliced": r"slic\w+|cuts?|chop\w*",
+        **FAULT_CLAIMS,
+        "victory": r"w[io]n|congrat\w+|succe\w+|task|goal|reward",
+    }
+)
 _AS_PLACE = r"\b(?:from|to|in|on|into|onto|at|with|using) (?:the |a )?"
-
-
-def claims(text: str) -> set[str]:
-    return {_TAGS[(hit.lastindex or 1) - 1] for hit in _CLAIM.finditer(text.lower())} - {""}
 
 
 def disagreement(
@@ -77,8 +66,8 @@ def disagreement(
     kinds = {name.partition(" ")[0] for name in mentionable}
     if strays := (set(re.findall(r"\w+", rest)) & KINDS) - kinds:
         return f"it makes up a {min(strays)}"
-    said = claims(rest)
-    true = claims("".join("@" if isinstance(part, Name) else part for part in canonical))
+    said = LEXICON.claims(rest)
+    true = LEXICON.claims("".join("@" if isinstance(part, Name) else part for part in canonical))
     if said != true:
         missing, extra = true - said, said - true
         return f"it does not say: {min(missing)}" if missing else f"it wrongly says: {min(extra)}"

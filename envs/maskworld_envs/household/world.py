@@ -13,7 +13,7 @@ from maskworld_envs.household.document import Goal, Room
 from maskworld_envs.household.practice import situations
 from maskworld_envs.household.state import House, build_house
 from maskworld_envs.steering import Conditions, practice_conditions
-from maskworld_envs.text import BLANK, Canvas, Hole, Name, Text
+from maskworld_envs.text import BLANK, Canvas, Name, Text
 from maskworld_envs.world import Briefing, Context, Turn, World
 
 _CANONICAL = Conditions()
@@ -34,7 +34,7 @@ class Household(World[House]):
     def generate(self, seed: int, *, split: Split = "train", difficulty: float = 0.5) -> Task:
         return generator.generate(seed, split, difficulty)
 
-    def start(self, task: Task, seed: int = 0) -> House:
+    def start(self, task: Task) -> House:
         try:
             room, goal = Room.model_validate(task.state), Goal.model_validate(task.goal)
         except ValidationError as error:
@@ -95,11 +95,7 @@ class Household(World[House]):
         return facts.disagreement(observation, turn.canonical, turn.command, echoed)
 
     def repair(self, turn: HouseTurn) -> Canvas:
-        """Pins the names and the phrases that state a fact; the model joins them up."""
-        return tuple(
-            part if isinstance(part, Name) or facts.claims(part) else Hole(size=1)
-            for part in turn.wording[0]
-        )
+        return facts.LEXICON.pin_facts(turn.wording[0])
 
     def success(self, state: House) -> bool:
         return goals.is_won(state)

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+MODELS := server/maskworld_server/models
+
+.PHONY: demo test lint schema household-model tools-model
+
+demo: .venv/ready
+	$(BIN)/maskworld demo
+
+test: .venv/ready
+	$(BIN)/pytest
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+schema: .venv/ready
+	$(BIN)/python -c 'import json; from maskworld_envs.tools.spec import Spec; \
+		print(json.dumps(Spec.model_json_schema(), indent=2))' > docs/world.schema.json
+
+household-model: .venv/ready
+	$(BIN)/python -m maskworld_server.training --world household --out $(MODELS)/household-small
+
+tools-model: .venv/ready
+	$(BIN)/python -m maskworld_server.training --world apps --out $(MODELS)/tools-small \
+		--steps 4000 --vocabulary-examples 25000
+
+.venv/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint constraints.txt --editable '.[server,dev]'
+	touch $@

@@ -1,0 +1,31 @@
+"""Plays a spec, to find the mistakes that reading it cannot."""
+
+import json
+from collections.abc import Iterator
+
+from maskworld.wire import Task
+from maskworld_envs.steering import Conditions
+from maskworld_envs.tools.exploring import explore
+from maskworld_envs.tools.lint import Mistake
+from maskworld_envs.tools.tasks import TemplateError
+from maskworld_envs.tools.world import ToolWorld
+
+
+def play_through(world: ToolWorld, name: str | None, seeds: int) -> Iterator[Mistake]:
+    """Solves a template's task on each seed, and tries other calls in its world."""
+    for seed in range(seeds):
+        try:
+            task = world.tasks.make(name, seed, "train", seed / max(1, seeds - 1))
+        except TemplateError as error:
+            yield error.place, f"{error.problem} (seed {seed})"
+            return
+        yield from _failing_tools(world, task, seed)
+
+
+def _failing_tools(world: ToolWorld, task: Task, seed: int) -> Iterator[Mistake]:
+    steps = 10 + 6 * len(world.signatures) // max(1, len(world.spec.tasks))
+    for state, action in explore(world, task, steps, seed):
+        reason = world.prepare(state, action, Conditions()).reason or ""
+        if reason.startswith("tool_failed"):
+            place = ("tools", json.loads(action)["name"])
+            yield place, f"{reason.partition(': ')[2]}, on the call {action}"

@@ -1,0 +1,64 @@
+"""Writes a precondition for a model: what it needs and what is so, but not whether it holds.
+
+A small model learns neither comparison nor subtraction, so code does those. Weighing the result
+against the need, and finding the first condition that fails, is left to the model.
+"""
+
+import ast
+from collections.abc import Iterator
+from typing import Any
+
+from maskworld_envs.text import Name, Text
+from maskworld_envs.tools.expressions import Evaluator, ExpressionError
+from maskworld_envs.tools.state import as_json
+
+_LONGEST_SHOWN = 600
+_NEEDS = {
+    ast.Eq: " must equal ",
+    ast.NotEq: " must differ from ",
+    ast.Lt: " must be below ",
+    ast.LtE: " must not be above ",
+    ast.Gt: " must be above ",
+    ast.GtE: " must not be below ",
+    ast.In: " must be in ",
+    ast.NotIn: " must not be in ",
+}
+
+
+def shown(value: Any) -> Name:
+    text = as_json(value)
+    return Name(text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}…")
+
+
+def weigh(condition: ast.expr, evaluator: Evaluator) -> Iterator[Text]:
+    """One text for each part of `condition` that must hold."""
+    try:
+        match condition:
+            case ast.BoolOp(ast.And(), parts):
+                for part in parts:
+                    yield from weigh(part, evaluator)
+            case ast.Compare(first, [relation], [second]):
+                left, right = evaluator.of(first), evaluator.of(second)
+                finding = _finding(left, right, isinstance(relation, ast.In | ast.NotIn))
+                yield shown(left), _NEEDS[type(relation)], shown(right), finding
+            case ast.UnaryOp(ast.Not(), operand):
+                yield Name(ast.unparse(operand)), " must be false", _truth(evaluator.of(operand))
+            case _:
+                yield Name(ast.unparse(condition)), " must be true", _truth(evaluator.of(condition))
+    except (ExpressionError, TypeError):
+        yield Name(ast.unparse(condition)), " cannot be worked out"
+
+
+def _truth(value: Any) -> str:
+    return ", and is true" if value else ", and is false"
+
+
+def _finding(left: Any, right: Any, membership: bool) -> str:
+    if membership:
+        return ", and is in it" if left in right else ", and is not in it"
+    if left == right:
+        return ", and is equal"
+    try:
+        return ", and is below" if left < right else ", and is above"
+    except TypeError:
+        return ", and differs"

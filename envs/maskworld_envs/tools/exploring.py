@@ -1,0 +1,73 @@
+"""A seeded agent that strays from a task's solution: right calls, near misses and guesses."""
+
+import json
+import random
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from maskworld.wire import Task
+from maskworld_envs.steering import Conditions
+from maskworld_envs.tools.calls import ToolCall
+from maskworld_envs.tools.invention import invent, singular
+from maskworld_envs.tools.schemas import Schema
+from maskworld_envs.tools.spec import Authenticate, Finish, Login
+from maskworld_envs.tools.state import ToolState
+from maskworld_envs.tools.world import ToolWorld
+
+
+def explore(world: ToolWorld, task: Task, steps: int, seed: int) -> Iterator[tuple[ToolState, str]]:
+    """States, each with the action taken in it. Only the last one can finish the episode."""
+    rng, state = random.Random(f"explore/{seed}"), world.start(task)
+    tools = world.spec.tools
+    ends = {name for name, tool in tools.items() if any(isinstance(s, Finish) for s in tool.steps)}
+    solution = [ToolCall(**json.loads(action)) for action in task.solution or []]
+    plan = [call for call in solution if call.name not in ends]
+    last = None
+    for remaining in reversed(range(steps)):
+        roll = rng.random()
+        if remaining == 0 and solution:
+            call = solution[-1]
+        elif plan and roll < 0.35:
+            call = plan.pop(0)
+        elif last and roll > 0.92:
+            call = last  # Doing it again is the commonest way to a duplicate or a wrong state.
+        else:
+            call = _guess(world, state, rng.choice(sorted(set(tools) - ends or ends)), rng)
+        yield state, str(last := call)
+        state = world.prepare(state, str(call), Conditions()).after
+
+
+def _guess(world: ToolWorld, state: ToolState, name: str, rng: random.Random) -> ToolCall:
+    steps = world.spec.tools[name].steps
+    realms = [step.realm for step in steps if isinstance(step, Authenticate)]
+    tokens = [token for token, (realm, *_) in state.sessions.items() if realm in realms]
+    if realms and not tokens and rng.random() < 0.9:  # Log in first, as a policy soon learns to.
+        for other, tool in world.spec.tools.items():
+            if any(isinstance(step, Login) and step.realm in realms for step in tool.steps):
+                return _guess(world, state, other, rng)
+
+    known: dict[str, list[Any]] = defaultdict(list, token=tokens)
+    for collection, records in state.records.items():
+        for record in records.values():
+            for field, value in record.items():
+                known[field].append(value)
+                known[f"{singular(collection)}_{field}"].append(value)
+    for step in steps:
+        if isinstance(step, Login) and (accounts := list(state.records[step.login].values())):
+            fitting = [account for account in accounts if step.realm in account.values()]
+            known |= {field: [value] for field, value in rng.choice(fitting or accounts).items()}
+    known["query"] = [str(text).split(" ")[0] for text in known["title"] + known["name"]]
+
+    def argument(field: str, schema: Schema) -> Any:
+        pool = known[field] or known[field.rpartition("_")[2]]
+        if pool and "enum" not in schema and rng.random() < (0.96 if field == "token" else 0.85):
+            return rng.choice(pool)
+        value = invent(schema, field, rng)
+        return value * rng.choice((1, 4)) if schema.get("type") in ("integer", "number") else value
+
+    schema = world.signatures[name].input
+    wanted = [
+        f for f in schema["properties"] if f in schema.get("required", []) or rng.random() < 0.5
+    ]
+    return ToolCall(name, {field: argument(field, schema["properties"][field]) for field in wanted})

@@ -1,0 +1,78 @@
+"""Decides from the state whether a task is won, and whether anything else was damaged."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from maskworld_envs.tools.expressions import ExpressionError, Functions
+from maskworld_envs.tools.run import Run
+from maskworld_envs.tools.spec import Spec
+from maskworld_envs.tools.state import Record, ToolState, as_text
+
+
+class Judge:
+    def __init__(self, spec: Spec, state: ToolState, functions: Functions) -> None:
+        self._state = state
+        self._run = Run(spec, state, functions)
+        before = {name: list(records.values()) for name, records in state.before.items()}
+        self._run.names.update(state.goal.values, before=before, calls=list(state.calls))
+
+    def subgoals(self) -> list[bool]:
+        """Whether each check holds, and then whether the answer is right."""
+        goal, state = self._state.goal, self._state
+        answered = [_comparable(state.answer) == _comparable(goal.answer)]
+        return [*map(self._holds, goal.checks), *answered * (goal.answer is not None)]
+
+    def damage(self) -> str | None:
+        """The first change that the goal does not allow."""
+        used: Counter[int] = Counter()
+        for change, record, fields in _changes(self._state):
+            self._run.names["it"] = record
+            for number, allowance in enumerate(self._state.goal.allow):
+                if (
+                    (allowance.change, allowance.collection) == (change, record.collection)
+                    and (allowance.fields is None or fields <= set(allowance.fields))
+                    and (allowance.most is None or used[number] < allowance.most)
+                    and (allowance.where is None or self._holds(allowance.where))
+                ):
+                    used[number] += 1
+                    break
+            else:
+                return f"{self._run.noun(record.collection)} {record.key} was {change}d"
+        return None
+
+    def _holds(self, check: str) -> bool:
+        try:
+            return bool(self._run.evaluator.value(check))
+        except ExpressionError:  # As when the record that it compares has been deleted.
+            return False
+
+
+def _changes(state: ToolState) -> Iterator[tuple[str, Record, set[str]]]:
+    """Each record that differs: as it was, unless it is new. With the fields that were updated."""
+    for name, now in state.records.items():
+        if now is (then := state.before[name]):
+            continue
+        for key, old in then.items():
+            if key not in now:
+                yield "delete", old, set()
+            elif fields := {f for f in (*old, *now[key]) if old.get(f) != now[key].get(f)}:
+                yield "update", old, fields
+        for key, new in now.items():
+            if key not in then and (name, key) not in state.presumed:
+                yield "create", new, set()
+    # What an open collection made up on a read was there all along, so only changes to it count.
+    for (name, key), old in state.presumed.items():
+        if key not in state.records[name]:
+            yield "delete", old, set()
+        elif fields := {f for f, value in state.records[name][key].items() if old.get(f) != value}:
+            yield "update", old, fields
+
+
+def _comparable(answer: Any) -> Any:
+    """`$1,250.50` is 1250.5, and letter case, spacing and a full stop do not count."""
+    text = " ".join(as_text(answer).casefold().split()).removesuffix(".")
+    try:
+        return round(float(text.removeprefix("$").replace(",", "")), 2)
+    except ValueError:
+        return text

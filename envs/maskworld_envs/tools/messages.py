@@ -1,0 +1,53 @@
+"""Words a tool's message, and holds a model's wording against the event that it should tell."""
+
+import re
+
+from maskworld_envs.steering import Conditions
+from maskworld_envs.text import stutters
+from maskworld_envs.tools.outline import Message, in_string
+from maskworld_envs.tools.phrasebook import LEXICON, NOTICES, REFUSALS, SUCCESSES
+from maskworld_envs.tools.run import Event
+
+_LITERAL = re.compile(r"[\w.@+-]*[\d@][\w.@+-]*")
+"""A number, an id or an address."""
+
+
+def message_for(event: Event, conditions: Conditions) -> Message:
+    phrasing = SUCCESSES.get(event.kind) or REFUSALS[event.kind]
+    return Message(event, phrasing.say(conditions, in_string(event.about)))
+
+
+def notice_for(conditions: Conditions) -> Message:
+    return Message(None, (conditions.rng("detail").choice(NOTICES),))
+
+
+def misstatement(text: object, event: Event | None, known: str) -> str | None:
+    """What is wrong with a message about `event`. It may quote what the text `known` holds."""
+    if not isinstance(text, str) or not text.strip():
+        return "a message is empty"
+    rest = text.lower()
+    if event and (about := event.about.lower()):
+        whole = rf"(?<!\w){re.escape(about)}(?!\w)"
+        # A large model may reorder the words: "the playlist with id 7".
+        for part in [about] if re.search(whole, rest) else about.split():
+            rest, count = re.subn(rf"(?<!\w){re.escape(part)}(?!\w)", "@", rest, count=1)
+            if not count:
+                return f"the message leaves out `{part}`"
+    quotable = {literal.strip(".") for literal in _LITERAL.findall(known.lower())} | {"@"}
+    if strays := {literal.strip(".") for literal in _LITERAL.findall(rest)} - quotable:
+        return f"the message makes up `{min(strays)}`"
+    if (stutters(text) and not (event and stutters(event.about))) or "\ufffd" in rest:
+        return "the message is garbled"
+
+    said = LEXICON.claims(rest)
+    if event is None:
+        return f"the notice is about the call: {min(said)}" if said else None
+    if event.kind not in said and not (event.kind == "done" and said & set(SUCCESSES)):
+        return f"the message does not say: {event.kind}"
+    # A tool with no declared effect may be said to have done anything.
+    fitting = (
+        {*SUCCESSES} if event.kind == "done" else {"done" if event.kind in SUCCESSES else "failure"}
+    )
+    if extra := said - fitting - {event.kind}:
+        return f"the message wrongly says: {min(extra)}"
+    return None

@@ -1,0 +1,244 @@
+"""The world spec format. `world.schema.json` is generated from these models."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    model_validator,
+)
+
+Identifier = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Expression = Annotated[str, Field(description="An expression.")]
+Value = Annotated[Any, Field(description="An expression, a literal, or a list or mapping of them.")]
+Template = Annotated[str, Field(description="Text with `{expression}` fields.")]
+RefusalCode = Literal[
+    "not_found", "forbidden", "duplicate", "insufficient", "wrong_state", "invalid", "limit_reached"
+]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Collection(_Part):
+    key: str = Field("id", description="The field that tells records apart.")
+    noun: str | None = Field(None, description="What messages call a record.")
+    id_format: str | None = Field(None, description="For new keys, such as `ORD-{n}`; else `n`.")
+    open: bool = Field(False, description="Whether an unknown key finds an invented record.")
+    records: list[dict[str, Any]] = Field([], description="Literal records that tasks start with.")
+
+
+class _Step(_Part):
+    each: Expression | None = Field(None, description="Repeat for each `item`, with its `index`.")
+    if_: Expression | None = Field(None, alias="if")
+
+
+class _Binding(_Step):
+    as_: Identifier | None = Field(None, alias="as", description="A name for the result.")
+
+
+class _Refusing(_Part):
+    about: Template | None = Field(None, description="What the error message is about.")
+    error: Template | None = Field(None, description="An exact message, instead of the model's.")
+
+
+class Get(_Binding, _Refusing):
+    """One record, by `key` or as the first `it` that `where` accepts. Else `not_found`."""
+
+    get: str
+    key: Value = None
+    where: Expression | None = None
+
+    @model_validator(mode="after")
+    def _has_a_way_to_look(self) -> Self:
+        if self.key is None and self.where is None:
+            raise ValueError("`get` needs `key` or `where`")
+        return self
+
+
+class Find(_Binding):
+    """The records that `where` accepts, and whose `fields` hold every word of `query`."""
+
+    find: str
+    where: Expression | None = None
+    query: Expression | None = None
+    fields: list[str] | None = None
+    sort: str | None = Field(None, description="A field; `-field` sorts downwards.")
+
+
+class Page(_Binding):
+    """One page of a list: `items`, `page`, `pages`, `total` and `has_more`."""
+
+    page: Expression
+    number: Value = 1
+    size: Value = 10
+
+
+class Require(_Step, _Refusing):
+    require: Expression
+    code: RefusalCode = "invalid"
+
+
+class Let(_Step):
+    let: dict[Identifier, Value]
+
+
+class Create(_Binding, _Refusing):
+    """A new record, with a new key unless `values` has one. A taken key is a `duplicate`."""
+
+    create: str
+    values: Value = {}
+
+
+class Update(_Step):
+    """Changes a record or a list of them, each as `it`. A field may be a path: `address.{x}`."""
+
+    update: Expression
+    set: Value
+
+
+class Delete(_Step):
+    delete: Expression
+
+
+class Login(_Binding, _Refusing):
+    """A new token for the first account that `where` accepts. Else `bad_credentials`."""
+
+    login: str
+    where: Expression
+    realm: str = ""
+
+
+class Authenticate(_Binding, _Refusing):
+    """The account that holds a token. Else `unauthorized`."""
+
+    authenticate: Expression
+    realm: str = ""
+
+
+class Logout(_Step):
+    logout: Expression
+
+
+class Finish(_Step):
+    """Ends the episode, with the agent's answer."""
+
+    finish: Value
+
+
+_STEPS = "get find page require let create update delete login authenticate logout finish"
+
+
+def _step_kind(step: Any) -> str | None:
+    keys = step if isinstance(step, dict) else getattr(step, "model_fields_set", ())
+    return next((kind for kind in _STEPS.split() if kind in keys), None)
+
+
+Step = Annotated[
+    Annotated[Get, Tag("get")]
+    | Annotated[Find, Tag("find")]
+    | Annotated[Page, Tag("page")]
+    | Annotated[Require, Tag("require")]
+    | Annotated[Let, Tag("let")]
+    | Annotated[Create, Tag("create")]
+    | Annotated[Update, Tag("update")]
+    | Annotated[Delete, Tag("delete")]
+    | Annotated[Login, Tag("login")]
+    | Annotated[Authenticate, Tag("authenticate")]
+    | Annotated[Logout, Tag("logout")]
+    | Annotated[Finish, Tag("finish")],
+    Discriminator(
+        _step_kind,
+        custom_error_type="unknown_step",
+        custom_error_message=f"a step needs one of these keys: {_STEPS.replace(' ', ', ')}",
+    ),
+]
+
+
+class Summary(_Part):
+    """What a successful call's message tells, where the last effect does not say it well."""
+
+    verb: Literal["created", "updated", "deleted", "sent", "added", "removed"]
+    about: Template
+
+
+class Tool(_Part):
+    description: str = ""
+    input: dict[str, Any] = Field({}, description="A JSON Schema, or just its properties.")
+    output: dict[str, Any] | None = Field(None, description="The same. Undeclared fields are cut.")
+    steps: list[Step] = []
+    reply: Value = None
+    summary: Summary | None = None
+    plain: bool = Field(False, description="Print a reply that is a string without its quotes.")
+
+
+class Call(_Binding):
+    """A step of a solution. `as` names its parsed reply."""
+
+    call: str
+    args: Value = {}
+
+
+class Allow(_Part):
+    """One of `create`, `update` and `delete` names a collection whose records may so change."""
+
+    create: str | None = None
+    update: str | None = None
+    delete: str | None = None
+    where: Expression | None = Field(None, description="Which records, each as `it`.")
+    fields: list[str] | None = Field(None, description="Which fields an update may change.")
+    most: Value = Field(None, description="How many records. Default: 1 for `create`, else any.")
+
+    @model_validator(mode="after")
+    def _names_one_change(self) -> Self:
+        if [self.create, self.update, self.delete].count(None) != 2:
+            raise ValueError("name exactly one of `create`, `update` and `delete`")
+        return self
+
+
+class TaskTemplate(_Part):
+    difficulty: float = Field(0.5, ge=0, le=1)
+    setup: list[Step] = []
+    instruction: Template
+    checks: list[Expression] = Field([], description="What must hold in the final state.")
+    answer: Expression | None = Field(None, description="What a `finish` step must be given.")
+    allow: list[Allow] = Field([], description="Any change beyond these is damage, and loses.")
+    solution: list[Call] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _has_a_goal(self) -> Self:
+        if not self.checks and self.answer is None:
+            raise ValueError("a task needs `checks` or an `answer`")
+        return self
+
+
+def _without_notes(document: Any) -> Any:
+    if not isinstance(document, dict):
+        return document
+    return {key: value for key, value in document.items() if not str(key).startswith("x-")}
+
+
+class Spec(_Part):
+    """A tool world. Top-level keys that start with `x-` are ignored: keep YAML anchors there."""
+
+    model_config = ConfigDict(
+        title="maskworld world spec", json_schema_extra={"patternProperties": {"^x-": {}}}
+    )
+
+    version: Literal[1]
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")
+    description: str = ""
+    include: list[str] = Field([], description="Files beside this one that add to its sections.")
+    intro: str = Field("", description="Shown before each task's instruction.")
+    error_reply: str | None = Field(None, description="For errors, with `{code}` and `{message}`.")
+    constants: dict[Identifier, Any] = {}
+    collections: dict[Identifier, Collection] = {}
+    tools: dict[str, Tool] = Field(min_length=1)
+    data: list[Step] = Field([], description="Steps that generate each task's records.")
+    tasks: dict[str, TaskTemplate] = {}
+
+    _drop_notes = model_validator(mode="before")(_without_notes)

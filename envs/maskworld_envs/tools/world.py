@@ -1,0 +1,157 @@
+"""A world that a spec declares."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from jsonschema import Draft202012Validator
+from pydantic import ValidationError
+
+from maskworld.errors import InvalidRequestError
+from maskworld.wire import Info, Split, Task, explain
+from maskworld_envs.steering import Conditions
+from maskworld_envs.text import Canvas, stutters
+from maskworld_envs.tools.calls import CALL_FORMAT, BadCallError, Signature, read_call, unknown_tool
+from maskworld_envs.tools.expressions import ExpressionError, Functions, free_names, parse
+from maskworld_envs.tools.functions import PURE
+from maskworld_envs.tools.goals import Judge
+from maskworld_envs.tools.loading import SpecFiles
+from maskworld_envs.tools.messages import misstatement
+from maskworld_envs.tools.outline import Invented, Message, blanks, filled, hole_for
+from maskworld_envs.tools.phrasebook import LEXICON, RULES
+from maskworld_envs.tools.run import Run
+from maskworld_envs.tools.spec import Finish, Spec
+from maskworld_envs.tools.state import Database, Goal, ToolState, as_json
+from maskworld_envs.tools.tasks import TaskMaker, choose_template, open_database
+from maskworld_envs.tools.turns import ToolTurn, refuse_call, take_call
+from maskworld_envs.world import Briefing, World
+
+
+class ToolWorld(World[ToolState]):
+    small_model = "tools-small"
+
+    def __init__(self, spec: Spec, functions: Functions | None = None) -> None:
+        self.spec, self.name, self.description = spec, spec.name, spec.description
+        self.functions = {**PURE, **(functions or {})}
+        self.signatures = {name: Signature(name, tool) for name, tool in spec.tools.items()}
+        self.tasks = TaskMaker(spec, self.functions, self._play, self.success)
+        self._tools = [signature.in_openai_format() for signature in self.signatures.values()]
+        self._tools_text = "\n".join(as_json(tool["function"]) for tool in self._tools)
+        steps = (step for tool in spec.tools.values() for step in tool.steps)
+        self._waits_for_finish = any(isinstance(step, Finish) for step in steps)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], functions: Functions | None = None) -> Self:
+        """Reads a spec, whose expressions may also call the given Python `functions`."""
+        return cls(SpecFiles.read(Path(path)).spec(functions or ()), functions)
+
+    def generate(self, seed: int, *, split: Split = "train", difficulty: float = 0.5) -> Task:
+        template = choose_template(self.spec, seed, split, difficulty)
+        return self.tasks.make(template, seed, split, difficulty)
+
+    def start(self, task: Task) -> ToolState:
+        try:
+            database, goal = Database.model_validate(task.state), Goal.model_validate(task.goal)
+            known = {*self.spec.collections, *self.spec.constants, *goal.values, *self.functions}
+            for source in (*goal.checks, *filter(None, (allow.where for allow in goal.allow))):
+                if (
+                    unknown := set().union(*free_names(parse(source)))
+                    - known
+                    - {"it", "before", "calls"}
+                ):
+                    raise ExpressionError(f"there is no name `{min(unknown)}`")
+        except ValidationError as error:
+            raise InvalidRequestError(f"the task is malformed: {explain(error)}") from error
+        except ExpressionError as error:
+            raise InvalidRequestError(f"the task's goal is wrong: {error}") from error
+        return open_database(self.spec, database, goal, task.instruction)
+
+    def opening(self, state: ToolState) -> str:
+        usage = f"Call one tool at a time, as {CALL_FORMAT}"
+        return "\n\n".join(
+            filter(None, (self.spec.intro.strip(), usage, f"Task: {state.instruction}"))
+        )
+
+    def briefing(self, state: ToolState) -> Briefing:
+        rules = f"{self.description}\n{RULES}".strip()
+        return Briefing(task=state.instruction, rules=rules, tools=self._tools_text)
+
+    def prepare(self, state: ToolState, action: str, conditions: Conditions) -> ToolTurn:
+        tool = None
+        try:
+            call = read_call(action, strict=conditions.strict)
+            if call.name not in self.signatures:
+                raise unknown_tool(call.name, list(self.signatures))
+            tool, run = call.name, Run(self.spec, state, self.functions)
+            turn = take_call(run, self.signatures[call.name], call, conditions)
+        except BadCallError as error:
+            return refuse_call(self.spec, state, error, tool, conditions)
+        if turn.reason is None and any("calls" in check for check in state.goal.checks):
+            return replace(turn, after=replace(turn.after, calls=(*state.calls, call._asdict())))
+        return turn
+
+    def check(self, turn: ToolTurn, observation: str) -> str | None:
+        if turn.outline is None:
+            return None if observation == turn.rules_text else "it is not the declared reply"
+        try:
+            found = list(blanks(turn.outline, json.loads(observation)))
+        except (ValueError, RecursionError) as error:
+            return str(error)
+        known = f"{turn.call} {as_json(filled(turn.outline))}"
+        for blank, value in found:
+            if isinstance(blank, Message):
+                if problem := misstatement(value, blank.event, known if blank.event else ""):
+                    return problem
+            elif not _is_sound(value, blank):
+                return f"the invented value {as_json(value)[:80]} does not fit its field"
+        return None
+
+    def repair(self, turn: ToolTurn) -> Canvas:
+        """Pins a message's facts, and puts the seeded generator's value where one was invented."""
+        canvas: Canvas = ()
+        for piece in turn.pieces:
+            if isinstance(piece, Message):
+                canvas += LEXICON.pin_facts(piece.wording, "string")
+            else:
+                canvas += hole_for(piece)[1] if isinstance(piece, Invented) else (piece,)
+        return canvas
+
+    def commit(self, turn: ToolTurn, observation: str) -> ToolState:
+        if not any(isinstance(piece, Invented) for piece in turn.pieces):
+            return turn.after
+        found = blanks(turn.outline, json.loads(observation))
+        invented = {blank.memory: value for blank, value in found if isinstance(blank, Invented)}
+        return replace(turn.after, invented={**turn.after.invented, **invented})
+
+    def success(self, state: ToolState) -> bool:
+        if self._waits_for_finish and not state.finished:
+            return False
+        judge = Judge(self.spec, state, self.functions)
+        subgoals = judge.subgoals()
+        return bool(subgoals) and all(subgoals) and judge.damage() is None
+
+    def progress(self, state: ToolState) -> float:
+        """The last subgoal is to end with nothing damaged."""
+        subgoals = Judge(self.spec, state, self.functions).subgoals()
+        return (sum(subgoals) + self.success(state)) / (len(subgoals) + 1)
+
+    def finished(self, state: ToolState) -> bool:
+        return state.finished or self.success(state)
+
+    def hints(self, state: ToolState, *, opening: bool) -> Info:
+        return {"tools": self._tools} if opening else {}
+
+    def tool_names(self) -> frozenset[str]:
+        return frozenset(self.signatures)
+
+    def _play(self, state: ToolState, action: str) -> ToolTurn:
+        return self.prepare(state, action, Conditions())
+
+
+def _is_sound(value: object, blank: Invented) -> bool:
+    if isinstance(value, str) and (not value.strip() or stutters(value) or "\ufffd" in value):
+        return False
+    finite = not isinstance(value, float) or abs(value) < 1e100
+    return finite and Draft202012Validator(blank.schema).is_valid(value)

@@ -1,12 +1,16 @@
 import contextlib
+import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
-from maskworld_envs import Conditions
+from maskworld_envs import BLANK, Conditions
+from maskworld_envs.household import Household
 from maskworld_envs.text import fill, holes
-from maskworld_server.backends.backend import Answer, Backend
+from maskworld_server.backends.backend import Answer, Backend, Question
 
+EXAMPLES = Path(__file__).parent.parent / "examples"
 MASKWORLD = [sys.executable, "-m", "maskworld_server"]
 
 
@@ -25,6 +29,10 @@ def run(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
 
 
+def call(tool, /, **arguments):
+    return json.dumps({"name": tool, "arguments": arguments})
+
+
 def play(world, state, actions, **conditions):
     """Each action's turn, under the rules alone."""
     turns = []
@@ -32,6 +40,13 @@ def play(world, state, actions, **conditions):
         turns.append(world.prepare(state, action, Conditions(step=step, **conditions)))
         state = world.commit(turns[-1], turns[-1].rules_text)
     return turns
+
+
+def household_question(action, canvas=BLANK, **settings):
+    world = Household()
+    house = world.start(world.generate(7))
+    [turn] = play(world, house, [action], strict=True)
+    return Question(world.briefing(house), turn.context, canvas, **settings)
 
 
 class Scripted(Backend):

@@ -43,7 +43,7 @@ def test_lost_replies_never_apply_anything_twice(url):
 
 def test_a_server_that_dies_is_named():
     with running_server() as (url, process):
-        env = maskworld.WorldEnv(url=url, timeout=1.5, grounding="rules")
+        env = maskworld.WorldEnv(url=url, world="household", timeout=1.5, grounding="rules")
         env.reset()
         process.kill()
         process.wait()

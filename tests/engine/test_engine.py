@@ -20,6 +20,7 @@ DIALECTS = {
     "causal": Dialect("causal", shift=True, mask_id=None, block_size=1),
 }
 every_dialect = pytest.mark.parametrize("dialect", DIALECTS.values(), ids=DIALECTS)
+LIMITS = {"roomy": Limits(), "cramped": Limits(5, 60, 190_000), "bucketed": Limits(bucketed=True)}
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 
@@ -44,7 +45,7 @@ def random_requests(count, seed=0):
         gap = Gap(rng.randint(1, 14), frozenset(rng.choice(((), (1, 2, 4)))), allowed)
         return rng.choice((gap, gap, tokens(5)))
 
-    stems = [tokens(70), tokens(70), [5] * 48]
+    stems = [tokens(70), tokens(70), [5] * 48, [6, 7] * 140]
     return [
         Request(
             rng.choice(stems) + rng.choice(([], tokens(20))),
@@ -59,9 +60,9 @@ def random_requests(count, seed=0):
 
 @every_dialect
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("limits", [Limits(), Limits(5, 60, 90_000)], ids=["roomy", "cramped"])
+@pytest.mark.parametrize("limits", LIMITS.values(), ids=LIMITS)
 def test_the_engine_agrees_with_the_reference(dialect, limits, device):
-    network, requests = tiny_network(device), random_requests(30)
+    network, requests = tiny_network(device), random_requests(24)
     engine = Engine(network, dialect, limits)
     slow = [reference.decode(network, dialect, request) for request in requests]
     for _ in ("cold cache", "warm cache"):
@@ -148,3 +149,35 @@ def test_cancelled_and_failed_requests_free_their_pages():
     assert after.fillings == expected.fillings
     assert engine.idle
     assert engine.scheduler.pages.available == engine.scheduler.pages.count
+
+
+def test_bucketing_leaves_few_shapes():
+    def shapes(bucketed):
+        engine, seen = Engine(tiny_network(), DIALECTS["aligned"], Limits(bucketed=bucketed)), set()
+        run = engine.runner._run
+        engine.runner._run = lambda packed, shapes: seen.add(shapes) or run(packed, shapes)
+        engine.complete(Request([3 + n] * 20, [Gap(60 + n)]) for n in range(7))
+        return len(seen)
+
+    assert shapes(True) < shapes(False) / 2
+
+
+@pytest.mark.cuda
+def test_graphs_are_replayed_and_a_pass_never_waits_for_the_device():
+    engine = Engine(tiny_network("cuda"), DIALECTS["aligned"], Limits(bucketed=True))
+    requests = [Request([3] * 20, [Gap(60)])] * 4
+    first = engine.complete(requests)
+    forward = engine.runner.forward
+
+    def unsynchronised(*arguments):
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            return forward(*arguments)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+
+    for _ in range(3):  # Capturing a graph does wait, so let every shape be captured first.
+        engine.complete(requests)
+    engine.runner.forward = unsynchronised
+    assert [c.fillings for c in engine.complete(requests)] == [c.fillings for c in first]
+    assert engine.runner.graphs.replays > 0

@@ -106,3 +106,20 @@ def test_directives_reach_a_model_that_follows_them():
     backend = Scripted(lambda _: "", large=True)
     step(start(backend, steering={"directives": "Speak like a pirate."}), "look")
     assert backend.questions[0].context.directives == "Speak like a pirate."
+
+
+def test_closing_an_episode_cancels_the_step_that_it_is_waiting_for():
+    class Stuck(Scripted):
+        async def fill(self, question):
+            await asyncio.Event().wait()
+
+    async def scenario(service):
+        stepping = asyncio.create_task(
+            service.step(wire.StepRequest(episode_id="e", action="look"))
+        )
+        await asyncio.sleep(0)
+        await service.close("e")
+        await asyncio.wait_for(stepping, 10)
+
+    with pytest.raises(errors.EpisodeNotFoundError, match="closed in mid-step"):
+        asyncio.run(scenario(start(Stuck(str))))

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from maskworld import wire
-from maskworld.errors import InvalidRequestError
+from maskworld.errors import BackendError, InvalidRequestError
 from maskworld_server.api.failures import as_error
 from maskworld_server.episodes.service import Service
 
@@ -65,7 +65,7 @@ def episode_routes(service: Service) -> APIRouter:
                 case wire.BatchReset():
                     return service.reset(request)
                 case wire.BatchClose():
-                    return service.close(request.episode_id)
+                    return await service.close(request.episode_id, after_steps=True)
             raise request
         except Exception as error:
             return wire.ErrorReply(error=as_error(error).to_problem())
@@ -82,8 +82,8 @@ def episode_routes(service: Service) -> APIRouter:
 
     @router.delete("/episodes/{episode_id}")
     async def close(episode_id: str) -> wire.CloseReply:
-        """Forget an episode. Closing it again is no error."""
-        return service.close(episode_id)
+        """Forget an episode, and cancel any running step. Closing it again is no error."""
+        return await service.close(episode_id)
 
     @router.get("/worlds")
     async def worlds() -> wire.WorldList:
@@ -107,7 +107,10 @@ def status_routes(service: Service) -> APIRouter:
 
     @router.get("/ready")
     async def ready() -> dict[str, str]:
-        """Models load before the port opens, so a server that answers is ready."""
+        """Local models load before the port opens. A remote engine is asked each time."""
+        for backend in service.backends:
+            if not await backend.is_ready():
+                raise BackendError(f"the engine that serves {backend.name} does not answer")
         return {"status": "ready"}
 
     @router.get("/metrics", response_class=PlainTextResponse)

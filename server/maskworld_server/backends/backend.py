@@ -33,7 +33,6 @@ class Answer:
     text: str
     pinned_chars: int
     confidence: float
-    passes: int = 0
     frames: list[Frame] = field(default_factory=list)
     cut_off: bool = False
     """Whether the model ran out of room before it had finished."""
@@ -47,10 +46,15 @@ class Backend(ABC):
     name: str
     large: bool = False
     """Whether the model follows directives, and can invent values that the state lacks."""
+    least_temperature: float = 0.0
+    """Used unless the episode asks for a temperature."""
 
     @abstractmethod
     async def fill(self, question: Question) -> Answer:
         """Raises `BackendError` if the model fails: it never makes up an answer."""
+
+    async def is_ready(self) -> bool:
+        return True
 
     @abstractmethod
     async def close(self) -> None: ...

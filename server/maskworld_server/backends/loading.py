@@ -1,30 +1,115 @@
-"""From a model's name to its back end. Nothing here imports torch until a model is loaded."""
+"""From models' names to back ends. Nothing here imports torch until a model is loaded."""
 
 import asyncio
+import json
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from maskworld._files import read_text
 from maskworld.errors import BackendError, InvalidRequestError
+from maskworld_envs import World
 from maskworld_server.backends.backend import Answer, Backend, Question
+from maskworld_server.backends.remote import RemoteBackend
 
 SHIPPED = Path(__file__).parent.parent / "models"
 
 
-def load_backend(model: str) -> Backend:
-    from maskworld_server.backends.small import SmallBackend
-    from maskworld_server.engine.device import choose_device
+@dataclass(frozen=True)
+class ModelSettings:
+    models: Sequence[str] = ()
+    """Each is a model for all worlds, or `WORLD=MODEL`."""
+    backend_url: str | None = None
+    backend_api_key: str | None = None
+    backend_timeout: float = 45
+    cache_mb: int | None = None
+    lazy: bool = False
+    """Load a shipped model at its first question, so that `rules` never pays for torch."""
 
-    shipped = {folder.name: folder for folder in SHIPPED.iterdir() if folder.is_dir()}
-    folder = shipped.get(model) or Path(model)
-    if not folder.is_dir():
+
+def backends_for(worlds: Iterable[World[Any]], settings: ModelSettings) -> dict[str, Backend]:
+    """A back end for each world's name. Worlds with the same model share one."""
+    by_name = {world.name: world for world in worlds}
+    chosen: dict[str, str] = {}
+    for entry in settings.models:
+        world, equals, model = entry.partition("=")
+        if not equals or Path(entry).exists():
+            world, model = "", entry
+        elif world not in by_name:
+            raise InvalidRequestError(
+                f"--model names `{world}`, which is none of {', '.join(by_name)}"
+            )
+        if chosen.setdefault(world, model) != model:
+            raise InvalidRequestError(f"two models for {world or 'all worlds'}; write WORLD=MODEL")
+    if settings.backend_url and not chosen:
+        raise InvalidRequestError("--backend-url needs --model, the name that the engine serves")
+
+    loaded: dict[str | None, Backend] = {None: _NoModel()}
+    backends = {}
+    for name, hosted in by_name.items():
+        wanted = chosen.get(name) or chosen.get("") or hosted.small_model
+        # A small model knows one kind of world. Given for all worlds, it leaves the others theirs.
+        if wanted and (plays := _plays(wanted)) and hosted.small_model not in plays:
+            if name in chosen:
+                raise InvalidRequestError(f"the small model {wanted} cannot play `{name}`")
+            wanted = hosted.small_model
+        if wanted and wanted not in loaded:
+            loaded[wanted] = _backend(wanted, settings)
+        backends[name] = loaded[wanted]
+    return backends
+
+
+def _folder(model: str) -> Path:
+    return next((folder for folder in SHIPPED.iterdir() if folder.name == model), Path(model))
+
+
+def _plays(model: str) -> list[str] | None:
+    """Which shipped models a small model can stand in for. None for any other model."""
+    try:
+        return list(json.loads(read_text(_folder(model) / "config.json"))["maskworld"]["plays"])
+    except (ValueError, LookupError, TypeError):
+        return None
+
+
+def _backend(model: str, settings: ModelSettings) -> Backend:
+    small = _plays(model) is not None
+    if settings.backend_url and not small:
+        key, timeout = settings.backend_api_key, settings.backend_timeout
+        return RemoteBackend(settings.backend_url, model, api_key=key, timeout=timeout)
+    if settings.lazy and _folder(model).parent == SHIPPED:
+        return _LazyBackend(_folder(model).name)
+    return load_local(model, settings.cache_mb)
+
+
+def load_local(model: str, cache_mb: int | None = None) -> Backend:
+    """A shipped model's name, a folder, or a Hugging Face id, in our own engine."""
+    is_path = model.startswith((".", "/", "~")) or model.count("/") != 1
+    if is_path and not _folder(model).is_dir():
+        shipped = ", ".join(sorted(folder.name for folder in SHIPPED.iterdir()))
         raise InvalidRequestError(
-            f"no model `{model}`: name a folder, or one of {', '.join(shipped)}"
+            f"no model `{model}`: give a folder, a hub id, or one of {shipped}"
         )
-    return SmallBackend(folder.name, folder, choose_device())
+    # Read when torch loads. By default its threads spin while they wait, which is several times
+    # slower than one thread as soon as anything else wants a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    from maskworld_server.engine.device import choose_device, limits_for
+
+    if _plays(model) is not None:
+        from maskworld_server.backends.small import SmallBackend
+
+        return SmallBackend(_folder(model).resolve().name, _folder(model), choose_device())
+
+    from maskworld_server.backends.chat import ChatBackend
+    from maskworld_server.backends.checkpoints import load_checkpoint
+
+    checkpoint = load_checkpoint(model, choose_device())
+    name = Path(model).resolve().name if Path(model).is_dir() else model
+    return ChatBackend(name, checkpoint, limits_for(checkpoint.network, cache_mb))
 
 
-class LazyBackend(Backend):
-    """A shipped model that loads at its first question, so that `rules` never pays for torch."""
-
+class _LazyBackend(Backend):
     def __init__(self, name: str) -> None:
         self.name = name
         self._backend: Backend | None = None
@@ -34,9 +119,7 @@ class LazyBackend(Backend):
         if self._backend is None:
             async with self._loading:
                 try:
-                    self._backend = self._backend or await asyncio.to_thread(
-                        load_backend, self.name
-                    )
+                    self._backend = self._backend or await asyncio.to_thread(load_local, self.name)
                 except ImportError as error:
                     raise BackendError(f"{error}: install maskworld's `server` extra") from error
         return await self._backend.fill(question)
@@ -44,3 +127,13 @@ class LazyBackend(Backend):
     async def close(self) -> None:
         if self._backend:
             await self._backend.close()
+
+
+class _NoModel(Backend):
+    name = "none"
+
+    async def fill(self, question: Question) -> Answer:
+        raise BackendError("this world has no model: serve one with --model, or ask for `rules`")
+
+    async def close(self) -> None:
+        """There is nothing to close."""

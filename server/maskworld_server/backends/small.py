@@ -63,7 +63,6 @@ class SmallBackend(LocalBackend):
             text,
             pinned_chars=len(text) - sum(map(len, fillings)),
             confidence=completion.confidence,
-            passes=completion.passes,
             frames=readable(completion.frames, codebook.decode),
             cut_off=question.canvas[-1] == Hole() and completion.fillings[-1][-1] != END,
         )

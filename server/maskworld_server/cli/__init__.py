@@ -9,7 +9,19 @@ from maskworld.errors import MaskworldError
 from maskworld_server.cli.arguments import build_parser
 
 _EXTRAS = dict.fromkeys(
-    ("faker", "fastapi", "jsonschema", "psutil", "rich", "safetensors", "torch", "uvicorn", "yaml"),
+    (
+        "faker",
+        "fastapi",
+        "jsonschema",
+        "psutil",
+        "rich",
+        "rstr",
+        "safetensors",
+        "torch",
+        "transformers",
+        "uvicorn",
+        "yaml",
+    ),
     "server",
 )
 

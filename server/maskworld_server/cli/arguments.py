@@ -22,6 +22,9 @@ def build_parser() -> argparse.ArgumentParser:
     tasks = _commands(command("tasks", "make task files", ""))
     _generate(tasks("generate", "write seeded tasks", "tasks:generate"))
     _import(tasks("import", "turn ALFWorld games into tasks", "tasks:import_games"))
+    world = _commands(command("world", "write and test world specs", ""))
+    _init(world("init", "draft a spec from tool definitions", "world:init"))
+    _check(world("check", "find a spec's mistakes, and play its tasks", "world:check"))
     _bench(command("bench", "time the real ALFWorld engine and ours", "bench:bench"))
     return parser
 
@@ -58,14 +61,29 @@ def _serve(parser: argparse.ArgumentParser) -> None:
 
     setting("--host", "127.0.0.1", "address to listen on")
     setting("--port", 8000, "0 takes a free one", type=_within(int, 0, 65535))
-    setting("--model", None, "instead of the shipped models", metavar="NAME_OR_DIR")
+    parser.add_argument(
+        "--model",
+        action="append",
+        metavar="[WORLD=]NAME_OR_DIR",
+        help="instead of the shipped models; repeatable (MASKWORLD_MODEL, joined by ',')",
+    )
+    setting("--backend-url", None, "an OpenAI-compatible server that runs --model", metavar="URL")
+    setting("--backend-api-key", None, "that server's key", metavar="KEY")
+    setting("--backend-timeout", 45, "seconds for one of its answers", type=_within(float, 0.001))
+    setting("--cache-mb", None, "a large model's KV cache", type=_within(int, 1))
+    parser.add_argument(
+        "--world",
+        action="append",
+        metavar="PATH",
+        help=f"also host this spec; repeatable (MASKWORLD_WORLD, joined by '{os.pathsep}')",
+    )
     setting("--api-key", None, "require this bearer token", metavar="KEY")
     setting("--idle-seconds", 3600, "when an unused episode expires", type=_within(float, 0.001))
     parser.add_argument("--embedded", action="store_true", help=argparse.SUPPRESS)
 
 
 def _task_choice(parser: argparse.ArgumentParser, *, seed: int | None) -> None:
-    parser.add_argument("--world", default="household")
+    parser.add_argument("--world", default="household", help="a name, or a spec's path")
     parser.add_argument("--seed", type=_within(int, 0), default=seed)
     parser.add_argument("--split", choices=get_args(wire.Split), default="train")
     parser.add_argument("--difficulty", type=_within(float, 0, 1), default=0.5, help="0 to 1")
@@ -98,6 +116,18 @@ def _generate(parser: argparse.ArgumentParser) -> None:
 def _import(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", type=Path, help="a game.tw-pddl file, or a folder of them")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE")
+
+
+def _init(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("tools_file", type=Path, help="OpenAI, MCP, BFCL or OpenAPI 3 definitions")
+    parser.add_argument("--name", required=True)
+    parser.add_argument("--out", type=Path, required=True, metavar="SPEC", help=".yaml or .json")
+    parser.add_argument("--force", action="store_true", help="replace an existing SPEC")
+
+
+def _check(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("spec", type=Path)
+    parser.add_argument("--seeds", type=_within(int, 1), default=5, help="for each task; default 5")
 
 
 def _bench(parser: argparse.ArgumentParser) -> None:

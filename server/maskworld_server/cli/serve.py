@@ -1,7 +1,6 @@
 """`maskworld serve`."""
 
 import argparse
-import functools
 import gc
 import logging
 import os
@@ -12,9 +11,9 @@ import threading
 import uvicorn
 
 from maskworld.errors import InvalidRequestError
-from maskworld_envs.registry import built_in_worlds
+from maskworld_envs.registry import all_worlds
 from maskworld_server.api.app import create_app
-from maskworld_server.backends.loading import LazyBackend, load_backend
+from maskworld_server.backends.loading import ModelSettings, backends_for
 from maskworld_server.episodes.episode import EpisodeStore
 from maskworld_server.episodes.service import Hosted, Service
 
@@ -26,9 +25,17 @@ def serve(arguments: argparse.Namespace) -> None:
         threading.Thread(target=_end_with_owner, daemon=True).start()
     listener = _bind(arguments.host, arguments.port)
 
-    lazy = arguments.embedded and not arguments.model
-    backend = functools.cache(LazyBackend if lazy else load_backend)
-    hosted = [Hosted(w, backend(arguments.model or w.small_model)) for w in built_in_worlds()]
+    worlds = all_worlds(arguments.world or _listed("MASKWORLD_WORLD", os.pathsep))
+    settings = ModelSettings(
+        arguments.model or _listed("MASKWORLD_MODEL", ","),
+        arguments.backend_url,
+        arguments.backend_api_key,
+        arguments.backend_timeout,
+        arguments.cache_mb,
+        lazy=arguments.embedded,
+    )
+    backends = backends_for(worlds, settings)
+    hosted = [Hosted(world, backends[world.name]) for world in worlds]
     service = Service(hosted, EpisodeStore(arguments.idle_seconds))
     app = create_app(service, api_key=arguments.api_key)
     gc.freeze()  # Otherwise each full collection walks all that was imported, in mid-step.
@@ -43,6 +50,12 @@ def serve(arguments: argparse.Namespace) -> None:
         print(f"Serving {', '.join(service.hosted)} at {url} (API docs: {url}/docs)", flush=True)
     config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_keep_alive=75)
     uvicorn.Server(config).run([listener])
+
+
+def _listed(variable: str, separator: str) -> list[str]:
+    return [
+        entry.strip() for entry in os.environ.get(variable, "").split(separator) if entry.strip()
+    ]
 
 
 def _bind(host: str, port: int) -> socket.socket:

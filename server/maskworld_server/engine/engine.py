@@ -22,7 +22,7 @@ class Engine:
     ) -> None:
         limits = limits or Limits()
         self.dialect = dialect
-        self.runner = Runner(network, limits.cache_bytes)
+        self.runner = Runner(network, limits.cache_bytes, bucketed=limits.bucketed)
         self.scheduler = Scheduler(self.runner.page_count, limits)
         self.max_tokens = min(
             network.shape.max_position_embeddings, self.runner.page_count * PAGE_SIZE

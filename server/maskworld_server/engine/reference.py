@@ -1,7 +1,7 @@
 """The slow, plain decoder that the engine must agree with.
 
 One request at a time, no cache, no batch: every pass runs the whole sequence again under a mask
-spelt out token by token. It shares only the network and the sampler with the engine.
+written out in full. It shares only the network and the sampler with the engine.
 """
 
 import random
@@ -64,20 +64,17 @@ def _logits(
     positions = list(request.positions or range(prompt))
     positions = (positions + [positions[-1] + 1 + i for i in range(length)])[:length]
 
-    def sees(query: int, key: int) -> bool:
-        match dialect.attention:
-            case "aligned":
-                return key // size <= query // size
-            case "prefix":
-                return key <= query or key < prompt or query >= start
-            case "reordered":
-                return (tokens[key] == MASKED, key) <= (tokens[query] == MASKED, query)
-        return key <= query
-
     device = network.cos.device
-    mask = torch.tensor(
-        [[[sees(q, k) for k in range(length)] for q in range(length)]], device=device
-    )
+    key = torch.arange(length, device=device)
+    query = key[:, None]
+    is_mask = torch.tensor(tokens, device=device) == MASKED
+    turn = key + length * is_mask  # Known tokens first, masks last.
+    mask = {
+        "aligned": key // size <= query // size,
+        "prefix": (key <= query) | (key < prompt) | (query >= start),
+        "reordered": turn <= turn[:, None],
+        "causal": key <= query,
+    }[dialect.attention][None]
     ids = [dialect.mask_id if token == MASKED else token for token in tokens]
     logits: torch.Tensor = network(
         torch.tensor([ids], device=device),

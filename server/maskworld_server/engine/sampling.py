@@ -35,11 +35,14 @@ def propose(
         for index, draw in enumerate(feed.draws)
     ]
     if sampled:
-        rows, temperatures, draws = torch.tensor(sampled, device=logits.device).unbind(-1)
+        table = torch.tensor(sampled).to(logits.device, non_blocking=True)
+        rows, temperatures, draws = table.unbind(-1)
         rows = rows.long()
         tokens[rows] = _sample(logits[rows], temperatures, draws, dialect.min_p)
         confidences = probabilities.gather(-1, tokens[:, None])[:, 0]
-    return tokens.tolist(), confidences.tolist()
+    # The pass's one wait for the device. Token ids are exact in float32.
+    chosen, sure = torch.stack((tokens.float(), confidences)).cpu()
+    return chosen.long().tolist(), sure.tolist()
 
 
 def _sample(logits: Tensor, temperatures: Tensor, draws: Tensor, min_p: float) -> Tensor:

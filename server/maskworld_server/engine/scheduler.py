@@ -14,14 +14,14 @@ class Limits:
     max_pass_tokens: int = 8192
     """New requests wait once a pass has this many prompt tokens."""
     cache_bytes: int = 128 << 20
+    bucketed: bool = False
+    """Pad small passes to a few fixed shapes. On CUDA those are then replayed as graphs."""
 
 
 @dataclass(eq=False)
 class Job:
     draft: Draft
     pages: list[int] = field(default_factory=list)
-    shared: int = 0
-    """How many leading pages others may use too."""
     cancelled: bool = False
 
 
@@ -45,7 +45,7 @@ class Scheduler:
             if (claim := self.pages.claim(pages_for(job.draft.capacity), contents)) is None:
                 break
             job.pages, reused = claim
-            job.shared, job.draft.cached = len(contents), reused * PAGE_SIZE
+            job.draft.cached = reused * PAGE_SIZE
             budget -= len(job.draft.request.prompt) - job.draft.cached
             self.running.append(self.waiting.popleft())
         return self.running

@@ -1,6 +1,6 @@
 """A Qwen3- or Llama-shaped decoder whose caller decides who attends to whom."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -9,6 +9,8 @@ from torch.nn import functional
 
 Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 """From a layer's index and its queries, keys and values, each `[..., heads, head_dim]`."""
+
+_MOST_STACKED = 64
 
 
 @dataclass(frozen=True)
@@ -83,10 +85,16 @@ class Transformer(nn.Module):
         if shape.tie_word_embeddings:
             self.lm_head.weight = self.embed_tokens.weight
 
-        rates = shape.rope_theta ** -(torch.arange(0, shape.head_dim, 2) / shape.head_dim)
-        angles = torch.outer(torch.arange(shape.max_position_embeddings), rates)[:, None]
-        self.register_buffer("cos", torch.cat((angles.cos(), angles.cos()), -1), persistent=False)
-        self.register_buffer("sin", torch.cat((-angles.sin(), angles.sin()), -1), persistent=False)
+        steps = torch.arange(0, shape.head_dim, 2)
+        self.set_rotation(shape.rope_theta ** -(steps / shape.head_dim))
+
+    def set_rotation(self, rates: Tensor, scale: float = 1.0) -> None:
+        """Tables of the rotary embedding, from its frequencies."""
+        positions = torch.arange(self.shape.max_position_embeddings, device=rates.device)
+        angles = torch.outer(positions, rates)[:, None]
+        cos, sin = angles.cos() * scale, angles.sin() * scale
+        self.register_buffer("cos", torch.cat((cos, cos), -1), persistent=False)
+        self.register_buffer("sin", torch.cat((-sin, sin), -1), persistent=False)
 
     def forward(self, tokens: Tensor, positions: Tensor, attend: Attend, wanted: Tensor) -> Tensor:
         """Logits of the `wanted` tokens, which are indices into the flattened `tokens`."""
@@ -112,10 +120,17 @@ class Transformer(nn.Module):
             weights.update({part: piece.clone() for part, piece in zip(parts, pieces, strict=True)})
         return weights
 
-    def load_published(self, weights: Mapping[str, Tensor]) -> None:
-        with torch.no_grad():
-            for name, tensor in self.named_parameters():
-                tensor.copy_(torch.cat([weights[part] for part in self._published_parts(name)]))
+    def load_published(self, weights: dict[str, Tensor]) -> None:
+        """Takes tensors out of `weights` one by one, so that a large model is not held twice."""
+        for name, tensor in list(self.named_parameters()):
+            pieces = [weights.pop(part) for part in self._published_parts(name)]
+            loaded = torch.cat(pieces) if len(pieces) > 1 else pieces[0]
+            if loaded.shape != tensor.shape:
+                raise ValueError(f"{name} has the shape {[*loaded.shape]}, not {[*tensor.shape]}")
+            if tensor.is_meta:
+                torch.utils.swap_tensors(tensor, nn.Parameter(loaded, requires_grad=False))
+            else:
+                tensor.data.copy_(loaded)
 
     def _published_parts(self, name: str) -> dict[str, int | None]:
         """The published tensors that one of ours is made of, with their heights where fused."""
@@ -135,12 +150,26 @@ class Transformer(nn.Module):
 
 
 def masked_attention(mask: Tensor, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """Attention over `[batch, tokens, heads, head_dim]`, under a `[batch, queries, keys]` mask."""
+    """Attention over `[batch, tokens, heads, head_dim]`, under a `[batch, queries, keys]` mask.
+
+    The fused kernels that take a mask need as many key heads as query heads. So where heads share
+    keys, a few queries are stacked by head, and for many the keys are repeated.
+    """
+    batch, count, heads, width = query.shape
+    sharing = heads // key.size(2)
+    stacked = sharing > 1 and count <= _MOST_STACKED
+    if stacked:
+        query = query.reshape(batch, count, -1, sharing, width).transpose(2, 3).flatten(1, 2)
+        mask = mask[:, :, None].expand(-1, -1, sharing, -1).flatten(1, 2)
+    elif sharing > 1:
+        key, value = (tensor.repeat_interleave(sharing, 2) for tensor in (key, value))
     query, key, value = (tensor.transpose(1, 2) for tensor in (query, key, value))
-    mixed = functional.scaled_dot_product_attention(
-        query, key, value, mask[:, None], enable_gqa=query.size(1) != key.size(1)
+    mixed = functional.scaled_dot_product_attention(query, key, value, mask[:, None]).transpose(
+        1, 2
     )
-    return mixed.transpose(1, 2)
+    if stacked:
+        mixed = mixed.reshape(batch, count, sharing, -1, width).transpose(2, 3).flatten(2, 3)
+    return mixed
 
 
 def _rotate(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:

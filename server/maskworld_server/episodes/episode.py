@@ -46,6 +46,7 @@ class Episode:
     steering: wire.Steering
     steps: list[Step] = field(default_factory=list)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    stepping: asyncio.Task[Any] | None = None
 
     @property
     def progress(self) -> float:

@@ -48,13 +48,13 @@ async def observe(setup: Setup, turn: Turn[Any], step: int) -> Observation:
         return Observation(text, source, consistent, pinned / (len(text) or 1), confidence, frames)
 
     try:
-        consistent = await attempt(canvas, _temperature(settings.temperature, context))
+        consistent = await attempt(canvas, _temperature(setup, context))
         if consistent or settings.grounding == "free":
             return observation("model", consistent=consistent)
         # With every word pinned the text would be the rules', and must not pass as repaired.
         if holes(canvas := world.repair(turn)):
             for temperature in _REPAIR_TEMPERATURES:
-                if await attempt(canvas, temperature):
+                if await attempt(canvas, max(temperature, setup.backend.least_temperature)):
                     return observation("repaired")
     except DoesNotFitError as error:
         if settings.grounding == "free":
@@ -62,5 +62,7 @@ async def observe(setup: Setup, turn: Turn[Any], step: int) -> Observation:
     return observation("fallback")
 
 
-def _temperature(asked: float | None, context: Context) -> float:
-    return float(context.style == "varied" or context.noisy) if asked is None else asked
+def _temperature(setup: Setup, context: Context) -> float:
+    if setup.request.temperature is not None:
+        return setup.request.temperature
+    return 1.0 if context.style == "varied" or context.noisy else setup.backend.least_temperature

@@ -1,5 +1,6 @@
 """Reset, step, fork and close, with no HTTP. A step commits whole or not at all."""
 
+import asyncio
 import functools
 import secrets
 import uuid
@@ -8,7 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from maskworld import wire
-from maskworld.errors import ConflictError, EpisodeOverError, InvalidRequestError, UnknownWorldError
+from maskworld.errors import (
+    ConflictError,
+    EpisodeNotFoundError,
+    EpisodeOverError,
+    InvalidRequestError,
+    UnknownWorldError,
+)
 from maskworld_envs import Conditions, World
 from maskworld_server.backends.backend import Backend
 from maskworld_server.episodes.episode import Episode, EpisodeStore, Setup, Step
@@ -25,6 +32,7 @@ class Hosted:
 class Service:
     def __init__(self, hosted: Iterable[Hosted], store: EpisodeStore) -> None:
         self.hosted = {entry.world.name: entry for entry in hosted}
+        self.backends = {entry.backend for entry in self.hosted.values()}
         self.store = store
         self.tally = Tally()
         # The members of a rollout group each ask for the same task.
@@ -44,7 +52,18 @@ class Service:
     async def step(self, request: wire.StepRequest) -> wire.StepReply:
         episode = self.store.get(request.episode_id)
         async with episode.lock:
-            return _earlier_reply(episode, request) or await self._advance(episode, request)
+            if reply := _earlier_reply(episode, request):
+                return reply
+            task = episode.stepping = asyncio.current_task()
+            try:
+                return await self._advance(episode, request)
+            except asyncio.CancelledError:
+                if task is None or episode.stepping is task:  # Not by `close`.
+                    raise
+                task.uncancel()
+                raise EpisodeNotFoundError(f"episode {episode.id} was closed in mid-step") from None
+            finally:
+                episode.stepping = None
 
     async def fork(self, request: wire.ForkRequest) -> wire.ForkReply:
         episode = self.store.get(request.episode_id)
@@ -58,13 +77,20 @@ class Service:
                     self.store.put(episode.fork(twin_id))
         return wire.ForkReply(episode_ids=ids)
 
-    def close(self, episode_id: str) -> wire.CloseReply:
-        """Closing twice is no error, so that a retry is safe."""
+    async def close(self, episode_id: str, *, after_steps: bool = False) -> wire.CloseReply:
+        """Cancels a running step, or waits for it. Closing twice is no error: a retry is safe."""
+        if episode := self.store.find(episode_id):
+            if after_steps:
+                await episode.lock.acquire()
+                episode.lock.release()
+            elif task := episode.stepping:
+                episode.stepping = None
+                task.cancel()
         self.store.remove(episode_id)
         return wire.CloseReply(episode_id=episode_id, closed=True)
 
     async def shut_down(self) -> None:
-        for backend in {entry.backend for entry in self.hosted.values()}:
+        for backend in self.backends:
             await backend.close()
 
     def _generate_afresh(self, name: str, seed: int, split: wire.Split, level: float) -> wire.Task:
@@ -83,7 +109,7 @@ class Service:
 
         seed = secrets.randbits(31) if request.seed is None else request.seed
         task = task or self._generate(name, seed, request.split, request.difficulty)
-        state = world.start(task, seed)
+        state = world.start(task)
         opening = Observation(world.opening(state))
         info = _info(opening, None, False, world.progress(state), trace=request.trace)
         setup = Setup(

@@ -8,19 +8,18 @@ from pathlib import Path
 import torch
 
 from maskworld.errors import MaskworldError
-from maskworld_envs.registry import built_in_worlds
+from maskworld_envs.registry import find_world
 from maskworld_server.cli.output import progress_bar
 from maskworld_server.training.trainer import Settings, train
 
 
 def main() -> None:
-    worlds = {world.name: world for world in built_in_worlds()}
     parser = argparse.ArgumentParser(
         "python -m maskworld_server.training",
         description="Train a small model. Run the same command again to resume.",
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
-    parser.add_argument("--world", choices=worlds, default="household")
+    parser.add_argument("--world", default="household", help="one with practice steps")
     parser.add_argument("--out", type=Path, required=True, help="folder for the model")
     parser.add_argument("--threads", type=int, default=1, help="more pay only on an idle machine")
     for setting in fields(Settings):
@@ -33,7 +32,7 @@ def main() -> None:
     try:
         settings = Settings(**{f.name: getattr(arguments, f.name) for f in fields(Settings)})
         with progress_bar("Training", settings.steps) as show:
-            world = worlds[arguments.world]
+            world = find_world(arguments.world)
             train(world, arguments.out, settings, lambda step, loss: show(step, f"loss {loss:.3f}"))
     except MaskworldError as error:
         parser.exit(1, f"error: {error}\n")

@@ -1,0 +1,64 @@
+"""Which published checkpoints can run, in which stock class, and how each decodes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from maskworld.errors import InvalidRequestError
+from maskworld_server.engine.requests import Dialect
+
+_CHATML_STOPS = (151645, 151643)
+_SDAR = Dialect("aligned", shift=False, mask_id=151669, block_size=4)
+_WEDLM = Dialect("reordered", shift=False, mask_id=151665, block_size=16)
+AUTOREGRESSIVE = Dialect("causal", shift=True, mask_id=None, block_size=1)
+
+
+@dataclass(frozen=True)
+class Family:
+    stock_type: str
+    """The `model_type` of the stock class that holds the same weights."""
+    dialect: Dialect
+    stop_ids: tuple[int, ...] = ()
+
+
+_FAMILIES = {
+    "sdar": Family("qwen3", _SDAR, _CHATML_STOPS),
+    "sdar_moe": Family("qwen3_moe", _SDAR, _CHATML_STOPS),
+    "wedlm": Family("qwen3", _WEDLM, _CHATML_STOPS),
+    **{
+        name: Family(name, AUTOREGRESSIVE)
+        for name in ("llama", "mistral", "qwen2", "qwen3", "qwen3_moe")
+    },
+}
+
+
+def recognise(name: str, config: dict[str, Any], generation_config: dict[str, Any]) -> Family:
+    """The family, with any ids and block size that the checkpoint states in place of its own."""
+    kind = config.get("model_type")
+    if kind not in _FAMILIES:
+        raise InvalidRequestError(
+            f"{name} is a `{kind}` model, and the engine runs only {', '.join(_FAMILIES)}. "
+            "Serve it with another engine, and give --backend-url"
+        )
+    if "quantization_config" in config:
+        raise InvalidRequestError(f"{name} is quantised; the engine needs the full weights")
+    family = _FAMILIES[kind]
+    if kind == "wedlm" and not config.get("qk_norm"):  # The 7B models are shaped like Qwen2.5.
+        family = replace(family, stock_type="qwen2")
+
+    dialect = family.dialect
+    if dialect.mask_id is not None:
+        stated = {"mask_id": config.get("mask_token_id"), "block_size": config.get("block_size")}
+        dialect = replace(dialect, **{key: v for key, v in stated.items() if v is not None})
+        if (dialect.mask_id or 0) >= config.get("vocab_size", 151936):
+            raise InvalidRequestError(
+                f"{name} has no token {dialect.mask_id}; state its `mask_token_id`"
+            )
+    # SDAR's config.json lists one stop, and only its generation_config.json has both.
+    stops = [
+        token
+        for source in (config, generation_config)
+        for ids in [source.get("eos_token_id")]
+        for token in (ids if isinstance(ids, list) else [ids])
+        if token is not None
+    ]
+    return Family(family.stock_type, dialect, tuple(stops) or family.stop_ids)

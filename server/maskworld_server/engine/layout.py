@@ -1,0 +1,192 @@
+"""Lays a pass out as index arrays. NumPy only: it never waits for a device.
+
+Tokens are packed end to end, so the matrix products do no work on padding. Attention runs on
+*rows*: a long prefill is cut into several, and drafts that share a cached prefix are bundled into
+one, so that a rollout group reads its prompt's keys once. Rows of like size are padded into groups.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from maskworld_server.engine.draft import Feed
+from maskworld_server.engine.pages import PAGE_SIZE, pages_for
+
+SHARED = -1
+"""The owner of a key that all queries in its row may see."""
+
+_LONGEST_PIECE = 256
+_TOLERABLE_PADDING = 12_000
+"""Query-key pairs that cost about as much as one more attention call."""
+
+
+class Group(NamedTuple):
+    """Arrays of `[rows, queries]` and `[rows, keys]`.
+
+    A query sees a key if the key's rank is below its horizon, and the key is its own or shared.
+    """
+
+    queries: np.ndarray
+    horizons: np.ndarray
+    query_owners: np.ndarray
+    slots: np.ndarray
+    ranks: np.ndarray
+    key_owners: np.ndarray
+
+
+class Layout(NamedTuple):
+    tokens: np.ndarray
+    positions: np.ndarray
+    written: np.ndarray
+    """The cache slot of each token."""
+    unpadded: np.ndarray
+    """Where each token's result lies, in the groups' results laid end to end."""
+    readouts: np.ndarray
+    groups: list[Group]
+
+
+class _Piece(NamedTuple):
+    """Consecutive tokens of one feed."""
+
+    feed: int
+    start: int
+    length: int
+    reach: int
+    """The horizon of its last token."""
+
+
+class _Row(NamedTuple):
+    queries: int
+    keys: int
+    shared: int
+    pieces: list[_Piece]
+
+
+def lay_out(feeds: Sequence[Feed], pages: Sequence[list[int]], *, bucketed: bool = False) -> Layout:
+    """With `bucketed`, all shapes come from a short list, so that a device can replay the pass."""
+    lengths = np.array([len(feed.tokens) for feed in feeds])
+    starts = lengths.cumsum() - lengths
+    owners = np.repeat(np.arange(len(feeds)), lengths)
+    ranks = _ramps(lengths) + np.array([feed.offset for feed in feeds])[owners]
+    horizons = _joined(feed.horizons for feed in feeds)
+    width = pages_for(int(horizons.max()))
+    table = np.array([row[:width] + row[:1] * (width - len(row)) for row in pages])
+
+    def slots(owner: np.ndarray, rank: np.ndarray) -> np.ndarray:
+        found: np.ndarray = table[owner, rank // PAGE_SIZE] * PAGE_SIZE + rank % PAGE_SIZE
+        return found
+
+    rows = list(_rows(feeds, starts.tolist(), pages))
+    groups, unpadded, padded = [], np.empty_like(owners), 0
+    for members in [rows] if bucketed else _like_sized(rows):
+        feed, start, length, reach = np.array([p for row in members for p in row.pieces]).T
+        query_counts, key_counts, shared = np.array([row[:3] for row in members]).T
+        per_row = np.array([len(row.pieces) for row in members])
+        # A row's first piece brings the shared keys; the others bring only their own.
+        common = np.repeat(shared, per_row)
+        skip = common * (_ramps(per_row) > 0)
+        queries = np.repeat(start, length) + _ramps(length)
+        key_feeds = np.repeat(feed, reach - skip)
+        key_ranks = np.repeat(skip, reach - skip) + _ramps(reach - skip)
+        key_owners = np.where(key_ranks < np.repeat(common, reach - skip), SHARED, key_feeds)
+
+        query_grid, _ = _grid(query_counts, bucketed)
+        key_grid, is_padding = _grid(key_counts, bucketed, least=128)
+        grid = queries[query_grid]
+        key_grid_ranks = np.where(is_padding, np.iinfo(np.int32).max, key_ranks[key_grid])
+        key_slots = slots(key_feeds, key_ranks)[key_grid]
+        groups.append(
+            Group(
+                grid, horizons[grid], owners[grid], key_slots, key_grid_ranks, key_owners[key_grid]
+            )
+        )
+        row_starts = padded + np.arange(len(members)) * grid.shape[1]
+        unpadded[queries] = np.repeat(row_starts, query_counts) + _ramps(query_counts)
+        padded += grid.size
+
+    readouts = _joined(feed.readouts for feed in feeds)
+    readouts += np.repeat(starts, [len(feed.readouts) for feed in feeds])
+    tokens, positions = _joined(f.tokens for f in feeds), _joined(f.positions for f in feeds)
+    arrays = [tokens, positions, slots(owners, ranks), unpadded, readouts]
+    if bucketed:  # The last token comes again, and so writes the same values to the same slot.
+        arrays = [np.pad(array, (0, _bucket(len(array)) - len(array)), "edge") for array in arrays]
+    tokens, positions, written, unpadded, readouts = arrays
+    return Layout(tokens, positions, written, unpadded, readouts, groups)
+
+
+def _rows(feeds: Sequence[Feed], starts: list[int], pages: Sequence[list[int]]) -> Iterator[_Row]:
+    bundle: _Row | None = None
+    for index in sorted(range(len(feeds)), key=pages.__getitem__):  # Sharers end up side by side.
+        horizons, start = feeds[index].horizons, starts[index]
+        if len(horizons) > _LONGEST_PIECE:
+            for cut in range(0, len(horizons), _LONGEST_PIECE):
+                part = horizons[cut : cut + _LONGEST_PIECE]
+                yield _Row(
+                    len(part), part[-1], 0, [_Piece(index, start + cut, len(part), part[-1])]
+                )
+            continue
+        piece = _Piece(index, start, len(horizons), horizons[-1])
+        if bundle and (joined := _bundled(bundle, piece, pages)):
+            bundle = joined
+            continue
+        if bundle:
+            yield bundle
+        bundle = _Row(piece.length, piece.reach, 0, [piece])
+    if bundle:
+        yield bundle
+
+
+def _bundled(row: _Row, piece: _Piece, pages: Sequence[list[int]]) -> _Row | None:
+    """`row` with `piece` in it, if at least half of the keys would still be shared ones."""
+    first, other = pages[row.pieces[0].feed], pages[piece.feed]
+    if first[0] != other[0] or row.queries + piece.length > _LONGEST_PIECE:
+        return None
+    common = sum(1 for _ in itertools.takewhile(bool, map(int.__eq__, first, other)))
+    pieces, shared = [*row.pieces, piece], common * PAGE_SIZE
+    own = sum(member.reach - shared for member in pieces)
+    return _Row(row.queries + piece.length, shared + own, shared, pieces) if own <= shared else None
+
+
+def _like_sized(rows: list[_Row]) -> Iterator[list[_Row]]:
+    members: list[_Row] = []
+    used = widest = 0
+    for row in sorted(rows):
+        if (
+            members
+            and (len(members) + 1) * row.queries * max(widest, row.keys)
+            - used
+            - row.queries * row.keys
+            > _TOLERABLE_PADDING
+        ):
+            yield members
+            members, used, widest = [], 0, 0
+        members.append(row)
+        used, widest = used + row.queries * row.keys, max(widest, row.keys)
+    yield members
+
+
+def _grid(counts: np.ndarray, bucketed: bool, least: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """Indices that pad runs of these lengths into rows, by repeating; and which are padding."""
+    firsts, width = counts.cumsum() - counts, int(counts.max())
+    if bucketed:
+        extra = (0, _bucket(len(counts)) - len(counts))
+        firsts, counts = np.pad(firsts, extra, "edge"), np.pad(counts, extra, "edge")
+        width = _bucket(max(width, least))
+    columns = np.arange(width)
+    return firsts[:, None] + np.minimum(columns, counts[:, None] - 1), columns >= counts[:, None]
+
+
+def _bucket(size: int) -> int:
+    return 1 << (size - 1).bit_length()
+
+
+def _ramps(lengths: np.ndarray) -> np.ndarray:
+    """`[2, 3]` gives `[0, 1, 0, 1, 2]`."""
+    ramps: np.ndarray = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
+    return ramps
+
+
+def _joined(lists: Iterable[list[int]]) -> np.ndarray:
+    return np.fromiter(itertools.chain.from_iterable(lists), np.int64)

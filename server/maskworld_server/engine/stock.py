@@ -1,0 +1,68 @@
+"""Takes over a stock `transformers` model's weights, for the engine to run."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from maskworld_server.engine.transformer import Layer, Shape, Transformer
+
+
+class _StockExperts(nn.Module):
+    """A mixture of experts stays the stock module, which wants a batch dimension."""
+
+    def __init__(self, block: nn.Module) -> None:
+        super().__init__()
+        self._block = [block]  # Out of sight of `named_parameters`: it is loaded already.
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        mixed: Tensor = self._block[0](hidden.reshape(1, -1, hidden.size(-1)))
+        return mixed.reshape(hidden.shape)
+
+
+def has_experts(network: Transformer) -> bool:
+    return any(isinstance(module, _StockExperts) for module in network.modules())
+
+
+def adopt(stock: Any) -> Transformer:
+    """The same network with its projections fused. `stock` is emptied, to save memory."""
+    config, body = stock.config, stock.model
+    attention, rotary = body.layers[0].self_attn, body.rotary_emb
+    if (
+        config.hidden_act != "silu"
+        or attention.o_proj.bias is not None
+        or getattr(config, "mlp_bias", False)
+    ):
+        raise ValueError("only SiLU networks with no bias outside the attention's inputs can run")
+    if rotary.rope_type in ("dynamic", "longrope"):
+        raise ValueError(
+            f"its `{rotary.rope_type}` rotary scaling changes with length, and cannot be cached"
+        )
+    shape = Shape(
+        vocab_size=config.vocab_size,
+        hidden_size=config.hidden_size,
+        intermediate_size=config.intermediate_size,
+        num_hidden_layers=config.num_hidden_layers,
+        num_attention_heads=config.num_attention_heads,
+        num_key_value_heads=config.num_key_value_heads,
+        head_dim=attention.head_dim,
+        rms_norm_eps=config.rms_norm_eps,
+        # Within its window, sliding attention is full attention.
+        max_position_embeddings=getattr(config, "sliding_window", None)
+        or config.max_position_embeddings,
+        tie_word_embeddings=stock.lm_head.weight is body.embed_tokens.weight,
+        attention_bias=attention.q_proj.bias is not None,
+        qk_norm=hasattr(attention, "q_norm"),
+    )
+    with torch.device("meta"):
+        network = Transformer(shape)
+    device, dtype = stock.device, stock.dtype
+    for ours, theirs in zip(network.layers, body.layers, strict=True):
+        assert isinstance(ours, Layer)
+        if hasattr(theirs.mlp, "experts"):
+            ours.mlp = _StockExperts(theirs.mlp)
+    network.set_rotation(rotary.inv_freq.float(), rotary.attention_scaling)
+    weights = stock.state_dict()
+    del body.layers
+    network.load_published(weights)
+    return network.to(device, dtype).eval()

@@ -1,0 +1,170 @@
+"""vLLM, SGLang and LMDeploy need a GPU, so a stand-in keeps to their documented contracts."""
+
+import asyncio
+import json
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from maskworld import errors, wire
+from maskworld_envs.household import Household
+from maskworld_envs.tools import ToolWorld
+from maskworld_server.backends.remote import RemoteBackend
+from maskworld_server.episodes.episode import EpisodeStore
+from maskworld_server.episodes.service import Hosted, Service
+from support import EXAMPLES, call, play
+
+EMPTY_HANDED = "You are not carrying anything."
+LIBRARY = ToolWorld.load(EXAMPLES / "library.yaml")
+MISSING_BOOK = call("borrow_book", book_id=999)
+
+
+def says(text, finish_reason="stop"):
+    return 200, {"choices": [{"message": {"content": text}, "finish_reason": finish_reason}]}
+
+
+class Engine(ThreadingHTTPServer):
+    """Gives its `replies` in turn, and then the last one again."""
+
+    owned_by, request_queue_size = "other", 64
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url, self.replies, self.requests = f"http://127.0.0.1:{self.server_port}", [], []
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.reply(200, {"data": [{"id": "any", "owned_by": self.server.owned_by}]})
+
+    def do_POST(self):
+        engine = self.server
+        engine.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        reply = engine.replies[min(len(engine.requests), len(engine.replies)) - 1]
+        self.reply(*(reply() if callable(reply) else reply))
+
+    def reply(self, status, body):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def engine():
+    with Engine() as engine:
+        threading.Thread(target=engine.serve_forever, args=(0.01,), daemon=True).start()
+        yield engine
+        engine.shutdown()
+
+
+def steps(engine, action, *, model="chat", world=None, count=1, timeout=30, **settings):
+    world = world or Household()
+
+    async def scenario():
+        backend = RemoteBackend(engine.url, model, timeout=timeout)
+        service = Service([Hosted(world, backend)], EpisodeStore(60))
+        request = wire.ResetRequest(world=world.name, seed=7, **settings)
+        ids = [service.reset(request).episode_id for _ in range(count)]
+        try:
+            return await asyncio.gather(
+                *(service.step(wire.StepRequest(episode_id=i, action=action)) for i in ids)
+            )
+        finally:
+            await service.shut_down()
+
+    return asyncio.run(scenario())
+
+
+@pytest.mark.parametrize(
+    ("owned_by", "model", "sent"),
+    [
+        ("vllm", "Qwen/Qwen3-8B", "temperature seed response_format logprobs chat_template_kwargs"),
+        ("vllm", "nvidia/Nemotron-Labs-Diffusion-8B", "temperature chat_template_kwargs"),
+        ("vllm", "google/diffusiongemma-26B-A4B-it", "chat_template_kwargs"),
+        ("vllm", "Qwen/Qwen-AgentWorld-35B-A3B", "temperature seed logprobs"),
+        ("sglang", "inclusionAI/LLaDA2.0-mini", "chat_template_kwargs"),
+        ("lmdeploy", "JetLM/SDAR-8B-Chat", "temperature seed chat_template_kwargs"),
+        ("other", "some-chat-model", "temperature seed response_format logprobs"),
+    ],
+)
+def test_an_engine_is_sent_only_what_it_honours(engine, owned_by, model, sent):
+    engine.owned_by, engine.replies = owned_by, [says("")]
+    steps(engine, MISSING_BOOK, model=model, world=LIBRARY, temperature=0.5)
+    assert set(engine.requests[0]) == {"model", "messages", "max_tokens", *sent.split()}
+
+
+def test_a_field_that_is_refused_is_not_sent_again(engine):
+    engine.replies = [
+        (400, {"error": {"message": "logprobs is not supported"}}),
+        says(EMPTY_HANDED),
+    ]
+    [reply] = steps(engine, "inventory")
+    assert reply.info["source"] == "model"
+    assert ["logprobs" in request for request in engine.requests] == [True, False]
+
+
+def test_structured_output_is_asked_for_the_holes_alone(engine):
+    engine.replies = [says('{"1": "Alas, there is no book 999."}')]
+    [reply] = steps(engine, MISSING_BOOK, world=LIBRARY)
+    error = {"code": "not_found", "message": "Alas, there is no book 999."}
+    assert (json.loads(reply.observation), reply.info["source"]) == ({"error": error}, "model")
+    assert 0 < reply.info["anchored"] < 1
+
+
+@pytest.mark.parametrize(
+    "bad", [says("You see a dragon."), says(""), says(None), says(EMPTY_HANDED, "length")]
+)
+def test_a_wrong_empty_or_cut_off_reply_goes_to_repair(engine, bad):
+    task = Household().generate(7)
+    right = play(Household(), Household().start(task), task.solution)[0].rules_text
+    engine.replies = [bad, says(right)]
+    [reply] = steps(engine, task.solution[0])
+    assert (reply.observation, reply.info["source"]) == (right, "repaired")
+    first, second = (request["messages"][0]["content"] for request in engine.requests)
+    assert ("has this form" in first, "has this form" in second) == (False, True)
+
+
+def test_agentworlds_turns_and_tags(engine):
+    tag, answer = "predicted_observation", f"\n**Environment Observation:**\n{EMPTY_HANDED}\n"
+    engine.replies = [says(f"<think>Use <{tag}>.</think><{tag}>{answer}</{tag}>")]
+    [reply] = steps(engine, "inventory", model="Qwen/Qwen-AgentWorld-35B-A3B", grounding="free")
+    [request] = engine.requests
+    assert (reply.observation, request["temperature"]) == (EMPTY_HANDED, 0.6)
+    assert request["messages"][1]["content"].startswith("### Turn 1\n**Action:**")
+
+
+def test_a_passing_failure_is_retried(engine):
+    engine.replies = [(503, {"object": "error", "message": "busy"}), (429, {}), says(EMPTY_HANDED)]
+    assert steps(engine, "inventory")[0].info["source"] == "model"
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause", "attempts"),
+    [
+        ((500, {"error": {"message": "CUDA out of memory"}}), "out of memory", 3),
+        ((404, {"error": {"message": "no such model"}}), "no such model", 1),
+        ((200, {"hello": "world"}), "no chat completion", 1),
+    ],
+)
+def test_an_outage_is_an_error_and_never_an_observation(engine, reply, cause, attempts):
+    engine.replies = [reply]
+    with pytest.raises(errors.BackendError, match=cause):
+        steps(engine, "inventory")
+    assert len(engine.requests) == attempts
+
+
+def test_a_slow_engine_meets_the_deadline(engine):
+    engine.replies = [lambda: time.sleep(1) or says("late")]
+    with pytest.raises(errors.BackendError, match=r"no answer in 0\.2 s"):
+        steps(engine, "inventory", timeout=0.2)
+
+
+def test_requests_are_in_flight_together(engine):
+    everyone = threading.Barrier(16, timeout=20)
+    engine.replies = [lambda: (everyone.wait(), says(EMPTY_HANDED))[1]]
+    assert {reply.info["source"] for reply in steps(engine, "inventory", count=16)} == {"model"}

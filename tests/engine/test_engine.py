@@ -8,7 +8,7 @@ from maskworld_server.engine import reference
 from maskworld_server.engine.engine import Engine
 from maskworld_server.engine.requests import Dialect, Gap, Request, TooLongError
 from maskworld_server.engine.scheduler import Limits
-from maskworld_server.engine.thread import EngineThread
+from maskworld_server.engine.thread import EngineThreads
 from maskworld_server.engine.transformer import Shape, Transformer
 
 VOCABULARY = 24
@@ -126,7 +126,7 @@ def test_an_oversized_request_is_refused():
 
 def test_cancelled_and_failed_requests_free_their_pages():
     engine = Engine(tiny_network(), DIALECTS["causal"], Limits(max_batch=1))
-    thread, working = EngineThread(engine), engine.runner.forward
+    thread, working = EngineThreads([engine]), engine.runner.forward
 
     def out_of_memory(*_):
         raise MemoryError

@@ -96,6 +96,7 @@ def test_admissible_commands_are_exactly_those_that_work(seed):
         "Action: move egg 1 to shelf 1",
         "<think>maybe\ngo to microwave 1</think>\nmove egg 1 to shelf 1",
         "Thought: almost done.\nACTION: put the egg 1 in the shelf 1.",
+        "**Action:** move egg 1 to shelf 1\nObservation: You won.",
         "<action>move egg 1 to shelf 1</action>",
         "> move egg 1  to shelf 1.\r\n",
     ],

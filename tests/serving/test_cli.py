@@ -5,7 +5,7 @@ import pytest
 
 from maskworld import load_tasks
 from maskworld_envs.household import Household
-from support import run
+from support import EXAMPLES, run
 
 
 def test_the_demo_wins_and_shows_its_denoising():
@@ -56,3 +56,9 @@ def test_bench_holds_our_answers_against_the_real_engines():
     assert report["checked"]["speedup"] == pytest.approx(
         report["checked"]["steps_per_second"] / report["real_steps_per_second"]
     )
+
+
+def test_demo_and_play_take_a_specs_path():
+    spec = EXAMPLES / "library.yaml"
+    assert "Won in" in run("demo", "--world", spec).stdout
+    assert '"name": "borrow_book"' in run("play", "--world", spec, input="?").stdout

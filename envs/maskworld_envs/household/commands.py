@@ -53,7 +53,9 @@ def tidy(action: str) -> str:
         text = text.partition("<think>")[0]
     if "<action>" in text:
         text = text.rpartition("<action>")[2].partition("</action>")[0]
-    text = " ".join(text.rpartition("action:")[2].split())
+    if "action:" in text:  # The rest of that line: a policy may go on to imagine its observation.
+        text = text.rpartition("action:")[2].lstrip(" *\r\n").partition("\n")[0]
+    text = " ".join(text.split())
     text = text.strip(" >*`\"'.!").replace(" the ", " ")
     if len(text) <= LONGEST_COMMAND and (old_form := _PUT.fullmatch(text)):
         return FORMS["move"].format(*old_form.groups())

@@ -49,7 +49,7 @@ def solve(house: House) -> list[str] | None:
     else:
         plans = [
             [errand for source in chosen for errand in _deliver(house, *source, target)]
-            for target in _receptacles(house, goal.target)
+            for target in scene.targets
             for chosen in _choices([s for s in sources if _needs_moving(house, *s, target)], house)
         ]
     return next(filter(None, (_carry_out(house, plan) for plan in plans)), None)
@@ -120,10 +120,9 @@ def _is_lit_lamp(house: House, name: Name) -> bool:
 
 def _delivered(house: House) -> int:
     """The most finished objects in any one target: two must share a receptacle."""
-    return max(
-        (
-            sum(_is_wanted(house, item) and _is_ready(house, item) for item in house.contents[name])
-            for name in _receptacles(house, house.scene.goal.target)
-        ),
-        default=0,
-    )
+    counts = [
+        sum(_is_ready(house, item) for item in items if _is_wanted(house, item))
+        for name in house.scene.targets
+        if (items := house.contents[name])
+    ]
+    return max(counts, default=0)

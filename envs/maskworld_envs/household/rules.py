@@ -101,7 +101,7 @@ def admissible_commands(house: House) -> list[str]:
     """Every command that works here, sorted as strings."""
     scene, held, here = house.scene, house.holding, house.here
     commands = ["help", "inventory", "look"]
-    commands += [f"go to {place}" for place in scene.receptacles if place not in here]
+    commands += [command for command, location in scene.routes if location != house.location]
     for place in here:
         closed = house.is_closed(place)
         commands.append(f"examine {place}")
@@ -119,7 +119,7 @@ def admissible_commands(house: House) -> list[str]:
         if scene.items[held].kind in KNIVES:
             tries += [Command("slice", (item, held)) for item in scene.items]
         commands += [str(command) for command in tries if refusal(house, command) is None]
-    return sorted(set(commands))
+    return sorted(dict.fromkeys(commands))
 
 
 def _marked(house: House, item: Name, mark: Mark) -> House:

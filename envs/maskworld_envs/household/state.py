@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, get_args
 
 from maskworld_envs.household.document import Goal, Mark, Room, Trait, kind_of
@@ -28,6 +29,15 @@ class Scene:
     receptacles: Mapping[Name, Receptacle]
     items: Mapping[Name, Item]
     receptacles_at: Mapping[int, tuple[Name, ...]]
+
+    @cached_property
+    def targets(self) -> list[Name]:
+        return [name for name, place in self.receptacles.items() if place.kind == self.goal.target]
+
+    @cached_property
+    def routes(self) -> list[tuple[str, int]]:
+        """Each `go to` command, with where it leads. Every step's `info` shares these strings."""
+        return sorted((f"go to {name}", place.location) for name, place in self.receptacles.items())
 
 
 class House(NamedTuple):

@@ -214,7 +214,7 @@ class Evaluator:
         while pending:
             match item := pending.pop():
                 case Record():
-                    pass
+                    self._spend(item.size // 256)
                 case str():
                     self._spend(len(item) // 8)
                 case list() | dict():

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -19,11 +20,13 @@ def as_text(value: Any) -> str:
 class Record(dict[str, Any]):
     """A collection's member. It knows where it is from, so that steps can update it."""
 
-    __slots__ = ("collection", "key")
-
     def __init__(self, collection: str, key: Any, fields: Mapping[str, Any]) -> None:
         super().__init__(fields)
         self.collection, self.key = collection, as_text(key)
+
+    @cached_property
+    def size(self) -> int:
+        return len(as_json(self))
 
 
 Records = Mapping[str, Mapping[str, Record]]

@@ -11,6 +11,7 @@ from maskworld_server.backends.checkpoints import Checkpoint
 from maskworld_server.backends.local import LocalBackend, readable
 from maskworld_server.backends.prompts import Message, sectioned_chat
 from maskworld_server.backends.subwords import SubwordCanvas, Subwords
+from maskworld_server.engine.device import usable_threads
 from maskworld_server.engine.engine import Engine
 from maskworld_server.engine.requests import Request
 from maskworld_server.engine.scheduler import Limits
@@ -21,7 +22,9 @@ class ChatBackend(LocalBackend):
 
     def __init__(self, name: str, checkpoint: Checkpoint, limits: Limits) -> None:
         network, self._tokenizer = checkpoint.network, checkpoint.tokenizer
-        super().__init__(name, Engine(network, checkpoint.family.dialect, limits))
+        super().__init__(
+            name, [Engine(network, checkpoint.family.dialect, limits)], usable_threads()
+        )
         stops = {*checkpoint.family.stop_ids, self._tokenizer.eos_token_id} - {None}
         self._subwords = Subwords(
             self._tokenizer, network.shape.vocab_size, sorted(stops), network.cos.device

@@ -1,6 +1,7 @@
 """Loads a published checkpoint through stock `transformers` classes: no remote code, no pickles."""
 
 import json
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 import transformers
 from safetensors import SafetensorError
+from transformers.utils.hub import cached_file
 
 from maskworld._files import read_text
 from maskworld.errors import InvalidRequestError
@@ -34,13 +36,15 @@ class Checkpoint:
 def load_checkpoint(name: str, device: str) -> Checkpoint:
     """`name` is a folder or a Hugging Face id. The family is settled before weights are fetched."""
     transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    if not sys.stderr.isatty():
+        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         config = _json(name, "config.json")
         family = recognise(name, config, _json(name, "generation_config.json", required=False))
         settings = {key: value for key, value in config.items() if key not in _NOT_FOR_STOCK}
         stock_config = transformers.AutoConfig.for_model(family.stock_type, **settings)
         tokenizer = _tokenizer(name, stock_config)
-        stock, report = transformers.AutoModelForCausalLM.from_pretrained(
+        loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
             name,
             config=stock_config,
             dtype=torch.float32 if device == "cpu" else torch.bfloat16,
@@ -48,6 +52,7 @@ def load_checkpoint(name: str, device: str) -> Checkpoint:
             trust_remote_code=False,
             output_loading_info=True,
         )
+        stock, report = loaded
         # Loading would otherwise go on, with random values in their place.
         if wrong := sorted({*report["missing_keys"], *report["unexpected_keys"]}):
             raise ValueError(f"its weights do not fit a {family.stock_type}, as at {wrong[0]}")
@@ -60,7 +65,7 @@ def load_checkpoint(name: str, device: str) -> Checkpoint:
 
 
 def _json(name: str, file: str, *, required: bool = True) -> dict[str, Any]:
-    path = transformers.utils.cached_file(name, file, _raise_exceptions_for_missing_entries=False)
+    path = cached_file(name, file, _raise_exceptions_for_missing_entries=False)
     if path is None and required:
         raise ValueError(f"it has no {file}")
     return dict(json.loads(read_text(Path(path)))) if path else {}

@@ -1,6 +1,7 @@
 """From models' names to back ends. Nothing here imports torch until a model is loaded."""
 
 import asyncio
+import gc
 import json
 import os
 from collections.abc import Iterable, Sequence
@@ -93,7 +94,8 @@ def load_local(model: str, cache_mb: int | None = None) -> Backend:
         )
     # Read when torch loads. By default its threads spin while they wait, which is several times
     # slower than one thread as soon as anything else wants a core.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.update(OMP_WAIT_POLICY="PASSIVE", GOMP_SPINCOUNT="3000")
     from maskworld_server.engine.device import choose_device, limits_for
 
     if _plays(model) is not None:
@@ -122,6 +124,7 @@ class _LazyBackend(Backend):
                     self._backend = self._backend or await asyncio.to_thread(load_local, self.name)
                 except ImportError as error:
                     raise BackendError(f"{error}: install maskworld's `server` extra") from error
+                gc.freeze()  # As at start-up: collections need not walk all of torch.
         return await self._backend.fill(question)
 
     async def close(self) -> None:

@@ -7,25 +7,25 @@ from maskworld.errors import BackendError
 from maskworld_server.backends.backend import Backend, DoesNotFitError, Frame, Span
 from maskworld_server.engine.engine import Engine
 from maskworld_server.engine.requests import MASKED, Cell, Completion, Request, TooLongError
-from maskworld_server.engine.thread import EngineThread
+from maskworld_server.engine.thread import EngineThreads
 
 
 class LocalBackend(Backend):
-    def __init__(self, name: str, engine: Engine) -> None:
+    def __init__(self, name: str, engines: Sequence[Engine], torch_threads: int) -> None:
         self.name = name
-        self.engine = engine
-        self._thread = EngineThread(engine)
+        self.engine = engines[0]
+        self._threads = EngineThreads(engines, torch_threads)
 
     async def complete(self, request: Request) -> Completion:
         try:
-            return await self._thread.complete(request)
+            return await self._threads.complete(request)
         except TooLongError as error:
             raise DoesNotFitError(f"the step is too long for {self.name}: {error}") from error
         except Exception as error:
             raise BackendError(f"the model {self.name} failed: {error}") from error
 
     async def close(self) -> None:
-        self._thread.close()
+        self._threads.close()
 
 
 def readable(frames: list[list[Cell]], decode: Callable[[Sequence[int]], str]) -> list[Frame]:

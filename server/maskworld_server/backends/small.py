@@ -11,10 +11,12 @@ from maskworld_server.backends.backend import Answer, Question
 from maskworld_server.backends.local import LocalBackend, readable
 from maskworld_server.backends.small_checkpoint import SmallModel
 from maskworld_server.backends.vocabulary import END, FIRST_SLOT, MASK, PAD, Codebook
+from maskworld_server.engine.device import usable_threads
 from maskworld_server.engine.engine import Engine
 from maskworld_server.engine.requests import Completion, Dialect, Gap, Request
 
 DIALECT = Dialect("prefix", shift=True, mask_id=MASK, block_size=12, in_order=True)
+_MOST_LANES = 4  # They share the interpreter's lock.
 _STOPS = frozenset({END})
 _ROOM_BEYOND_PROMPT = 32  # A reply copies from its prompt, so it is seldom much longer.
 
@@ -22,7 +24,9 @@ _ROOM_BEYOND_PROMPT = 32  # A reply copies from its prompt, so it is seldom much
 class SmallBackend(LocalBackend):
     def __init__(self, name: str, folder: Path, device: str) -> None:
         model = SmallModel.load(folder)
-        super().__init__(name, Engine(model.network.to(device), DIALECT))
+        network = model.network.to(device)
+        lanes = min(usable_threads(), _MOST_LANES) if device == "cpu" else 1
+        super().__init__(name, [Engine(network, DIALECT) for _ in range(lanes)], torch_threads=1)
         self.vocabulary = model.vocabulary
         blank = Codebook(self.vocabulary)
         texts = (blank.decode([token]) for token in range(len(self.vocabulary)))
@@ -50,7 +54,7 @@ class SmallBackend(LocalBackend):
             prompt,
             canvas,
             positions,
-            question.block_size,
+            question.block_size or _block_size(last_record=len(prompt) - positions[-1]),
             question.temperature,
             question.seed,
             question.trace,
@@ -74,6 +78,11 @@ class SmallBackend(LocalBackend):
         flags = torch.tensor([_fits_in_string(name) for name in codebook.slots], dtype=torch.bool)
         allowed[FIRST_SLOT : FIRST_SLOT + len(flags)] = flags
         return allowed
+
+
+def _block_size(last_record: int) -> int:
+    """A reply is mostly a few phrases around a copy of the last record: one block can hold it."""
+    return min(max(last_record + 5, 8), 32)
 
 
 def _fits_in_string(text: str) -> bool:

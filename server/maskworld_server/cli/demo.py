@@ -7,9 +7,10 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from maskworld import WorldEnv
+from maskworld.errors import InvalidRequestError
 from maskworld_envs.registry import find_world
 from maskworld_server.backends.backend import Frame
+from maskworld_server.cli.connect import open_env
 
 _COLOURS = {"pinned": "yellow", "generated": "green", "masked": "bright_black"}
 _SECONDS_A_FRAME = 0.2
@@ -19,18 +20,14 @@ def demo(arguments: argparse.Namespace) -> int:
     console = Console(markup=False, highlight=False, emoji=False)
     world = find_world(arguments.world)
     task = world.generate(arguments.seed, split=arguments.split, difficulty=arguments.difficulty)
-    with WorldEnv(
-        url=arguments.url,
-        task=task,
-        steering={"style": arguments.style},
-        block_size=arguments.block_size,
-        trace=True,
-    ) as env:
+    if not task.solution:
+        raise InvalidRequestError(f"`{world.name}` has no task to play; try `maskworld play`")
+    with open_env(arguments, task=task, block_size=arguments.block_size, trace=True) as env:
         observation, info = env.reset(seed=arguments.seed)
         console.print(f"Server: {env.client.url}. Each ░ is a masked token.\n", style="dim")
         console.print(observation)
         sources = []
-        for action in task.solution or []:
+        for action in task.solution:
             console.print(f"\n> {action}", style="bold")
             observation, reward, _, _, info = env.step(action)
             _show_denoising(console, info["trace"])

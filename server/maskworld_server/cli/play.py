@@ -4,8 +4,9 @@ import argparse
 import contextlib
 import json
 
-from maskworld import WorldEnv, load_tasks
+from maskworld import load_tasks
 from maskworld.wire import Info
+from maskworld_server.cli.connect import open_env
 
 
 def play(arguments: argparse.Namespace) -> None:
@@ -13,22 +14,17 @@ def play(arguments: argparse.Namespace) -> None:
         import readline  # noqa: F401  (gives input() history and editing)
 
     tasks = load_tasks(arguments.tasks) if arguments.tasks else None
-    with WorldEnv(
-        url=arguments.url,
-        world=None if tasks else arguments.world,
-        tasks=tasks,
-        grounding=arguments.grounding,
-        steering={"style": arguments.style},
-        max_steps=arguments.max_steps,
-        split=arguments.split,
-        difficulty=arguments.difficulty,
+    with open_env(
+        arguments, tasks=tasks, grounding=arguments.grounding, max_steps=arguments.max_steps
     ) as env:
         observation, info = env.reset(seed=arguments.seed)
         tools = info.get("tools")
         print(f"{observation}\n\n(Type ? to see what you can do, or quit to leave.)")
         while (action := _ask()) is not None:
             if action == "?":
-                print("\n".join(map(_usage, tools) if tools else info["admissible_commands"]))
+                print(
+                    "\n".join(map(_usage, tools) if tools else info.get("admissible_commands", []))
+                )
                 continue
             observation, _, terminated, truncated, info = env.step(action)
             print(observation + ("" if info["valid"] or tools else f"  ({info['reason']})"))

@@ -1,5 +1,6 @@
 """Where the engine runs."""
 
+import functools
 import os
 
 import torch
@@ -11,6 +12,12 @@ from maskworld_server.engine.transformer import Transformer
 
 def choose_device() -> str:
     return os.environ.get("MASKWORLD_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@functools.cache
+def usable_threads() -> int:
+    """Torch's own choice, which heeds OMP_NUM_THREADS, from before any engine changed it."""
+    return torch.get_num_threads()
 
 
 def limits_for(network: Transformer, cache_mb: int | None = None) -> Limits:

@@ -15,7 +15,7 @@ from maskworld_server.engine.transformer import Transformer
 
 
 class Engine:
-    """Not thread-safe, `plan` aside. `EngineThread` serves one to an event loop."""
+    """Not thread-safe, `plan` aside. `EngineThreads` serves one to an event loop."""
 
     def __init__(
         self, network: Transformer, dialect: Dialect, limits: Limits | None = None

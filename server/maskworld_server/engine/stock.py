@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from maskworld_server.engine.packing import pack_for_cpu
 from maskworld_server.engine.transformer import Layer, Shape, Transformer
 
 
@@ -65,4 +66,7 @@ def adopt(stock: Any) -> Transformer:
     weights = stock.state_dict()
     del body.layers
     network.load_published(weights)
-    return network.to(device, dtype).eval()
+    network.to(device, dtype).eval()
+    if device.type == "cpu":
+        pack_for_cpu(network)
+    return network

@@ -1,27 +1,37 @@
-"""Runs an engine beside an event loop, never on it."""
+"""Runs engines beside an event loop, never on it."""
 
 import asyncio
 import contextlib
 import queue
 import threading
+from collections.abc import Sequence
+
+import torch
 
 from maskworld_server.engine.engine import Engine
 from maskworld_server.engine.requests import Completion, Request
 from maskworld_server.engine.scheduler import Job
 
 _Waiter = asyncio.Future[None]
+_Arrivals = dict[Job, _Waiter]
+
+_LEAST_SHARE = 12
+"""Fewer requests than this do not pay for a pass of their own."""
 
 
-class EngineThread:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self._arrivals: dict[Job, _Waiter] = {}
-        self._inbox: queue.SimpleQueue[dict[Job, _Waiter] | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._run, name="maskworld-engine", daemon=True)
-        self._thread.start()
+class EngineThreads:
+    """A thread for each engine, which shares out the requests.
+
+    A small model's operations are too short to split over cores, so it runs fastest as several
+    engines with one torch thread each. Those also never wait for each other on a busy machine.
+    """
+
+    def __init__(self, engines: Sequence[Engine], torch_threads: int | None = None) -> None:
+        self._lanes = [_Lane(engine, torch_threads) for engine in engines]
+        self._arrivals: _Arrivals = {}
 
     async def complete(self, request: Request) -> Completion:
-        job = self.engine.plan(request)
+        job = self._lanes[0].engine.plan(request)
         if not job.draft.done:
             loop = asyncio.get_running_loop()
             if not self._arrivals:  # Whatever comes in this turn of the loop shares a pass.
@@ -35,18 +45,33 @@ class EngineThread:
         return job.draft.completion()
 
     def close(self) -> None:
-        self._inbox.put(None)
-        self._thread.join()
+        for lane in self._lanes:
+            lane.inbox.put(None)
+            lane.join()
 
     def _hand_over(self) -> None:
-        arrivals, self._arrivals = self._arrivals, {}
-        self._inbox.put(arrivals)
+        arrivals = sorted(self._arrivals.items(), key=lambda arrival: arrival[0].draft.capacity)
+        self._arrivals = {}
+        lanes = self._lanes[: max(1, len(arrivals) // _LEAST_SHARE)]
+        for index, lane in enumerate(lanes):
+            lane.inbox.put(dict(arrivals[index :: len(lanes)]))
 
-    def _run(self) -> None:
-        waiters: dict[Job, _Waiter] = {}
+
+class _Lane(threading.Thread):
+    def __init__(self, engine: Engine, torch_threads: int | None) -> None:
+        super().__init__(name="maskworld-engine", daemon=True)
+        self.engine, self._torch_threads = engine, torch_threads
+        self.inbox: queue.SimpleQueue[_Arrivals | None] = queue.SimpleQueue()
+        self.start()
+
+    def run(self) -> None:
+        if self._torch_threads:
+            torch.get_num_threads()  # A thread's first call would undo the setting.
+            torch.set_num_threads(self._torch_threads)
+        waiters: _Arrivals = {}
         while True:
-            while self.engine.idle or not self._inbox.empty():
-                if (arrivals := self._inbox.get()) is None:
+            while self.engine.idle or not self.inbox.empty():
+                if (arrivals := self.inbox.get()) is None:
                     return
                 waiters |= arrivals
                 for job in arrivals:

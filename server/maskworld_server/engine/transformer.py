@@ -128,7 +128,8 @@ class Transformer(nn.Module):
             if loaded.shape != tensor.shape:
                 raise ValueError(f"{name} has the shape {[*loaded.shape]}, not {[*tensor.shape]}")
             if tensor.is_meta:
-                torch.utils.swap_tensors(tensor, nn.Parameter(loaded, requires_grad=False))
+                loaded = nn.Parameter(loaded, requires_grad=False)
+                torch.utils.swap_tensors(tensor, loaded)  # type: ignore[no-untyped-call]
             else:
                 tensor.data.copy_(loaded)
 

@@ -74,6 +74,8 @@ def test_tasks_come_from_options_or_a_file(url, tmp_path):
     assert from_file == from_options
     assert from_file[1].endswith(tasks[1].instruction)
 
+    path.write_text(tasks[0].model_dump_json(indent=2))
+    assert maskworld.load_tasks(path) == [tasks[0].model_dump(exclude_none=True)]
     path.write_text(f"{tasks[0].model_dump_json()}\n{{}}")
     with pytest.raises(InvalidRequestError, match="line 2"):
         maskworld.load_tasks(path)

@@ -1,6 +1,7 @@
 """Reads YAML or JSON, and can say where in the file each value stands."""
 
 import json
+import math
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -102,6 +103,6 @@ def _check_plain(data: Any) -> None:
         value = pending.pop()
         if isinstance(value, dict | list):
             pending += value.values() if isinstance(value, dict) else value
-        elif not isinstance(value, str | int | float | None):
+        elif not (math.isfinite(value) if isinstance(value, float) else isinstance(value, str | int | None)):
             raise ValueError(f"{value!r} is no JSON value")
     raise ValueError("it is too large, or an alias contains itself")

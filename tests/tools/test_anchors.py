@@ -59,7 +59,7 @@ def corruptions(turn, rng):
     yield text[:-1]
     for name in {part for part in turn.canvas if isinstance(part, Name)}:
         yield text.replace(name, name[:1] + "9" + name[1:], 1)
-    for message in (p for p in turn.pieces if isinstance(p, Message) and p.event):
+    for message in (p for p in turn.reply.pieces if isinstance(p, Message) and p.event):
         said, (kind, about, _) = "".join(message.wording), message.event
         others = {**REFUSALS, **(SUCCESSES if kind != "done" else {})}.keys() - {kind, "done"}
         other = {**REFUSALS, **SUCCESSES}[rng.choice(sorted(others))]

@@ -103,6 +103,10 @@ def _check_plain(data: Any) -> None:
         value = pending.pop()
         if isinstance(value, dict | list):
             pending += value.values() if isinstance(value, dict) else value
-        elif not (math.isfinite(value) if isinstance(value, float) else isinstance(value, str | int | None)):
+        elif not (
+            math.isfinite(value)
+            if isinstance(value, float)
+            else isinstance(value, str | int | None)
+        ):
             raise ValueError(f"{value!r} is no JSON value")
     raise ValueError("it is too large, or an alias contains itself")

@@ -93,13 +93,13 @@ class ToolWorld(World[ToolState]):
         return turn
 
     def check(self, turn: ToolTurn, observation: str) -> str | None:
-        if turn.outline is None:
+        if turn.reply.outline is None:
             return None if observation == turn.rules_text else "it is not the declared reply"
         try:
-            found = list(blanks(turn.outline, json.loads(observation)))
+            found = list(blanks(turn.reply.outline, json.loads(observation)))
         except (ValueError, RecursionError) as error:
             return str(error)
-        known = f"{turn.call} {as_json(filled(turn.outline))}"
+        known = f"{turn.call} {as_json(filled(turn.reply.outline))}"
         for blank, value in found:
             if isinstance(blank, Message):
                 if problem := misstatement(value, blank.event, known if blank.event else ""):
@@ -111,7 +111,7 @@ class ToolWorld(World[ToolState]):
     def repair(self, turn: ToolTurn) -> Canvas:
         """Pins a message's facts, and puts the seeded generator's value where one was invented."""
         canvas: Canvas = ()
-        for piece in turn.pieces:
+        for piece in turn.reply.pieces:
             if isinstance(piece, Message):
                 canvas += LEXICON.pin_facts(piece.wording, "string")
             else:
@@ -119,9 +119,9 @@ class ToolWorld(World[ToolState]):
         return canvas
 
     def commit(self, turn: ToolTurn, observation: str) -> ToolState:
-        if not any(isinstance(piece, Invented) for piece in turn.pieces):
+        if not any(isinstance(piece, Invented) for piece in turn.reply.pieces):
             return turn.after
-        found = blanks(turn.outline, json.loads(observation))
+        found = blanks(turn.reply.outline, json.loads(observation))
         invented = {blank.memory: value for blank, value in found if isinstance(blank, Invented)}
         return replace(turn.after, invented={**turn.after.invented, **invented})
 

@@ -64,56 +64,68 @@ class _Row(NamedTuple):
     pieces: list[_Piece]
 
 
+class _Packed:
+    """The pass's tokens end to end, and where any feed's keys lie in the cache."""
+
+    def __init__(self, feeds: Sequence[Feed], pages: Sequence[list[int]]) -> None:
+        lengths = np.array([len(feed.tokens) for feed in feeds])
+        self.starts = lengths.cumsum() - lengths
+        self.owners = np.repeat(np.arange(len(feeds)), lengths)
+        self.ranks = _ramps(lengths) + np.array([feed.offset for feed in feeds])[self.owners]
+        self.horizons = _joined(feed.horizons for feed in feeds)
+        width = pages_for(int(self.horizons.max()))
+        self._pages = np.array([row[:width] + row[:1] * (width - len(row)) for row in pages])
+
+    def slots(self, owners: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        slots: np.ndarray = self._pages[owners, ranks // PAGE_SIZE] * PAGE_SIZE + ranks % PAGE_SIZE
+        return slots
+
+
 def lay_out(feeds: Sequence[Feed], pages: Sequence[list[int]], *, bucketed: bool = False) -> Layout:
     """With `bucketed`, all shapes come from a short list, so that a device can replay the pass."""
-    lengths = np.array([len(feed.tokens) for feed in feeds])
-    starts = lengths.cumsum() - lengths
-    owners = np.repeat(np.arange(len(feeds)), lengths)
-    ranks = _ramps(lengths) + np.array([feed.offset for feed in feeds])[owners]
-    horizons = _joined(feed.horizons for feed in feeds)
-    width = pages_for(int(horizons.max()))
-    table = np.array([row[:width] + row[:1] * (width - len(row)) for row in pages])
-
-    def slots(owner: np.ndarray, rank: np.ndarray) -> np.ndarray:
-        found: np.ndarray = table[owner, rank // PAGE_SIZE] * PAGE_SIZE + rank % PAGE_SIZE
-        return found
-
-    rows = list(_rows(feeds, starts.tolist(), pages))
-    groups, unpadded, padded = [], np.empty_like(owners), 0
-    for members in [rows] if bucketed else _like_sized(rows):
-        feed, start, length, reach = np.array([p for row in members for p in row.pieces]).T
-        query_counts, key_counts, shared = np.array([row[:3] for row in members]).T
-        per_row = np.array([len(row.pieces) for row in members])
-        # A row's first piece brings the shared keys; the others bring only their own.
-        common = np.repeat(shared, per_row)
-        skip = common * (_ramps(per_row) > 0)
-        queries = np.repeat(start, length) + _ramps(length)
-        key_feeds = np.repeat(feed, reach - skip)
-        key_ranks = np.repeat(skip, reach - skip) + _ramps(reach - skip)
-        key_owners = np.where(key_ranks < np.repeat(common, reach - skip), SHARED, key_feeds)
-
-        query_grid, _ = _grid(query_counts, bucketed)
-        key_grid, is_padding = _grid(key_counts, bucketed, least=128)
-        grid = queries[query_grid]
-        key_grid_ranks = np.where(is_padding, np.iinfo(np.int32).max, key_ranks[key_grid])
-        key_slots = slots(key_feeds, key_ranks)[key_grid]
-        groups.append(
-            Group(
-                grid, horizons[grid], owners[grid], key_slots, key_grid_ranks, key_owners[key_grid]
-            )
-        )
-        row_starts = padded + np.arange(len(members)) * grid.shape[1]
-        unpadded[queries] = np.repeat(row_starts, query_counts) + _ramps(query_counts)
-        padded += grid.size
+    packed = _Packed(feeds, pages)
+    rows = list(_rows(feeds, packed.starts.tolist(), pages))
+    groups = [
+        _group(part, packed, bucketed) for part in ([rows] if bucketed else _like_sized(rows))
+    ]
+    # Padding repeats a query, with the same result, so any of a token's places will do.
+    queries = np.concatenate([group.queries.ravel() for group in groups])
+    unpadded = np.empty_like(packed.owners)
+    unpadded[queries] = np.arange(len(queries))
 
     readouts = _joined(feed.readouts for feed in feeds)
-    readouts += np.repeat(starts, [len(feed.readouts) for feed in feeds])
+    readouts += np.repeat(packed.starts, [len(feed.readouts) for feed in feeds])
     tokens, positions = _joined(f.tokens for f in feeds), _joined(f.positions for f in feeds)
-    arrays = [tokens, positions, slots(owners, ranks), unpadded, readouts]
+    arrays = [tokens, positions, packed.slots(packed.owners, packed.ranks), unpadded, readouts]
     if bucketed:  # The last token comes again, and so writes the same values to the same slot.
         arrays = [np.pad(array, (0, _bucket(len(array)) - len(array)), "edge") for array in arrays]
     tokens, positions, written, unpadded, readouts = arrays
     return Layout(tokens, positions, written, unpadded, readouts, groups)
+
+
+def _group(rows: list[_Row], packed: _Packed, bucketed: bool) -> Group:
+    feed, start, length, reach = np.array([piece for row in rows for piece in row.pieces]).T
+    query_counts, key_counts, shared = np.array([row[:3] for row in rows]).T
+    piece_counts = np.array([len(row.pieces) for row in rows])
+
+    query_grid, _ = _grid(query_counts, bucketed)
+    queries = (np.repeat(start, length) + _ramps(length))[query_grid]
+
+    # A row's first piece brings the shared keys; the others bring only their own.
+    shared = np.repeat(shared, piece_counts)
+    skipped = shared * (_ramps(piece_counts) > 0)
+    brought = reach - skipped
+    key_grid, is_padding = _grid(key_counts, bucketed, least=128)
+    owners = np.repeat(feed, brought)[key_grid]
+    ranks = (np.repeat(skipped, brought) + _ramps(brought))[key_grid]
+    return Group(
+        queries=queries,
+        horizons=packed.horizons[queries],
+        query_owners=packed.owners[queries],
+        slots=packed.slots(owners, ranks),
+        ranks=np.where(is_padding, np.iinfo(np.int32).max, ranks),
+        key_owners=np.where(ranks < np.repeat(shared, brought)[key_grid], SHARED, owners),
+    )
 
 
 def _rows(feeds: Sequence[Feed], starts: list[int], pages: Sequence[list[int]]) -> Iterator[_Row]:
@@ -153,13 +165,8 @@ def _like_sized(rows: list[_Row]) -> Iterator[list[_Row]]:
     members: list[_Row] = []
     used = widest = 0
     for row in sorted(rows):
-        if (
-            members
-            and (len(members) + 1) * row.queries * max(widest, row.keys)
-            - used
-            - row.queries * row.keys
-            > _TOLERABLE_PADDING
-        ):
+        padded = (len(members) + 1) * row.queries * max(widest, row.keys)
+        if members and padded - used - row.queries * row.keys > _TOLERABLE_PADDING:
             yield members
             members, used, widest = [], 0, 0
         members.append(row)

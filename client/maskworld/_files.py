@@ -1,6 +1,7 @@
 """Reading users' files the way they were really saved, and writing without loss."""
 
 import codecs
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,18 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         raise InvalidRequestError(f"{path}: not UTF-8 text (byte {error.start})") from error
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def json_documents(text: str, noun: str) -> list[tuple[str, str]]:
+    """Each one's place and text: one a line or, as editors leave them, indented or in an array."""
+    try:
+        whole = json.loads(text)
+    except (ValueError, RecursionError):
+        lines = (line.lstrip("\ufeff").strip() for line in text.split("\n"))  # Joined files too.
+        return [(f"line {number}", line) for number, line in enumerate(lines, start=1) if line]
+    is_chat = isinstance(whole, list) and any(isinstance(m, dict) and "role" in m for m in whole)
+    rows = whole if isinstance(whole, list) and not is_chat else [whole]
+    return [(f"{noun} {number}", json.dumps(row)) for number, row in enumerate(rows, start=1)]
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Finds worlds: the built-in ones, installed plug-ins, and specs."""
+"""Finds worlds: the built-in ones, installed plug-ins, specs and learned worlds."""
 
 from collections.abc import Callable, Iterable
 from importlib.metadata import EntryPoint, entry_points
@@ -24,7 +24,7 @@ BUILT_IN: dict[str, Callable[[], World[Any]]] = {"household": Household, "apps":
 def all_worlds(specs: Iterable[str] = ()) -> list[World[Any]]:
     worlds = [make() for make in BUILT_IN.values()]
     worlds += map(_plug_in, entry_points(group=ENTRY_POINT_GROUP))
-    worlds += (_from_spec(Path(spec)) for spec in specs)
+    worlds += (_from_path(Path(spec)) for spec in specs)
     names = [world.name for world in worlds]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise InvalidRequestError(f"two worlds are called `{twice}`; rename one")
@@ -34,20 +34,24 @@ def all_worlds(specs: Iterable[str] = ()) -> list[World[Any]]:
 def find_world(name_or_spec: str) -> World[Any]:
     if name_or_spec in BUILT_IN:
         return BUILT_IN[name_or_spec]()
-    if Path(name_or_spec).is_file():
-        return _from_spec(Path(name_or_spec))
+    if Path(name_or_spec).exists():
+        return _from_path(Path(name_or_spec))
     worlds = {world.name: world for world in all_worlds()}
     if name_or_spec not in worlds:
         raise UnknownWorldError(
-            f"`{name_or_spec}` is no spec file, and none of: {', '.join(worlds)}"
+            f"`{name_or_spec}` is no spec or learned world, and none of: {', '.join(worlds)}"
         )
     return worlds[name_or_spec]
 
 
-def _from_spec(path: Path) -> World[Any]:
+def _from_path(path: Path) -> World[Any]:
+    from maskworld_envs.learned.folder import load_world
+    from maskworld_envs.learned.prompted import PromptedWorld, is_prompted
     from maskworld_envs.tools import ToolWorld
 
-    return ToolWorld.load(path)
+    if path.is_dir():
+        return load_world(path)
+    return PromptedWorld.load(path) if is_prompted(path) else ToolWorld.load(path)
 
 
 def _plug_in(entry: EntryPoint) -> World[Any]:

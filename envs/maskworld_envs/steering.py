@@ -16,7 +16,9 @@ class Conditions:
     steering: Steering = field(default_factory=Steering)
     strict: bool = False
     invents: bool = False
-    """Whether the model is large enough to invent values that the state lacks."""
+    """Whether the model is to invent values that the state lacks."""
+    large: bool = False
+    """Whether the model reads plain text and follows instructions."""
 
     def rng(self, purpose: str) -> random.Random:
         """A stream of its own for each purpose, so that one choice never shifts another."""

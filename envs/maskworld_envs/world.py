@@ -6,12 +6,13 @@ step that fails half-way leaves nothing behind.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from maskworld.errors import InvalidRequestError
-from maskworld.wire import FaultKind, Info, Split, Style, Task
+from maskworld.wire import FaultKind, Info, Split, Steering, Style, Task
 from maskworld_envs.steering import Conditions
 from maskworld_envs.text import Canvas, Text, fill
 
@@ -72,6 +73,10 @@ class World(ABC, Generic[State]):
     description: str
     small_model: str | None = None
     """The shipped model that plays this world by default."""
+    own_model: Path | None = None
+    """The folder of a model that was trained for this world alone."""
+    has_rules: bool = True
+    """Whether a turn's `wording` is a right observation. Without, there is no fallback."""
 
     @abstractmethod
     def generate(self, seed: int, *, split: Split = "train", difficulty: float = 0.5) -> Task:
@@ -106,6 +111,19 @@ class World(ABC, Generic[State]):
         after: State = turn.after
         return after
 
+    def observation(self, turn: Any, answer: str) -> str:
+        """What the policy sees of a model's answer, where that also holds a predicted change."""
+        return answer
+
+    def refusal(self, turn: Any, answer: str) -> str | None:
+        """Why the action had no effect, or None if it had one."""
+        reason: str | None = turn.reason
+        return reason
+
+    def audit(self, state: State) -> Callable[[], State] | None:
+        """Slow work that must settle a new state before it is judged. It runs in a thread."""
+        return None
+
     @abstractmethod
     def success(self, state: State) -> bool: ...
 
@@ -124,6 +142,10 @@ class World(ABC, Generic[State]):
     def tool_names(self) -> frozenset[str]:
         """What a fault's `tool` may name."""
         return frozenset()
+
+    def cannot_follow(self, steering: Steering) -> str | None:
+        """Why this world's small model cannot be steered like that, or None if it can."""
+        return None
 
     def practice(self, seed: int) -> Iterator[Turn[State]]:
         """Turns of one generated training episode, near misses and steering included."""

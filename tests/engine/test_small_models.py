@@ -48,19 +48,18 @@ def test_padding_does_not_change_the_loss():
 
 
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path):
-    losses = []
-    train(Household(), tmp_path / "whole", TINY, lambda _, loss: losses.append(loss))
+    train(Household(), tmp_path / "whole", TINY, lambda *_: None)
 
-    def interrupt(step, _):
+    def interrupt(step, *_):
         if step == 6:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         train(Household(), tmp_path / "broken", TINY, interrupt)
-    with pytest.raises(InvalidRequestError, match="other settings"):
+    with pytest.raises(InvalidRequestError, match="other data or settings"):
         train(Household(), tmp_path / "broken", Settings(**vars(TINY) | {"seed": 1}), interrupt)
     steps = []
-    train(Household(), tmp_path / "broken", TINY, lambda step, _: steps.append(step))
+    train(Household(), tmp_path / "broken", TINY, lambda step, *_: steps.append(step))
 
     assert steps == list(range(5, 13))
     whole, broken = (load_file(tmp_path / run / "model.safetensors") for run in ("whole", "broken"))

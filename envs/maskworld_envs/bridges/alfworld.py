@@ -1,20 +1,29 @@
 """The real ALFWorld engine."""
 
-import importlib.util
+import itertools
 import json
+import random
 import re
 import sys
+from collections.abc import Iterator, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from maskworld._files import read_text
-from maskworld.errors import InvalidRequestError
-from maskworld.wire import Task
+from maskworld.wire import Split, Task
+from maskworld_envs.bridges.engine import RealEngine, Scenario, by_verb, require
+from maskworld_envs.household import Household
 from maskworld_envs.household.document import Goal, Room, kind_of
-from maskworld_envs.household.importer import MARK_PREDICATES, TRAIT_PREDICATES
+from maskworld_envs.household.importer import (
+    MARK_PREDICATES,
+    TRAIT_PREDICATES,
+    find_games,
+    import_game,
+)
 from maskworld_envs.household.rules import TREATMENTS
 from maskworld_envs.household.state import build_house
+from maskworld_envs.traces.trace import Step
 
 
 class RealStep(NamedTuple):
@@ -24,10 +33,7 @@ class RealStep(NamedTuple):
 
 
 def require_alfworld() -> None:
-    if importlib.util.find_spec("alfworld") is None:
-        raise InvalidRequestError(
-            "this needs the real engine: install maskworld's `alfworld` extra"
-        )
+    require("alfworld", "install maskworld's `alfworld` extra")
 
 
 class RealGame:
@@ -62,6 +68,53 @@ class RealGame:
 
     def step(self, action: str) -> RealStep:
         return _real_step(self._env.step(action)[0])
+
+
+class ALFWorld(RealEngine):
+    """Plays the games in a folder or, without one, generated tasks."""
+
+    name = "alfworld"
+
+    def __init__(self, games: Path | None = None) -> None:
+        require_alfworld()
+        self._games = games
+
+    def scenarios(self, split: Split, only: Sequence[str], seed: int) -> Iterator[Scenario]:
+        if self._games is None:
+            return ({"seed": number, "split": split} for number in itertools.count(seed * 10**6))
+        games = [{"game": str(path.resolve())} for path, _ in find_games(self._games)]
+        return itertools.cycle(random.Random(seed).sample(games, len(games)))
+
+    def start(self, scenario: Scenario) -> dict[str, Any]:
+        if "game" in scenario:
+            path = Path(scenario["game"])
+            task = import_game(path, "/".join(path.parts[-3:]))
+            self._game = RealGame.from_file(path, task)
+        else:
+            task = Household().generate(scenario["seed"], split=scenario["split"])
+            self._game = RealGame.from_task(task)
+        self._last = self._game.opening
+        return {
+            "group": task.source or task.id,
+            "instruction": task.instruction,
+            "observation": self._last.observation,
+            "solution": task.solution,
+            "task": task,
+        }
+
+    def step(self, action: str) -> Step:
+        self._last = observation, won, admissible = self._game.step(action)
+        return Step(
+            action=action,
+            observation=observation,
+            valid=observation != "Nothing happens.",
+            reward=float(won),
+            done=won,
+            admissible_commands=admissible,
+        )
+
+    def random_action(self, rng: random.Random) -> str:
+        return rng.choice(rng.choice(by_verb(self._last.admissible_commands)))
 
 
 def _real_step(state: Any) -> RealStep:

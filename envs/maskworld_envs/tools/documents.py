@@ -6,15 +6,17 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
+from pydantic import BaseModel, ValidationError
 
 from maskworld._files import read_text
 from maskworld.errors import InvalidRequestError
 
 Place = tuple[str | int, ...]
 
+_Model = TypeVar("_Model", bound=BaseModel)
 _MOST_VALUES = 2_000_000
 _SafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TEXT_AFTER_ALL = (
@@ -68,6 +70,17 @@ class Document:
         except (yaml.YAMLError, ValueError, RecursionError) as error:
             raise InvalidRequestError(f"{path}: {error}") from None
         return cls(path, text, data)
+
+    def validated(self, model: type[_Model]) -> _Model:
+        """Raises with each mistake's place in the file."""
+        try:
+            return model.model_validate(self.data or {})
+        except ValidationError as error:
+            lines = (
+                f"{self.locate(found['loc'])}: {'.'.join(map(str, found['loc']))}: {found['msg']}"
+                for found in error.errors()
+            )
+            raise InvalidRequestError("\n".join(lines)) from None
 
     def locate(self, place: Place) -> str:
         """`file:line:column` of the value at `place`, or of the nearest one around it."""

@@ -33,19 +33,19 @@ def explore(world: ToolWorld, task: Task, steps: int, seed: int) -> Iterator[tup
         elif last and roll > 0.92:
             call = last  # Doing it again is the commonest way to a duplicate or a wrong state.
         else:
-            call = _guess(world, state, rng.choice(sorted(set(tools) - ends or ends)), rng)
+            call = guess_call(world, state, rng.choice(sorted(set(tools) - ends or ends)), rng)
         yield state, str(last := call)
         state = world.prepare(state, str(call), Conditions()).after
 
 
-def _guess(world: ToolWorld, state: ToolState, name: str, rng: random.Random) -> ToolCall:
+def guess_call(world: ToolWorld, state: ToolState, name: str, rng: random.Random) -> ToolCall:
     steps = world.spec.tools[name].steps
     realms = [step.realm for step in steps if isinstance(step, Authenticate)]
     tokens = [token for token, (realm, *_) in state.sessions.items() if realm in realms]
     if realms and not tokens and rng.random() < 0.9:  # Log in first, as a policy soon learns to.
         for other, tool in world.spec.tools.items():
             if any(isinstance(step, Login) and step.realm in realms for step in tool.steps):
-                return _guess(world, state, other, rng)
+                return guess_call(world, state, other, rng)
 
     known: dict[str, list[Any]] = defaultdict(list, token=tokens)
     for collection, records in state.records.items():

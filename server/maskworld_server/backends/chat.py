@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from typing import Any
 
 import jinja2
 
@@ -29,10 +30,7 @@ class ChatBackend(LocalBackend):
         self._subwords = Subwords(
             self._tokenizer, network.shape.vocab_size, sorted(stops), network.cos.device
         )
-        added = (token.content for token in self._tokenizer.added_tokens_decoder.values())
-        self._added_token = re.compile(
-            "|".join(re.escape(t) for t in added if t.strip()[1:]) or "(?!)"
-        )
+        self.render = ChatTemplate(self._tokenizer).render
 
     async def fill(self, question: Question) -> Answer:
         # A long tool list takes milliseconds to tokenise, which the event loop cannot spare.
@@ -56,6 +54,15 @@ class ChatBackend(LocalBackend):
             trace=question.trace,
         )
         return request, canvas
+
+
+class ChatTemplate:
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        added = (token.content for token in tokenizer.added_tokens_decoder.values())
+        self._added_token = re.compile(
+            "|".join(re.escape(t) for t in added if t.strip()[1:]) or "(?!)"
+        )
 
     def render(self, chat: list[Message]) -> str:
         # Whatever shape this tokenizer's own tokens have, only the template may produce them.

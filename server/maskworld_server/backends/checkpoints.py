@@ -2,6 +2,8 @@
 
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,11 +36,20 @@ class Checkpoint:
 
 
 def load_checkpoint(name: str, device: str) -> Checkpoint:
-    """`name` is a folder or a Hugging Face id. The family is settled before weights are fetched."""
+    """`name` is a folder or a Hugging Face id."""
+    family, stock, tokenizer = load_stock(
+        name, torch.float32 if device == "cpu" else torch.bfloat16
+    )
+    with _blaming(name):
+        return Checkpoint(family, adopt(stock.to(device)), tokenizer)
+
+
+def load_stock(name: str, dtype: torch.dtype) -> tuple[Family, Any, Any]:
+    """The family, the stock model and the tokenizer. An unknown family fetches no weights."""
     transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     if not sys.stderr.isatty():
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-    try:
+    with _blaming(name):
         config = _json(name, "config.json")
         family = recognise(name, config, _json(name, "generation_config.json", required=False))
         settings = {key: value for key, value in config.items() if key not in _NOT_FOR_STOCK}
@@ -47,7 +58,7 @@ def load_checkpoint(name: str, device: str) -> Checkpoint:
         loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
             name,
             config=stock_config,
-            dtype=torch.float32 if device == "cpu" else torch.bfloat16,
+            dtype=dtype,
             use_safetensors=True,
             trust_remote_code=False,
             output_loading_info=True,
@@ -56,7 +67,23 @@ def load_checkpoint(name: str, device: str) -> Checkpoint:
         # Loading would otherwise go on, with random values in their place.
         if wrong := sorted({*report["missing_keys"], *report["unexpected_keys"]}):
             raise ValueError(f"its weights do not fit a {family.stock_type}, as at {wrong[0]}")
-        return Checkpoint(family, adopt(stock.to(device)), tokenizer)
+        return family, stock, tokenizer
+
+
+def save_stock(stock: Any, tokenizer: Any, base: str, folder: Path) -> None:
+    """In the layout of `base`: the stock class's own config would lose the family."""
+    stock.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    for file in ("generation_config.json", "config.json"):
+        settings = _json(base, file, required=False)
+        settings.pop("auto_map", None)
+        (folder / file).write_text(json.dumps(settings, indent=2) + "\n")
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
     except InvalidRequestError:
         raise
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:

@@ -50,20 +50,30 @@ def backends_for(worlds: Iterable[World[Any]], settings: ModelSettings) -> dict[
     loaded: dict[str | None, Backend] = {None: _NoModel()}
     backends = {}
     for name, hosted in by_name.items():
-        wanted = chosen.get(name) or chosen.get("") or hosted.small_model
+        own = hosted.own_model and str(hosted.own_model.resolve())
+        wanted = chosen.get(name) or own or chosen.get("") or hosted.small_model
         # A small model knows one kind of world. Given for all worlds, it leaves the others theirs.
-        if wanted and (plays := _plays(wanted)) and hosted.small_model not in plays:
+        plays = _plays(wanted) if wanted and wanted != own else None
+        if plays and (hosted.small_model or name) not in plays:
             if name in chosen:
                 raise InvalidRequestError(f"the small model {wanted} cannot play `{name}`")
             wanted = hosted.small_model
         if wanted and wanted not in loaded:
-            loaded[wanted] = _backend(wanted, settings)
+            is_own = wanted == own
+            loaded[wanted] = (
+                load_local(wanted, settings.cache_mb) if is_own else _backend(wanted, settings)
+            )
+            loaded[wanted].name = name if is_own else loaded[wanted].name
         backends[name] = loaded[wanted]
     return backends
 
 
 def _folder(model: str) -> Path:
     return next((folder for folder in SHIPPED.iterdir() if folder.name == model), Path(model))
+
+
+def is_small(model: str) -> bool:
+    return _plays(model) is not None
 
 
 def _plays(model: str) -> list[str] | None:
@@ -75,8 +85,7 @@ def _plays(model: str) -> list[str] | None:
 
 
 def _backend(model: str, settings: ModelSettings) -> Backend:
-    small = _plays(model) is not None
-    if settings.backend_url and not small:
+    if settings.backend_url and not is_small(model):
         key, timeout = settings.backend_api_key, settings.backend_timeout
         return RemoteBackend(settings.backend_url, model, api_key=key, timeout=timeout)
     if settings.lazy and _folder(model).parent == SHIPPED:
@@ -88,7 +97,7 @@ def load_local(model: str, cache_mb: int | None = None) -> Backend:
     """A shipped model's name, a folder, or a Hugging Face id, in our own engine."""
     is_path = model.startswith((".", "/", "~")) or model.count("/") != 1
     if is_path and not _folder(model).is_dir():
-        shipped = ", ".join(sorted(folder.name for folder in SHIPPED.iterdir()))
+        shipped = ", ".join(sorted(folder.name for folder in SHIPPED.iterdir() if folder.is_dir()))
         raise InvalidRequestError(
             f"no model `{model}`: give a folder, a hub id, or one of {shipped}"
         )
@@ -98,7 +107,7 @@ def load_local(model: str, cache_mb: int | None = None) -> Backend:
         os.environ.update(OMP_WAIT_POLICY="PASSIVE", GOMP_SPINCOUNT="3000")
     from maskworld_server.engine.device import choose_device, limits_for
 
-    if _plays(model) is not None:
+    if is_small(model):
         from maskworld_server.backends.small import SmallBackend
 
         return SmallBackend(_folder(model).resolve().name, _folder(model), choose_device())

@@ -81,7 +81,7 @@ def read_answer(reply: str, *, tagged: bool) -> str:
 def _sections(question: Question) -> str:
     briefing, context = question.briefing, question.context
     sections = {
-        "DOMAIN RULES": briefing.rules,
+        "DOMAIN RULES": defused(briefing.rules),
         "TOOL SCHEMAS": defused(briefing.tools),
         "TASK CONTEXT": _one_line(briefing.task),
         "ENVIRONMENT STATE": "\n".join(map(_line, context.state)),

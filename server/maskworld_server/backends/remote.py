@@ -6,6 +6,8 @@ import logging
 import math
 import random
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 import httpx
@@ -16,6 +18,8 @@ from maskworld_envs.text import fill, holes
 from maskworld_server.backends import prompts
 from maskworld_server.backends.backend import Answer, Backend, DoesNotFitError, Question, Span
 from maskworld_server.backends.engines import honoured
+
+_Fields = dict[str, Any]
 
 _log = logging.getLogger("maskworld")
 _ATTEMPTS = 3
@@ -56,9 +60,21 @@ class RemoteBackend(Backend):
         self._warned: set[str] = set()
 
     async def fill(self, question: Question) -> Answer:
+        async with self._guarded():
+            return await self._fill(question)
+
+    async def ask(self, chat: list[prompts.Message], schema: Any = None) -> str:
+        """A plain chat, greedy and in the shape of `schema` where the engine can do either."""
+        optional = {"temperature": 0} | ({"response_format": _structured(schema)} if schema else {})
+        async with self._guarded():
+            choice = await self._complete({"messages": chat}, optional)
+            return prompts.read_answer(choice["message"].get("content") or "", tagged=False)
+
+    @asynccontextmanager
+    async def _guarded(self) -> AsyncIterator[None]:
         try:
             async with self._turns, asyncio.timeout(self._timeout):
-                return await self._fill(question)
+                yield
         except TimeoutError:
             raise BackendError(f"{self._where} gave no answer in {self._timeout:g} s") from None
         except _RefusedError as refusal:
@@ -83,15 +99,11 @@ class RemoteBackend(Backend):
             if "response_format" in fields and not self._agentworld
             else None
         )
-        body = self._body(question, schema, fields)
-        try:
-            choice = (await self._send("POST", "chat/completions", body))["choices"][0]
-        except _RefusedError as refusal:
-            if not (unwanted := {field for field in fields & set(body) if field in str(refusal)}):
-                raise
-            self._warn(f"refuses {', '.join(sorted(unwanted))}, which will not be sent again")
-            self._honoured = fields - unwanted
-            return await self._fill(question)
+        choice = await self._complete(*self._body(question, schema, fields))
+        if schema and "response_format" not in await self._optional_fields():
+            return await self._fill(
+                question
+            )  # It was refused just now, and the prompt relied on it.
 
         text = prompts.read_answer(choice["message"].get("content") or "", tagged=self._agentworld)
         pinned = len(fill(question.canvas, ("" for _ in question.canvas)))
@@ -106,7 +118,25 @@ class RemoteBackend(Backend):
             cut_off=choice.get("finish_reason") == "length",
         )
 
-    def _body(self, question: Question, schema: Any, fields: frozenset[str]) -> dict[str, Any]:
+    async def _complete(self, body: _Fields, optional: _Fields) -> Any:
+        fields = await self._optional_fields()
+        wanted = {field: value for field, value in optional.items() if field in fields}
+        try:
+            reply = await self._send(
+                "POST", "chat/completions", {"model": self.name} | body | wanted
+            )
+        except _RefusedError as refusal:
+            if not (unwanted := {field for field in wanted if field in str(refusal)}):
+                raise
+            self._warn(f"refuses {', '.join(sorted(unwanted))}, which will not be sent again")
+            self._honoured = fields - unwanted
+            return await self._complete(body, optional)
+        return reply["choices"][0]
+
+    def _body(
+        self, question: Question, schema: Any, fields: frozenset[str]
+    ) -> tuple[_Fields, _Fields]:
+        """What must be sent, and what may be."""
         optional: dict[str, Any] = {"temperature": question.temperature, "logprobs": True}
         optional |= {"seed": question.seed % 2**31} if question.temperature else {}
         if self._agentworld:
@@ -115,18 +145,12 @@ class RemoteBackend(Backend):
             chat = prompts.sectioned_chat(question, *[_BLANKS_ONLY] * bool(schema))
             optional["chat_template_kwargs"] = {"enable_thinking": False}
         if schema:
-            named = {"name": "blanks", "schema": schema, "strict": True}
-            optional["response_format"] = {"type": "json_schema", "json_schema": named}
+            optional["response_format"] = _structured(schema)
         if question.temperature and "temperature" not in fields:
             self._warn("takes no temperature, so its wording will not vary with the seed")
         if question.block_size:
             self._warn("fixes its block size at launch, so `block_size` has no effect")
-        body = {
-            "model": self.name,
-            "messages": chat,
-            "max_tokens": 8192 if self._agentworld else 768,
-        }
-        return body | {field: value for field, value in optional.items() if field in fields}
+        return {"messages": chat, "max_tokens": 8192 if self._agentworld else 768}, optional
 
     async def _optional_fields(self) -> frozenset[str]:
         """Asked at the first step, since the engine may well start after this server."""
@@ -161,6 +185,11 @@ class RemoteBackend(Backend):
         if message not in self._warned:
             self._warned.add(message)
             _log.warning("%s %s", self._where, message)
+
+
+def _structured(schema: Any) -> _Fields:
+    named = {"name": "answer", "schema": schema, "strict": True}
+    return {"type": "json_schema", "json_schema": named}
 
 
 def _blanks_schema(canvas: Canvas) -> dict[str, Any] | None:

@@ -8,22 +8,13 @@ from collections.abc import Sequence
 from maskworld.errors import MaskworldError
 from maskworld_server.cli.arguments import build_parser
 
-_EXTRAS = dict.fromkeys(
-    (
-        "faker",
-        "fastapi",
-        "jsonschema",
-        "psutil",
-        "rich",
-        "rstr",
-        "safetensors",
-        "torch",
-        "transformers",
-        "uvicorn",
-        "yaml",
-    ),
-    "server",
-)
+_MODULES_OF_EXTRAS = {
+    "server": "faker fastapi jinja2 jsonschema matplotlib nltk psutil rich rouge_score rstr "
+    "safetensors torch transformers uvicorn yaml",
+    "finetune": "accelerate peft",
+    "metrics": "mauve",
+}
+_EXTRAS = {name: extra for extra, names in _MODULES_OF_EXTRAS.items() for name in names.split()}
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -1,6 +1,7 @@
 """Every subcommand and flag."""
 
 import argparse
+import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -25,6 +26,11 @@ def build_parser() -> argparse.ArgumentParser:
     world = _commands(command("world", "write and test world specs", ""))
     _init(world("init", "draft a spec from tool definitions", "world:init"))
     _check(world("check", "find a spec's mistakes, and play its tasks", "world:check"))
+    _record(
+        command("record", "write traces of a real engine, or of our own worlds", "record:record")
+    )
+    _learn(command("learn", "turn logs into an environment", "learn:learn"))
+    _eval(command("eval", "score a model against logs", "evaluate:evaluate"))
     _bench(command("bench", "time the real ALFWorld engine and ours", "bench:bench"))
     return parser
 
@@ -52,13 +58,25 @@ def _within(kind: type[int] | type[float], low: float, high: float = float("inf"
     return number
 
 
-def _serve(parser: argparse.ArgumentParser) -> None:
-    def setting(flag: str, default: Any, summary: str, **options: Any) -> None:
-        variable = f"MASKWORLD_{flag[2:].upper().replace('-', '_')}"
-        shown = "" if default is None else f"; default {default}"
-        default = os.environ.get(variable) or default
-        parser.add_argument(flag, default=default, help=f"{summary} ({variable}{shown})", **options)
+def _setting(
+    parser: argparse.ArgumentParser, flag: str, default: Any, summary: str, **options: Any
+) -> None:
+    """A flag that is also an environment variable."""
+    variable = f"MASKWORLD_{flag[2:].upper().replace('-', '_')}"
+    shown = "" if default is None else f"; default {default}"
+    default = os.environ.get(variable) or default
+    parser.add_argument(flag, default=default, help=f"{summary} ({variable}{shown})", **options)
 
+
+def _remote_engine(parser: argparse.ArgumentParser) -> None:
+    setting = functools.partial(_setting, parser)
+    setting("--backend-url", None, "an OpenAI-compatible server that runs --model", metavar="URL")
+    setting("--backend-api-key", None, "that server's key", metavar="KEY")
+    setting("--backend-timeout", 45, "seconds for one of its answers", type=_within(float, 0.001))
+
+
+def _serve(parser: argparse.ArgumentParser) -> None:
+    setting = functools.partial(_setting, parser)
     setting("--host", "127.0.0.1", "address to listen on")
     setting("--port", 8000, "0 takes a free one", type=_within(int, 0, 65535))
     parser.add_argument(
@@ -67,15 +85,13 @@ def _serve(parser: argparse.ArgumentParser) -> None:
         metavar="[WORLD=]NAME_OR_DIR",
         help="instead of the shipped models; repeatable (MASKWORLD_MODEL, joined by ',')",
     )
-    setting("--backend-url", None, "an OpenAI-compatible server that runs --model", metavar="URL")
-    setting("--backend-api-key", None, "that server's key", metavar="KEY")
-    setting("--backend-timeout", 45, "seconds for one of its answers", type=_within(float, 0.001))
+    _remote_engine(parser)
     setting("--cache-mb", None, "a large model's KV cache", type=_within(int, 1))
     parser.add_argument(
         "--world",
         action="append",
         metavar="PATH",
-        help=f"also host this spec; repeatable (MASKWORLD_WORLD, joined by '{os.pathsep}')",
+        help=f"a spec or learned world; repeatable (MASKWORLD_WORLD, joined by '{os.pathsep}')",
     )
     setting("--api-key", None, "require this bearer token", metavar="KEY")
     setting("--idle-seconds", 3600, "when an unused episode expires", type=_within(float, 0.001))
@@ -83,7 +99,7 @@ def _serve(parser: argparse.ArgumentParser) -> None:
 
 
 def _task_choice(parser: argparse.ArgumentParser, *, seed: int | None) -> None:
-    parser.add_argument("--world", default="household", help="a name, or a spec's path")
+    parser.add_argument("--world", default="household", help="a name, or a path")
     parser.add_argument("--seed", type=_within(int, 0), default=seed)
     parser.add_argument("--split", choices=get_args(wire.Split), default="train")
     parser.add_argument("--difficulty", type=_within(float, 0, 1), default=0.5, help="0 to 1")
@@ -119,7 +135,14 @@ def _import(parser: argparse.ArgumentParser) -> None:
 
 
 def _init(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("tools_file", type=Path, help="OpenAI, MCP, BFCL or OpenAPI 3 definitions")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("tools_file", nargs="?", type=Path, help="OpenAI, MCP, BFCL or OpenAPI 3")
+    source.add_argument("--describe", metavar="TEXT", help="a world for a chat model to play")
+    parser.add_argument(
+        "--domain",
+        type=str.lower,
+        help="mcp, search, terminal, swe, android, web or os; default: from TEXT",
+    )
     parser.add_argument("--name", required=True)
     parser.add_argument("--out", type=Path, required=True, metavar="SPEC", help=".yaml or .json")
     parser.add_argument("--force", action="store_true", help="replace an existing SPEC")
@@ -128,6 +151,73 @@ def _init(parser: argparse.ArgumentParser) -> None:
 def _check(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("spec", type=Path)
     parser.add_argument("--seeds", type=_within(int, 1), default=5, help="for each task; default 5")
+
+
+def _record(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", help="alfworld, scienceworld, bfcl, gym:ENV_ID, a world, or `episodes`")
+    add("ids", nargs="*", help="with `episodes`: the live episodes to fetch from --url")
+    add("--out", type=Path, required=True, metavar="FILE", help="episodes are added to it")
+    add("--episodes", type=_within(int, 1), default=100, help="default 100")
+    add("--seed", type=_within(int, 0), default=0)
+    add("--split", choices=get_args(wire.Split), default="train")
+    add("--only", default="", metavar="A,B", help="ScienceWorld tasks, or BFCL classes")
+    add("--explore", type=_within(float, 0, 1), default=0.3, help="share of detours; default 0.3")
+    add("--max-steps", type=_within(int, 1), default=100, help="default 100")
+    add("--games", type=Path, metavar="DIR", help="ALFWorld games; default: generated ones")
+    add("--url", help="default: MASKWORLD_URL")
+
+
+def _logs(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("logs", nargs="+", type=Path, help="JSON Lines files, or folders of them")
+    add("--holdout", type=_within(float, 0, 1), default=0.2, help="share to score; default 0.2")
+    add("--limit", type=_within(int, 1), metavar="STEPS", help="score only about this many")
+    add("--games", type=Path, metavar="DIR", help="for ALFWorld logs; default: `games` beside them")
+    add("--json", action="store_true", help="print JSON instead of a table")
+
+
+def _learn(parser: argparse.ArgumentParser) -> None:
+    _logs(parser)
+    add, target = parser.add_argument, parser.add_mutually_exclusive_group(required=True)
+    target.add_argument("--name", help="the new world's")
+    target.add_argument("--world", help="instead, fine-tune a model for this world with rules")
+    add("--out", type=Path, required=True, metavar="DIR", help="the same command resumes in it")
+    add("--checks", type=Path, metavar="FILE", help="where reward comes from")
+    add("--minutes", type=_within(float, 0.001), help="train at most this long; small models: 10")
+    add("--steps", type=_within(int, 1), help="train this many steps, for a repeatable run")
+    add("--base", metavar="ID_OR_DIR", help="fine-tune this checkpoint, instead of a small model")
+    add("--lora", type=_within(int, 1), metavar="RANK", help="train adapters, and merge them in")
+    add("--learning-rate", type=_within(float, 1e-12))
+    add("--threads", type=_within(int, 1), default=1, help="more pay only on an idle machine")
+    add("--seed", type=_within(int, 0), default=0)
+    add("--force", action="store_true", help="replace the model in DIR; its checks stay")
+
+
+def _eval(parser: argparse.ArgumentParser) -> None:
+    _logs(parser)
+    add = parser.add_argument
+    add("--world", metavar="NAME_OR_PATH", help="default: the built-in one that the logs are of")
+    add("--model", metavar="NAME_OR_DIR", help="default: the world's own")
+    _remote_engine(parser)
+    add("--block-size", type=_within(int, 1, 128), help="1 decodes autoregressively")
+    add(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        default=Path("report"),
+        help="for report.html and report.json; default report",
+    )
+    add(
+        "--mauve",
+        nargs="?",
+        const="gpt2-large",
+        metavar="GPT2",
+        help="add MAUVE; default gpt2-large",
+    )
+    add("--judge-url", metavar="URL", help="add the rubric, from this OpenAI-compatible server")
+    add("--judge-model", metavar="NAME")
+    _setting(parser, "--judge-api-key", None, "that server's key", metavar="KEY")
 
 
 def _bench(parser: argparse.ArgumentParser) -> None:

@@ -10,9 +10,9 @@ from maskworld_envs.registry import BUILT_IN, find_world
 
 
 def open_env(arguments: argparse.Namespace, **settings: Any) -> WorldEnv:
-    """`--world` may be a spec's path, which the embedded server then hosts."""
+    """`--world` may be a path, which the embedded server then hosts."""
     world = arguments.world
-    if world not in BUILT_IN and Path(world).is_file():
+    if world not in BUILT_IN and Path(world).exists():
         os.environ["MASKWORLD_WORLD"], world = world, find_world(world).name
     return WorldEnv(
         url=arguments.url,

@@ -3,12 +3,13 @@
 import argparse
 import json
 import sys
+from typing import Any
 
-from pydantic import ValidationError
-
+from maskworld._calls import validated
 from maskworld._files import replacing
 from maskworld.errors import InvalidRequestError
-from maskworld.wire import explain
+from maskworld_envs.learned.prompted import PromptedSpec, is_prompted, likely_domain
+from maskworld_envs.registry import find_world
 from maskworld_envs.tools import ToolWorld
 from maskworld_envs.tools.checking import play_through
 from maskworld_envs.tools.documents import Place
@@ -24,27 +25,40 @@ def init(arguments: argparse.Namespace) -> None:
     out = arguments.out
     if out.is_file() and out.stat().st_size and not arguments.force:
         raise InvalidRequestError(f"{out} exists, and may hold your edits; --force replaces it")
-    draft = draft_spec(arguments.name, read_definitions(arguments.tools_file))
-    try:
-        spec = Spec.model_validate(draft)
-    except ValidationError as error:
-        raise InvalidRequestError(explain(error)) from None
-    for place, problem in lint(spec):
-        print(f"warning: {'.'.join(map(str, place))}: {problem}", file=sys.stderr)
+    draft, summary = _prompted(arguments) if arguments.describe is not None else _drafted(arguments)
     with replacing(out) as file:
         is_json = out.suffix.lower() == ".json"
         file.write(
             json.dumps(draft, indent=2, ensure_ascii=False) + "\n" if is_json else as_yaml(draft)
         )
+    print(f"Wrote {out}: {summary}.", file=sys.stderr)
+
+
+def _drafted(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
+    draft = draft_spec(arguments.name, read_definitions(arguments.tools_file))
+    spec = validated(Spec, draft)
+    for place, problem in lint(spec):
+        print(f"warning: {'.'.join(map(str, place))}: {problem}", file=sys.stderr)
     stateful = sum(bool(tool.steps) for tool in spec.tools.values())
-    print(
-        f"Wrote {out}: {len(spec.tools)} tools, {stateful} of them over "
-        f"{len(spec.collections)} collections, and {len(spec.tasks)} example tasks.",
-        file=sys.stderr,
+    return draft, (
+        f"{len(spec.tools)} tools, {stateful} of them over "
+        f"{len(spec.collections)} collections, and {len(spec.tasks)} example tasks"
+    )
+
+
+def _prompted(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
+    domain = arguments.domain or likely_domain(arguments.describe)
+    fields = {"name": arguments.name, "domain": domain, "description": arguments.describe.strip()}
+    return validated(PromptedSpec, fields).model_dump(), (
+        f"a `{domain}` world for a chat model (serve --model). "
+        "It gives no reward until a task has checks"
     )
 
 
 def check(arguments: argparse.Namespace) -> None:
+    if arguments.spec.is_dir() or is_prompted(arguments.spec):
+        print(f"{arguments.spec} loads. {find_world(str(arguments.spec)).description}")
+        return
     files = SpecFiles.read(arguments.spec)
     world = ToolWorld(files.spec())
     templates: list[str | None] = [*world.spec.tasks] or [None]

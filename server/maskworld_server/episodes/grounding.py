@@ -57,8 +57,11 @@ async def observe(setup: Setup, turn: Turn[Any], step: int) -> Observation:
                 if await attempt(canvas, max(temperature, setup.backend.least_temperature)):
                     return observation("repaired")
     except DoesNotFitError as error:
-        if settings.grounding == "free":
+        if settings.grounding == "free" or not world.has_rules:
             raise BackendError(str(error)) from error
+    if not world.has_rules:
+        problem = world.check(turn, answers[-1].text) or "it was cut off"
+        raise BackendError(f"{setup.backend.name} gave no usable answer: {problem}")
     return observation("fallback")
 
 

@@ -130,19 +130,23 @@ class Service:
         if request.steering:
             _check_steering(request.steering, world, setup.backend, settings.grounding)
         number, steering = len(episode.steps) + 1, request.steering or episode.steering
-        invents = setup.backend.large and settings.grounding == "checked"
-        conditions = Conditions(setup.seed, number, steering, setup.strict, invents)
+        large = setup.backend.large
+        invents = large and settings.grounding == "checked"
+        conditions = Conditions(setup.seed, number, steering, setup.strict, invents, large)
 
         turn = world.prepare(episode.state, request.action, conditions)
         observation = await observe(setup, turn, number)
         state = world.commit(turn, observation.text)
+        if audit := world.audit(state):
+            state = await asyncio.to_thread(audit)
 
         success, terminated = world.success(state), world.finished(state)
         progress = max(episode.progress, world.progress(state))
-        info = _info(observation, turn.reason, success, progress, trace=settings.trace)
+        reason = world.refusal(turn, observation.text)
+        info = _info(observation, reason, success, progress, trace=settings.trace)
         reply = wire.StepReply(
             step=number,
-            observation=observation.text,
+            observation=world.observation(turn, observation.text),
             reward=float(success),
             terminated=terminated,
             truncated=not terminated and number >= settings.max_steps,
@@ -181,6 +185,10 @@ def _earlier_reply(episode: Episode, request: wire.StepRequest) -> wire.StepRepl
 def _check_steering(
     steering: wire.Steering, world: World[Any], backend: Backend, grounding: wire.Grounding
 ) -> None:
+    if grounding == "rules" and not world.has_rules:
+        raise InvalidRequestError(f"`{world.name}` has no rules; ask for `checked` or `free`")
+    if not backend.large and (why := world.cannot_follow(steering)):
+        raise InvalidRequestError(f"the model of `{world.name}` takes no `style` or `noise`: {why}")
     if steering.directives and (grounding == "rules" or not backend.large):
         writer = "the rules" if grounding == "rules" else f"the small model {backend.name}"
         raise InvalidRequestError(

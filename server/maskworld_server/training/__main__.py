@@ -33,7 +33,9 @@ def main() -> None:
         settings = Settings(**{f.name: getattr(arguments, f.name) for f in fields(Settings)})
         with progress_bar("Training", settings.steps) as show:
             world = find_world(arguments.world)
-            train(world, arguments.out, settings, lambda step, loss: show(step, f"loss {loss:.3f}"))
+            train(
+                world, arguments.out, settings, lambda step, _, loss: show(step, f"loss {loss:.3f}")
+            )
     except MaskworldError as error:
         parser.exit(1, f"error: {error}\n")
     except KeyboardInterrupt:

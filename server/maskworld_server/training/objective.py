@@ -7,7 +7,7 @@ start, and itself. Logits are shifted: a position predicts the token after it.
 
 import random
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from maskworld_envs import Hole, Turn
 from maskworld_server.backends.vocabulary import END, MASK, PAD, Codebook, Vocabulary
 from maskworld_server.engine.transformer import Transformer, masked_attention
 
+Objective = Literal["both", "autoregressive"]
 BLOCK_SIZES = (4, 8, 8, 12, 12, 16, 16, 16, 16, 24, 32)
 _VERDICT_WEIGHT = 6.0  # The first token says whether the action worked.
 _FILLER_WEIGHT = 0.1
@@ -50,7 +51,7 @@ class Example:
         return cls(prompt, positions, [*reply, END], [*pinned, any(pinned)])
 
 
-def noised_row(example: Example, rng: random.Random) -> np.ndarray:
+def noised_row(example: Example, rng: random.Random, objective: Objective = "both") -> np.ndarray:
     """Six values a token: token, position, target, loss weight, and two that set its view.
 
     A token sees the first `horizon` tokens of the row, and those of its own `block`.
@@ -66,6 +67,8 @@ def noised_row(example: Example, rng: random.Random) -> np.ndarray:
         (reply[i], origin + i, reply[i + 1], 1.0, len(prompt) + i + 1, 0)
         for i in range(len(reply) - 1)
     ]
+    if objective == "autoregressive":
+        return np.array(cells, dtype=np.float32)
 
     size = rng.choice(BLOCK_SIZES)
     padded = reply + [END] * size

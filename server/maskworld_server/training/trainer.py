@@ -1,25 +1,26 @@
-"""Trains a small model on a world's own practice steps. A stopped run goes on where it was."""
+"""Trains a small model on a world's turns. A stopped run goes on where it was."""
 
+import functools
 import itertools
 import json
+import math
 import random
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from safetensors import safe_open
-from safetensors.torch import load_file, save_file
 
-from maskworld.errors import InvalidRequestError
 from maskworld_envs import Turn, World
 from maskworld_server.backends.small_checkpoint import SmallModel
 from maskworld_server.backends.vocabulary import Vocabulary
 from maskworld_server.engine.transformer import Shape, Transformer
 from maskworld_server.training.muon import Muon
-from maskworld_server.training.objective import Example, noised_row, summed_loss
+from maskworld_server.training.objective import Example, Objective, noised_row, summed_loss
+from maskworld_server.training.resuming import Checkpoint, Clock
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,25 @@ class Settings:
     """Each round draws fresh episodes and ends with a checkpoint."""
     vocabulary_examples: int = 80_000
     seed: int = 0
+    minutes: float = math.inf
+    """Ends the run sooner than `steps` would. Its weights then depend on the machine's speed."""
+    objective: Objective = "both"
 
 
-def train(
-    world: World[Any], out: Path, settings: Settings, report: Callable[[int, float], None]
+Draw = Callable[[random.Random, int], Sequence[Turn[Any]]]
+Report = Callable[[int, float, float], None]
+"""Told each step's number, the share of the run that is done, and the loss."""
+
+
+def train(world: World[Any], out: Path, settings: Settings, report: Report) -> None:
+    draw = functools.partial(_practice, world)
+    sample = draw(random.Random(settings.seed), settings.vocabulary_examples)
+    fit(untrained(sample, settings), draw, out, world.small_model or world.name, settings, report)
+
+
+def fit(
+    model: SmallModel, draw: Draw, out: Path, plays: str, settings: Settings, report: Report
 ) -> None:
-    """Writes the model to `out`, and tells `report` each step's number and loss."""
-    model = _untrained(world, settings)
     network = model.network.to("cuda" if torch.cuda.is_available() else "cpu")
     matrices = [p for p in network.layers.parameters() if p.ndim == 2]
     others = [p for p in network.parameters() if all(p is not matrix for matrix in matrices)]
@@ -49,32 +62,37 @@ def train(
         Muon(matrices, settings.learning_rate, weight_decay=0.03),
         torch.optim.AdamW(others, settings.learning_rate / 2, (0.9, 0.98), weight_decay=0),
     ]
-    checkpoint = _Checkpoint(out / "resume.safetensors", world.name, settings, network, optimisers)
+    run = {"plays": plays, "phrases": zlib.crc32(json.dumps(model.vocabulary.phrases).encode())}
+    checkpoint = Checkpoint(out / "resume.safetensors", run | asdict(settings), network, optimisers)
+    step, seconds = checkpoint.restore()
+    clock = Clock(settings.steps, settings.minutes, seconds)
 
-    for first in range(checkpoint.restore(), settings.steps, settings.round_steps):
-        steps = range(first, min(first + settings.round_steps, settings.steps))
-        rng = random.Random(f"{settings.seed}/{first}")
-        turns = _practice(world, rng, len(steps) * settings.batch_size)
-        rows = [noised_row(Example.of(turn, model.vocabulary), rng) for turn in turns]
+    while clock.share(step) < 1:
+        steps = min(settings.round_steps, settings.steps - step)
+        rng = random.Random(f"{settings.seed}/{step}")
+        examples = (Example.of(t, model.vocabulary) for t in draw(rng, steps * settings.batch_size))
+        rows = [noised_row(example, rng, settings.objective) for example in examples]
         rows = [row for row in rows if row[:, 1].max() < network.shape.max_position_embeddings]
         rng.shuffle(rows)
-        for index, step in enumerate(steps):
-            loss = _backward(network, rows[index :: len(steps)])
+        for index in range(steps):
+            if (share := clock.share(step)) >= 1:
+                break
+            loss = _backward(network, rows[index::steps])
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             # Warm up, hold, then decay to nothing over the last 60%.
-            pace = min((step + 1) / 50, 1, (1 - step / settings.steps) / 0.6)
+            pace = min((step + 1) / 50, 1, (1 - share) / 0.6)
             for optimiser in optimisers:
                 optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * pace
                 optimiser.step()
                 optimiser.zero_grad()
-            report(step + 1, loss)
-        checkpoint.save(steps.stop)
-        model.save(out, worlds=[world.small_model or world.name])
+            report(step := step + 1, share, loss)
+        checkpoint.save(step, clock.seconds)
+    model.save(out, worlds=[plays])
     checkpoint.path.unlink(missing_ok=True)
 
 
-def _untrained(world: World[Any], settings: Settings) -> SmallModel:
-    turns = _practice(world, random.Random(settings.seed), settings.vocabulary_examples)
+def untrained(turns: Sequence[Turn[Any]], settings: Settings) -> SmallModel:
+    """With a vocabulary learned from `turns`."""
     pins = (tuple(part for part in turn.canvas if isinstance(part, str)) for turn in turns)
     vocabulary = Vocabulary.learn(
         (turn.context for turn in turns if turn.context),
@@ -122,51 +140,3 @@ def _by_length(rows: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
             group = []
         group.append(row)
     yield group
-
-
-@dataclass(frozen=True)
-class _Checkpoint:
-    path: Path
-    world: str
-    settings: Settings
-    network: Transformer
-    optimisers: list[torch.optim.Optimizer]
-
-    @property
-    def _run(self) -> str:
-        return json.dumps({"version": 1, "world": self.world, **asdict(self.settings)})
-
-    def save(self, step: int) -> None:
-        tensors = self.network.published_weights()
-        for name, weight in self.network.named_parameters():
-            for optimiser in self.optimisers:
-                state = optimiser.state.get(weight, {})
-                tensors |= {f"{name}:{key}": value for key, value in state.items()}
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self.path.with_suffix(".partial")
-        save_file(tensors, draft, {"run": self._run, "step": str(step)})
-        draft.replace(self.path)
-
-    def restore(self) -> int:
-        """The step to go on from."""
-        if not self.path.exists():
-            return 0
-        with safe_open(self.path, "pt") as file:
-            metadata = file.metadata()
-        if metadata["run"] != self._run:
-            raise InvalidRequestError(
-                f"{self.path} is from a run with other settings: {metadata['run']}. "
-                "Repeat those, or choose another folder."
-            )
-        tensors = load_file(self.path)
-        self.network.load_published(tensors)
-        names = {weight: name for name, weight in self.network.named_parameters()}
-        for optimiser in self.optimisers:
-            for weight in optimiser.param_groups[0]["params"]:
-                prefix = f"{names[weight]}:"
-                optimiser.state[weight] = {
-                    key.removeprefix(prefix): value.to(weight.device if value.ndim else "cpu")
-                    for key, value in tensors.items()
-                    if key.startswith(prefix)
-                }
-        return int(metadata["step"])

@@ -1,0 +1,1 @@
+"""Worlds with no rules: a model predicts the observation and the change of state."""

@@ -1,0 +1,146 @@
+"""Declared checks, the only thing besides a replay that gives reward in a learned world."""
+
+import functools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from maskworld_envs.learned.actions import Action, read_action
+from maskworld_envs.learned.tree import ABSENT, find, shown
+from maskworld_envs.tools.documents import Document
+
+_BLANK = re.compile(r"\{(\w+)\}")
+
+
+class _Closed(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Check(_Closed):
+    """Patterns ignore letter case, and `*` stands for anything."""
+
+    accepted: str | None = Field(default=None, description="An action like this took effect.")
+    solution: str | None = Field(default=None, description="So did the log's actions like this.")
+    state: str | None = Field(default=None, description="A section, or a path such as `a/b`.")
+    has: str | int | float | bool | None = Field(default=None, description="One of its lines.")
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        given = {name for name, value in self if value is not None}
+        if given not in ({"accepted"}, {"solution"}, {"state", "has"}):
+            raise ValueError("a check is `accepted`, or `solution`, or `state` with `has`")
+        return self
+
+    def holds_in(self, facts: dict[str, Any]) -> bool:
+        if self.state is None or (value := find(facts, tuple(self.state.split("/")))) is ABSENT:
+            return False
+        lines = value.split("\n") if isinstance(value, str) else [shown(value)]
+        pattern = self.has if isinstance(self.has, str) else shown(self.has)
+        return any(matches(pattern, line) for line in lines) or value == self.has
+
+
+class Goal(_Closed):
+    """A task's `goal`."""
+
+    checks: list[Check] = Field(default=[], max_length=1000)
+    replay: str | None = Field(default=None, description="The id of the episode to replay in.")
+
+    @property
+    def rewards(self) -> bool:
+        return bool(self.checks) or self.replay is not None
+
+    def met_by(self, action: Action) -> set[int]:
+        return {n for n, check in enumerate(self.checks) if _is_like(check.accepted, action)}
+
+
+class Rule(_Closed):
+    task: str = Field(default="*", description="For instructions like this. `{name}` captures.")
+    checks: list[Check] = []
+    replay: bool = False
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if bool(self.checks) == self.replay:
+            raise ValueError("a goal has either `checks` or `replay: true`")
+        used = {name for check in self.checks for _, v in check for name in _BLANK.findall(str(v))}
+        if unknown := used - set(_BLANK.findall(self.task)):
+            raise ValueError(f"`task` captures no {{{min(unknown)}}}")
+        return self
+
+
+class Rewards(_Closed):
+    """A checks file. A task takes the first goal that fits its instruction."""
+
+    version: Literal[1] = 1
+    goals: list[Rule] = []
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return Document.read(path).validated(cls)
+
+    def goal(self, episode: str, instruction: str, solution: Sequence[str]) -> Goal:
+        for rule in self.goals:
+            if found := _capturing(rule.task).fullmatch(" ".join(instruction.split())):
+                checks = [_filled(check, found.groupdict()) for check in rule.checks]
+                expanded = [part for check in checks for part in _expanded(check, solution)]
+                return Goal(checks=expanded, replay=episode if rule.replay else None)
+        return Goal()
+
+
+def matches(pattern: str, text: str) -> bool:
+    """In linear time, since a pattern can arrive in a request."""
+    first, *rest = pattern.strip().lower().split("*")
+    text = text.strip().lower()
+    if not rest or not text.startswith(first):
+        return text == first
+    at = len(first)
+    for piece in rest[:-1]:
+        if (at := text.find(piece, at)) < 0:
+            return False
+        at += len(piece)
+    return text[at:].endswith(rest[-1])
+
+
+def _is_like(pattern: str | None, action: Action) -> bool:
+    if pattern is None:
+        return False
+    if (wanted := read_action(pattern)).outline is not None or action.outline is not None:
+        return matches(pattern, action.text if action.outline else action.kind)
+    return matches(wanted.kind, action.kind) and all(
+        key in action.arguments
+        and (value == action.arguments[key] or matches(shown(value), shown(action.arguments[key])))
+        for key, value in wanted.arguments.items()
+    )
+
+
+@functools.cache
+def _capturing(pattern: str) -> re.Pattern[str]:
+    pieces = _BLANK.split(" ".join(pattern.split()))
+    return re.compile(
+        "".join(
+            re.escape(piece).replace(r"\*", ".*?")
+            if index % 2 == 0
+            else f"(?P={piece})"
+            if piece in pieces[1:index:2]
+            else f"(?P<{piece}>.+?)"
+            for index, piece in enumerate(pieces)
+        ),
+        re.IGNORECASE,
+    )
+
+
+def _filled(check: Check, values: dict[str, str]) -> Check:
+    texts = {name: value for name, value in check if isinstance(value, str)}
+    return check.model_copy(
+        update={name: _BLANK.sub(lambda m: values[m[1]], text) for name, text in texts.items()}
+    )
+
+
+def _expanded(check: Check, solution: Sequence[str]) -> list[Check]:
+    if check.solution is None:
+        return [check]
+    wanted = (a for a in dict.fromkeys(solution) if _is_like(check.solution, read_action(a)))
+    return [Check(accepted=action) for action in wanted]

@@ -1,0 +1,1 @@
+"""Episodes of any environment, as logs hold them."""

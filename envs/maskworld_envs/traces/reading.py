@@ -1,0 +1,77 @@
+"""Reads log files and folders. A bad line is named and counted, and the rest still load."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from maskworld._files import json_documents, read_text
+from maskworld.errors import InvalidRequestError
+from maskworld.wire import explain
+from maskworld_envs.tools.schemas import SchemaError
+from maskworld_envs.traces.formats import trace_in
+from maskworld_envs.traces.trace import Trace
+
+
+class Logs(NamedTuple):
+    traces: list[Trace]
+    problems: list[str]
+
+
+def read_logs(paths: Iterable[Path], *, games: Path | None = None) -> Logs:
+    """`games` holds the files that ALFWorld logs name. By default it is `games` beside the log."""
+    traces, problems, ids = [], [], Counter[str]()
+    for path in _files(paths):
+        for number, (place, text) in enumerate(json_documents(read_text(path), "row"), start=1):
+            try:
+                trace = trace_in(json.loads(text), f"{path.stem}-{number}")
+                trace.model_dump_json()  # Half a surrogate pair could be read, but never stored.
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+                problems.append(f"{path}, {place}: {_cause(error)}")
+            except SchemaError as error:
+                problems.append(f"{path}, {place}: its tools are malformed: {error}")
+            else:
+                ids[trace.id] += 1
+                if ids[trace.id] > 1:
+                    trace = trace.model_copy(update={"id": f"{trace.id}~{ids[trace.id]}"})
+                traces.append(_with_game(trace, games or path.parent / "games"))
+    if not traces:
+        raise InvalidRequestError(
+            f"none of {len(problems)} rows is an episode; {problems[0]}"
+            if problems
+            else "the logs are empty"
+        )
+    return Logs(traces, problems)
+
+
+def _files(paths: Iterable[Path]) -> Iterator[Path]:
+    for path in paths:
+        if not path.is_dir():
+            yield path
+        elif found := sorted(f for f in path.iterdir() if f.suffix.lower() in (".jsonl", ".json")):
+            yield from found
+        else:
+            raise InvalidRequestError(f"{path}: there is no .jsonl or .json file in this folder")
+
+
+def _with_game(trace: Trace, games: Path) -> Trace:
+    game = trace.scenario.get("game")
+    if trace.engine != "alfworld" or not isinstance(game, str) or not (games / game).is_file():
+        return trace
+    return trace.model_copy(update={"scenario": {"game": str((games / game).resolve())}})
+
+
+def _cause(error: Exception) -> str:
+    match error:
+        case ValidationError():
+            return explain(error)
+        case json.JSONDecodeError():
+            return f"not JSON: {error.msg} at column {error.colno}"
+        case KeyError():
+            return f"it lacks {error}"
+        case RecursionError():
+            return "it is nested too deeply"
+    return str(error) if isinstance(error, ValueError) else f"a field has the wrong type ({error})"

@@ -1,0 +1,88 @@
+"""The trace format: one episode a line, whatever engine or log it came from."""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from maskworld.errors import InvalidRequestError
+from maskworld.wire import Task
+
+_REFUSAL = re.compile(
+    r"\b(error|failed|nothing happens|no known action|ambiguous request|unknown action|invalid"
+    r"|can't|cannot|can not|unable|not found|not sure|not clear|is not|isn't|is already"
+    r"|timed out|too many|expired|denied)\b",
+    re.IGNORECASE,
+)
+
+
+class Step(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    action: str
+    observation: str
+    valid: bool | None = Field(default=None, description="Whether the action took effect.")
+    state: dict[str, Any] | None = Field(default=None, description="After the action.")
+    reward: float = 0
+    done: bool = False
+    admissible_commands: list[str] | None = None
+
+    @property
+    def accepted(self) -> bool:
+        return not reads_as_refusal(self.observation) if self.valid is None else self.valid
+
+
+class Trace(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    version: Literal[1] = 1
+    id: str
+    group: str | None = Field(default=None, description="Episodes of a group are held out as one.")
+    instruction: str = ""
+    rules: str = Field(default="", description="A system prompt or policy that came with the log.")
+    tools: list[dict[str, Any]] = Field(default=[], description="In OpenAI's format.")
+    observation: str = ""
+    state: dict[str, Any] | None = None
+    steps: list[Step] = Field(min_length=1)
+    history: int = Field(default=0, ge=0, description="Leading steps that are never scored.")
+    solution: list[str] | None = Field(default=None, description="Actions that win.")
+    engine: str | None = Field(default=None, description="The real engine that can replay it.")
+    scenario: dict[str, Any] = Field(default={}, description="What starts it in that engine.")
+    task: Task | None = Field(default=None, description="What starts it in one of our worlds.")
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for the episodes of one group, and for copies of an episode under any id."""
+        steps = [(step.action, step.observation) for step in self.steps]
+        content = self.group or json.dumps([self.instruction, self.observation, steps])
+        return hashlib.sha256(content.encode(errors="replace")).hexdigest()[:16]
+
+
+def hold_out(traces: Sequence[Trace], share: float) -> tuple[list[Trace], list[Trace]]:
+    """Episodes to learn from, and whole groups to score on. The order of the logs has no say."""
+    groups = sorted({trace.fingerprint for trace in traces})
+    if len(groups) < 2:
+        raise InvalidRequestError("the logs need two different tasks at least, to hold one out")
+    held = set(groups[: min(max(1, round(share * len(groups))), len(groups) - 1)])
+    return (
+        [trace for trace in traces if trace.fingerprint not in held],
+        [trace for trace in traces if trace.fingerprint in held],
+    )
+
+
+def call_text(name: str, arguments: Any) -> str:
+    return json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False)
+
+
+def reads_as_refusal(observation: str) -> bool:
+    """A guess from the wording, for logs that do not say whether an action took effect."""
+    try:
+        reply = json.loads(observation)
+    except (ValueError, RecursionError):
+        return bool(_REFUSAL.search(observation.strip().partition("\n")[0][:160]))
+    if isinstance(reply, dict):
+        return any(reply.get(key) for key in ("error", "exception", "isError"))
+    return isinstance(reply, str) and bool(_REFUSAL.search(reply[:160]))

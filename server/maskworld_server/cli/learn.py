@@ -1,0 +1,131 @@
+"""`maskworld learn`."""
+
+import argparse
+import math
+import os
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from maskworld._files import read_text
+from maskworld.errors import InvalidRequestError
+from maskworld_envs import World
+from maskworld_envs.bridges.engines import ENGINES
+from maskworld_envs.learned import folder
+from maskworld_envs.learned.goals import Rewards
+from maskworld_envs.learned.habits import Habits
+from maskworld_envs.learned.practice import Practice
+from maskworld_envs.learned.world import LearnedWorld
+from maskworld_envs.registry import BUILT_IN, find_world
+from maskworld_envs.traces.trace import hold_out
+from maskworld_server.backends.loading import load_local
+from maskworld_server.cli.logs import present, read_aloud, score
+from maskworld_server.cli.output import progress_bar
+from maskworld_server.evaluation.fidelity import Settings
+from maskworld_server.evaluation.subjects import Subject
+
+_DEFAULT_MINUTES = 10
+_MOST_EPOCHS = 120
+
+
+def learn(arguments: argparse.Namespace) -> None:
+    is_first_process = os.environ.get("RANK", "0") == "0"
+    _check(arguments)
+    checks = arguments.checks or arguments.out / folder.CHECKS
+    rewards = Rewards.read(checks) if arguments.checks or checks.exists() else Rewards()
+    traces, problems = read_aloud(arguments.logs, arguments)
+    train, test = hold_out(traces, arguments.holdout)
+    if any(goal.replay for goal in rewards.goals) and any(t.engine not in ENGINES for t in traces):
+        raise InvalidRequestError(f"`replay` needs logs of one of: {', '.join(ENGINES)}")
+    name = arguments.name or arguments.world
+    learned = LearnedWorld(name, Habits.of(train), {"train": train, "test": test}, rewards)
+    world: World[Any] = find_world(arguments.world) if arguments.world else learned
+
+    model = arguments.out if arguments.world else arguments.out / folder.MODEL
+    if is_first_process and world is learned:
+        (model / "config.json").unlink(missing_ok=True)  # An old model must not pass as the new.
+        text = read_text(checks) if checks.exists() else folder.NO_CHECKS
+        folder.save_world(learned, arguments.out, text)
+    if arguments.base:
+        _fine_tune(world, learned, model, arguments)
+    else:
+        _from_scratch(learned, model, arguments)
+    if not is_first_process:
+        return
+
+    backend = load_local(str(model.resolve()))
+    backend.name = name
+    report = score(Subject(world, backend), learned, test, Settings(arguments.limit))
+    report.counts["bad_lines"] = len(problems)
+    present(report, arguments.out, as_json=arguments.json)
+    if world is learned:
+        _say_what_is_rewarded(learned, arguments.out)
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    name, out = arguments.name, arguments.out
+    if name is not None and (name in BUILT_IN or not re.fullmatch(r"[\w.-]{1,64}", name)):
+        raise InvalidRequestError(f"`{name}` is taken, or is not 1 to 64 letters, digits and `_.-`")
+    if (arguments.lora or arguments.world) and not arguments.base:
+        raise InvalidRequestError("--lora and --world are for fine-tuning, and need --base")
+    if out.exists() and not out.is_dir():
+        raise InvalidRequestError(f"{out} is a file; --out must be a folder")
+    finished = any((place / "config.json").exists() for place in (out, out / folder.MODEL))
+    is_ours = any((out / file).exists() for file in (folder.MANIFEST, "resume.safetensors"))
+    if (finished or (not is_ours and any(out.glob("[!.]*")))) and not arguments.force:
+        raise InvalidRequestError(f"{out} holds a model or other files; --force writes into it")
+
+
+def _from_scratch(world: LearnedWorld, out: Path, arguments: argparse.Namespace) -> None:
+    import torch
+
+    from maskworld_server.training import trainer
+
+    torch.set_num_threads(arguments.threads)
+    practice = Practice(world)
+    enough = max(400, _MOST_EPOCHS * len(practice.turns) // trainer.Settings.batch_size)
+    settings = trainer.Settings(
+        steps=arguments.steps or enough,
+        minutes=arguments.minutes or (math.inf if arguments.steps else _DEFAULT_MINUTES),
+        learning_rate=arguments.learning_rate or trainer.Settings.learning_rate,
+        seed=arguments.seed,
+    )
+    model = trainer.untrained(practice.everything(), settings)
+    with progress_bar("Training", 100) as show:
+        trainer.fit(model, practice.draw, out, world.name, settings, _reporter(show))
+
+
+def _fine_tune(
+    world: World[Any], logs: LearnedWorld, out: Path, arguments: argparse.Namespace
+) -> None:
+    from maskworld_server.training import finetuning
+
+    settings = finetuning.Settings(
+        arguments.base,
+        arguments.lora,
+        arguments.steps,
+        arguments.minutes or math.inf,
+        arguments.learning_rate,
+        arguments.seed,
+    )
+    pairs = finetuning.questions_and_answers(world, logs.episodes["train"])
+    with progress_bar("Fine-tuning", 100) as show:
+        finetuning.fine_tune(pairs, out, settings, _reporter(show))
+
+
+def _reporter(show: Callable[[int, str], None]) -> Callable[[int, float, float], None]:
+    return lambda step, share, loss: show(int(100 * share), f"step {step}, loss {loss:.3f}")
+
+
+def _say_what_is_rewarded(world: LearnedWorld, out: Path) -> None:
+    traces = [trace for traces in world.episodes.values() for trace in traces]
+    goals = (world.rewards.goal(t.id, t.instruction, t.solution or ()) for t in traces)
+    if without := sum(not goal.rewards for goal in goals):
+        print(
+            f"{without} of {len(traces)} tasks have no check, and give no reward. "
+            f"Declare goals in {out / folder.CHECKS}.",
+            file=sys.stderr,
+        )
+    print(f"Serve it with: maskworld serve --world {out}", file=sys.stderr)

@@ -1,0 +1,144 @@
+"""How closely a model's predictions follow logs that it did not learn from."""
+
+import itertools
+import random
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from maskworld.errors import InvalidRequestError
+from maskworld.wire import Fault, Steering
+from maskworld_envs.learned.practice import taught_turns
+from maskworld_envs.learned.world import LearnedWorld
+from maskworld_envs.lexicon import FAULT_CLAIMS, Lexicon
+from maskworld_envs.traces.trace import Trace
+from maskworld_server.backends.remote import RemoteBackend
+from maskworld_server.evaluation import measures
+from maskworld_server.evaluation.baselines import CommonestReply, NearestNeighbours
+from maskworld_server.evaluation.judge import judge
+from maskworld_server.evaluation.subjects import Case, Sample, Subject
+
+_TIMED_STEPS = 20
+_STEERED_STEPS = 20
+_FAULTS = Lexicon(FAULT_CLAIMS)
+
+
+@dataclass(frozen=True)
+class Settings:
+    limit: int | None = None
+    """Score whole episodes until there are this many steps."""
+    mauve_model: str | None = None
+    judge: RemoteBackend | None = None
+
+
+@dataclass
+class Result:
+    name: str
+    samples: list[Sample]
+    scores: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Report:
+    results: list[Result]
+    """The model's, if there is one, then the baselines', the strongest first."""
+    has_model: bool
+    counts: dict[str, int]
+
+    def as_json(self) -> dict[str, Any]:
+        baselines = self.results[self.has_model :]
+        return {
+            "version": 1,
+            "model": self.results[0].name,
+            **self.counts,
+            **self.results[0].scores,
+            "baseline": baselines[0].name,
+            "baseline_exact_match": baselines[0].scores["exact_match"],
+            "baselines": {result.name: result.scores for result in baselines},
+        }
+
+
+async def evaluate(
+    subject: Subject | None,
+    recalled: LearnedWorld,
+    traces: Sequence[Trace],
+    settings: Settings,
+    show: Callable[[int, str], None],
+) -> Report:
+    """Scores `traces`. The baselines recall the training episodes of `recalled`."""
+    traces = _limited(traces, settings.limit)
+    baselines = [
+        Subject(recalled, CommonestReply(recalled.episodes["train"])),
+        Subject(recalled, NearestNeighbours(list(taught_turns(recalled, large=False)))),
+    ]
+    cases = baselines[0].cases(traces)
+    own_cases = cases if subject is None or subject.world is recalled else subject.cases(traces)
+    if not own_cases:
+        raise InvalidRequestError("the logs have no step that a model would answer")
+    asked = {(case.trace.id, case.index) for case in own_cases}
+    cases = [case for case in cases if (case.trace.id, case.index) in asked]
+
+    results = [await _score(baseline, cases, lambda: None) for baseline in baselines]
+    results.sort(key=lambda result: -result.scores["exact_match"])
+    if subject:
+        ticks = itertools.count(1)
+        result = await _score(subject, own_cases, lambda: show(50 * next(ticks) // len(cases), ""))
+        result.scores["steering_adherence"] = await _adherence(subject, result.samples)
+        results.insert(0, result)
+    for result in results[: 1 + bool(subject)]:
+        if settings.mauve_model:
+            result.scores["mauve"] = measures.mauve(result.samples, settings.mauve_model)
+        if settings.judge:
+            result.scores |= await judge(settings.judge, result.samples)
+    return Report(results, subject is not None, {"episodes": len(traces), "steps": len(cases)})
+
+
+async def _score(subject: Subject, cases: list[Case], tick: Callable[[], None]) -> Result:
+    samples = await subject.one_step(cases, tick)
+    # Where rules move the state, a wrong prediction leaves no trace.
+    alone = samples if subject.world.has_rules else await subject.closed_loop(cases, tick)
+    timed = random.Random(0).sample(cases, min(len(cases), _TIMED_STEPS))
+    milliseconds = [1000 * (await subject.predict(case)).seconds for case in timed]
+    low, high = measures.interval(samples)
+    scores = measures.text_scores(samples) | {
+        "exact_match_low": low,
+        "exact_match_high": high,
+        "closed_loop_exact_match": measures.mean(sample.exact for sample in alone),
+        "mauve": None,
+        "steering_adherence": None,
+        "latency_p50_ms": statistics.median(milliseconds),
+        "latency_max_ms": max(milliseconds),
+    }
+    tables = {"drift": measures.drift(alone), "calibration": measures.calibration(samples)}
+    return Result(subject.backend.name, samples, {**scores, **tables})
+
+
+async def _adherence(subject: Subject, samples: Sequence[Sample]) -> float | None:
+    """Whether a fault's reply names that fault; a terse one is no longer, a verbose one longer."""
+    accepted = [s for s in samples if s.case.trace.steps[s.case.index].accepted]
+    plain = random.Random(0).sample(accepted, min(len(accepted), _STEERED_STEPS))
+    tests: dict[Steering, Callable[[str, str], bool]] = {
+        Steering(faults=(Fault(kind="timeout", rate=1),)): _names("timeout"),
+        Steering(faults=(Fault(kind="rate_limit", rate=1),)): _names("rate_limit"),
+        Steering(style="terse"): lambda before, after: 0 < len(after) <= len(before),
+        Steering(style="verbose"): lambda before, after: len(after) > len(before),
+    }
+    followed: list[bool] = []
+    for steering, test in tests.items():
+        if subject.backend.large or not subject.world.cannot_follow(steering):
+            steered = await subject.one_step([s.case for s in plain], lambda: None, steering)
+            followed += (test(a.text, b.text) for a, b in zip(plain, steered, strict=True))
+    return measures.mean(followed)
+
+
+def _names(fault: str) -> Callable[[str, str], bool]:
+    return lambda _, reply: fault in _FAULTS.claims(reply)
+
+
+def _limited(traces: Sequence[Trace], limit: int | None) -> Sequence[Trace]:
+    if limit is None:
+        return traces
+    shuffled = random.Random(0).sample(traces, len(traces))
+    totals = itertools.accumulate(len(trace.steps) - trace.history for trace in shuffled)
+    return shuffled[: 1 + sum(total < limit for total in totals)]

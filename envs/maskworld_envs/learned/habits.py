@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from maskworld_envs.learned.answers import is_labelled, mark, occurrences, write
 from maskworld_envs.learned.lessons import Lesson, lessons, start_of
 from maskworld_envs.learned.situation import Situation, scene_key
-from maskworld_envs.learned.tree import Lookup, lookups, scalings, shown
+from maskworld_envs.learned.tree import ABSENT, Lookup, lookups, scalings, shown
 from maskworld_envs.learned.view import compact_view
 from maskworld_envs.traces.trace import Trace
 
@@ -81,8 +81,9 @@ def _useful_lookups(found: list[Lesson]) -> list[Lookup]:
         text = "\n".join([truth.observation, *(part for edit in truth.edits for part in edit[1:])])
         known = situation.known_values(action)
         for lookup in {*lookups(known, action.arguments), *scalings(action.arguments, text)}:
-            value = shown(lookup.value(known, action.arguments))
-            if places := occurrences(value, text):
+            if (found_value := lookup.value(known, action.arguments)) is ABSENT:
+                continue
+            if places := occurrences(value := shown(found_value), text):
                 hits[lookup].append(value)
                 if any(is_labelled(str(lookup), text, at) for at in places):
                     labelled.add(lookup)

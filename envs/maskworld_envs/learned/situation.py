@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from maskworld_envs.learned.actions import Action
 from maskworld_envs.learned.goals import Goal
-from maskworld_envs.learned.tree import leaves, under_key, with_value
+from maskworld_envs.learned.tree import ABSENT, leaves, under_key, with_value
 
 _REMEMBERED_REPLIES = 48
 _REMEMBERED_VALUES = 256
@@ -86,9 +86,10 @@ class Situation:
         """`named` and `about` hold, for each argument, the fact and the exchanges that have it."""
         tree = {name: value for name, value in self.facts.items() if not isinstance(value, str)}
         latest = {} if self.sections else self.latest  # Logged text says more than memory does.
+        named = {key: under_key(tree, value) for key, value in action.arguments.items()}
         return {
             "call": action.arguments,
-            "named": {key: under_key(tree, value) for key, value in action.arguments.items()},
+            "named": {key: fact for key, fact in named.items() if fact is not ABSENT},
             "state": tree,
             "about": {
                 key: {kind: entry for kind, entry in latest.items() if _mentions(entry, value)}

@@ -108,7 +108,7 @@ class LearnedWorld(World[Situation]):
             view = compact_view(state, action, self.habits.lookups.get(action.kind, ()))
         return LearnedTurn(
             after=state,
-            reason=fault,
+            reason=f"injected fault: {fault}" if fault else None,
             context=Context.under(conditions, view.action, view.state, fault),
             canvas=BLANK,
             wording=(),
@@ -170,7 +170,7 @@ class LearnedWorld(World[Situation]):
 
     def refusal(self, turn: LearnedTurn, answer: str) -> str | None:
         refused = turn.read(answer).verdict == "refused"
-        return turn.fault or ("the model predicts a refusal" if refused else None)
+        return turn.reason or ("the model predicts a refusal" if refused else None)
 
     def tool_names(self) -> frozenset[str]:
         return self._kinds

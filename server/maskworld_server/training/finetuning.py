@@ -96,9 +96,7 @@ def fine_tune(
             prompt, reply = examples[number % len(examples)]
             is_last = number == first + _ROWS_A_STEP - 1
             with nullcontext() if is_last else accelerator.no_sync(model):
-                loss = _loss(
-                    model, training_row(prompt, reply, family.dialect, rng), accelerator.device
-                )
+                loss = row_loss(model, training_row(prompt, reply, family.dialect, rng))
                 accelerator.backward(loss / _ROWS_A_STEP)
             total += loss.item() / _ROWS_A_STEP
         torch.nn.utils.clip_grad_norm_(weights, 1.0)
@@ -151,7 +149,8 @@ def _with_lora(stock: Any, rank: int | None) -> Any:
     return get_peft_model(stock, LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=names))
 
 
-def _loss(model: Any, row: Row, device: torch.device) -> torch.Tensor:
+def row_loss(model: Any, row: Row) -> torch.Tensor:
+    device = next(model.parameters()).device
     logits = model(
         input_ids=row.tokens[None].to(device),
         position_ids=row.positions[None].to(device),

@@ -29,7 +29,7 @@ def main() -> None:
     report = {
         "64 episodes, 30 steps": measure(short, 5),
         "640 episodes, 30 steps": measure(short * 10, 1),
-        "64 episodes, 300 steps": measure(long, 1),
+        "64 episodes, 300 steps": measure(long, 2),
     }
     hogs = [
         subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(usable_cores())

@@ -1,9 +1,12 @@
 import contextlib
 import json
+import os
 import re
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 from maskworld_envs import BLANK, Conditions
 from maskworld_envs.household import Household
@@ -67,3 +70,20 @@ class Scripted(Backend):
 
     async def close(self):
         pass
+
+
+def run_in(environment, *arguments, **variables):
+    """Runs Python in a trainer's own virtual environment, where its pins conflict with ours."""
+    python = EXAMPLES.parent / f".venv-{environment}" / "bin" / "python"
+    if not python.exists():
+        pytest.skip(f".ci/run has not installed {environment}")
+    quiet = {"GRADIO_ANALYTICS_ENABLED": "False", "RAY_USAGE_STATS_ENABLED": "0"}
+    result = subprocess.run(
+        [python, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=300,
+        env=os.environ | quiet | variables,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout

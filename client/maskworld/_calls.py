@@ -67,6 +67,11 @@ def worlds() -> Call[wire.WorldList]:
     return Call("GET", "/v1/worlds", wire.WorldList)
 
 
+def predict(**fields: Any) -> Call[wire.PredictReply]:
+    body = validated(wire.PredictRequest, fields).model_dump_json().encode()
+    return Call("POST", "/predict", wire.PredictReply, body)
+
+
 def _body(model: type[BaseModel], fields: Mapping[str, Any]) -> bytes:
     request = validated(
         model, _repeatable(fields, "reset" if model is wire.ResetRequest else "step")

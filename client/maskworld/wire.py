@@ -89,6 +89,9 @@ class ResetRequest(_Closed):
     )
     block_size: int | None = Field(default=None, ge=1, le=128)
     trace: bool = False
+    shaping: float = Field(
+        default=0, ge=0, lt=1, description="Reward for each unit of new progress. A win totals 1."
+    )
 
 
 class StepRequest(_Closed):
@@ -119,6 +122,21 @@ class ForkRequest(_Closed):
     episode_id: EpisodeId
     count: int = Field(default=1, ge=1, le=MAX_FORKS)
     request_id: RequestId = None
+
+
+class PredictRequest(BaseModel):
+    """The paper's scripts also send settings of their own engine, which are ignored."""
+
+    state: Any = None
+    action: Any = None
+    system_prompt: str | None = None
+    max_tokens: int = Field(default=768, ge=1, le=8192)
+    temperature: float = Field(default=0, ge=0, le=100)
+
+
+class PredictReply(BaseModel):
+    generated_text: str
+    usage: dict[str, Any] = {}
 
 
 class ResetReply(BaseModel):

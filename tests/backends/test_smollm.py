@@ -10,13 +10,15 @@ import torch
 import transformers
 
 from llama_server import SMOLLM, find_llama_server, llama_server, smollm_folder, write_gguf
+from logs import write_counter_logs
 from maskworld import Client, errors
+from maskworld.aids import served_model
 from maskworld_envs import Hole
 from maskworld_envs.household import Household
 from maskworld_server.backends.loading import load_local
 from maskworld_server.backends.prompts import sectioned_chat
 from maskworld_server.backends.remote import RemoteBackend
-from support import household_question, running_server
+from support import household_question, run, running_server
 
 TASK = Household().generate(7)
 FORM = ('{"id": "X-1", "city": "', Hole("string"), '", "floors": ', Hole("integer"), "}")
@@ -79,6 +81,12 @@ def test_a_real_llama_server_from_first_step_to_outage(folder, tmp_path):
             reply = client.step(episode, "inventory")
             assert reply.observation == "You are not carrying anything."
             assert reply.info["source"] != "rules"
+
+            assert served_model(url, timeout=600)("It is raining.", "Say yes.")
+            logs = write_counter_logs(tmp_path / "logs.jsonl", 2)
+            judge = ("--judge-url", engine_url, "--judge-model", "smollm")
+            result = run("eval", logs, *judge, "--json", "--out", tmp_path)
+            assert json.loads(result.stdout)["judged"] == 8
 
             engine.kill()
             engine.wait()

@@ -4,6 +4,7 @@ import json
 import pytest
 
 from maskworld.errors import BackendError
+from maskworld.wire import PredictReply
 from maskworld_envs.traces.trace import Trace
 from maskworld_server.evaluation import measures
 from maskworld_server.evaluation.fidelity import Report, Result
@@ -26,10 +27,10 @@ class Judge:
     def __init__(self, *replies):
         self.replies = iter(replies)
 
-    async def ask(self, chat, schema):
+    async def chat(self, *_):
         if isinstance(reply := next(self.replies), Exception):
             raise reply
-        return reply
+        return PredictReply(generated_text=reply)
 
 
 def test_scores_of_cases_worked_out_on_paper():
@@ -48,6 +49,17 @@ def test_scores_of_cases_worked_out_on_paper():
     scores = measures.text_scores([sample("a b c d", "a b x a")])
     assert (scores["bleu_1"], scores["rouge_l"], scores["distinct_1"]) == (0.5, 0.5, 0.75)
     assert scores["schema_validity"] is scores["false_success_rate"] is None
+
+
+def test_mauve_tells_like_text_from_unlike():
+    pytest.importorskip("mauve")
+    truths = [f"You open the drawer {number}." for number in range(40)]
+    try:
+        same = measures.mauve([sample(t, t) for t in truths], "distilbert/distilgpt2")
+    except OSError as error:
+        pytest.skip(f"distilgpt2 cannot be had: {error}")
+    other = [sample(truth, f'{{"id": {number}}}') for number, truth in enumerate(truths)]
+    assert same > 0.9 > 0.2 > measures.mauve(other, "distilbert/distilgpt2")
 
 
 def test_drift_is_binned_by_horizon():

@@ -102,7 +102,7 @@ def _receptacles(house: House, kind: str) -> list[Name]:
 
 
 def _is_wanted(house: House, item: Name | None) -> bool:
-    return item is not None and house.scene.items[item].kind == house.scene.goal.object
+    return item in house.scene.wanted
 
 
 def _is_ready(house: House, item: Name) -> bool:
@@ -120,9 +120,10 @@ def _is_lit_lamp(house: House, name: Name) -> bool:
 
 def _delivered(house: House) -> int:
     """The most finished objects in any one target: two must share a receptacle."""
+    wanted = house.scene.wanted
     counts = [
-        sum(_is_ready(house, item) for item in items if _is_wanted(house, item))
+        sum(_is_ready(house, item) for item in wanted.intersection(items))
         for name in house.scene.targets
-        if (items := house.contents[name])
+        if not wanted.isdisjoint(items := house.contents[name])
     ]
     return max(counts, default=0)

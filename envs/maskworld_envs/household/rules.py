@@ -13,6 +13,7 @@ TREATMENTS: dict[str, tuple[Trait, str, Mark]] = {
     "heat": ("heatable", "microwave", "hot"),
     "cool": ("coolable", "fridge", "cool"),
 }
+VERBS_OF_APPLIANCES = {appliance: verb for verb, (_, appliance, _) in TREATMENTS.items()}
 _CANCELS: dict[Mark, Mark] = {"hot": "cool", "cool": "hot"}
 
 
@@ -114,10 +115,15 @@ def admissible_commands(house: House) -> list[str]:
             if held is None and not closed and "pickupable" in traits:
                 commands.append(f"take {item} from {place}")
     if held is not None:
-        tries = [Command("examine", (held,))]
-        tries += [Command(verb, (held, place)) for verb in ("move", *TREATMENTS) for place in here]
+        commands.append(f"examine {held}")
+        tries = [Command("move", (held, place)) for place in here]
+        tries += [
+            Command(verb, (held, place))
+            for place in here
+            if (verb := VERBS_OF_APPLIANCES.get(scene.receptacles[place].kind))
+        ]
         if scene.items[held].kind in KNIVES:
-            tries += [Command("slice", (item, held)) for item in scene.items]
+            tries += [Command("slice", (item, held)) for item in scene.sliceable]
         commands += [str(command) for command in tries if refusal(house, command) is None]
     return sorted(dict.fromkeys(commands))
 

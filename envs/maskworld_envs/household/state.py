@@ -35,6 +35,14 @@ class Scene:
         return [name for name, place in self.receptacles.items() if place.kind == self.goal.target]
 
     @cached_property
+    def wanted(self) -> frozenset[Name]:
+        return frozenset(name for name, item in self.items.items() if item.kind == self.goal.object)
+
+    @cached_property
+    def sliceable(self) -> list[Name]:
+        return [name for name, item in self.items.items() if "sliceable" in item.traits]
+
+    @cached_property
     def routes(self) -> list[tuple[str, int]]:
         """Each `go to` command, with where it leads. Every step's `info` shares these strings."""
         return sorted((f"go to {name}", place.location) for name, place in self.receptacles.items())

@@ -8,12 +8,11 @@ import re
 
 from maskworld_envs.household.commands import LONGEST_COMMAND, NAME
 from maskworld_envs.household.narration import listing
-from maskworld_envs.household.rules import KNIVES, TREATMENTS
+from maskworld_envs.household.rules import KNIVES, VERBS_OF_APPLIANCES
 from maskworld_envs.household.state import House
 from maskworld_envs.text import Name, Text, series
 
 _NAMES = re.compile(f"({NAME})")
-_APPLIANCES = {appliance for _, appliance, _ in TREATMENTS.values()}
 
 
 def split_action(line: str) -> Text:
@@ -45,7 +44,7 @@ def _receptacle(house: House, name: Name, *, with_contents: bool) -> Text:
     )
     if with_contents:
         return (name, f" {door}", *_contents(house.contents[name]))
-    return (name, f" {door}", *[f", a {place.kind}"] * (place.kind in _APPLIANCES))
+    return (name, f" {door}", *[f", a {place.kind}"] * (place.kind in VERBS_OF_APPLIANCES))
 
 
 def _item(house: House, name: Name) -> list[Text]:

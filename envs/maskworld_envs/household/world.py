@@ -68,9 +68,11 @@ class Household(World[House]):
             phrasing = phrasebook.FAULTS[fault] if fault else phrasebook.REFUSED
             canonical, wording = phrasing.say(_CANONICAL), phrasing.say(conditions)
 
-        words = view.split_action(line)
-        context = Context.under(conditions, words, view.records(state, words), fault)
-        if context.noisy:
+        context = None
+        if conditions.has_model:
+            words = view.split_action(line)
+            context = Context.under(conditions, words, view.records(state, words), fault)
+        if conditions.noisy():
             wording += (conditions.rng("detail").choice(phrasebook.NOISE),)
         return HouseTurn(
             after=after,

@@ -51,7 +51,7 @@ def from_transcript(transcript: Transcript) -> Trace:
             action=step.action,
             observation=step.observation,
             valid=step.info["valid"],
-            reward=step.reward,
+            reward=float(step.info["success"]),
             done=step.terminated,
             admissible_commands=step.info.get("admissible_commands"),
         )

@@ -4,7 +4,14 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict
 
+from maskworld.errors import BackendError
+from maskworld.wire import PredictReply
 from maskworld_envs import Briefing, Canvas, Context
+
+
+class Message(TypedDict):
+    role: Literal["system", "user"]
+    content: str
 
 
 class Span(TypedDict):
@@ -52,6 +59,10 @@ class Backend(ABC):
     @abstractmethod
     async def fill(self, question: Question) -> Answer:
         """Raises `BackendError` if the model fails: it never makes up an answer."""
+
+    async def chat(self, chat: list[Message], max_tokens: int, temperature: float) -> PredictReply:
+        """A plain chat, which large models can hold."""
+        raise BackendError(f"{self.name} is no chat model")
 
     async def is_ready(self) -> bool:
         return True

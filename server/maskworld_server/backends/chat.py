@@ -2,19 +2,22 @@
 
 import asyncio
 import re
+import secrets
+from collections.abc import Sequence
 from typing import Any
 
 import jinja2
 
+from maskworld.wire import PredictReply
 from maskworld_envs.text import fill
-from maskworld_server.backends.backend import Answer, Question
+from maskworld_server.backends.backend import Answer, Message, Question
 from maskworld_server.backends.checkpoints import Checkpoint
 from maskworld_server.backends.local import LocalBackend, readable
-from maskworld_server.backends.prompts import Message, sectioned_chat
+from maskworld_server.backends.prompts import sectioned_chat
 from maskworld_server.backends.subwords import SubwordCanvas, Subwords
 from maskworld_server.engine.device import usable_threads
 from maskworld_server.engine.engine import Engine
-from maskworld_server.engine.requests import Request
+from maskworld_server.engine.requests import Gap, Request
 from maskworld_server.engine.scheduler import Limits
 
 
@@ -27,6 +30,7 @@ class ChatBackend(LocalBackend):
             name, [Engine(network, checkpoint.family.dialect, limits)], usable_threads()
         )
         stops = {*checkpoint.family.stop_ids, self._tokenizer.eos_token_id} - {None}
+        self._stops = frozenset(stops)
         self._subwords = Subwords(
             self._tokenizer, network.shape.vocab_size, sorted(stops), network.cos.device
         )
@@ -42,6 +46,15 @@ class ChatBackend(LocalBackend):
         return Answer(
             text, len(text) - sum(map(len, fillings)), completion.confidence, frames, cut_off
         )
+
+    async def chat(self, chat: list[Message], max_tokens: int, temperature: float) -> PredictReply:
+        prompt = await asyncio.to_thread(lambda: self._subwords.encode(self.render(chat)))
+        gap, seed = Gap(max_tokens, self._stops), secrets.randbits(31)
+        completion = await self.complete(Request(prompt, [gap], temperature=temperature, seed=seed))
+        [tokens] = completion.fillings
+        text = self._subwords.decode([token for token in tokens if token not in self._stops])
+        usage = {"prompt_tokens": len(prompt), "completion_tokens": len(tokens)}
+        return PredictReply(generated_text=text, usage=usage)
 
     def request(self, question: Question) -> tuple[Request, SubwordCanvas]:
         canvas = self._subwords.lay_out(question.canvas)
@@ -66,16 +79,16 @@ class ChatTemplate:
 
     def render(self, chat: list[Message]) -> str:
         # Whatever shape this tokenizer's own tokens have, only the template may produce them.
-        system, user = (
-            self._added_token.sub(lambda hit: f"{hit[0][0]}\u200b{hit[0][1:]}", message["content"])
-            for message in chat
-        )
+        turns = [
+            (m["role"], self._added_token.sub(lambda t: f"{t[0][0]}\u200b{t[0][1:]}", m["content"]))
+            for m in chat
+        ]
         try:
-            return self._template([("system", system), ("user", user)])
+            return self._template(turns)
         except jinja2.TemplateError:  # Some templates have no system role.
-            return self._template([("user", f"{system}\n\n{user}")])
+            return self._template([("user", "\n\n".join(text for _, text in turns))])
 
-    def _template(self, turns: list[tuple[str, str]]) -> str:
+    def _template(self, turns: Sequence[tuple[str, str]]) -> str:
         chat = [{"role": role, "content": content} for role, content in turns]
         options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
         return str(self._tokenizer.apply_chat_template(chat, **options))

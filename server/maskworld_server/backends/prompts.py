@@ -4,18 +4,11 @@ What is fixed for a world comes first, then what is fixed for a task, so that en
 """
 
 import re
-from typing import Literal, TypedDict
 
 from maskworld.wire import FaultKind, Style
 from maskworld_envs import Canvas, Context, Hole, Name, Text
 from maskworld_envs.text import fill, holes
-from maskworld_server.backends.backend import Question
-
-
-class Message(TypedDict):
-    role: Literal["system", "user"]
-    content: str
-
+from maskworld_server.backends.backend import Message, Question
 
 _ROLE = (
     "You simulate a text environment. Given its state and an action, you write what the agent sees."

@@ -13,10 +13,18 @@ from typing import Any
 import httpx
 
 from maskworld.errors import BackendError, InvalidRequestError
+from maskworld.wire import PredictReply
 from maskworld_envs import Canvas, Hole
 from maskworld_envs.text import fill, holes
 from maskworld_server.backends import prompts
-from maskworld_server.backends.backend import Answer, Backend, DoesNotFitError, Question, Span
+from maskworld_server.backends.backend import (
+    Answer,
+    Backend,
+    DoesNotFitError,
+    Message,
+    Question,
+    Span,
+)
 from maskworld_server.backends.engines import honoured
 
 _Fields = dict[str, Any]
@@ -27,6 +35,7 @@ _MOST_AT_ONCE = 128
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _TOO_LONG = re.compile(r"context (length|size|window)|maximum context|too (long|many tokens)", re.I)
 _BLANKS_ONLY = "PREDICTION TARGET: a JSON object with the value of each numbered blank."
+_NO_THINKING = {"enable_thinking": False}
 
 
 class _RefusedError(Exception):
@@ -63,12 +72,16 @@ class RemoteBackend(Backend):
         async with self._guarded():
             return await self._fill(question)
 
-    async def ask(self, chat: list[prompts.Message], schema: Any = None) -> str:
-        """A plain chat, greedy and in the shape of `schema` where the engine can do either."""
-        optional = {"temperature": 0} | ({"response_format": _structured(schema)} if schema else {})
+    async def chat(
+        self, chat: list[Message], max_tokens: int, temperature: float, schema: Any = None
+    ) -> PredictReply:
+        """In the shape of `schema`, where the engine can do that."""
+        optional: _Fields = {"temperature": temperature, "chat_template_kwargs": _NO_THINKING}
+        optional |= {"response_format": _structured(schema)} if schema else {}
         async with self._guarded():
-            choice = await self._complete({"messages": chat}, optional)
-            return prompts.read_answer(choice["message"].get("content") or "", tagged=False)
+            reply = await self._complete({"messages": chat, "max_tokens": max_tokens}, optional)
+            text = prompts.restored(reply["choices"][0]["message"].get("content") or "")
+            return PredictReply(generated_text=text, usage=reply.get("usage") or {})
 
     @asynccontextmanager
     async def _guarded(self) -> AsyncIterator[None]:
@@ -99,11 +112,10 @@ class RemoteBackend(Backend):
             if "response_format" in fields and not self._agentworld
             else None
         )
-        choice = await self._complete(*self._body(question, schema, fields))
+        choice = (await self._complete(*self._body(question, schema, fields)))["choices"][0]
         if schema and "response_format" not in await self._optional_fields():
-            return await self._fill(
-                question
-            )  # It was refused just now, and the prompt relied on it.
+            # It was refused just now, and the prompt relied on it.
+            return await self._fill(question)
 
         text = prompts.read_answer(choice["message"].get("content") or "", tagged=self._agentworld)
         pinned = len(fill(question.canvas, ("" for _ in question.canvas)))
@@ -122,7 +134,7 @@ class RemoteBackend(Backend):
         fields = await self._optional_fields()
         wanted = {field: value for field, value in optional.items() if field in fields}
         try:
-            reply = await self._send(
+            return await self._send(
                 "POST", "chat/completions", {"model": self.name} | body | wanted
             )
         except _RefusedError as refusal:
@@ -131,7 +143,6 @@ class RemoteBackend(Backend):
             self._warn(f"refuses {', '.join(sorted(unwanted))}, which will not be sent again")
             self._honoured = fields - unwanted
             return await self._complete(body, optional)
-        return reply["choices"][0]
 
     def _body(
         self, question: Question, schema: Any, fields: frozenset[str]
@@ -143,7 +154,7 @@ class RemoteBackend(Backend):
             chat = prompts.agentworld_chat(question)
         else:
             chat = prompts.sectioned_chat(question, *[_BLANKS_ONLY] * bool(schema))
-            optional["chat_template_kwargs"] = {"enable_thinking": False}
+            optional["chat_template_kwargs"] = _NO_THINKING
         if schema:
             optional["response_format"] = _structured(schema)
         if question.temperature and "temperature" not in fields:

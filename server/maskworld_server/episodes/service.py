@@ -131,8 +131,13 @@ class Service:
             _check_steering(request.steering, world, setup.backend, settings.grounding)
         number, steering = len(episode.steps) + 1, request.steering or episode.steering
         large = setup.backend.large
-        invents = large and settings.grounding == "checked"
-        conditions = Conditions(setup.seed, number, steering, setup.strict, invents, large)
+        invents, has_model = (
+            large and settings.grounding == "checked",
+            settings.grounding != "rules",
+        )
+        conditions = Conditions(
+            setup.seed, number, steering, setup.strict, invents, large, has_model
+        )
 
         turn = world.prepare(episode.state, request.action, conditions)
         observation = await observe(setup, turn, number)
@@ -147,7 +152,7 @@ class Service:
         reply = wire.StepReply(
             step=number,
             observation=world.observation(turn, observation.text),
-            reward=float(success),
+            reward=_reward(episode, success, progress),
             terminated=terminated,
             truncated=not terminated and number >= settings.max_steps,
             info=info | world.hints(state, opening=False),
@@ -156,6 +161,14 @@ class Service:
         episode.steps.append(Step(request.action, request.steering, request.request_id, reply))
         self.tally.count(world.name, setup.backend.name, observation.source)
         return reply
+
+
+def _reward(episode: Episode, success: bool, progress: float) -> float:
+    """Progress never falls, so no subgoal pays twice. A win pays what is left of 1."""
+    shaping = episode.setup.request.shaping
+    if success:
+        return 1 - shaping * (episode.progress - float(episode.setup.info["progress"]))
+    return shaping * (progress - episode.progress)
 
 
 def _settings(request: wire.ResetRequest) -> list[Any]:

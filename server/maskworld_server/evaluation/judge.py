@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 
 from maskworld.errors import BackendError
-from maskworld_server.backends.backend import DoesNotFitError
-from maskworld_server.backends.prompts import Message, defused
+from maskworld_server.backends.backend import DoesNotFitError, Message
+from maskworld_server.backends.prompts import defused, read_answer
 from maskworld_server.backends.remote import RemoteBackend
 from maskworld_server.evaluation.measures import Scores, mean
 from maskworld_server.evaluation.subjects import Sample
@@ -32,6 +32,7 @@ _SCHEMA = {
     "required": [*RUBRIC],
     "additionalProperties": False,
 }
+_MOST_TOKENS = 4096  # A judge may reason first.
 _EARLIER_STEPS = 6
 _LONGEST_TEXT = 4000
 
@@ -70,9 +71,10 @@ async def rate(backend: RemoteBackend, sample: Sample) -> dict[str, float] | Non
         Message(role="user", content=defused(json.dumps(record, ensure_ascii=False, indent=1))),
     ]
     try:
-        reply = await backend.ask(chat, _SCHEMA)
+        text = (await backend.chat(chat, _MOST_TOKENS, 0, _SCHEMA)).generated_text
     except DoesNotFitError:
         return None
+    reply = read_answer(text, tagged=False)
     found = {
         name: re.findall(rf'"{name}"\s*:\s*"?([1-5])\b(?!\.[1-9])', reply, re.I) for name in RUBRIC
     }

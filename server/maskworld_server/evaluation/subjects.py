@@ -122,7 +122,8 @@ class Subject:
 
     def _cases(self, trace: Trace) -> Iterator[Case]:
         if isinstance(world := self.world, LearnedWorld):
-            start = world.start(world.task_of(trace, with_replies=False))
+            task = world.task_of(trace, with_replies=False)
+            start = world.start(task.model_copy(update={"goal": {}}))  # It could not be replayed.
             for index, lesson in enumerate(lessons(start, trace), trace.history):
                 yield Case(trace, index, lesson.situation)
         else:

@@ -11,6 +11,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 import maskworld
 from maskworld.errors import UnauthorizedError
 from maskworld_server.api.failures import error_response, handle_failures
+from maskworld_server.api.mcp import mcp_routes
+from maskworld_server.api.openenv import openenv_routes
+from maskworld_server.api.proxy import proxy_routes
 from maskworld_server.api.routes import episode_routes, status_routes
 from maskworld_server.episodes.service import Service
 
@@ -37,8 +40,8 @@ def create_app(service: Service, *, api_key: str | None = None) -> FastAPI:
         lifespan=lifespan,
     )
     handle_failures(app)
-    app.include_router(episode_routes(service))
-    app.include_router(status_routes(service))
+    for routes in (episode_routes, status_routes, openenv_routes, mcp_routes, proxy_routes):
+        app.include_router(routes(service))
     if api_key:
         app.add_middleware(_KeyGuard, api_key)
     return app

@@ -1,0 +1,69 @@
+"""What every adapter keeps of an episode."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from maskworld import wire
+from maskworld.errors import EpisodeNotFoundError, InvalidRequestError, MaskworldError
+
+INSTRUCTIONS = "Complete the task. Answer each observation with one action, and nothing else."
+
+
+@dataclass
+class Rollout:
+    episode_id: str | None = None
+    observation: str = ""
+    info: wire.Info = field(default_factory=dict)
+    steps: int = 0
+    reward: float | None = 0.0
+    """The sum so far. None after an outage: the policy did not earn that, so it is no score."""
+    done: bool = False
+
+    @classmethod
+    def of(cls, reply: wire.ResetReply) -> Self:
+        return cls(reply.episode_id, reply.observation, reply.info)
+
+    def step_fields(self, action: str) -> dict[str, Any]:
+        action = action[: wire.MAX_ACTION_CHARS]
+        return {"episode_id": self.episode_id, "action": action, "step": self.steps + 1}
+
+    def note(self, reply: wire.StepReply) -> None:
+        self.observation, self.info, self.steps = reply.observation, reply.info, reply.step
+        self.reward = (self.reward or 0) + reply.reward
+        self.done = reply.terminated or reply.truncated
+
+    def exclude(self, error: MaskworldError) -> None:
+        """After an outage. A mistake in the settings is raised instead."""
+        if not is_outage(error):
+            raise error
+        self.reward, self.done = None, True
+
+    def text(self, *, commands: bool = True, tools: bool = True) -> str:
+        """What a policy is shown."""
+        parts = [self.observation]
+        if tools and (offered := self.info.get("tools")):
+            parts.append("\n".join(["Tools:", *(json.dumps(t["function"]) for t in offered)]))
+        if commands and (admissible := self.info.get("admissible_commands")):
+            parts.append(f"Admissible commands: {', '.join(admissible)}")
+        return "\n\n".join(parts)
+
+
+def is_outage(error: MaskworldError) -> bool:
+    return error.status >= 500 or isinstance(error, EpisodeNotFoundError)
+
+
+def reset_fields(settings: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
+    """A dataset row's columns override the adapter's settings. Other columns are not ours."""
+    names = wire.ResetRequest.model_fields.keys() - {"episode_id"}
+    fields = {**settings, **{k: v for k, v in row.items() if k in names and v is not None}}
+    for name in ("task", "steering"):  # Tables hold nested values best as text.
+        if isinstance(fields.get(name), str):
+            try:
+                fields[name] = json.loads(fields[name])
+            except ValueError:
+                raise InvalidRequestError(f"the column `{name}` must hold JSON") from None
+    if fields.get("seed") is None and fields.get("task") is None:
+        raise InvalidRequestError("each row needs a `seed` or a `task`, for its group to share")
+    return {"seed": 0} | fields

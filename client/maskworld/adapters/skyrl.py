@@ -1,0 +1,68 @@
+"""A SkyRL-gym environment. Importing this module registers it as `maskworld`."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import skyrl_gym
+from omegaconf import OmegaConf
+from skyrl_gym.envs.base_text_env import BaseTextEnv
+
+from maskworld._client import Client
+from maskworld.adapters._rollout import Rollout, reset_fields
+from maskworld.errors import MaskworldError
+
+__all__ = ["TextEnv"]
+
+_Chat = list[dict[str, str]]
+
+
+class TextEnv(BaseTextEnv):  # type: ignore[misc]
+    """`env_config` has `url`, `api_key`, `timeout` and reset settings. A row overrides those.
+
+    SkyRL-gym has no way to leave a rollout out, so an outage is raised.
+    """
+
+    def __init__(self, env_config: Any = None, extras: Mapping[str, Any] | None = None) -> None:
+        super().__init__()
+        settings = OmegaConf.to_container(OmegaConf.create(env_config or {}), resolve=True)
+        connection = {k: settings.pop(k) for k in ("url", "api_key", "timeout") if k in settings}
+        row = {**(extras or {}), **((extras or {}).get("extra_info") or {})}
+        limit = {"max_steps": row["max_turns"]} if row.get("max_turns") else {}
+        self._fields = reset_fields(limit | settings, row)
+        self.max_turns = self._fields.get("max_steps", 50)
+        self._client, self._rollout = Client(**connection), Rollout()
+
+    def init(self, prompt: _Chat) -> tuple[_Chat, dict[str, Any]]:
+        self._end_episode()
+        self._rollout, self.turns = Rollout.of(self._client.reset(**self._fields)), 0
+        return [*prompt, {"role": "user", "content": self._rollout.text()}], self._rollout.info
+
+    def step(self, action: str) -> dict[str, Any]:
+        rollout, reward = self._rollout, 0.0
+        if not rollout.done:
+            rollout.note(reply := self._client.step(**rollout.step_fields(action)))
+            reward, self.turns = reply.reward, reply.step
+        return {
+            "observations": [] if rollout.done else [{"role": "user", "content": rollout.text()}],
+            "reward": reward,
+            "done": rollout.done,
+            "metadata": rollout.info,
+        }
+
+    def get_metrics(self) -> dict[str, Any]:
+        info = self._rollout.info
+        return {"steps": self.turns} | {k: float(info.get(k, 0)) for k in ("success", "progress")}
+
+    def close(self) -> None:
+        self._end_episode()
+        self._client.close()
+
+    def _end_episode(self) -> None:
+        episode_id, self._rollout.episode_id = self._rollout.episode_id, None
+        if episode_id:
+            with contextlib.suppress(MaskworldError):  # It expires.
+                self._client.close_episode(episode_id)
+
+
+skyrl_gym.register("maskworld", entry_point=f"{__name__}:TextEnv")

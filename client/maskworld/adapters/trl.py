@@ -1,0 +1,197 @@
+"""TRL's `GRPOTrainer`: a batched `rollout_func`, or an `environment_factory` for tool calling."""
+
+import contextlib
+import json
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import transformers
+from trl.models import unwrap_model_for_generation
+
+from maskworld import wire
+from maskworld._calls import validated
+from maskworld._client import DEFAULT_TIMEOUT, Client
+from maskworld.adapters._policy import ChatPolicy, Conversation
+from maskworld.adapters._rollout import INSTRUCTIONS, Rollout, reset_fields
+from maskworld.adapters._tool_methods import tool_method
+from maskworld.errors import InvalidRequestError, MaskworldError, from_problem
+
+__all__ = ["ChatPolicy", "Conversation", "environment_factory", "reward", "rollout_func", "rows"]
+
+_log = logging.getLogger("maskworld")
+
+
+def rows(seeds: Iterable[int], **settings: Any) -> list[dict[str, str]]:
+    """A dataset for `rollout_func`. TRL hands it only the prompt, so that holds the reset."""
+    return [{"prompt": json.dumps({"seed": seed, **settings})} for seed in seeds]
+
+
+def reward(maskworld_reward: list[float | None], **_: Any) -> list[float | None]:
+    """The reward function that goes with `rollout_func`. TRL leaves a None out of its group."""
+    return maskworld_reward
+
+
+def rollout_func(
+    url: str | None = None,
+    *,
+    api_key: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    instructions: str = INSTRUCTIONS,
+    max_action_tokens: int = 128,
+    list_commands: bool = True,
+    only_admissible: bool = False,
+    **settings: Any,
+) -> Callable[[list[Any], Any], dict[str, Any]]:
+    """Plays a whole batch in lockstep, with one request a step. `settings` are those of a reset.
+
+    A world's admissible commands follow each observation with `list_commands`, and limit what the
+    policy can write with `only_admissible`.
+    """
+    validated(wire.ResetRequest, settings)
+    client = Client(url, api_key=api_key, timeout=timeout)
+
+    def play(policy: ChatPolicy, rollouts: list[Rollout], room: float) -> list[Conversation]:
+        conversations = [policy.start(r.text(commands=list_commands)) for r in rollouts]
+        live = [(r, c) for r, c in zip(rollouts, conversations, strict=True) if not r.done]
+        while live:
+            choices = [
+                r.info.get("admissible_commands") if only_admissible else None for r, _ in live
+            ]
+            _step(client, [r for r, _ in live], policy.act([c for _, c in live], choices))
+            live = [(rollout, c) for rollout, c in live if not rollout.done]
+            for rollout, conversation in live:
+                policy.observe(conversation, rollout.text(commands=list_commands))
+            live = [(r, c) for r, c in live if len(c.completion) + max_action_tokens < room]
+        return conversations
+
+    def roll_out(prompts: list[Any], trainer: Any) -> dict[str, Any]:
+        rollouts = _reset(client, [reset_fields(settings, _row(prompt)) for prompt in prompts])
+        tokenizer, was_training = trainer.processing_class, trainer.model.training
+        try:
+            with unwrap_model_for_generation(trainer.model_wrapped, trainer.accelerator) as model:
+                policy = ChatPolicy(
+                    model.eval(),
+                    tokenizer,
+                    instructions=instructions,
+                    max_action_tokens=max_action_tokens,
+                    warpers=_warpers(trainer.args),
+                )
+                conversations = play(policy, rollouts, trainer.args.max_completion_length or 1e9)
+        finally:
+            trainer.model.train(was_training)
+            _close(client, rollouts)
+        for rollout, conversation in zip(rollouts, conversations, strict=True):
+            _finish(conversation, rollout, tokenizer.eos_token_id)
+        if excluded := sum(rollout.reward is None for rollout in rollouts):
+            _log.warning("An outage excluded %d of %d rollouts", excluded, len(rollouts))
+        return {
+            "prompt_ids": [c.prompt for c in conversations],
+            "completion_ids": [c.completion for c in conversations],
+            "logprobs": [c.logprobs for c in conversations],
+            "env_mask": [c.chosen for c in conversations],
+            "maskworld_reward": [rollout.reward for rollout in rollouts],
+            "maskworld_success": [rollout.info.get("success", False) for rollout in rollouts],
+        }
+
+    return roll_out
+
+
+def environment_factory(
+    url: str | None = None,
+    *,
+    api_key: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    tools: Sequence[str] | None = None,
+    **settings: Any,
+) -> type:
+    """A class whose only tools are the world's, or those of them in `tools`; else it has `act`."""
+    client = Client(url, api_key=api_key, timeout=timeout)
+    sample = Rollout.of(client.reset(**{"seed": 0} | settings))
+    _close(client, [sample])
+    offered = {tool["function"]["name"]: tool["function"] for tool in sample.info.get("tools", ())}
+    if unknown := set(tools or ()) - set(offered):
+        raise InvalidRequestError(f"the world has no tool `{min(unknown)}`")
+
+    class Environment:
+        _rollout = Rollout()
+
+        def reset(self, **row: Any) -> str:
+            _close(client, [self._rollout])  # TRL pools instances, and never closes one.
+            [self._rollout] = _reset(client, [reset_fields(settings, row)])
+            return self._rollout.text(tools=False)
+
+        def get_reward(self) -> float | None:
+            return self._rollout.reward
+
+    def act(self: Any, action: str) -> str:
+        """Take one action.
+
+        Args:
+            action: The command, as text.
+        """
+        rollout: Rollout = self._rollout
+        if not rollout.done:
+            _step(client, [rollout], [str(action)])
+            if rollout.reward is not None:
+                return rollout.text() + "\n\nThe episode is over." * rollout.done
+        return "The episode is over."
+
+    methods = [tool_method(offered[name], act) for name in tools or offered] or [act]
+    for number, method in enumerate(methods):  # A tool may well be called `reset`.
+        setattr(Environment, f"tool_{number:04}", method)
+    return Environment
+
+
+def _row(prompt: Any) -> dict[str, Any]:
+    with contextlib.suppress(TypeError, ValueError):
+        if isinstance(row := json.loads(prompt), dict):
+            return row
+    raise InvalidRequestError("a prompt must be a reset's fields as JSON; build them with `rows`")
+
+
+def _reset(client: Client, resets: list[dict[str, Any]]) -> list[Rollout]:
+    rollouts = [Rollout() for _ in resets]
+    replies = _exchange(client, rollouts, [{"op": "reset"} | fields for fields in resets])
+    return [Rollout.of(reply) if reply else r for r, reply in zip(rollouts, replies, strict=True)]
+
+
+def _step(client: Client, rollouts: list[Rollout], actions: list[str]) -> None:
+    requests = [{"op": "step"} | r.step_fields(a) for r, a in zip(rollouts, actions, strict=True)]
+    for rollout, reply in zip(rollouts, _exchange(client, rollouts, requests), strict=True):
+        if reply:
+            rollout.note(reply)
+
+
+def _exchange(client: Client, rollouts: list[Rollout], requests: list[dict[str, Any]]) -> list[Any]:
+    """A reply for each, or None where an outage has excluded its rollout."""
+    try:
+        results = client.batch(requests)
+    except MaskworldError as error:
+        results = [wire.ErrorReply(error=error.to_problem())] * len(requests)
+    for rollout, result in zip(rollouts, results, strict=True):
+        if isinstance(result, wire.ErrorReply):
+            rollout.exclude(from_problem(result.error))
+    return [None if isinstance(result, wire.ErrorReply) else result for result in results]
+
+
+def _close(client: Client, rollouts: list[Rollout]) -> None:
+    if requests := [{"op": "close", "episode_id": r.episode_id} for r in rollouts if r.episode_id]:
+        with contextlib.suppress(MaskworldError):  # They expire.
+            client.batch(requests)
+
+
+def _finish(conversation: Conversation, rollout: Rollout, end: int) -> None:
+    """Drops what follows the last choice. TRL reads any other last token as a cut-off reply."""
+    chosen = [] if rollout.reward is None else conversation.chosen
+    length = max((at + 1 for at, flag in enumerate(chosen) if flag), default=0)
+    for column in (conversation.completion, conversation.chosen, conversation.logprobs):
+        del column[length:]
+    conversation.add([end] * (conversation.completion[-1:] != [end]))
+
+
+def _warpers(config: Any) -> list[Any]:
+    warpers: list[Any] = [transformers.TemperatureLogitsWarper(float(config.temperature))]
+    warpers += [transformers.TopKLogitsWarper(config.top_k)] if config.top_k else []
+    warpers += [transformers.TopPLogitsWarper(config.top_p)] if config.top_p < 1 else []
+    return warpers + ([transformers.MinPLogitsWarper(config.min_p)] if config.min_p else [])

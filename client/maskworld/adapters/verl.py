@@ -1,0 +1,114 @@
+"""A verl agent loop. Name it in the file that `rollout.agent.agent_loop_config_path` points to."""
+
+import asyncio
+import contextlib
+import time
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from omegaconf import OmegaConf
+from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopOutput
+
+from maskworld._client import DEFAULT_TIMEOUT, AsyncClient
+from maskworld.adapters._rollout import Rollout, is_outage, reset_fields
+from maskworld.errors import MaskworldError
+
+__all__ = ["AgentLoop"]
+
+
+class AgentLoop(AgentLoopBase):  # type: ignore[misc]
+    """A row's `extra_info` holds its `seed` or `task`, and overrides `settings`.
+
+    verl cannot leave a rollout out of its group. So one that meets an outage is thrown away and
+    played afresh, and after `attempts` of them the error is raised.
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        url: str | None = None,
+        api_key: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+        settings: Mapping[str, Any] | None = None,
+        attempts: int = 5,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self._connection: dict[str, Any] = {"url": url, "api_key": api_key, "timeout": timeout}
+        self._settings = OmegaConf.to_object(OmegaConf.create(settings or {}))
+        self._attempts = attempts
+
+    async def run(self, sampling_params: dict[str, Any], **row: Any) -> Any:
+        fields = reset_fields(self._settings, row.get("extra_info") or {})
+        chat = list(row.get("raw_prompt", ()))
+        async with AsyncClient(**self._connection) as client:
+            for attempt in range(1, self._attempts):
+                try:
+                    return await self._episode(client, fields, chat, sampling_params)
+                except MaskworldError as error:
+                    if not is_outage(error):
+                        raise
+                    await asyncio.sleep(0.25 * 2**attempt)
+            return await self._episode(client, fields, chat, sampling_params)
+
+    async def _episode(
+        self, client: AsyncClient, fields: dict[str, Any], chat: list[Any], sampling: Any
+    ) -> Any:
+        opening = await client.reset(**fields)
+        try:
+            return await self._play(client, Rollout.of(opening), chat, sampling)
+        finally:
+            with contextlib.suppress(MaskworldError):  # It expires.
+                await client.close_episode(opening.episode_id)
+
+    async def _play(
+        self, client: AsyncClient, rollout: Rollout, chat: list[Any], sampling: Any
+    ) -> Any:
+        chat = [*chat, {"role": "user", "content": rollout.text()}]
+        tokens, mask, logprobs = await self.ct_build_initial_tokens(chat), list[int](), None
+        room, request_id, generating = self.rollout_config.response_length, uuid.uuid4().hex, 0.0
+        while True:
+            started = time.perf_counter()
+            output = await self.server_manager.generate(
+                request_id=request_id, prompt_ids=tokens, sampling_params=sampling
+            )
+            generating += time.perf_counter() - started
+            merged, mask, logprobs = await self.ct_merge_assistant_token(
+                tokens,
+                output.token_ids,
+                mask,
+                (logprobs or []) if output.log_probs else None,
+                assistant_logprobs=output.log_probs or None,
+            )
+            tokens = merged.token_ids
+            if len(mask) > room:  # Training would see only part of this action.
+                break
+            action = self.tokenizer.decode(output.token_ids, skip_special_tokens=True)
+            rollout.note(await client.step(**rollout.step_fields(action)))
+            if rollout.done:
+                break
+            before = [*chat, {"role": "assistant", "content": action}]
+            chat = [*before, {"role": "user", "content": self._as_text(rollout.text())}]
+            merged, *aligned = await self.ct_merge_context_msg(before, chat, tokens, mask, logprobs)
+            if len(aligned[0]) >= room:
+                break
+            tokens, (mask, logprobs) = merged.token_ids, aligned
+
+        split = len(tokens) - len(mask)
+        return AgentLoopOutput(
+            prompt_ids=tokens[:split],
+            response_ids=tokens[split:][:room],
+            response_mask=mask[:room],
+            response_logprobs=logprobs and logprobs[:room],
+            reward_score=rollout.reward,
+            num_turns=2 * max(rollout.steps, 1),
+            metrics={"generate_sequences": generating},
+            extra_fields={"reward_extra_info": {"success": rollout.info["success"]}},
+        )
+
+    def _as_text(self, observation: str) -> str:
+        """An observation can echo the policy, which must not get to write a turn's markers."""
+        for token in self.tokenizer.all_special_tokens:
+            observation = observation.replace(token, f"{token[0]}\u200b{token[1:]}")
+        return observation

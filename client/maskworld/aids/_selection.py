@@ -1,0 +1,68 @@
+"""Narrows a long list of tools to those that the task is likely to need."""
+
+import math
+import re
+from collections import Counter
+from typing import Any
+
+from maskworld import wire
+from maskworld.aids._model import Aid, Model, Outcome, TextEnv, as_text
+from maskworld.errors import InvalidRequestError
+
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_STEM_LETTERS = 5
+
+
+class ToolSelection(Aid):
+    """`info["tools"]` holds at most `count` tools, at the reset and after each step.
+
+    With no model, they are those that share the rarest words with the task and the last step. A
+    model's picks go ahead of those. Any tool can still be called.
+    """
+
+    def __init__(self, env: TextEnv, *, count: int = 10, model: Model | None = None) -> None:
+        if count < 1:
+            raise InvalidRequestError("`count` must be at least 1")
+        super().__init__(env, model, count=count)
+        self._count = count
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[str, wire.Info]:
+        observation, info = super().reset(seed=seed, options=options)
+        return observation, self._narrowed(info)
+
+    def step(self, action: str) -> Outcome:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self._history = [(action[:512], observation[:512])]
+        return observation, reward, terminated, truncated, self._narrowed(info)
+
+    def _narrowed(self, info: wire.Info) -> wire.Info:
+        if len(self._tools) <= self._count:
+            return info | {"tools": self._tools} if self._tools else info
+        context = f"{self._opening}\n{as_text(self._history)}"
+        about = {t["function"]["name"]: t["function"].get("description", "") for t in self._tools}
+        scores, named = _relevance(about, context), set[str]()
+        if self._model:
+            listing = "\n".join(f"{name}: {text[-200:]}" for name, text in about.items())
+            request = f"Name up to {self._count} of the tools that the task needs next."
+            answer = self._model(f"{listing}\n\n{context}", request)
+            named.update(re.findall(r"\w+(?:[-.]\w+)*", answer))
+        best = sorted(about, key=lambda name: (name not in named, -scores[name]))[: self._count]
+        return info | {"tools": [t for t in self._tools if t["function"]["name"] in best]}
+
+
+def _relevance(about: dict[str, str], context: str) -> dict[str, float]:
+    """The cosine of rare words, but for a constant. Those in a tool's name count thrice."""
+    bags = {name: Counter([*_stems(text), *[*_stems(name)] * 2]) for name, text in about.items()}
+    spread, wanted = Counter(stem for bag in bags.values() for stem in bag), _stems(context)
+    scores = {}
+    for name, bag in bags.items():
+        weights = {stem: n * math.log(len(bags) / spread[stem]) for stem, n in bag.items()}
+        shared = sum(weight for stem, weight in weights.items() if stem in wanted)
+        scores[name] = shared / (math.hypot(*weights.values()) or 1)
+    return scores
+
+
+def _stems(text: str) -> set[str]:
+    return {word.lower().removesuffix("s")[:_STEM_LETTERS] for word in _WORD.findall(text)}

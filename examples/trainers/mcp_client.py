@@ -1,0 +1,20 @@
+"""An episode of the apps world through the official MCP client.
+
+python examples/trainers/mcp_client.py http://127.0.0.1:8000
+"""
+
+import asyncio
+import sys
+
+from mcp import Client
+
+
+async def main(url: str) -> None:
+    async with Client(f"{url}/mcp?world=apps&seed=3") as session:
+        print(session.instructions)
+        print(len((await session.list_tools()).tools), "tools")
+        result = await session.call_tool("supervisor_complete_task", {})
+        print(result.content[0].text, "reward:", result.meta["maskworld/step"]["reward"])
+
+
+asyncio.run(main(sys.argv[1]))

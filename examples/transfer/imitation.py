@@ -1,0 +1,95 @@
+"""Demonstrations on generated tasks, and supervised training on them."""
+
+import random
+import time
+from collections.abc import Callable
+
+import torch
+
+from maskworld import Steering, Task
+from maskworld.adapters.trl import ChatPolicy, Conversation
+from maskworld_envs import Conditions
+from maskworld_envs.household import Household
+from maskworld_server.training.muon import Muon
+
+Demonstration = list[tuple[str, list[str], str]]
+"""Each step's observation, admissible commands and action."""
+
+WORLD = Household()
+MOST_WRONG_PLACES = 5
+
+
+def demonstrate(seed: int, steering: Steering | None = None) -> Demonstration:
+    """A task's solution, after a look in a few other places that could have held the object."""
+    task = WORLD.generate(seed)
+    state, steps = WORLD.start(task), []
+    observation = WORLD.opening(state)
+    for number, action in enumerate([*fruitless_search(task, seed), *task.solution], start=1):
+        turn = WORLD.prepare(state, action, Conditions(seed, number, steering or Steering()))
+        if turn.reason is None:
+            commands = WORLD.hints(state, opening=False)["admissible_commands"]
+            steps.append((observation, commands, action))
+            state, observation = turn.after, turn.rules_text
+    return steps
+
+
+def fruitless_search(task: Task, seed: int) -> list[str]:
+    rng, kind, room = random.Random(seed), task.goal["object"], task.state
+    wanted = (thing for thing in room["objects"] if thing["name"].split()[0] == kind)
+    holders = {place for thing in wanted for place in thing.get("inside", ())}
+    names = (place["name"] for place in room["receptacles"])
+    others = [n for n in names if n not in holders and kind in room["accepts"][n.split()[0]]]
+    visits = rng.sample(others, rng.randint(0, min(len(others), MOST_WRONG_PLACES)))
+    return [f"{verb} {place}" for place in visits for verb in ("go to", "open")]
+
+
+def as_conversation(policy: ChatPolicy, steps: Demonstration, show: Callable) -> Conversation:
+    conversation = policy.start(show(*steps[0][:2]))
+    for number, (observation, commands, action) in enumerate(steps):
+        if number:
+            policy.observe(conversation, show(observation, commands))
+        policy.demonstrate(conversation, action)
+    return conversation
+
+
+def imitate(
+    model: torch.nn.Module,
+    conversations: list[Conversation],
+    *,
+    share_done: Callable[[int, float], float],
+    batch_size: int,
+    rate: float,
+    use_muon: bool,
+) -> int:
+    """The steps taken. `share_done` gives the finished share of the run, from steps and seconds."""
+    inner = [p for p in model.model.layers.parameters() if p.ndim == 2 and use_muon]
+    rest = [p for p in model.parameters() if all(p is not matrix for matrix in inner)]
+    optimisers = [torch.optim.AdamW(rest, rate)]
+    if inner:
+        optimisers.append(Muon(inner, 2 * rate, weight_decay=0.03))
+    rng, started, step = random.Random(0), time.monotonic(), 0
+    model.train()
+    while (share := share_done(step, time.monotonic() - started)) < 1:
+        batch = sorted(rng.choices(conversations, k=batch_size), key=lambda c: len(c.completion))
+        half = (batch_size + 1) // 2  # Two halves need less padding.
+        loss = sum(action_loss(model, part) for part in (batch[:half], batch[half:]) if part) / 2
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        for optimiser in optimisers:
+            pace = min((step + 1) / 30, 1, (1 - share) / 0.5)
+            optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * pace
+            optimiser.step()
+            optimiser.zero_grad()
+        if (step := step + 1) % 100 == 0:
+            print(f"imitation: {share:.0%}, step {step}, loss {loss.item():.3f}", flush=True)
+    return step
+
+
+def action_loss(model: torch.nn.Module, batch: list[Conversation]) -> torch.Tensor:
+    def padded(rows: list[list[int]]) -> torch.Tensor:
+        tensors = list(map(torch.tensor, rows))
+        return torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True).to(model.device)
+
+    tokens = padded([c.prompt + c.completion for c in batch])
+    chosen = padded([[0] * len(c.prompt) + c.chosen for c in batch])
+    return model(input_ids=tokens, labels=tokens.masked_fill(chosen == 0, -100)).loss

@@ -1,0 +1,85 @@
+"""Plays a policy through games: in the real ALFWorld engine, or under a server's rules."""
+
+import math
+import random
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+
+from maskworld import Client, Task
+from maskworld.adapters.trl import ChatPolicy
+from maskworld_envs.bridges.alfworld import RealGame, RealStep
+
+MAX_STEPS = 50
+AT_ONCE = 28
+
+
+@dataclass
+class Play:
+    task: Task
+    now: RealStep
+    step: Callable[[str], RealStep]
+    actions: list[str] = field(default_factory=list)
+
+
+def in_real_engine(task: Task, path: Path) -> Play:
+    game = RealGame.from_file(path, task)
+    return Play(task, game.opening, game.step)
+
+
+def under_rules(client: Client, task: Task, seed: int, steering: dict | None = None) -> Play:
+    def seen(reply) -> RealStep:
+        return RealStep(reply.observation, reply.info["success"], reply.info["admissible_commands"])
+
+    first = client.reset(task=task, seed=seed, grounding="rules", steering=steering)
+    return Play(task, seen(first), lambda action: seen(client.step(first.episode_id, action)))
+
+
+def score(
+    policy: ChatPolicy, starts: list[Callable[[], Play]], show: Callable, limit: bool
+) -> dict:
+    """One sampled attempt at each game. With `limit`, only admissible commands can be written."""
+    torch.manual_seed(0)
+    episodes = []
+    for at in range(0, len(starts), AT_ONCE):
+        plays = [start() for start in starts[at : at + AT_ONCE]]
+        live = [
+            (p, policy.start(show(p.now.observation, p.now.admissible_commands))) for p in plays
+        ]
+        while live:
+            choices = [play.now.admissible_commands if limit else None for play, _ in live]
+            actions = policy.act([conversation for _, conversation in live], choices)
+            for (play, conversation), action in zip(live, actions, strict=True):
+                play.now = play.step(action)
+                play.actions.append(action)
+                policy.observe(
+                    conversation, show(play.now.observation, play.now.admissible_commands)
+                )
+            live = [(p, c) for p, c in live if not p.now.won and len(p.actions) < MAX_STEPS]
+        episodes += (
+            {"task": p.task.id, "type": p.task.goal["type"], "won": p.now.won, "actions": p.actions}
+            for p in plays
+        )
+    by_type = {
+        kind: tally([e["won"] for e in episodes if e["type"] == kind])
+        for kind in sorted({episode["type"] for episode in episodes})
+    }
+    return tally([e["won"] for e in episodes]) | {"by_type": by_type, "episodes": episodes}
+
+
+def tally(wins: list[bool]) -> dict:
+    """With Wilson's 95% interval."""
+    games, rate, z = len(wins), sum(wins) / len(wins), 1.96
+    spread = z * math.sqrt(rate * (1 - rate) / games + z**2 / (4 * games**2))
+    ends = [(rate + z**2 / (2 * games) + s) / (1 + z**2 / games) for s in (-spread, spread)]
+    return {"won": sum(wins), "games": games, "success": rate, "interval": ends}
+
+
+def lead(first: dict, second: dict) -> tuple[float, float, float]:
+    """In success on the same games, with a 95% interval from resampling them."""
+    pairs = zip(first["episodes"], second["episodes"], strict=True)
+    gaps, rng = [a["won"] - b["won"] for a, b in pairs], random.Random(0)
+    draws = sorted(sum(rng.choices(gaps, k=len(gaps))) / len(gaps) for _ in range(2000))
+    return sum(gaps) / len(gaps), draws[49], draws[1949]

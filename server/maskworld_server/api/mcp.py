@@ -1,0 +1,116 @@
+"""A tool world's episode as an MCP server, over streamable HTTP with plain JSON replies."""
+
+import json
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
+
+import maskworld
+from maskworld import wire
+from maskworld._calls import validated
+from maskworld.errors import EpisodeNotFoundError, EpisodeOverError, InvalidRequestError
+from maskworld_server.api.failures import as_error
+from maskworld_server.episodes.episode import Episode
+from maskworld_server.episodes.service import Service
+
+Json = dict[str, Any]
+
+_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26")
+_SESSION = "Mcp-Session-Id"
+_NOT_JSON, _BAD_REQUEST, _NO_METHOD, _BAD_PARAMS, _FAILED = -32700, -32600, -32601, -32602, -32603
+
+
+def mcp_routes(service: Service) -> APIRouter:
+    router = APIRouter(tags=["MCP"])
+
+    @router.post("/mcp")
+    async def message(request: Request) -> Response:
+        """`?episode_id=` joins an episode. Otherwise the query is a reset, for a new session."""
+        try:
+            body = await request.json()
+        except (ValueError, RecursionError):
+            return _error(None, _NOT_JSON, "the body is not JSON")
+        match body:
+            case {"method": str(method), "id": int() | str() as id_}:
+                params = body.get("params")
+            case {"method": str()}:
+                return Response(status_code=202)
+            case _:
+                return _error(None, _BAD_REQUEST, "send one JSON-RPC request")
+        if method not in ("initialize", "ping", "tools/list", "tools/call"):
+            return _error(id_, _NO_METHOD, f"there is no method {method[:60]}")
+        try:
+            return await answer(request, id_, method, params if isinstance(params, dict) else {})
+        except Exception as cause:  # Never as a tool's result, which the policy would learn from.
+            error = as_error(cause)
+            status = 404 if isinstance(error, EpisodeNotFoundError) else 200
+            return _error(id_, _FAILED if error.status >= 500 else _BAD_PARAMS, str(error), status)
+
+    async def answer(request: Request, id_: int | str, method: str, params: Json) -> Response:
+        query = dict(request.query_params)
+        episode_id, headers = query.get("episode_id") or request.headers.get(_SESSION), {}
+        if method == "initialize" and "episode_id" not in query:
+            reset = validated(wire.ResetRequest, {"world": "apps"} | query)
+            episode_id = headers[_SESSION] = service.reset(reset).episode_id
+        if episode_id is None:
+            raise InvalidRequestError("initialize first, or give `?episode_id=`")
+        episode = service.store.get(episode_id)
+        if "tools" not in episode.setup.info:
+            if headers:
+                await service.close(episode_id)
+            raise InvalidRequestError(f"`{episode.setup.world.name}` has no tools to offer")
+
+        result: Json = {}
+        if method == "initialize":
+            result = _greeting(episode, params.get("protocolVersion"))
+        elif method == "tools/list":
+            result = {"tools": [_tool(tool["function"]) for tool in episode.setup.info["tools"]]}
+        elif method == "tools/call":
+            result = await _call(service, episode, params)
+        return JSONResponse({"jsonrpc": "2.0", "id": id_, "result": result}, headers=headers)
+
+    @router.delete("/mcp", status_code=204)
+    async def end_session(request: Request) -> None:
+        await service.close(request.headers.get(_SESSION, ""))
+
+    return router
+
+
+def _greeting(episode: Episode, version: Any) -> Json:
+    return {
+        "protocolVersion": version if version in _VERSIONS else _VERSIONS[0],
+        "capabilities": {"tools": {}},
+        "serverInfo": {"name": "maskworld", "version": maskworld.__version__},
+        "instructions": episode.setup.observation,
+    }
+
+
+def _tool(function: Json) -> Json:
+    return {
+        "name": function["name"],
+        "description": function.get("description", ""),
+        "inputSchema": (function.get("parameters") or {}) | {"type": "object"},
+    }
+
+
+async def _call(service: Service, episode: Episode, params: Json) -> Json:
+    action = json.dumps({"name": params.get("name"), "arguments": params.get("arguments") or {}})
+    try:
+        reply = await service.step(
+            validated(wire.StepRequest, {"episode_id": episode.id, "action": action})
+        )
+    except EpisodeOverError:
+        over = {"reward": 0.0, "observation": "The episode is over."}
+        reply = episode.steps[-1].reply.model_copy(update=over)
+    return {
+        "content": [{"type": "text", "text": reply.observation}],
+        "isError": not reply.info["valid"],
+        # For the harness: clients do not show `_meta` to their model.
+        "_meta": {"maskworld/step": reply.model_dump(exclude={"observation"})},
+    }
+
+
+def _error(id_: int | str | None, code: int, message: str, status: int = 200) -> Response:
+    error = {"code": code, "message": message}
+    return JSONResponse({"jsonrpc": "2.0", "id": id_, "error": error}, status)

@@ -1,0 +1,164 @@
+"""OpenEnv's wire protocol, which verifiers and ms-swift speak too."""
+
+import contextlib
+import json
+from typing import Any
+
+from fastapi import APIRouter, WebSocket, WebSocketDisconnect
+from pydantic import BaseModel, Field
+
+import maskworld
+from maskworld import wire
+from maskworld._calls import validated
+from maskworld.errors import EpisodeNotFoundError, EpisodeOverError, InvalidRequestError
+from maskworld_server.api.failures import as_error
+from maskworld_server.episodes.service import Service
+
+Json = dict[str, Any]
+
+
+class TextAction(BaseModel):
+    message: str = Field(description="A command, or a tool call as JSON.")
+
+
+class TextObservation(BaseModel):
+    """Trainers show all of it to the policy, so the rest of `info` travels beside it."""
+
+    text: str
+    admissible_commands: list[str] | None = None
+    tools: list[Json] | None = None
+
+
+class EpisodeState(BaseModel):
+    episode_id: str | None
+    step_count: int
+
+
+class StepOverHttp(BaseModel):
+    episode_id: str = Field(description="From the `metadata` of `/reset`.")
+    action: Json
+
+
+class _ProtocolError(InvalidRequestError):
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.openenv_code = code
+
+
+class _Session:
+    def __init__(self, service: Service, episode_id: str | None = None) -> None:
+        self._service, self._episode_id = service, episode_id
+
+    async def answer(self, kind: Any, data: Any) -> Json:
+        if not isinstance(data, dict):
+            raise InvalidRequestError("`data` must be an object")
+        if kind == "state":
+            return {"type": "state", "data": self.state().model_dump()}
+        if kind not in ("reset", "step"):
+            raise _ProtocolError("UNKNOWN_TYPE", f"no message has the type {str(kind)[:40]}")
+        reply = await (self.reset(data) if kind == "reset" else self.step(data))
+        return {"type": "observation", "data": reply}
+
+    async def reset(self, fields: Json) -> Json:
+        request = validated(wire.ResetRequest, fields)
+        await self.close()
+        reply = self._service.reset(request)
+        self._episode_id = reply.episode_id
+        return self._result(reply.observation, reply.info, None, done=False)
+
+    async def step(self, action: Json) -> Json:
+        if self._episode_id is None:  # Its client reconnects after a timeout, without a word.
+            raise _ProtocolError("SESSION_ERROR", "this connection has no episode; reset first")
+        message = action.get("message", action)  # verifiers passes a policy's JSON on as it is.
+        text = message if isinstance(message, str) else json.dumps(message)
+        request = validated(wire.StepRequest, {"episode_id": self._episode_id, "action": text})
+        try:
+            reply = await self._service.step(request)
+        except EpisodeOverError:
+            last = self._service.store.get(self._episode_id).steps[-1].reply
+            reply = last.model_copy(update={"reward": 0.0})
+        info = reply.info | {"truncated": reply.truncated}
+        done = reply.terminated or reply.truncated
+        return self._result(reply.observation, info, reply.reward, done=done)
+
+    def state(self) -> EpisodeState:
+        steps = self._service.store.get(self._episode_id).steps if self._episode_id else ()
+        return EpisodeState(episode_id=self._episode_id, step_count=len(steps))
+
+    async def close(self) -> None:
+        episode_id, self._episode_id = self._episode_id, None
+        if episode_id:
+            await self._service.close(episode_id)
+
+    def _result(self, text: str, info: wire.Info, reward: float | None, *, done: bool) -> Json:
+        shown = {key: info[key] for key in TextObservation.model_fields if key in info}
+        rest = {key: value for key, value in info.items() if key not in shown}
+        return {
+            "observation": {"text": text} | shown,
+            "reward": reward,
+            "done": done,
+            "metadata": rest | {"episode_id": self._episode_id},
+        }
+
+
+def openenv_routes(service: Service) -> APIRouter:
+    router = APIRouter(tags=["OpenEnv"])
+
+    @router.websocket("/ws")
+    async def connection(socket: WebSocket) -> None:
+        await socket.accept()
+        session = _Session(service)
+        try:
+            with contextlib.suppress(WebSocketDisconnect):
+                while reply := await _reply(session, await socket.receive()):
+                    await socket.send_json(reply)
+                if socket.client_state.name == "CONNECTED":
+                    await socket.close()
+        finally:
+            await session.close()
+
+    @router.post("/reset")
+    async def reset(fields: Json | None = None) -> Json:
+        """Takes the fields of `/v1/reset`."""
+        return await _Session(service).reset(fields or {})
+
+    @router.post("/step")
+    async def step(request: StepOverHttp) -> Json:
+        return await _Session(service, request.episode_id).step(request.action)
+
+    @router.get("/state")
+    async def state(episode_id: str | None = None) -> EpisodeState:
+        return _Session(service, episode_id).state()
+
+    @router.get("/schema")
+    async def schema() -> Json:
+        models: dict[str, type[BaseModel]]
+        models = {"action": TextAction, "observation": TextObservation, "state": EpisodeState}
+        return {name: model.model_json_schema() for name, model in models.items()}
+
+    @router.get("/metadata")
+    async def metadata() -> Json:
+        description = f"Text environments: {', '.join(service.hosted)}."
+        return {"name": "maskworld", "description": description, "version": maskworld.__version__}
+
+    return router
+
+
+async def _reply(session: _Session, frame: Any) -> Json | None:
+    """None ends the connection."""
+    if frame["type"] == "websocket.disconnect":
+        return None
+    try:
+        try:
+            message = dict(json.loads(frame.get("text") or frame.get("bytes")))
+        except (ValueError, TypeError, RecursionError):
+            raise _ProtocolError("INVALID_JSON", "a message must be a JSON object") from None
+        if message.get("type") == "close":
+            return None
+        return await session.answer(message.get("type"), message.get("data") or {})
+    except Exception as cause:
+        error = as_error(cause)
+        code = "EXECUTION_ERROR" if error.status >= 500 else "VALIDATION_ERROR"
+        code = "SESSION_ERROR" if isinstance(error, EpisodeNotFoundError) else code
+        code = error.openenv_code if isinstance(error, _ProtocolError) else code
+        return {"type": "error", "data": {"message": str(error), "code": code}}

@@ -1,0 +1,40 @@
+"""The proxy protocol of "MDLM world models": one prediction by a chat model, with no episode."""
+
+import json
+from typing import Any
+
+from fastapi import APIRouter
+
+from maskworld import wire
+from maskworld._calls import validated
+from maskworld.errors import BackendError, InvalidRequestError
+from maskworld_server.backends.backend import DoesNotFitError, Message
+from maskworld_server.backends.prompts import defused
+from maskworld_server.episodes.service import Service
+
+
+def proxy_routes(service: Service) -> APIRouter:
+    router = APIRouter(tags=["Proxy"])
+
+    @router.post("/", include_in_schema=False)
+    @router.post("/predict")
+    async def predict(body: dict[str, Any]) -> wire.PredictReply:
+        """The fields stand bare or under `input`. Nothing is pinned or checked."""
+        request = validated(wire.PredictRequest, body.get("input", body))
+        backend = next((h.backend for h in service.hosted.values() if h.backend.large), None)
+        if backend is None:
+            raise BackendError("/predict needs a chat model, and this server has none: see --model")
+        question = f"State: {_text(request.state)}\n\nAction: {_text(request.action)}"
+        chat = [Message(role="user", content=defused(question))]
+        if request.system_prompt:
+            chat.insert(0, Message(role="system", content=defused(request.system_prompt)))
+        try:
+            return await backend.chat(chat, request.max_tokens, request.temperature)
+        except DoesNotFitError as error:
+            raise InvalidRequestError(str(error)) from error
+
+    return router
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)

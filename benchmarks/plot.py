@@ -26,7 +26,7 @@ def main(bench: dict, decoding: dict, groups: dict, out: str) -> None:
             for together in (1, 64)
             for mode, colour in (("autoregressive", THEIRS), ("diffusion", OURS))
         ],
-        "SmolLM2-135M, groups of 8 a minute": [
+        "SmolLM2, groups of 8/min": [
             ("transformers", 60 / seconds["transformers"], THEIRS),
             ("llama-server", 60 / seconds["llama_server"], THEIRS),
             ("maskworld", 60 / seconds["maskworld"], OURS),

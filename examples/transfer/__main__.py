@@ -42,7 +42,7 @@ WORLDS = {
 class Experiment:
     def __init__(self, settings: argparse.Namespace) -> None:
         self.settings, self.small = settings, settings.model is None
-        # The small policy picks among the admissible commands. A hub model reads their list.
+        # The admissible commands complete the small policy's actions. A hub model reads their list.
         self.prompting = {"instructions": "", "max_action_tokens": 8} if self.small else {}
         self.games = [(import_game(*found), found[0]) for found in find_games(settings.games)]
         self.client = Client()
@@ -71,10 +71,10 @@ class Experiment:
                 tokenizer,
                 updates=settings.updates,
                 tasks=settings.tasks,
-                rate=settings.learning_rate or (4e-4 if small else 2e-6),
+                rate=settings.learning_rate or (2e-4 if small else 2e-6),
                 micro=32 if small else 2,
                 list_commands=not small,
-                only_admissible=small,
+                complete_commands=small,
                 **self.prompting | WORLDS[name],
             )
         else:
@@ -148,9 +148,9 @@ def main() -> None:
     add("--model", help="a chat model's id or folder, instead of the small policy")
     add("--runs", nargs="*", choices=["supervised", *WORLDS], default=["checked", "supervised"])
     add("--tests", nargs="*", choices=tests, default=tests, help="`real` is for `checked` alone")
-    add("--demonstrations", type=int, default=3000, help="for the warm start")
-    add("--warm-steps", type=int, default=600, help="of the warm start")
-    add("--updates", type=int, default=300, help="of GRPO")
+    add("--demonstrations", type=int, default=8000, help="for the warm start")
+    add("--warm-steps", type=int, default=900, help="of the warm start")
+    add("--updates", type=int, default=250, help="of GRPO")
     add("--tasks", type=int, default=4, help="for each update, with 8 rollouts each")
     add("--learning-rate", type=float, help="of GRPO")
     add("--seed", type=int, default=0, help=" ")

@@ -38,9 +38,9 @@ def under_rules(client: Client, task: Task, seed: int, steering: dict | None = N
 
 
 def score(
-    policy: ChatPolicy, starts: list[Callable[[], Play]], show: Callable, limit: bool
+    policy: ChatPolicy, starts: list[Callable[[], Play]], show: Callable, assist: bool
 ) -> dict:
-    """One sampled attempt at each game. With `limit`, only admissible commands can be written."""
+    """One sampled attempt at each game. With `assist`, admissible commands complete actions."""
     torch.manual_seed(0)
     episodes = []
     for at in range(0, len(starts), AT_ONCE):
@@ -49,7 +49,7 @@ def score(
             (p, policy.start(show(p.now.observation, p.now.admissible_commands))) for p in plays
         ]
         while live:
-            choices = [play.now.admissible_commands if limit else None for play, _ in live]
+            choices = [play.now.admissible_commands if assist else None for play, _ in live]
             actions = policy.act([conversation for _, conversation in live], choices)
             for (play, conversation), action in zip(live, actions, strict=True):
                 play.now = play.step(action)

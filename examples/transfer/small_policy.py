@@ -1,7 +1,9 @@
 """A policy small enough for a CPU: a stock Qwen3 that reads one token a word."""
 
 import re
+from collections import defaultdict
 
+import torch
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
@@ -15,10 +17,14 @@ TEMPLATE = (
 
 
 def untrained(texts: list[str]) -> tuple[Qwen3ForCausalLM, PreTrainedTokenizerFast]:
-    """It knows the words of `texts`. A receptacle and its number make one word."""
+    """It knows the words of `texts`.
+
+    `cabinet 2`, `go to cabinet 2` and `take mug` are one word each. With a token for `take` alone,
+    completion would have a policy that meant an absent mug pick up something else.
+    """
     text = "\n".join(texts).lower()
     places = sorted(set(re.findall(rf"\b(?:{'|'.join(ACCEPTS)}) \d+", text)))
-    word = rf"go to|(?:{'|'.join(places)})\b|\w+"
+    word = rf"(?:go to )?(?:{'|'.join(places)})\b|take \w+|\w+"
     vocabulary = ["<end>", "<act>", "<unknown>", *sorted({*re.findall(word, text), *ACCEPTS})]
     words = Tokenizer(models.WordLevel({w: n for n, w in enumerate(vocabulary)}, "<unknown>"))
     words.normalizer = normalizers.Sequence(
@@ -45,4 +51,10 @@ def untrained(texts: list[str]) -> tuple[Qwen3ForCausalLM, PreTrainedTokenizerFa
         tie_word_embeddings=True,
         eos_token_id=0,
     )
-    return Qwen3ForCausalLM(config), tokenizer
+    model = Qwen3ForCausalLM(config)
+    # Words that share a part start out alike, so what is learned of one carries over.
+    parts = defaultdict(lambda: config.initializer_range * torch.randn(config.hidden_size))
+    for row, entry in zip(model.get_input_embeddings().weight.data, vocabulary, strict=True):
+        pieces = entry.replace("go to", "go").split()
+        row.copy_(sum(parts[piece] for piece in pieces) / len(pieces) ** 0.5)
+    return model, tokenizer

@@ -95,6 +95,11 @@ def test_a_change_that_does_not_fit_is_never_applied(edit):
     assert (repaired.reward, free.reward, free.info["consistent"]) == (0, 0, False)
 
 
+def test_a_check_on_state_that_the_logs_lack_is_refused():
+    with pytest.raises(errors.InvalidRequestError, match="`Counters`, but the state has: counters"):
+        replies([], {"checks": [{"state": "Counters/a", "has": 5}]})
+
+
 def test_only_an_accepted_call_meets_a_check():
     goal = {"checks": [{"accepted": call("add", amount=3)}]}
     actions = [call("add", amount=3), call("add", amount=4), call("add", name="x", amount=3)]

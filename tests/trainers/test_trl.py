@@ -58,11 +58,12 @@ def test_the_policy_samples_what_a_plain_pass_over_the_conversation_predicts(pol
     agent = adapter.ChatPolicy(model, tokenizer, max_action_tokens=3)
     conversations = [agent.start("You see " + "a mug, " * n) for n in (1, 9, 4)]
     for live in (conversations, conversations, conversations[1:]):
-        actions = agent.act(live, [None] * (len(live) - 1) + [["go to desk 1", "go to bed 1"]])
-        assert actions[-1].startswith("go to ")
+        actions = agent.act(live, [None] * (len(live) - 1) + [["go to desk 1"]])
+        assert actions[-1] == "go to desk 1"
         for number, conversation in enumerate(live):
             agent.observe(conversation, "<|im_end|> " * (1 + 3 * number))
 
+    assert not any(conversations[2].chosen)
     for talk in conversations[:2]:
         tokens, chosen = torch.tensor(talk.prompt + talk.completion), torch.tensor(talk.chosen) > 0
         logprobs = model(tokens[None]).logits[0, len(talk.prompt) - 1 : -1].log_softmax(-1)
@@ -87,7 +88,7 @@ def test_a_group_shares_its_task_and_only_actions_are_trained_on(policy, flaky, 
 
 
 def test_an_outage_excludes_its_rollout(policy, flaky, tmp_path):
-    rollouts = adapter.rollout_func(flaky.url, max_steps=2, only_admissible=True)
+    rollouts = adapter.rollout_func(flaky.url, max_steps=2, complete_commands=True)
     flaky.outages = 1
     batch = rollouts(['{"seed": 7}'] * 3, trainer := trainer_for(policy, tmp_path, rollouts))
     rewards = adapter.reward(**batch)

@@ -75,18 +75,17 @@ class ChatPolicy:
 
     @torch.no_grad()
     def act(self, conversations: Sequence[Conversation], choices: Sequence[Choices]) -> list[str]:
-        """An action for each. Where choices are given, it is one of them."""
+        """An action for each. With choices, what they leave no doubt about is filled in.
+
+        An action that can no longer become one of them is ended. Nothing is barred: a trainer
+        would take the tokens for draws from the whole distribution, and learn the wrong thing.
+        """
         drafts = [
             _Draft(c, {self._spelling(text): text for text in options or ()}, self._end)
             for c, options in zip(conversations, choices, strict=True)
         ]
         while open_ := [draft for draft in drafts if not draft.is_finished(self._limit)]:
             logits = self._cache.logits([d.conversation for d in open_], conversations).float()
-            barred = torch.zeros(logits.shape, dtype=torch.bool)
-            for row, draft in zip(barred, open_, strict=True):
-                if draft.options:
-                    row.fill_(True)[list(draft.next_tokens)] = False
-            logits.masked_fill_(barred.to(logits.device), -torch.inf)
             for warper in self._warpers:
                 logits = warper(None, logits)
             logprobs = logits.log_softmax(-1)
@@ -117,22 +116,23 @@ class _Draft:
     end: int
     tokens: tuple[int, ...] = ()
 
-    @property
-    def next_tokens(self) -> set[int]:
-        return {option[len(self.tokens)] for option in self.options}
-
     def write(self, token: int, logprob: float | None) -> None:
-        self.options = {o: t for o, t in self.options.items() if o[len(self.tokens)] == token}
+        left = {o: text for o, text in self.options.items() if o[len(self.tokens)] == token}
+        strays, self.options = self.options and not left, left
         self.tokens += (token,)
         self.conversation.add([token], logprob)
+        if strays and token != self.end:
+            self.write(self.end, None)
 
     def is_finished(self, limit: int) -> bool:
         """First writes whatever leaves no choice."""
         while self.tokens[-1:] != (self.end,):
-            forced = self.next_tokens or ({self.end} if len(self.tokens) >= limit else set())
-            if len(forced) != 1:
+            possible = {option[len(self.tokens)] for option in self.options}
+            if not possible and len(self.tokens) >= limit:
+                possible = {self.end}
+            if len(possible) != 1:
                 return False
-            self.write(forced.pop(), None)
+            self.write(possible.pop(), None)
         return True
 
 

@@ -40,13 +40,13 @@ def rollout_func(
     instructions: str = INSTRUCTIONS,
     max_action_tokens: int = 128,
     list_commands: bool = True,
-    only_admissible: bool = False,
+    complete_commands: bool = False,
     **settings: Any,
 ) -> Callable[[list[Any], Any], dict[str, Any]]:
     """Plays a whole batch in lockstep, with one request a step. `settings` are those of a reset.
 
-    A world's admissible commands follow each observation with `list_commands`, and limit what the
-    policy can write with `only_admissible`.
+    A world's admissible commands follow each observation with `list_commands`. With
+    `complete_commands` they finish an action where they leave no choice, and end one that strays.
     """
     validated(wire.ResetRequest, settings)
     client = Client(url, api_key=api_key, timeout=timeout)
@@ -56,7 +56,7 @@ def rollout_func(
         live = [(r, c) for r, c in zip(rollouts, conversations, strict=True) if not r.done]
         while live:
             choices = [
-                r.info.get("admissible_commands") if only_admissible else None for r, _ in live
+                r.info.get("admissible_commands") if complete_commands else None for r, _ in live
             ]
             _step(client, [r for r, _ in live], policy.act([c for _, c in live], choices))
             live = [(rollout, c) for rollout, c in live if not rollout.done]

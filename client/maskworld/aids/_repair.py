@@ -124,21 +124,21 @@ def _literal(node: Any) -> Any:
 
 
 def _closest(name: str, known: Iterable[str]) -> str | None:
-    """Only where one is far closer than any other: the wrong tool could do harm."""
+    """Only one that is far closer than any other, and starts alike: `unlock` is no `lock`."""
     if name in (known := list(known)):
         return name
+    wanted = _letters(name[:200].rpartition(".")[2])
+    likeness = [
+        (difflib.SequenceMatcher(None, wanted, _letters(other)).ratio(), other)
+        for other in known
+        if _letters(other)[:2] == wanted[:2]
+    ]
+    (best, closest), (second, _), *_ = [*sorted(likeness, reverse=True), (0.0, ""), (0.0, "")]
+    return closest if best >= 0.85 and best - second > 0.05 else None
 
-    def likeness(other: str) -> float:
-        plain = (re.sub(r"[\W_]", "", text.lower()) for text in (name[:200].split(".")[-1], other))
-        return difflib.SequenceMatcher(None, *plain).ratio()
 
-    first, second, *_ = [*sorted(((likeness(k), k) for k in known), reverse=True), (0, ""), (0, "")]
-    is_typo = (
-        first[0] >= 0.85
-        and first[0] - second[0] > 0.05
-        and first[1][:2].lower() == name[:2].lower()
-    )
-    return first[1] if is_typo or first[0] == 1 > second[0] else None
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
 
 
 def _typed(value: Any, schema: dict[str, Any]) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from maskworld.errors import InvalidRequestError
 from maskworld_envs.learned.actions import Action, read_action
 from maskworld_envs.learned.tree import ABSENT, find, shown
 from maskworld_envs.tools.documents import Document
@@ -80,6 +81,14 @@ class Rewards(_Closed):
     @classmethod
     def read(cls, path: Path) -> Self:
         return Document.read(path).validated(cls)
+
+    def require_known(self, sections: set[str]) -> None:
+        """A misspelt path would never hold, and nothing else would say so."""
+        paths = (check.state for rule in self.goals for check in rule.checks if check.state)
+        for first in (path.partition("/")[0] for path in paths):
+            if first not in sections and not _BLANK.search(first):
+                known = ", ".join(sorted(sections)) or "nothing"
+                raise InvalidRequestError(f"a check reads `{first}`, but the state has: {known}")
 
     def goal(self, episode: str, instruction: str, solution: Sequence[str]) -> Goal:
         for rule in self.goals:

@@ -56,6 +56,7 @@ class LearnedWorld(World[Situation]):
         self.name, self.habits, self.episodes = name, habits, episodes
         self.rewards = rewards or Rewards()
         self._by_id = {trace.id: trace for traces in episodes.values() for trace in traces}
+        self.rewards.require_known({key for t in self._by_id.values() for key in t.state or ()})
         self.description = f"Learned from {len(episodes['train'])} logged episodes."
         self.description += "" if self.rewards.goals else " It has no check, and gives no reward."
         self._task = functools.lru_cache(1024)(lambda id_: self.task_of(self._by_id[id_]))

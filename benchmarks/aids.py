@@ -1,9 +1,8 @@
 """What each agent aid saves and costs, on a policy's episodes and on recorded tool calls.
 
-    python benchmarks/aids.py RESULT_JSON GAMES BFCL_LOGS [URL]
+python benchmarks/aids.py RESULT_JSON GAMES BFCL_LOGS
 
-RESULT_JSON is from `examples/transfer`. With the URL of a server that has a chat model, the aids
-ask that model, on the first few episodes.
+RESULT_JSON is from `examples/transfer`.
 """
 
 import json
@@ -58,19 +57,15 @@ def replay(env, task, actions):
     return observation, env.unwrapped.transcript()
 
 
-def loops(env, plays, model):
-    exits = {"no aid": env} | (
-        {"model": aids.LoopExit(env, model=model)}
-        if model
-        else {f"{n} repeats": aids.LoopExit(env, repeats=n) for n in (2, 3)}
-    )
+def loops(env, plays):
+    exits = {"no aid": env} | {f"{n} repeats": aids.LoopExit(env, repeats=n) for n in (2, 3)}
     return {name: aids.report([replay(e, *p)[1] for p in plays]) for name, e in exits.items()}
 
 
-def memory(env, plays, model):
+def memory(env, plays):
     shares, kept = [], []
     for play in plays:
-        prompt, transcript = replay(aids.HistoryMemory(env, model=model), *play)
+        prompt, transcript = replay(aids.HistoryMemory(env), *play)
         steps = "\n".join(f"> {step.action}\n{step.observation}" for step in transcript.steps)
         shares.append((len(prompt), len(f"{transcript.observation}\n\n{steps}")))
         kept += (name in prompt for name in set(re.findall(r"\w+ \d+", steps)))
@@ -78,10 +73,10 @@ def memory(env, plays, model):
     return {"share_of_characters": shorter / whole, "share_of_names_kept": fmean(kept)}
 
 
-def selection(traces, model):
+def selection(traces):
     offered, sizes = [], []
     for trace in traces:
-        env = aids.ToolSelection(Recorded(trace), model=model)
+        env = aids.ToolSelection(Recorded(trace))
         _, info = env.reset()
         for step in trace.steps:
             names = [tool["function"]["name"] for tool in info["tools"]]
@@ -91,11 +86,11 @@ def selection(traces, model):
     return {"share_of_characters": fmean(sizes), "called_tool_offered": fmean(offered)}
 
 
-def repair(traces, model):
+def repair(traces):
     outcomes = defaultdict(list)
     for trace in traces:
         for name, slip in SLIPS.items():
-            (env := aids.CallRepair(Recorded(trace), model=model)).reset()
+            (env := aids.CallRepair(Recorded(trace))).reset()
             for call in (json.loads(step.action) for step in trace.steps):
                 mended = env.step(slip(call))[4]["repaired_action"]
                 if name == "none" or slip(call) != json.dumps(call):
@@ -107,17 +102,16 @@ def repair(traces, model):
     }
 
 
-def main(result: str, games: str, logs: str, url: str | None = None) -> None:
-    model, limit = (aids.served_model(url, timeout=600), 3) if url else (None, None)
+def main(result: str, games: str, logs: str) -> None:
     tasks = {task.id: task for task in (import_game(*found) for found in find_games(Path(games)))}
-    episodes = json.loads(Path(result).read_text())["tests"]["games"]["episodes"][:limit]
+    episodes = json.loads(Path(result).read_text())["tests"]["games"]["episodes"]
     plays = [(tasks[episode["task"]], episode["actions"]) for episode in episodes]
     env, traces = gym.make("maskworld/Household-v0", grounding="rules"), read_logs([Path(logs)])[0]
     report = {
-        "loop_exit": loops(env, plays, model),
-        "memory": memory(env, plays, model),
-        "selection": selection(traces[:limit], model),
-        "repair": repair(traces[:limit], model),
+        "loop_exit": loops(env, plays),
+        "memory": memory(env, plays),
+        "selection": selection(traces),
+        "repair": repair(traces),
     }
     print(json.dumps(report, indent=2))
 

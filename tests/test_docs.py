@@ -20,7 +20,9 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/steering.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/steering.md", "docs/aids.md"]
+)
 def test_the_examples_run(page, url, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     program = "\n".join(["import gymnasium as gym, maskworld", *blocks])

@@ -17,7 +17,7 @@ ID = "maskworld/Household-v0"
 TASK = Household().generate(7)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # Those come from other tests.
 @pytest.mark.parametrize("env_id", [name for name in gym.registry if name.startswith("maskworld/")])
 def test_gymnasiums_checker_passes(url, env_id):
     with gym.make(env_id, url=url, **{"world": "household"} if "World" in env_id else {}) as env:

@@ -76,3 +76,4 @@ class ScienceWorld(RealEngine):
 
     def close(self) -> None:
         self._env.close()
+        self._env.close = lambda: None  # Its destructor would close it again, and fail.

@@ -40,7 +40,8 @@ def test_the_engine_decodes_what_the_objective_teaches(tmp_path, family):
     assert reference.decode(tuned.network, tuned.family.dialect, request).fillings == [reply]
 
 
-def test_the_gpu_recipe_on_a_tiny_checkpoint_and_two_processes(tmp_path):
+def test_the_gpu_recipe_on_a_tiny_checkpoint_and_two_processes(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
     base, logs, out = (
         write_checkpoint(tmp_path / "sdar", "sdar"),
         tmp_path / "l.jsonl",

@@ -65,11 +65,12 @@ def questions_and_answers(world: World[Any], traces: Sequence[Trace]) -> list[tu
 def fine_tune(
     pairs: Sequence[tuple[Question, str]], out: Path, settings: Settings, report: Report
 ) -> None:
-    accelerator = Accelerator(mixed_precision="bf16" if torch.cuda.is_available() else "no")
+    on_gpu = torch.cuda.is_available()
+    # Unless it is told of the CPU, accelerate lets each process there train on its own.
+    accelerator = Accelerator(cpu=not on_gpu, mixed_precision="bf16" if on_gpu else "no")
     torch.manual_seed(settings.seed)
-    frozen_on_a_gpu = settings.lora_rank and accelerator.device.type == "cuda"
     family, stock, tokenizer = load_stock(
-        settings.base, torch.bfloat16 if frozen_on_a_gpu else torch.float32
+        settings.base, torch.bfloat16 if settings.lora_rank and on_gpu else torch.float32
     )
     longest = min(_LONGEST_ROW, stock.config.max_position_embeddings)
     stop = next(iter(family.stop_ids), tokenizer.eos_token_id)

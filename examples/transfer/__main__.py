@@ -24,6 +24,7 @@ import imitation
 import scoring
 import small_policy
 from maskworld import Client, MaskworldError, Steering
+from maskworld._files import replacing
 from maskworld.adapters.trl import ChatPolicy
 from maskworld_envs.bridges.alfworld import require_alfworld
 from maskworld_envs.household.importer import find_games, import_game
@@ -134,8 +135,8 @@ class Experiment:
     def note(self, name: str, result: dict, *trained) -> None:
         for part in trained:
             part.save_pretrained(self.settings.out / name)
-        (draft := self.settings.out / name / "result.partial").write_text(json.dumps(result))
-        draft.replace(draft.with_suffix(".json"))
+        with replacing(self.settings.out / name / "result.json") as file:
+            json.dump(result, file)
 
 
 def main() -> None:

@@ -72,7 +72,7 @@ class Household(World[House]):
         if conditions.has_model:
             words = view.split_action(line)
             context = Context.under(conditions, words, view.records(state, words), fault)
-        if conditions.noisy():
+        if context.noisy if context else conditions.noisy():
             wording += (conditions.rng("detail").choice(phrasebook.NOISE),)
         return HouseTurn(
             after=after,

@@ -50,20 +50,18 @@ def backends_for(worlds: Iterable[World[Any]], settings: ModelSettings) -> dict[
     loaded: dict[str | None, Backend] = {None: _NoModel()}
     backends = {}
     for name, hosted in by_name.items():
-        own = hosted.own_model and str(hosted.own_model.resolve())
-        wanted = chosen.get(name) or own or chosen.get("") or hosted.small_model
+        if hosted.own_model and name not in chosen:
+            backends[name] = load_local(str(hosted.own_model.resolve()), settings.cache_mb)
+            backends[name].name = name
+            continue
+        wanted = chosen.get(name) or chosen.get("") or hosted.small_model
         # A small model knows one kind of world. Given for all worlds, it leaves the others theirs.
-        plays = _plays(wanted) if wanted and wanted != own else None
-        if plays and (hosted.small_model or name) not in plays:
+        if wanted and (plays := _plays(wanted)) and (hosted.small_model or name) not in plays:
             if name in chosen:
                 raise InvalidRequestError(f"the small model {wanted} cannot play `{name}`")
             wanted = hosted.small_model
         if wanted and wanted not in loaded:
-            is_own = wanted == own
-            loaded[wanted] = (
-                load_local(wanted, settings.cache_mb) if is_own else _backend(wanted, settings)
-            )
-            loaded[wanted].name = name if is_own else loaded[wanted].name
+            loaded[wanted] = _backend(wanted, settings)
         backends[name] = loaded[wanted]
     return backends
 

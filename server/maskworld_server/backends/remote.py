@@ -42,6 +42,10 @@ class _RefusedError(Exception):
     """The engine turned the request itself down, so sending it again is no use."""
 
 
+class _FieldsDroppedError(Exception):
+    """The engine refused optional fields by name. The next request goes without them."""
+
+
 class RemoteBackend(Backend):
     large = True
 
@@ -79,9 +83,7 @@ class RemoteBackend(Backend):
         optional: _Fields = {"temperature": temperature, "chat_template_kwargs": _NO_THINKING}
         optional |= {"response_format": _structured(schema)} if schema else {}
         async with self._guarded():
-            reply = await self._complete({"messages": chat, "max_tokens": max_tokens}, optional)
-            text = prompts.restored(reply["choices"][0]["message"].get("content") or "")
-            return PredictReply(generated_text=text, usage=reply.get("usage") or {})
+            return await self._chat({"messages": chat, "max_tokens": max_tokens}, optional)
 
     @asynccontextmanager
     async def _guarded(self) -> AsyncIterator[None]:
@@ -112,11 +114,12 @@ class RemoteBackend(Backend):
             if "response_format" in fields and not self._agentworld
             else None
         )
-        choice = (await self._complete(*self._body(question, schema, fields)))["choices"][0]
-        if schema and "response_format" not in await self._optional_fields():
-            # It was refused just now, and the prompt relied on it.
+        try:
+            reply = await self._complete(*self._body(question, schema, fields))
+        except _FieldsDroppedError:  # The prompt may have relied on them.
             return await self._fill(question)
 
+        choice = reply["choices"][0]
         text = prompts.read_answer(choice["message"].get("content") or "", tagged=self._agentworld)
         pinned = len(fill(question.canvas, ("" for _ in question.canvas)))
         if schema:
@@ -130,6 +133,14 @@ class RemoteBackend(Backend):
             cut_off=choice.get("finish_reason") == "length",
         )
 
+    async def _chat(self, body: _Fields, optional: _Fields) -> PredictReply:
+        try:
+            reply = await self._complete(body, optional)
+        except _FieldsDroppedError:
+            return await self._chat(body, optional)
+        text = prompts.restored(reply["choices"][0]["message"].get("content") or "")
+        return PredictReply(generated_text=text, usage=reply.get("usage") or {})
+
     async def _complete(self, body: _Fields, optional: _Fields) -> Any:
         fields = await self._optional_fields()
         wanted = {field: value for field, value in optional.items() if field in fields}
@@ -142,7 +153,7 @@ class RemoteBackend(Backend):
                 raise
             self._warn(f"refuses {', '.join(sorted(unwanted))}, which will not be sent again")
             self._honoured = fields - unwanted
-            return await self._complete(body, optional)
+            raise _FieldsDroppedError from None
 
     def _body(
         self, question: Question, schema: Any, fields: frozenset[str]

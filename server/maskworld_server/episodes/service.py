@@ -130,13 +130,14 @@ class Service:
         if request.steering:
             _check_steering(request.steering, world, setup.backend, settings.grounding)
         number, steering = len(episode.steps) + 1, request.steering or episode.steering
-        large = setup.backend.large
-        invents, has_model = (
-            large and settings.grounding == "checked",
-            settings.grounding != "rules",
-        )
         conditions = Conditions(
-            setup.seed, number, steering, setup.strict, invents, large, has_model
+            setup.seed,
+            number,
+            steering,
+            setup.strict,
+            invents=setup.backend.large and settings.grounding == "checked",
+            large=setup.backend.large,
+            has_model=settings.grounding != "rules",
         )
 
         turn = world.prepare(episode.state, request.action, conditions)

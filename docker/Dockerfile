@@ -1,17 +1,19 @@
 # From the repository's root:
 #   docker build -f docker/Dockerfile --target cpu  -t maskworld:cpu  .
 #   docker build -f docker/Dockerfile --target cuda -t maskworld:cuda .
+# For KubeRay, add: --build-arg EXTRAS=server,ray
 
 FROM python:3.11.13-slim-bookworm AS base
 ENV PATH=/opt/maskworld/bin:$PATH \
     PIP_CONSTRAINT=/src/constraints.txt \
     MASKWORLD_HOST=0.0.0.0 \
     MASKWORLD_PORT=8000 \
+    MASKWORLD_STORE=/home/maskworld/episodes/episodes.sqlite \
     HF_HOME=/home/maskworld/huggingface \
     HF_HUB_DISABLE_TELEMETRY=1
 RUN python -m venv /opt/maskworld \
     && useradd --uid 10001 --create-home maskworld \
-    && install -d -o maskworld "$HF_HOME"
+    && install -d -o maskworld "$HF_HOME" /home/maskworld/episodes
 COPY constraints.txt /src/
 EXPOSE 8000
 # A large model may take minutes to download and load.
@@ -26,11 +28,13 @@ ENV NVIDIA_VISIBLE_DEVICES=all \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     MASKWORLD_DEVICE=cuda
 RUN pip install --no-cache-dir torch==2.13.0
-RUN --mount=target=/src/maskworld pip install --no-cache-dir "/src/maskworld[server]"
+ARG EXTRAS=server,redis
+RUN --mount=target=/src/maskworld pip install --no-cache-dir "/src/maskworld[$EXTRAS]"
 USER 10001
 
 FROM base AS cpu
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 RUN pip install --no-cache-dir --no-deps --index-url "$TORCH_INDEX" torch==2.13.0
-RUN --mount=target=/src/maskworld pip install --no-cache-dir "/src/maskworld[server]"
+ARG EXTRAS=server,redis
+RUN --mount=target=/src/maskworld pip install --no-cache-dir "/src/maskworld[$EXTRAS]"
 USER 10001

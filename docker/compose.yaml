@@ -1,4 +1,5 @@
 # docker compose -f docker/compose.yaml up                       the small models, on a CPU
+# docker compose -f docker/compose.yaml up maskworld-replicas    the same, as replicas over Valkey
 # docker compose -f docker/compose.yaml up maskworld-cuda        SDAR in our engine
 # docker compose -f docker/compose.yaml up maskworld-vllm        a model in vLLM
 # docker compose -f docker/compose.yaml up maskworld-lmdeploy    SDAR in LMDeploy
@@ -18,6 +19,9 @@ x-server: &server
   ports: ["127.0.0.1:8000:8000"]
   environment: &settings
     MASKWORLD_API_KEY: ${MASKWORLD_API_KEY:-}
+    MASKWORLD_ALLOW_UNAUTHENTICATED: "1" # Only while the port is published on loopback.
+  volumes: [&episodes "episodes:/home/maskworld/episodes"]
+  stop_grace_period: 70s
   restart: unless-stopped
 
 x-engine: &engine
@@ -31,6 +35,33 @@ x-engine: &engine
 services:
   maskworld: *server
 
+  maskworld-replicas:
+    profiles: [replicas]
+    image: nginx:1.28-alpine
+    ports: ["127.0.0.1:8000:8000"]
+    volumes: ["./nginx.conf:/etc/nginx/conf.d/default.conf:ro"]
+    depends_on: {replica: {condition: service_healthy}}
+    restart: unless-stopped
+
+  replica:
+    <<: *server
+    profiles: [replicas]
+    ports: []
+    volumes: []
+    deploy: {replicas: "${REPLICAS:-2}"}
+    depends_on: {valkey: {condition: service_healthy}}
+    environment:
+      <<: *settings
+      MASKWORLD_STORE: redis://valkey:6379
+
+  valkey:
+    profiles: [replicas]
+    image: valkey/valkey:9.0
+    command: [valkey-server, --appendonly, "yes", --appendfsync, always, --save, ""]
+    volumes: ["valkey:/data"]
+    healthcheck: {test: [CMD, valkey-cli, -e, ping], interval: 5s}
+    restart: unless-stopped
+
   maskworld-cuda:
     <<: [*gpu, *server]
     profiles: [cuda]
@@ -39,7 +70,7 @@ services:
     environment:
       <<: *settings
       MASKWORLD_MODEL: ${MODEL:-JetLM/SDAR-8B-Chat}
-    volumes: ["models:/home/maskworld/huggingface"]
+    volumes: [*episodes, "models:/home/maskworld/huggingface"]
 
   maskworld-vllm:
     <<: *server
@@ -76,5 +107,7 @@ services:
     environment: {HF_HUB_DISABLE_TELEMETRY: "1"}
 
 volumes:
+  episodes:
+  valkey:
   models:
   engine-models:

@@ -19,6 +19,11 @@ for variable in [name for name in os.environ if name.startswith("MASKWORLD_")]:
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _default_stores_are_temporary(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(scope="session")
 def data():
     folder = os.environ.get("MASKWORLD_TEST_DATA")

@@ -4,27 +4,55 @@ import os
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import httpx
 import pytest
 
 from maskworld_envs import BLANK, Conditions
 from maskworld_envs.household import Household
 from maskworld_envs.text import fill, holes
 from maskworld_server.backends.backend import Answer, Backend, Question
+from maskworld_server.episodes.episode import Hosted
+from maskworld_server.episodes.service import Limits, Service
+from maskworld_server.stores.sqlite import SqliteStore
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 MASKWORLD = [sys.executable, "-m", "maskworld_server"]
 
 
 @contextlib.contextmanager
-def running_server(*flags, env=None):
-    command = [*MASKWORLD, "serve", "--port", "0", *map(str, flags)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
+def running_server(*flags, within=(), **options):
+    command = [*within, *MASKWORLD, "serve", "--port", "0", *map(str, flags)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
             yield re.search(r"http://\S+", process.stdout.readline())[0], process
         finally:
             process.kill()
+
+
+def service_of(world, backend, store=None, **limits):
+    return Service([Hosted(world, backend)], store or SqliteStore(), Limits(**limits))
+
+
+def until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
+
+
+def metrics(url, **options):
+    """By name and labels, as they stand in the text."""
+    lines = httpx.get(f"{url}/metrics", **options).text.splitlines()
+    pairs = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
+    return {series: float(value) for series, value in pairs}
+
+
+def live_episodes(url):
+    return metrics(url)["maskworld_episodes"]
 
 
 def run(*arguments, **options):

@@ -1,22 +1,19 @@
-"""Each route as data, and the retry policy. `Client` and `AsyncClient` add only the waiting."""
+"""Each route as data. `Client` and `AsyncClient` add only the waiting."""
 
-import time
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
-import httpx
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from maskworld import wire
-from maskworld.errors import InvalidRequestError, ServerUnreachableError, from_problem
+from maskworld.errors import InvalidRequestError
 
 Reply = TypeVar("Reply", bound=BaseModel)
 
 _BATCH_ITEMS = TypeAdapter(list[wire.BatchItem])
-_PASSING_STATUSES = (429, 502, 503, 504)
 
 
 @dataclass(frozen=True)
@@ -25,6 +22,8 @@ class Call(Generic[Reply]):
     path: str
     reply: type[Reply]
     body: bytes | None = None
+    items: Sequence[wire.BatchItem] = ()
+    """A batch's, so that some can be sent again."""
 
 
 def validated(model: type[Reply], fields: Mapping[str, Any]) -> Reply:
@@ -51,8 +50,12 @@ def batch(requests: Iterable[Mapping[str, Any]]) -> Call[wire.BatchReply]:
         items = _BATCH_ITEMS.validate_python([_repeatable(r, r.get("op")) for r in requests])
     except ValidationError as error:
         raise InvalidRequestError(wire.explain(error)) from None
+    return batch_of(items)
+
+
+def batch_of(items: list[wire.BatchItem]) -> Call[wire.BatchReply]:
     body = b'{"requests":%s}' % _BATCH_ITEMS.dump_json(items, exclude_unset=True)
-    return Call("POST", "/v1/batch", wire.BatchReply, body)
+    return Call("POST", "/v1/batch", wire.BatchReply, body, items)
 
 
 def transcript(episode_id: str) -> Call[wire.Transcript]:
@@ -85,47 +88,3 @@ def _repeatable(fields: Mapping[str, Any], op: str | None) -> Mapping[str, Any]:
         return fields
     key = "episode_id" if op == "reset" else "request_id"
     return {**fields, key: fields.get(key) or uuid.uuid4().hex}
-
-
-class Attempts(Generic[Reply]):
-    """One call's attempts, within one deadline."""
-
-    def __init__(self, call: Call[Reply], url: str, timeout: float, *, known_alive: bool) -> None:
-        self.call, self._url = call, url
-        self._started = time.monotonic()
-        self._timeout = timeout
-        # A server that has answered before may be restarting. Otherwise the URL is likely wrong.
-        self._patience = min(timeout, 15 if known_alive else 2)
-        self._pause = 0.05
-        self._refused_since: float | None = None
-
-    @property
-    def seconds_left(self) -> float:
-        return max(0.001, self._started + self._timeout - time.monotonic())
-
-    def read(self, response: httpx.Response) -> Reply:
-        """The reply. Raises `httpx.HTTPError` for what is worth another attempt."""
-        try:
-            if response.is_success:
-                return self.call.reply.model_validate_json(response.content)
-            problem = wire.ErrorReply.model_validate_json(response.content).error
-        except ValidationError:
-            if response.status_code in _PASSING_STATUSES:  # From a proxy in front of the server.
-                raise httpx.HTTPError(f"HTTP {response.status_code}") from None
-            raise ServerUnreachableError(
-                f"{self._url} is not a maskworld server: it answered {self.call.path} with "
-                f"HTTP {response.status_code} {response.text[:80]!r}"
-            ) from None
-        raise from_problem(problem)
-
-    def pause_after(self, error: Exception) -> float:
-        """Seconds to wait before the next attempt. Raises if there is no time for one."""
-        now = time.monotonic()
-        self._refused_since = self._refused_since or now
-        self._pause = min(2 * self._pause, 1)
-        if self._pause >= min(self.seconds_left, self._refused_since + self._patience - now):
-            raise ServerUnreachableError(
-                f"no answer from the maskworld server at {self._url} after "
-                f"{now - self._started:.1f} s ({str(error) or type(error).__name__})"
-            ) from error
-        return self._pause

@@ -10,7 +10,8 @@ from typing import Any, Self
 import httpx
 
 from maskworld import _calls, wire
-from maskworld._calls import Attempts, Call, Reply
+from maskworld._attempts import Attempts
+from maskworld._calls import Call, Reply
 from maskworld._embedded import find_server
 from maskworld.errors import InvalidRequestError
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from maskworld.errors import ServerUnreachableError
 
 _HANDOVER = "_MASKWORLD_EMBEDDED"
+_FLAGS = ("--embedded", "--store=memory", "--log-format=text", "--log-level=warning")
 
 
 class Address(NamedTuple):
@@ -35,7 +36,7 @@ class ServerProcess:
             )
         key = secrets.token_hex()
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "maskworld_server", "serve", "--embedded", *arguments],
+            [sys.executable, "-P", "-m", "maskworld_server", "serve", *_FLAGS, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

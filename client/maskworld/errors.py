@@ -8,9 +8,17 @@ class MaskworldError(Exception):
 
     code = "internal_error"
     status = 500
+    retry_after: float | None = None
+    """Set where the cause may pass. The client then waits this many seconds, and tries again."""
+
+    def __init__(self, message: str = "", *, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        if retry_after is not None:
+            self.retry_after = retry_after
 
     def to_problem(self) -> Problem:
-        return Problem(code=self.code, message=str(self))
+        message = str(self).encode(errors="replace").decode()  # It may quote a broken request.
+        return Problem(code=self.code, message=message, retry_after=self.retry_after)
 
 
 class InvalidRequestError(MaskworldError, ValueError):
@@ -25,13 +33,31 @@ class UnauthorizedError(MaskworldError):
     status = 401
 
 
+class ForbiddenError(MaskworldError):
+    code = "forbidden"
+    status = 403
+
+
+class RequestTooLargeError(InvalidRequestError):
+    code = "request_too_large"
+    status = 413
+
+
+class OverloadedError(MaskworldError):
+    """The queue is full, or too many episodes are live."""
+
+    code = "overloaded"
+    status = 429
+    retry_after = 1.0
+
+
 class UnknownWorldError(MaskworldError):
     code = "unknown_world"
     status = 404
 
 
 class EpisodeNotFoundError(MaskworldError):
-    """The episode never existed, was closed, or was lost with an earlier server."""
+    """The episode never existed, was closed, or belongs to another key."""
 
     code = "episode_not_found"
     status = 404
@@ -60,6 +86,20 @@ class BackendError(MaskworldError):
     status = 503
 
 
+class StoreError(MaskworldError):
+    """The store failed. Send the request again: it will not be applied twice."""
+
+    code = "store_failed"
+    status = 503
+    retry_after: float | None = 1.0
+
+
+class StoreFullError(StoreError):
+    code = "store_full"
+    status = 507
+    retry_after = None
+
+
 class ServerUnreachableError(MaskworldError):
     """No reply came before the deadline."""
 
@@ -72,8 +112,8 @@ def from_problem(problem: Problem) -> MaskworldError:
     kinds = [MaskworldError]
     for candidate in kinds:
         if candidate.code == problem.code:
-            return candidate(problem.message)
+            return candidate(problem.message, retry_after=problem.retry_after)
         kinds.extend(candidate.__subclasses__())
-    error = MaskworldError(problem.message)
+    error = MaskworldError(problem.message, retry_after=problem.retry_after)
     error.code = problem.code
     return error

@@ -19,6 +19,7 @@ Info = dict[str, Any]
 MAX_ACTION_CHARS = 100_000
 MAX_BATCH = 4096
 MAX_FORKS = 1024
+MAX_NESTING = 64
 
 EpisodeId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,128}$")]
 RequestId = Annotated[
@@ -164,9 +165,17 @@ class CloseReply(BaseModel):
     closed: Literal[True]
 
 
+class StateReply(BaseModel):
+    step: int
+    facts: dict[str, str]
+
+
 class Problem(BaseModel):
     code: str
     message: str
+    retry_after: float | None = Field(
+        default=None, description="Set where the same request may succeed, this many seconds on."
+    )
 
 
 class ErrorReply(BaseModel):

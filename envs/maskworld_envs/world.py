@@ -139,6 +139,10 @@ class World(ABC, Generic[State]):
         """Extra keys for `info`, such as `admissible_commands` or `tools`."""
         return {}
 
+    def facts(self, state: State) -> dict[str, str]:
+        """The state as a person would want it shown, by name. It holds no goal."""
+        return {}
+
     def tool_names(self) -> frozenset[str]:
         """What a fault's `tool` may name."""
         return frozenset()

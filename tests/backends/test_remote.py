@@ -1,10 +1,7 @@
-"""vLLM, SGLang and LMDeploy need a GPU, so a stand-in keeps to their documented contracts."""
-
 import asyncio
 import json
 import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -12,54 +9,18 @@ from maskworld import errors, wire
 from maskworld_envs.household import Household
 from maskworld_envs.tools import ToolWorld
 from maskworld_server.backends.remote import RemoteBackend
-from maskworld_server.episodes.episode import EpisodeStore
-from maskworld_server.episodes.service import Hosted, Service
-from support import EXAMPLES, call, play
+from remote_engine import Engine, says
+from support import EXAMPLES, call, play, service_of
 
 EMPTY_HANDED = "You are not carrying anything."
 LIBRARY = ToolWorld.load(EXAMPLES / "library.yaml")
 MISSING_BOOK = call("borrow_book", book_id=999)
 
 
-def says(text, finish_reason="stop"):
-    return 200, {"choices": [{"message": {"content": text}, "finish_reason": finish_reason}]}
-
-
-class Engine(ThreadingHTTPServer):
-    """Gives its `replies` in turn, and then the last one again."""
-
-    owned_by, request_queue_size = "other", 64
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url, self.replies, self.requests = f"http://127.0.0.1:{self.server_port}", [], []
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.reply(200, {"data": [{"id": "any", "owned_by": self.server.owned_by}]})
-
-    def do_POST(self):
-        engine = self.server
-        engine.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        reply = engine.replies[min(len(engine.requests), len(engine.replies)) - 1]
-        self.reply(*(reply() if callable(reply) else reply))
-
-    def reply(self, status, body):
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def engine():
     with Engine() as engine:
-        threading.Thread(target=engine.serve_forever, args=(0.01,), daemon=True).start()
         yield engine
-        engine.shutdown()
 
 
 def steps(engine, action, *, model="chat", world=None, count=1, timeout=30, **settings):
@@ -67,9 +28,9 @@ def steps(engine, action, *, model="chat", world=None, count=1, timeout=30, **se
 
     async def scenario():
         backend = RemoteBackend(engine.url, model, timeout=timeout)
-        service = Service([Hosted(world, backend)], EpisodeStore(60))
+        service = service_of(world, backend)
         request = wire.ResetRequest(world=world.name, seed=7, **settings)
-        ids = [service.reset(request).episode_id for _ in range(count)]
+        ids = [(await service.reset(request)).episode_id for _ in range(count)]
         try:
             return await asyncio.gather(
                 *(service.step(wire.StepRequest(episode_id=i, action=action)) for i in ids)
@@ -159,12 +120,12 @@ def test_an_outage_is_an_error_and_never_an_observation(engine, reply, cause, at
 
 
 def test_a_slow_engine_meets_the_deadline(engine):
-    engine.replies = [lambda: time.sleep(1) or says("late")]
+    engine.replies = [lambda _: time.sleep(1) or says("late")]
     with pytest.raises(errors.BackendError, match=r"no answer in 0\.2 s"):
         steps(engine, "inventory", timeout=0.2)
 
 
 def test_requests_are_in_flight_together(engine):
     everyone = threading.Barrier(16, timeout=20)
-    engine.replies = [lambda: (everyone.wait(), says(EMPTY_HANDED))[1]]
+    engine.replies = [lambda _: (everyone.wait(), says(EMPTY_HANDED))[1]]
     assert {reply.info["source"] for reply in steps(engine, "inventory", count=16)} == {"model"}

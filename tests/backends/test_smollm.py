@@ -92,5 +92,5 @@ def test_a_real_llama_server_from_first_step_to_outage(folder, tmp_path):
             engine.wait()
             assert httpx.get(f"{url}/ready").status_code == 503
             with pytest.raises(errors.BackendError, match=engine_url):
-                client.step(episode, TASK.solution[0])
+                Client(url, timeout=5).step(episode, TASK.solution[0])
             assert len(client.transcript(episode).steps) == 1

@@ -7,7 +7,7 @@ import maskworld
 from maskworld import Client
 from maskworld.errors import ServerUnreachableError
 from maskworld_envs.household import Household
-from support import running_server
+from support import live_episodes, running_server
 
 TASK = Household().generate(7)
 
@@ -27,18 +27,15 @@ class LosesEveryOtherReply(httpx.HTTPTransport):
 
 
 def test_lost_replies_never_apply_anything_twice(url):
-    def live_episodes():
-        return int(httpx.get(f"{url}/metrics").text.split("\nmaskworld_episodes ")[1].split()[0])
-
     client = Client(url, http=httpx.Client(transport=LosesEveryOtherReply()))
-    before = live_episodes()
+    before = live_episodes(url)
     episode = client.reset(seed=7).episode_id
     client.step(episode, TASK.solution[0])
     [twin] = client.fork(episode)
     client.batch([{"op": "step", "episode_id": twin, "action": TASK.solution[1]}])
     assert [step.action for step in client.transcript(twin).steps] == TASK.solution[:2]
     client.close_episode(episode)
-    assert live_episodes() == before + 1
+    assert live_episodes(url) == before + 1
 
 
 def test_a_server_that_dies_is_named():

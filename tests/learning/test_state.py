@@ -16,9 +16,7 @@ from maskworld_envs.learned.situation import Situation, Start
 from maskworld_envs.learned.world import LearnedWorld
 from maskworld_envs.traces.reading import read_logs
 from maskworld_envs.traces.trace import Trace
-from maskworld_server.episodes.episode import EpisodeStore
-from maskworld_server.episodes.service import Hosted, Service
-from support import Scripted, call
+from support import Scripted, call, service_of
 
 ROOM = "This is the hall.\n\ta box (containing nothing)\n\ta lamp, which is off\n\ta pear"
 TRACE = Trace.model_validate(counter_episode(0))
@@ -30,8 +28,10 @@ def replies(script, *goals, actions=None, trace=TRACE, large=False, **settings):
     rewards = Rewards.model_validate({"goals": goals})
     world = LearnedWorld("w", Habits.of([trace]), {"train": [trace], "test": []}, rewards)
     remaining = iter(script)
-    service = Service([Hosted(world, Scripted(lambda _: next(remaining), large))], EpisodeStore(60))
-    opening = service.reset(wire.ResetRequest(world="w", episode_id="e", seed=0, **settings))
+    service = service_of(world, Scripted(lambda _: next(remaining), large))
+    opening = asyncio.run(
+        service.reset(wire.ResetRequest(world="w", episode_id="e", seed=0, **settings))
+    )
     requests = [wire.StepRequest(episode_id="e", action=a) for a in actions or ["read"]]
     return [opening, *(asyncio.run(service.step(request)) for request in requests)]
 

@@ -4,10 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from maskworld import AsyncClient, Client, errors, wire
+from maskworld import AsyncClient, errors, wire
 from maskworld_envs.household import Household
 from maskworld_envs.household.walks import random_walk
-from support import running_server
 
 world = Household()
 TASK = world.generate(7)
@@ -149,8 +148,6 @@ def test_the_async_client_plays_too(url):
 
 
 def test_status_routes_and_openapi(url, client):
-    client.step(client.reset(grounding="rules").episode_id, "look")
-    assert 'world="household",source="rules"' in httpx.get(f"{url}/metrics").text
     assert [httpx.get(url + path).status_code for path in ("/health", "/ready", "/docs")] == [
         200
     ] * 3
@@ -158,12 +155,3 @@ def test_status_routes_and_openapi(url, client):
     assert {"/v1/reset", "/v1/step", "/v1/batch", "/v1/fork"} <= set(schema["paths"])
     assert "BatchStep" in schema["components"]["schemas"]
     assert client.worlds()[0].model == "household-small"
-
-
-def test_a_key_guards_all_but_health():
-    with running_server("--api-key", "sesame") as (url, _):
-        assert httpx.get(f"{url}/health").is_success
-        assert Client(url, api_key="sesame").worlds()
-        for key in (None, "barley"):
-            with pytest.raises(errors.UnauthorizedError):
-                Client(url, api_key=key).reset()

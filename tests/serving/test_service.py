@@ -6,17 +6,17 @@ import pytest
 
 from maskworld import errors, wire
 from maskworld_envs.household import Household
-from maskworld_server.episodes.episode import EpisodeStore
-from maskworld_server.episodes.service import Hosted, Service
-from support import Scripted
+from support import Scripted, service_of
 
 world = Household()
 TASK = world.generate(7)
 
 
 def start(backend, store=None, **settings):
-    service = Service([Hosted(world, backend)], EpisodeStore(60) if store is None else store)
-    service.reset(wire.ResetRequest(episode_id="e", task=TASK, **{"seed": 0} | settings))
+    service = service_of(world, backend, store)
+    asyncio.run(
+        service.reset(wire.ResetRequest(episode_id="e", task=TASK, **{"seed": 0} | settings))
+    )
     return service
 
 
@@ -71,17 +71,6 @@ def test_frequent_fallback_is_warned_of_once(caplog):
         step(service, "look")
     assert [record.levelname for record in caplog.records] == ["WARNING"]
     assert "scripted" in caplog.text
-
-
-def test_idle_episodes_expire_and_busy_ones_stay():
-    now = [0]
-    service = start(Scripted(str), EpisodeStore(60, lambda: now[0]), grounding="rules")
-    service.reset(wire.ResetRequest(episode_id="idle"))
-    for now[0] in (50, 100):
-        step(service, "look")
-    assert len(service.store) == 1
-    with pytest.raises(errors.EpisodeExpiredError):
-        service.store.get("idle")
 
 
 @pytest.mark.parametrize("grounding", ["rules", "checked", "free"])

@@ -16,9 +16,7 @@ from maskworld_envs.tools.exploring import explore
 from maskworld_envs.tools.outline import Message
 from maskworld_envs.tools.phrasebook import REFUSALS, SUCCESSES
 from maskworld_envs.tools.spec import Spec
-from maskworld_server.episodes.episode import EpisodeStore
-from maskworld_server.episodes.service import Hosted, Service
-from support import Scripted, call, play
+from support import Scripted, call, play, service_of
 
 apps = find_world("apps")
 PRACTICE = [turn for seed in range(25) for turn in apps.practice(seed) if turn.context]
@@ -139,8 +137,10 @@ def test_faults_on_one_tool_and_noise_leave_the_task_winnable(client):
 
 
 def forecasts(backend, cities):
-    service = Service([Hosted(WEATHER, backend)], EpisodeStore(60))
-    service.reset(wire.ResetRequest(world="weather", episode_id="e", seed=0, max_steps=999))
+    service = service_of(WEATHER, backend)
+    asyncio.run(
+        service.reset(wire.ResetRequest(world="weather", episode_id="e", seed=0, max_steps=999))
+    )
     requests = [wire.StepRequest(episode_id="e", action=call("forecast", city=c)) for c in cities]
     return [asyncio.run(service.step(request)) for request in requests]
 

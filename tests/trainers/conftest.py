@@ -8,8 +8,9 @@ import uvicorn
 from maskworld.errors import BackendError
 from maskworld_envs.registry import find_world
 from maskworld_server.api.app import create_app
-from maskworld_server.episodes.episode import EpisodeStore
-from maskworld_server.episodes.service import Hosted, Service
+from maskworld_server.episodes.episode import Hosted
+from maskworld_server.episodes.service import Service
+from maskworld_server.stores.sqlite import SqliteStore
 from support import EXAMPLES, Scripted
 
 
@@ -24,7 +25,7 @@ def flaky():
         return "?"
 
     worlds = map(find_world, ("household", str(EXAMPLES / "library.yaml")))
-    service = Service([Hosted(world, Scripted(write)) for world in worlds], EpisodeStore(60))
+    service = Service([Hosted(world, Scripted(write)) for world in worlds], SqliteStore())
     server = uvicorn.Server(uvicorn.Config(create_app(service), log_level="error"))
     with contextlib.closing(socket.create_server(("127.0.0.1", 0))) as listener:
         service.url, service.outages = f"http://127.0.0.1:{listener.getsockname()[1]}", 0

@@ -13,7 +13,7 @@ from maskworld import errors
 from maskworld.aids import served_model
 from maskworld_envs.household import Household
 from maskworld_envs.registry import find_world
-from support import EXAMPLES, run_in, running_server
+from support import EXAMPLES, live_episodes, run_in, running_server
 from tiny_checkpoints import write_checkpoint
 
 TASK = Household().generate(7)
@@ -69,7 +69,7 @@ def test_openenvs_failures_are_errors(flaky):
         cut = ask(socket, "step", message="look")
         assert (cut["done"], cut["reward"], cut["metadata"]["truncated"]) == (True, 0, True)
         ask(socket, "reset", seed=8)
-        assert len(flaky.store) == 1
+        assert live_episodes(flaky.url) == 1
 
 
 def test_openenv_over_http_takes_a_bare_tool_call(url):
@@ -106,7 +106,7 @@ def test_an_outage_over_mcp_is_no_tool_result(flaky):
                 await session.call_tool("borrow_book", {"book_id": 999})
 
     asyncio.run(play())
-    assert len(flaky.store) == 0
+    assert live_episodes(flaky.url) == 0
 
 
 def test_the_papers_proxy_protocol_behind_a_key(tmp_path, url):
@@ -137,7 +137,7 @@ def test_verl_replaces_a_rollout_that_met_an_outage(flaky, tmp_path):
     assert won["reward"] == pytest.approx(1)
     assert won["trained_on"] == "".join(f"{action}<|im_end|>" for action in TASK.solution)
     assert cut["reward"] < 0.5
-    assert (flaky.outages, len(flaky.store)) == (0, 0)
+    assert (flaky.outages, live_episodes(flaky.url)) == (0, 0)
 
 
 def test_skyrl(flaky):
@@ -157,4 +157,4 @@ def test_skyrl(flaky):
         env.step("look")
     assert [(s["done"], s["reward"]) for s in map(env.step, ["look"] * 2)] == [(True, 0)] * 2
     env.close()
-    assert len(flaky.store) == 0
+    assert live_episodes(flaky.url) == 0

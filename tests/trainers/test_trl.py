@@ -11,7 +11,7 @@ import transformers
 
 from maskworld import errors
 from maskworld_envs.household import Household
-from support import EXAMPLES
+from support import EXAMPLES, live_episodes
 from tiny_checkpoints import write_checkpoint
 
 os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
@@ -84,7 +84,7 @@ def test_a_group_shares_its_task_and_only_actions_are_trained_on(policy, flaky, 
         unseen = [token for token, flag in zip(tokens, mask, strict=True) if not flag]
         assert trainer.processing_class.decode(unseen).count("Nothing happens.") == 2
         assert 3 <= sum(mask) <= 12
-    assert len(flaky.store) == 0
+    assert live_episodes(flaky.url) == 0
 
 
 def test_an_outage_excludes_its_rollout(policy, flaky, tmp_path):
@@ -110,7 +110,7 @@ def test_the_factorys_reward_freezes_at_the_end(flaky):
     env.reset(seed=7)
     flaky.outages = 1
     act(action="look")
-    assert (env.get_reward(), len(flaky.store)) == (None, 1)
+    assert (env.get_reward(), live_episodes(flaky.url)) == (None, 1)
 
 
 def test_the_factory_offers_only_the_intended_tools(policy, url, tmp_path):

@@ -51,7 +51,7 @@ class Rollout:
 
 
 def is_outage(error: MaskworldError) -> bool:
-    return error.status >= 500 or isinstance(error, EpisodeNotFoundError)
+    return error.status >= 429 or isinstance(error, EpisodeNotFoundError)
 
 
 def reset_fields(settings: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:

@@ -108,6 +108,15 @@ class Household(World[House]):
     def hints(self, state: House, *, opening: bool) -> Info:
         return {"admissible_commands": rules.admissible_commands(state)}
 
+    def facts(self, state: House) -> dict[str, str]:
+        shown = {"you are at": ", ".join(state.here) or "the middle of the room"}
+        shown["you hold"] = state.holding or "nothing"
+        shown |= {item: ", ".join(sorted(marks)) for item, marks in state.marks.items() if marks}
+        for place, items in state.contents.items():
+            door = "closed: " if state.is_closed(place) else "open: " * (place in state.opened)
+            shown[place] = door + (", ".join(items) or "empty")
+        return shown
+
     def tool_names(self) -> frozenset[str]:
         return frozenset(FORMS)
 

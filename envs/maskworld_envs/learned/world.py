@@ -16,9 +16,11 @@ from maskworld_envs.learned.goals import Goal, Rewards
 from maskworld_envs.learned.habits import Habits
 from maskworld_envs.learned.lessons import start_of
 from maskworld_envs.learned.situation import Exchange, Situation, Start
+from maskworld_envs.learned.tree import leaves
 from maskworld_envs.learned.view import compact_view, plain_view
 from maskworld_envs.steering import Conditions
 from maskworld_envs.text import BLANK, Canvas, Hole
+from maskworld_envs.tools.state import as_text
 from maskworld_envs.traces.trace import Trace
 from maskworld_envs.world import Briefing, Context, Turn, World
 
@@ -168,6 +170,10 @@ class LearnedWorld(World[Situation]):
             ]
             return {"has_reward": state.goal.rewards} | ({"tools": tools} if tools else {})
         return {"predicted": bool(state.goal.checks)}
+
+    def facts(self, state: Situation) -> dict[str, str]:
+        found = leaves(state.facts or dict(state.said))
+        return {"/".join(path): as_text(value) for path, value in found}
 
     def refusal(self, turn: LearnedTurn, answer: str) -> str | None:
         refused = turn.read(answer).verdict == "refused"

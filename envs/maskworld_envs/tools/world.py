@@ -143,6 +143,10 @@ class ToolWorld(World[ToolState]):
     def hints(self, state: ToolState, *, opening: bool) -> Info:
         return {"tools": self._tools} if opening else {}
 
+    def facts(self, state: ToolState) -> dict[str, str]:
+        tables = state.records.items()
+        return {f"{name}/{key}": as_json(row) for name, rows in tables for key, row in rows.items()}
+
     def tool_names(self) -> frozenset[str]:
         return frozenset(self.signatures)
 

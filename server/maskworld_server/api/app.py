@@ -1,62 +1,61 @@
 """Assembles the FastAPI application."""
 
 import asyncio
-import hmac
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 import maskworld
-from maskworld.errors import UnauthorizedError
-from maskworld_server.api.failures import error_response, handle_failures
+from maskworld import wire
+from maskworld.errors import StoreError
+from maskworld_server.api.access import Access
+from maskworld_server.api.failures import Failures
+from maskworld_server.api.gate import Gate
 from maskworld_server.api.mcp import mcp_routes
 from maskworld_server.api.openenv import openenv_routes
 from maskworld_server.api.proxy import proxy_routes
-from maskworld_server.api.routes import episode_routes, status_routes
+from maskworld_server.api.routes import episode_routes
+from maskworld_server.api.status import status_routes
 from maskworld_server.episodes.service import Service
+from maskworld_server.playground import playground_routes
 
-_SECONDS_BETWEEN_SWEEPS = 10
+_log = logging.getLogger("maskworld")
 
 
-def create_app(service: Service, *, api_key: str | None = None) -> FastAPI:
-    async def sweep() -> None:
-        while True:
-            await asyncio.sleep(_SECONDS_BETWEEN_SWEEPS)
-            service.store.expire()
-
+def create_app(
+    service: Service, access: Access | None = None, most_bytes: int = 64 << 20
+) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        sweeper = asyncio.create_task(sweep())
+        sweeper = asyncio.create_task(_sweep(service))
         yield
         sweeper.cancel()
         await service.shut_down()
+        _log.info("Stopped", extra={"event": "stopped"})
 
+    failure = {"model": wire.ErrorReply}
     app = FastAPI(
         title="maskworld",
         version=maskworld.__version__,
         summary="Text environments for agent RL, played by a masked diffusion world model.",
         lifespan=lifespan,
+        responses={"4XX": failure, "5XX": failure},
     )
-    handle_failures(app)
+    Failures(service.metrics).handle_for(app)
     for routes in (episode_routes, status_routes, openenv_routes, mcp_routes, proxy_routes):
         app.include_router(routes(service))
-    if api_key:
-        app.add_middleware(_KeyGuard, api_key)
+    app.include_router(playground_routes())
+    app.add_middleware(Gate, access or Access(), most_bytes, service.metrics)
     return app
 
 
-class _KeyGuard:
-    def __init__(self, app: ASGIApp, api_key: str) -> None:
-        self._app, self._key = app, api_key.strip().encode()
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._app
-        if scope["type"] != "lifespan" and scope["path"] not in ("/health", "/ready"):
-            scheme, _, key = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
-            if scheme.lower() != b"bearer" or not hmac.compare_digest(key, self._key):
-                app = error_response(
-                    UnauthorizedError("send the key as `Authorization: Bearer KEY`")
-                )
-        await app(scope, receive, send)
+async def _sweep(service: Service) -> None:
+    while True:
+        await asyncio.sleep(min(10, max(service.limits.idle_seconds / 4, 0.05)))
+        try:
+            if count := await service.expire():
+                _log.info("%d episodes expired", count, extra={"event": "expired", "count": count})
+        except StoreError as error:
+            service.metrics.count_error(error)

@@ -1,6 +1,7 @@
-"""Every failure leaves as `{"error": {"code", "message"}}`."""
+"""Every failure is counted, and leaves as `{"error": {"code", "message"}}`."""
 
 import logging
+import math
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
@@ -9,11 +10,37 @@ from starlette.exceptions import HTTPException
 
 from maskworld import wire
 from maskworld.errors import InvalidRequestError, MaskworldError
+from maskworld_server.monitoring.metrics import Metrics
 
 _log = logging.getLogger("maskworld")
 
 
-def as_error(cause: Exception) -> MaskworldError:
+class Failures:
+    def __init__(self, metrics: Metrics) -> None:
+        self._metrics = metrics
+
+    def noted(self, cause: Exception) -> MaskworldError:
+        self._metrics.count_error(error := _as_error(cause))
+        return error
+
+    def response(self, cause: Exception) -> Response:
+        error, headers = self.noted(cause), dict(getattr(cause, "headers", None) or {})
+        if error.retry_after is not None:
+            headers["Retry-After"] = str(math.ceil(error.retry_after))
+        if error.status == HTTPStatus.UNAUTHORIZED:
+            headers["WWW-Authenticate"] = "Bearer"
+        body = wire.ErrorReply(error=error.to_problem()).model_dump_json()
+        return Response(body, error.status, headers, "application/json")
+
+    def handle_for(self, app: FastAPI) -> None:
+        async def handler(_: Request, cause: Exception) -> Response:
+            return self.response(cause)
+
+        for kind in (MaskworldError, RequestValidationError, HTTPException, Exception):
+            app.add_exception_handler(kind, handler)
+
+
+def _as_error(cause: Exception) -> MaskworldError:
     match cause:
         case MaskworldError():
             return cause
@@ -25,19 +52,5 @@ def as_error(cause: Exception) -> MaskworldError:
             error = MaskworldError(cause.detail)
             error.status, error.code = cause.status_code, HTTPStatus(cause.status_code).name.lower()
             return error
-    _log.error("A request failed", exc_info=cause)
+    _log.error("A request failed", exc_info=cause, extra={"event": "crash"})
     return MaskworldError("the server failed; its log has the cause")
-
-
-def error_response(cause: Exception) -> Response:
-    error = as_error(cause)
-    body = wire.ErrorReply(error=error.to_problem()).model_dump_json()
-    return Response(body, error.status, getattr(cause, "headers", None), "application/json")
-
-
-def handle_failures(app: FastAPI) -> None:
-    async def handler(_: Request, cause: Exception) -> Response:
-        return error_response(cause)
-
-    for kind in (MaskworldError, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(kind, handler)

@@ -10,8 +10,8 @@ import maskworld
 from maskworld import wire
 from maskworld._calls import validated
 from maskworld.errors import EpisodeNotFoundError, EpisodeOverError, InvalidRequestError
-from maskworld_server.api.failures import as_error
-from maskworld_server.episodes.episode import Episode
+from maskworld_server.api.access import owner_of
+from maskworld_server.api.failures import Failures
 from maskworld_server.episodes.service import Service
 
 Json = dict[str, Any]
@@ -22,14 +22,14 @@ _NOT_JSON, _BAD_REQUEST, _NO_METHOD, _BAD_PARAMS, _FAILED = -32700, -32600, -326
 
 
 def mcp_routes(service: Service) -> APIRouter:
-    router = APIRouter(tags=["MCP"])
+    router, failures = APIRouter(tags=["MCP"]), Failures(service.metrics)
 
     @router.post("/mcp")
     async def message(request: Request) -> Response:
         """`?episode_id=` joins an episode. Otherwise the query is a reset, for a new session."""
         try:
             body = await request.json()
-        except (ValueError, RecursionError):
+        except ValueError:
             return _error(None, _NOT_JSON, "the body is not JSON")
         match body:
             case {"method": str(method), "id": int() | str() as id_}:
@@ -43,46 +43,46 @@ def mcp_routes(service: Service) -> APIRouter:
         try:
             return await answer(request, id_, method, params if isinstance(params, dict) else {})
         except Exception as cause:  # Never as a tool's result, which the policy would learn from.
-            error = as_error(cause)
+            error = failures.noted(cause)
             status = 404 if isinstance(error, EpisodeNotFoundError) else 200
-            return _error(id_, _FAILED if error.status >= 500 else _BAD_PARAMS, str(error), status)
+            return _error(id_, _FAILED if error.status >= 429 else _BAD_PARAMS, str(error), status)
 
     async def answer(request: Request, id_: int | str, method: str, params: Json) -> Response:
-        query = dict(request.query_params)
+        query, owner = dict(request.query_params), owner_of(request)
         episode_id, headers = query.get("episode_id") or request.headers.get(_SESSION), {}
         if method == "initialize" and "episode_id" not in query:
             reset = validated(wire.ResetRequest, {"world": "apps"} | query)
-            episode_id = headers[_SESSION] = service.reset(reset).episode_id
+            episode_id = headers[_SESSION] = (await service.reset(reset, owner)).episode_id
         if episode_id is None:
             raise InvalidRequestError("initialize first, or give `?episode_id=`")
-        episode = service.store.get(episode_id)
-        if "tools" not in episode.setup.info:
+        episode = await service.transcript(episode_id, owner)
+        if "tools" not in episode.info:
             if headers:
-                await service.close(episode_id)
-            raise InvalidRequestError(f"`{episode.setup.world.name}` has no tools to offer")
+                await service.close(episode_id, owner)
+            raise InvalidRequestError(f"`{episode.world}` has no tools to offer")
 
         result: Json = {}
         if method == "initialize":
             result = _greeting(episode, params.get("protocolVersion"))
         elif method == "tools/list":
-            result = {"tools": [_tool(tool["function"]) for tool in episode.setup.info["tools"]]}
+            result = {"tools": [_tool(tool["function"]) for tool in episode.info["tools"]]}
         elif method == "tools/call":
-            result = await _call(service, episode, params)
+            result = await _call(service, episode, owner, params)
         return JSONResponse({"jsonrpc": "2.0", "id": id_, "result": result}, headers=headers)
 
     @router.delete("/mcp", status_code=204)
     async def end_session(request: Request) -> None:
-        await service.close(request.headers.get(_SESSION, ""))
+        await service.close(request.headers.get(_SESSION, ""), owner_of(request))
 
     return router
 
 
-def _greeting(episode: Episode, version: Any) -> Json:
+def _greeting(episode: wire.Transcript, version: Any) -> Json:
     return {
         "protocolVersion": version if version in _VERSIONS else _VERSIONS[0],
         "capabilities": {"tools": {}},
         "serverInfo": {"name": "maskworld", "version": maskworld.__version__},
-        "instructions": episode.setup.observation,
+        "instructions": episode.observation,
     }
 
 
@@ -94,15 +94,15 @@ def _tool(function: Json) -> Json:
     }
 
 
-async def _call(service: Service, episode: Episode, params: Json) -> Json:
+async def _call(service: Service, episode: wire.Transcript, owner: str, params: Json) -> Json:
     action = json.dumps({"name": params.get("name"), "arguments": params.get("arguments") or {}})
+    request = validated(wire.StepRequest, {"episode_id": episode.episode_id, "action": action})
     try:
-        reply = await service.step(
-            validated(wire.StepRequest, {"episode_id": episode.id, "action": action})
-        )
+        reply = await service.step(request, owner)
     except EpisodeOverError:
-        over = {"reward": 0.0, "observation": "The episode is over."}
-        reply = episode.steps[-1].reply.model_copy(update=over)
+        over = {"reward": 0, "observation": "The episode is over."}
+        last = (await service.transcript(episode.episode_id, owner)).steps[-1]
+        reply = wire.StepReply.model_validate(dict(last) | over)
     return {
         "content": [{"type": "text", "text": reply.observation}],
         "isError": not reply.info["valid"],

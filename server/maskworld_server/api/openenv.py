@@ -4,14 +4,16 @@ import contextlib
 import json
 from typing import Any
 
-from fastapi import APIRouter, WebSocket, WebSocketDisconnect
+from fastapi import APIRouter, Request, WebSocket, WebSocketDisconnect
 from pydantic import BaseModel, Field
 
 import maskworld
 from maskworld import wire
 from maskworld._calls import validated
-from maskworld.errors import EpisodeNotFoundError, EpisodeOverError, InvalidRequestError
-from maskworld_server.api.failures import as_error
+from maskworld.errors import EpisodeNotFoundError, EpisodeOverError, InvalidRequestError, StoreError
+from maskworld_server.api.access import owner_of
+from maskworld_server.api.failures import Failures
+from maskworld_server.api.gate import check_nesting
 from maskworld_server.episodes.service import Service
 
 Json = dict[str, Any]
@@ -46,14 +48,14 @@ class _ProtocolError(InvalidRequestError):
 
 
 class _Session:
-    def __init__(self, service: Service, episode_id: str | None = None) -> None:
-        self._service, self._episode_id = service, episode_id
+    def __init__(self, service: Service, owner: str, episode_id: str | None = None) -> None:
+        self._service, self._owner, self._episode_id = service, owner, episode_id
 
     async def answer(self, kind: Any, data: Any) -> Json:
         if not isinstance(data, dict):
             raise InvalidRequestError("`data` must be an object")
         if kind == "state":
-            return {"type": "state", "data": self.state().model_dump()}
+            return {"type": "state", "data": (await self.state()).model_dump()}
         if kind not in ("reset", "step"):
             raise _ProtocolError("UNKNOWN_TYPE", f"no message has the type {str(kind)[:40]}")
         reply = await (self.reset(data) if kind == "reset" else self.step(data))
@@ -62,7 +64,7 @@ class _Session:
     async def reset(self, fields: Json) -> Json:
         request = validated(wire.ResetRequest, fields)
         await self.close()
-        reply = self._service.reset(request)
+        reply = await self._service.reset(request, self._owner)
         self._episode_id = reply.episode_id
         return self._result(reply.observation, reply.info, None, done=False)
 
@@ -73,22 +75,26 @@ class _Session:
         text = message if isinstance(message, str) else json.dumps(message)
         request = validated(wire.StepRequest, {"episode_id": self._episode_id, "action": text})
         try:
-            reply = await self._service.step(request)
+            reply = await self._service.step(request, self._owner)
         except EpisodeOverError:
-            last = self._service.store.get(self._episode_id).steps[-1].reply
+            last = (await self._steps())[-1]
             reply = last.model_copy(update={"reward": 0.0})
         info = reply.info | {"truncated": reply.truncated}
         done = reply.terminated or reply.truncated
         return self._result(reply.observation, info, reply.reward, done=done)
 
-    def state(self) -> EpisodeState:
-        steps = self._service.store.get(self._episode_id).steps if self._episode_id else ()
-        return EpisodeState(episode_id=self._episode_id, step_count=len(steps))
+    async def state(self) -> EpisodeState:
+        return EpisodeState(episode_id=self._episode_id, step_count=len(await self._steps()))
 
     async def close(self) -> None:
         episode_id, self._episode_id = self._episode_id, None
         if episode_id:
-            await self._service.close(episode_id)
+            await self._service.close(episode_id, self._owner)
+
+    async def _steps(self) -> list[wire.TranscriptStep]:
+        if not self._episode_id:
+            return []
+        return (await self._service.transcript(self._episode_id, self._owner)).steps
 
     def _result(self, text: str, info: wire.Info, reward: float | None, *, done: bool) -> Json:
         shown = {key: info[key] for key in TextObservation.model_fields if key in info}
@@ -102,33 +108,34 @@ class _Session:
 
 
 def openenv_routes(service: Service) -> APIRouter:
-    router = APIRouter(tags=["OpenEnv"])
+    router, failures = APIRouter(tags=["OpenEnv"]), Failures(service.metrics)
 
     @router.websocket("/ws")
     async def connection(socket: WebSocket) -> None:
         await socket.accept()
-        session = _Session(service)
+        session = _Session(service, owner_of(socket))
         try:
             with contextlib.suppress(WebSocketDisconnect):
-                while reply := await _reply(session, await socket.receive()):
+                while reply := await _reply(session, await socket.receive(), failures):
                     await socket.send_json(reply)
                 if socket.client_state.name == "CONNECTED":
                     await socket.close()
         finally:
-            await session.close()
+            with contextlib.suppress(StoreError):  # Then it expires.
+                await session.close()
 
     @router.post("/reset")
-    async def reset(fields: Json | None = None) -> Json:
+    async def reset(http: Request, fields: Json | None = None) -> Json:
         """Takes the fields of `/v1/reset`."""
-        return await _Session(service).reset(fields or {})
+        return await _Session(service, owner_of(http)).reset(fields or {})
 
     @router.post("/step")
-    async def step(request: StepOverHttp) -> Json:
-        return await _Session(service, request.episode_id).step(request.action)
+    async def step(http: Request, request: StepOverHttp) -> Json:
+        return await _Session(service, owner_of(http), request.episode_id).step(request.action)
 
     @router.get("/state")
-    async def state(episode_id: str | None = None) -> EpisodeState:
-        return _Session(service, episode_id).state()
+    async def state(http: Request, episode_id: str | None = None) -> EpisodeState:
+        return await _Session(service, owner_of(http), episode_id).state()
 
     @router.get("/schema")
     async def schema() -> Json:
@@ -144,21 +151,22 @@ def openenv_routes(service: Service) -> APIRouter:
     return router
 
 
-async def _reply(session: _Session, frame: Any) -> Json | None:
+async def _reply(session: _Session, frame: Any, failures: Failures) -> Json | None:
     """None ends the connection."""
     if frame["type"] == "websocket.disconnect":
         return None
     try:
+        check_nesting(document := frame.get("bytes") or (frame.get("text") or "").encode())
         try:
-            message = dict(json.loads(frame.get("text") or frame.get("bytes")))
-        except (ValueError, TypeError, RecursionError):
+            message = dict(json.loads(document))
+        except (ValueError, TypeError):
             raise _ProtocolError("INVALID_JSON", "a message must be a JSON object") from None
         if message.get("type") == "close":
             return None
         return await session.answer(message.get("type"), message.get("data") or {})
     except Exception as cause:
-        error = as_error(cause)
-        code = "EXECUTION_ERROR" if error.status >= 500 else "VALIDATION_ERROR"
+        error = failures.noted(cause)
+        code = "EXECUTION_ERROR" if error.status >= 429 else "VALIDATION_ERROR"
         code = "SESSION_ERROR" if isinstance(error, EpisodeNotFoundError) else code
         code = error.openenv_code if isinstance(error, _ProtocolError) else code
         return {"type": "error", "data": {"message": str(error), "code": code}}

@@ -3,8 +3,7 @@
 import asyncio
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Response
-from fastapi.responses import PlainTextResponse
+from fastapi import APIRouter, Request, Response
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -15,8 +14,9 @@ from pydantic import (
 )
 
 from maskworld import wire
-from maskworld.errors import BackendError, InvalidRequestError
-from maskworld_server.api.failures import as_error
+from maskworld.errors import InvalidRequestError, MaskworldError
+from maskworld_server.api.access import owner_of
+from maskworld_server.api.failures import Failures
 from maskworld_server.episodes.service import Service
 
 
@@ -37,53 +37,69 @@ class BatchRequest(BaseModel):
 
 
 def episode_routes(service: Service) -> APIRouter:
-    failure = {"model": wire.ErrorReply}
-    router = APIRouter(prefix="/v1", responses={"4XX": failure, "5XX": failure})
+    router, failures = APIRouter(prefix="/v1"), Failures(service.metrics)
 
     @router.post("/reset", response_model=wire.ResetReply)
-    async def reset(request: wire.ResetRequest | None = None) -> Response:
+    async def reset(http: Request, request: wire.ResetRequest | None = None) -> Response:
         """Start an episode. Repeating an `episode_id` returns the first reply."""
-        return _json(service.reset(request or wire.ResetRequest()))
+        return _json(await service.reset(request or wire.ResetRequest(), owner_of(http)))
 
     @router.post("/step", response_model=wire.StepReply)
-    async def step(request: wire.StepRequest) -> Response:
+    async def step(http: Request, request: wire.StepRequest) -> Response:
         """Take an action. Repeating a `step` returns the first reply and changes nothing."""
-        return _json(await service.step(request))
+        return _json(await service.step(request, owner_of(http)))
 
     @router.post("/batch", response_model=wire.BatchReply)
-    async def batch(request: BatchRequest) -> Response:
+    async def batch(http: Request, request: BatchRequest) -> Response:
         """Many resets, steps and closes. Each gets its reply or its error, in order."""
-        results = await asyncio.gather(*map(answer, request.requests))
-        body = ",".join(result.model_dump_json() for result in results)
-        return Response(f'{{"results":[{body}]}}', media_type="application/json")
+        owner, results = owner_of(http), [""] * len(request.requests)
+        by_episode: dict[str | int, list[int]] = {}
+        for index, item in enumerate(request.requests):
+            by_episode.setdefault(getattr(item, "episode_id", None) or index, []).append(index)
 
-    async def answer(request: wire.BatchItem | InvalidRequestError) -> BaseModel:
-        try:
-            match request:
-                case wire.BatchStep():
-                    return await service.step(request)
-                case wire.BatchReset():
-                    return service.reset(request)
-                case wire.BatchClose():
-                    return await service.close(request.episode_id, after_steps=True)
-            raise request
-        except Exception as error:
-            return wire.ErrorReply(error=as_error(error).to_problem())
+        async def answer_in_order(indices: list[int]) -> None:
+            passing = None  # What will be sent again must not be overtaken meanwhile.
+            for index in indices:
+                try:
+                    result = await answer(passing or request.requests[index], owner)
+                except Exception as cause:
+                    error = failures.noted(cause)
+                    passing = error if error.retry_after is not None else None
+                    result = wire.ErrorReply(error=error.to_problem())
+                results[index] = result.model_dump_json()
+
+        await asyncio.gather(*map(answer_in_order, by_episode.values()))
+        return Response(f'{{"results":[{",".join(results)}]}}', media_type="application/json")
+
+    async def answer(request: wire.BatchItem | MaskworldError, owner: str) -> BaseModel:
+        match request:
+            case wire.BatchStep():
+                return await service.step(request, owner)
+            case wire.BatchReset():
+                return await service.reset(request, owner)
+            case wire.BatchClose():
+                return await service.close(request.episode_id, owner, after_steps=True)
+        raise request
 
     @router.post("/fork")
-    async def fork(request: wire.ForkRequest) -> wire.ForkReply:
+    async def fork(http: Request, request: wire.ForkRequest) -> wire.ForkReply:
         """Make independent copies of an episode, from where it stands."""
-        return await service.fork(request)
+        return await service.fork(request, owner_of(http))
 
     @router.get("/episodes/{episode_id}")
-    async def transcript(episode_id: str) -> wire.Transcript:
+    async def transcript(http: Request, episode_id: str) -> wire.Transcript:
         """Everything that the policy has seen and done."""
-        return service.store.get(episode_id).transcript()
+        return await service.transcript(episode_id, owner_of(http))
+
+    @router.get("/episodes/{episode_id}/state")
+    async def state(http: Request, episode_id: str) -> wire.StateReply:
+        """What is true in the world now, seen or not. It is for people: keep it from a policy."""
+        return await service.state(episode_id, owner_of(http))
 
     @router.delete("/episodes/{episode_id}")
-    async def close(episode_id: str) -> wire.CloseReply:
+    async def close(http: Request, episode_id: str) -> wire.CloseReply:
         """Forget an episode, and cancel any running step. Closing it again is no error."""
-        return await service.close(episode_id)
+        return await service.close(episode_id, owner_of(http))
 
     @router.get("/worlds")
     async def worlds() -> wire.WorldList:
@@ -94,35 +110,6 @@ def episode_routes(service: Service) -> APIRouter:
                 for name, h in service.hosted.items()
             ]
         )
-
-    return router
-
-
-def status_routes(service: Service) -> APIRouter:
-    router = APIRouter()
-
-    @router.get("/health")
-    async def health() -> dict[str, str]:
-        return {"status": "healthy"}
-
-    @router.get("/ready")
-    async def ready() -> dict[str, str]:
-        """Local models load before the port opens. A remote engine is asked each time."""
-        for backend in service.backends:
-            if not await backend.is_ready():
-                raise BackendError(f"the engine that serves {backend.name} does not answer")
-        return {"status": "ready"}
-
-    @router.get("/metrics", response_class=PlainTextResponse)
-    async def metrics() -> str:
-        """Counts in Prometheus's text format."""
-        lines = ["# TYPE maskworld_episodes gauge", f"maskworld_episodes {len(service.store)}"]
-        lines.append("# TYPE maskworld_steps_total counter")
-        lines += [
-            f'maskworld_steps_total{{world="{world}",source="{source}"}} {count}'
-            for (world, source), count in sorted(service.tally.steps.items())
-        ]
-        return "\n".join(lines) + "\n"
 
     return router
 

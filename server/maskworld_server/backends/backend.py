@@ -1,6 +1,7 @@
 """What a step asks of a model."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict
 
@@ -18,7 +19,7 @@ class Span(TypedDict):
     """A stretch of the canvas during denoising. A masked one has a `░` for each token."""
 
     text: str
-    kind: Literal["pinned", "generated", "masked"]
+    kind: Literal["pinned", "generated", "repaired", "masked"]
 
 
 Frame = list[Span]
@@ -45,6 +46,14 @@ class Answer:
     """Whether the model ran out of room before it had finished."""
 
 
+@dataclass(frozen=True)
+class Usage:
+    passes: Counter[int]
+    """How many passes there were of each batch size."""
+    cached_tokens: int
+    computed_tokens: int
+
+
 class DoesNotFitError(Exception):
     """The question is longer than the model can take. Asking again will not help."""
 
@@ -66,6 +75,10 @@ class Backend(ABC):
 
     async def is_ready(self) -> bool:
         return True
+
+    def usage(self) -> Usage | None:
+        """What our own engine has done for this model so far."""
+        return None
 
     @abstractmethod
     async def close(self) -> None: ...

@@ -12,7 +12,7 @@ from typing import Any
 from maskworld._files import read_text
 from maskworld.errors import BackendError, InvalidRequestError
 from maskworld_envs import World
-from maskworld_server.backends.backend import Answer, Backend, Question
+from maskworld_server.backends.backend import Answer, Backend, Question, Usage
 from maskworld_server.backends.remote import RemoteBackend
 
 SHIPPED = Path(__file__).parent.parent / "models"
@@ -133,6 +133,9 @@ class _LazyBackend(Backend):
                     raise BackendError(f"{error}: install maskworld's `server` extra") from error
                 gc.freeze()  # As at start-up: collections need not walk all of torch.
         return await self._backend.fill(question)
+
+    def usage(self) -> Usage | None:
+        return self._backend.usage() if self._backend else None
 
     async def close(self) -> None:
         if self._backend:

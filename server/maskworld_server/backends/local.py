@@ -1,10 +1,11 @@
 """What all models that run in our own engine have in common."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from maskworld.errors import BackendError
-from maskworld_server.backends.backend import Backend, DoesNotFitError, Frame, Span
+from maskworld_server.backends.backend import Backend, DoesNotFitError, Frame, Span, Usage
 from maskworld_server.engine.engine import Engine
 from maskworld_server.engine.requests import MASKED, Cell, Completion, Request, TooLongError
 from maskworld_server.engine.thread import EngineThreads
@@ -14,6 +15,7 @@ class LocalBackend(Backend):
     def __init__(self, name: str, engines: Sequence[Engine], torch_threads: int) -> None:
         self.name = name
         self.engine = engines[0]
+        self._schedulers = [engine.scheduler for engine in engines]
         self._threads = EngineThreads(engines, torch_threads)
 
     async def complete(self, request: Request) -> Completion:
@@ -23,6 +25,13 @@ class LocalBackend(Backend):
             raise DoesNotFitError(f"the step is too long for {self.name}: {error}") from error
         except Exception as error:
             raise BackendError(f"the model {self.name} failed: {error}") from error
+
+    def usage(self) -> Usage:
+        return Usage(
+            sum((scheduler.passes.copy() for scheduler in self._schedulers), Counter()),
+            sum(scheduler.cached_tokens for scheduler in self._schedulers),
+            sum(scheduler.computed_tokens for scheduler in self._schedulers),
+        )
 
     async def close(self) -> None:
         self._threads.close()

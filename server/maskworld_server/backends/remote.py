@@ -91,7 +91,8 @@ class RemoteBackend(Backend):
             async with self._turns, asyncio.timeout(self._timeout):
                 yield
         except TimeoutError:
-            raise BackendError(f"{self._where} gave no answer in {self._timeout:g} s") from None
+            message = f"{self._where} gave no answer in {self._timeout:g} s"
+            raise BackendError(message, retry_after=1) from None
         except _RefusedError as refusal:
             kind = DoesNotFitError if _TOO_LONG.search(str(refusal)) else BackendError
             raise kind(f"{self._where} refused the request: {refusal}") from None
@@ -201,7 +202,7 @@ class RemoteBackend(Backend):
             cause = f"HTTP {response.status_code} {response.text[:300]}"
             if response.status_code not in _PASSING_STATUSES:
                 raise _RefusedError(cause)
-        raise BackendError(f"{self._where} failed {_ATTEMPTS} times: {cause}")
+        raise BackendError(f"{self._where} failed {_ATTEMPTS} times: {cause}", retry_after=1)
 
     def _warn(self, message: str) -> None:
         if message not in self._warned:

@@ -9,10 +9,12 @@ from maskworld.errors import MaskworldError
 from maskworld_server.cli.arguments import build_parser
 
 _MODULES_OF_EXTRAS = {
-    "server": "faker fastapi jinja2 jsonschema matplotlib nltk psutil rich rouge_score rstr "
-    "safetensors torch transformers uvicorn yaml",
+    "server": "faker fastapi jinja2 jsonschema matplotlib nltk prometheus_client psutil rich "
+    "rouge_score rstr safetensors torch transformers uvicorn yaml",
     "finetune": "accelerate peft",
     "metrics": "mauve",
+    "ray": "ray",
+    "redis": "redis",
 }
 _EXTRAS = {name: extra for extra, names in _MODULES_OF_EXTRAS.items() for name in names.split()}
 

@@ -3,6 +3,7 @@
 import argparse
 import functools
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
@@ -58,11 +59,39 @@ def _within(kind: type[int] | type[float], low: float, high: float = float("inf"
     return number
 
 
+def _one_of(*choices: str) -> Any:
+    """Unlike `choices=`, it checks a variable's value too."""
+
+    def choice(text: str) -> str:
+        if (chosen := text.strip().lower()) not in choices:
+            raise argparse.ArgumentTypeError(f"must be one of {', '.join(choices)}")
+        return chosen
+
+    return choice
+
+
+def _range(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d+)(?:-(\d+))?", text.strip())
+    if not found or not 1 <= (low := int(found[1])) <= (high := int(found[2] or low)):
+        raise argparse.ArgumentTypeError("must be a count such as 2, or a range such as 1-4")
+    return low, high
+
+
+def _variable(flag: str) -> str:
+    return f"MASKWORLD_{flag[2:].upper().replace('-', '_')}"
+
+
+def _switch(parser: argparse.ArgumentParser, flag: str, summary: str) -> None:
+    is_on = os.environ.get(_variable(flag), "").strip().lower() in ("1", "true", "yes", "on")
+    summary = f"{summary} ({_variable(flag)}=1)"
+    parser.add_argument(flag, action="store_true", default=is_on, help=summary)
+
+
 def _setting(
     parser: argparse.ArgumentParser, flag: str, default: Any, summary: str, **options: Any
 ) -> None:
     """A flag that is also an environment variable."""
-    variable = f"MASKWORLD_{flag[2:].upper().replace('-', '_')}"
+    variable = _variable(flag)
     shown = "" if default is None else f"; default {default}"
     default = os.environ.get(variable) or default
     parser.add_argument(flag, default=default, help=f"{summary} ({variable}{shown})", **options)
@@ -93,8 +122,36 @@ def _serve(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help=f"a spec or learned world; repeatable (MASKWORLD_WORLD, joined by '{os.pathsep}')",
     )
-    setting("--api-key", None, "require this bearer token", metavar="KEY")
+    setting("--store", None, "a SQLite file, redis://HOST or `memory`", metavar="URL")
+    parser.add_argument(
+        "--api-key",
+        action="append",
+        metavar="KEY",
+        help="require this bearer token; repeatable (MASKWORLD_API_KEY, joined by ',')",
+    )
+    _switch(parser, "--allow-unauthenticated", "listen on a public address with no key")
     setting("--idle-seconds", 3600, "when an unused episode expires", type=_within(float, 0.001))
+    setting("--max-episodes", 100_000, "live ones in the store", type=_within(int, 1))
+    setting("--max-queue", 8192, "requests in progress or waiting", type=_within(int, 1))
+    setting("--max-body-mb", 64, "of one request", type=_within(float, 0.001, 4096))
+    setting("--drain-seconds", 60, "for running requests, after SIGTERM", type=_within(int, 0))
+    setting(
+        "--log-format",
+        "auto",
+        "json, or text as on a terminal",
+        type=_one_of("auto", "json", "text"),
+    )
+    setting(
+        "--log-level",
+        "info",
+        "debug adds each request",
+        type=_one_of("debug", "info", "warning", "error"),
+    )
+    _switch(parser, "--ray", "run replicas on a private Ray; needs --store redis://HOST")
+    for kind in ("api", "model"):
+        setting(
+            f"--{kind}-replicas", "1-4", "on Ray; a range autoscales", type=_range, metavar="N-M"
+        )
     parser.add_argument("--embedded", action="store_true", help=argparse.SUPPRESS)
 
 

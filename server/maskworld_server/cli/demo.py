@@ -12,7 +12,12 @@ from maskworld_envs.registry import find_world
 from maskworld_server.backends.backend import Frame
 from maskworld_server.cli.connect import open_env
 
-_COLOURS = {"pinned": "yellow", "generated": "green", "masked": "bright_black"}
+_COLOURS = {
+    "pinned": "yellow",
+    "generated": "green",
+    "repaired": "magenta",
+    "masked": "bright_black",
+}
 _SECONDS_A_FRAME = 0.2
 
 

@@ -4,6 +4,7 @@ import argparse
 import gc
 import logging
 import os
+import signal
 import socket
 import sys
 import threading
@@ -11,55 +12,60 @@ import threading
 import uvicorn
 
 from maskworld.errors import InvalidRequestError
-from maskworld_envs.registry import all_worlds
-from maskworld_server.api.app import create_app
-from maskworld_server.backends.loading import ModelSettings, backends_for
-from maskworld_server.episodes.episode import EpisodeStore
-from maskworld_server.episodes.service import Hosted, Service
+from maskworld_server.api.access import is_loopback
+from maskworld_server.cli import hosting
+from maskworld_server.monitoring.logs import set_up_logs
+from maskworld_server.stores.opening import default_store, open_store
+
+_log = logging.getLogger("maskworld")
 
 
 def serve(arguments: argparse.Namespace) -> None:
-    logging.basicConfig(format="maskworld: %(levelname)s: %(message)s")
     if arguments.embedded:
-        arguments.host, arguments.port = "127.0.0.1", 0
+        arguments.host, arguments.port, arguments.ray = "127.0.0.1", 0, False
         threading.Thread(target=_end_with_owner, daemon=True).start()
+    set_up_logs(arguments.log_format, arguments.log_level)
     listener = _bind(arguments.host, arguments.port)
+    address, port, *_ = listener.getsockname()
+    access = hosting.access(arguments, public=not is_loopback(address))
+    host = f"[{arguments.host}]" if ":" in arguments.host else arguments.host
+    url = f"http://{host}:{port}"
+    if arguments.ray:
+        from maskworld_server.ray_serve.local import serve_on_ray
 
-    worlds = all_worlds(arguments.world or _listed("MASKWORLD_WORLD", os.pathsep))
-    settings = ModelSettings(
-        arguments.model or _listed("MASKWORLD_MODEL", ","),
-        arguments.backend_url,
-        arguments.backend_api_key,
-        arguments.backend_timeout,
-        arguments.cache_mb,
-        lazy=arguments.embedded,
+        listener.close()
+        serve_on_ray(arguments, address, port, url)
+        return
+
+    worlds = hosting.worlds(arguments)
+    store = open_store(arguments.store or default_store(port))
+    service = hosting.service(arguments, worlds, hosting.backends(arguments, worlds), store)
+    config = uvicorn.Config(
+        hosting.app(arguments, service, access),
+        log_config=None,
+        access_log=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=arguments.drain_seconds,
+        ws_max_size=hosting.most_bytes(arguments),
     )
-    backends = backends_for(worlds, settings)
-    hosted = [Hosted(world, backends[world.name]) for world in worlds]
-    service = Service(hosted, EpisodeStore(arguments.idle_seconds))
-    app = create_app(service, api_key=arguments.api_key)
+    server = uvicorn.Server(config)
+    # uvicorn drains, then hands the signal on. By default that would end us as a failure.
+    signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
     gc.freeze()  # Otherwise each full collection walks all that was imported, in mid-step.
 
     listener.listen(2048)
-    host = f"[{arguments.host}]" if ":" in arguments.host else arguments.host
-    url = f"http://{host}:{listener.getsockname()[1]}"
     if arguments.embedded:
         print(url, flush=True)
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Nobody reads that pipe any more.
     else:
         print(f"Serving {', '.join(service.hosted)} at {url} (API docs: {url}/docs)", flush=True)
-    config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_keep_alive=75)
-    uvicorn.Server(config).run([listener])
-
-
-def _listed(variable: str, separator: str) -> list[str]:
-    return [
-        entry.strip() for entry in os.environ.get(variable, "").split(separator) if entry.strip()
-    ]
+    started = {"event": "started", "url": url, "store": store.name}
+    _log.info("Episodes are kept in %s", store.name, extra=started)
+    server.run([listener])
 
 
 def _bind(host: str, port: int) -> socket.socket:
-    """Before the models load, so that a taken port is a quick error."""
+    """Before the models load, so that a taken port is a quick error. It does not listen yet."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     if os.name == "posix":

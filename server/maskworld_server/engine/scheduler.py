@@ -1,6 +1,6 @@
 """Continuous batching: who runs in the next pass. Plain Python: no tensors."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
@@ -31,6 +31,8 @@ class Scheduler:
         self.limits = limits
         self.waiting: deque[Job] = deque()
         self.running: list[Job] = []
+        self.passes: Counter[int] = Counter()  # By batch size.
+        self.cached_tokens = self.computed_tokens = 0
 
     def next_batch(self) -> list[Job]:
         """Everything that is running, and as many waiting jobs as fit, oldest first.
@@ -46,8 +48,12 @@ class Scheduler:
                 break
             job.pages, reused = claim
             job.draft.cached = reused * PAGE_SIZE
-            budget -= len(job.draft.request.prompt) - job.draft.cached
+            budget -= (computed := len(job.draft.request.prompt) - job.draft.cached)
+            self.cached_tokens += job.draft.cached
+            self.computed_tokens += computed
             self.running.append(self.waiting.popleft())
+        if self.running:
+            self.passes[len(self.running)] += 1
         return self.running
 
     def retire(self) -> list[Job]:

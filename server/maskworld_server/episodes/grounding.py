@@ -8,7 +8,7 @@ from maskworld.errors import BackendError
 from maskworld.wire import Source
 from maskworld_envs import BLANK, Canvas, Context, Turn
 from maskworld_envs.text import holes
-from maskworld_server.backends.backend import Answer, DoesNotFitError, Frame, Question
+from maskworld_server.backends.backend import Answer, DoesNotFitError, Frame, Question, Span
 from maskworld_server.episodes.episode import Setup
 
 _REPAIR_TEMPERATURES = (0.0, 0.7)
@@ -41,7 +41,8 @@ async def observe(setup: Setup, turn: Turn[Any], step: int) -> Observation:
 
     def observation(source: Source, *, consistent: bool = True) -> Observation:
         confidence = round(answers[-1].confidence, 2) if answers else 0.0
-        frames = [frame for answer in answers for frame in answer.frames]
+        frames = [frame for answer in answers[:1] for frame in answer.frames]
+        frames += [_as_repair(frame) for answer in answers[1:] for frame in answer.frames]
         if source == "fallback":
             return Observation(turn.rules_text, source, True, 1.0, confidence, frames)
         text, pinned = answers[-1].text, answers[-1].pinned_chars
@@ -63,6 +64,13 @@ async def observe(setup: Setup, turn: Turn[Any], step: int) -> Observation:
         problem = world.check(turn, answers[-1].text) or "it was cut off"
         raise BackendError(f"{setup.backend.name} gave no usable answer: {problem}")
     return observation("fallback")
+
+
+def _as_repair(frame: Frame) -> Frame:
+    return [
+        Span(text=span["text"], kind="repaired") if span["kind"] == "generated" else span
+        for span in frame
+    ]
 
 
 def _temperature(setup: Setup, context: Context) -> float:

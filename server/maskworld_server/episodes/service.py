@@ -1,233 +1,231 @@
-"""Reset, step, fork and close, with no HTTP. A step commits whole or not at all."""
+"""Reset, step, fork and close, with no HTTP.
 
-import asyncio
+The store is the truth: a step counts once it is appended there, and only one append can be the
+next. What this process holds is a cache, so any replica can take any step.
+"""
+
 import functools
 import secrets
+import time
 import uuid
+from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from maskworld import wire
 from maskworld.errors import (
     ConflictError,
+    EpisodeExpiredError,
     EpisodeNotFoundError,
     EpisodeOverError,
     InvalidRequestError,
     UnknownWorldError,
 )
-from maskworld_envs import Conditions, World
-from maskworld_server.backends.backend import Backend
-from maskworld_server.episodes.episode import Episode, EpisodeStore, Setup, Step
-from maskworld_server.episodes.grounding import Observation, observe
-from maskworld_server.episodes.tally import Tally
+from maskworld_server.episodes import playing, records
+from maskworld_server.episodes.episode import Episode, Hosted
+from maskworld_server.episodes.records import Move, Opening
+from maskworld_server.episodes.turns import Turns
+from maskworld_server.monitoring.metrics import Metrics
+from maskworld_server.stores.store import EXPIRIES_AT_ONCE, Log, Store
+
+_CACHED_EPISODES = wire.MAX_BATCH
 
 
 @dataclass(frozen=True)
-class Hosted:
-    world: World[Any]
-    backend: Backend
+class Limits:
+    idle_seconds: float = 3600
+    episodes: int = 100_000
+    queue: int = 8192
 
 
 class Service:
-    def __init__(self, hosted: Iterable[Hosted], store: EpisodeStore) -> None:
+    """An episode's id is its own to each `owner`, so no owner can name another's."""
+
+    def __init__(
+        self, hosted: Iterable[Hosted], store: Store, limits: Limits | None = None
+    ) -> None:
         self.hosted = {entry.world.name: entry for entry in hosted}
         self.backends = {entry.backend for entry in self.hosted.values()}
-        self.store = store
-        self.tally = Tally()
+        self.store, self.limits = store, limits or Limits()
+        self.turns = Turns(self.limits.queue)
+        self.metrics = Metrics(self.backends)
+        self._cache: OrderedDict[str, tuple[str, Episode]] = OrderedDict()  # Longest idle first.
+        self._looked_at: set[str] = set()
         # The members of a rollout group each ask for the same task.
         self._generate = functools.lru_cache(64)(self._generate_afresh)
 
-    def reset(self, request: wire.ResetRequest) -> wire.ResetReply:
+    async def reset(self, request: wire.ResetRequest, owner: str = "") -> wire.ResetReply:
         episode_id = request.episode_id or uuid.uuid4().hex
-        if (episode := self.store.find(episode_id)) is None:
-            self.store.put(episode := self._start(episode_id, request))
-        elif _settings(episode.setup.request) != _settings(request):
-            raise ConflictError(f"episode {episode_id} exists, and was reset with other settings")
-        setup = episode.setup
+        async with self.turns.at(key := _key(owner, episode_id)):
+            opening, episode = self._begin(request)
+            log = Log(_birth(), [opening.stored()])
+            if await self.store.create([key], log, self.limits.episodes):
+                self._remember(key, log.birth, episode)
+            else:
+                again, opening = opening, Opening.read((await self._read(key)).records[0])
+                if not opening.is_repeated_by(again):
+                    raise ConflictError(
+                        f"episode {episode_id} exists, and was reset with other settings"
+                    )
         return wire.ResetReply(
-            episode_id=episode_id, observation=setup.observation, info=setup.info
+            episode_id=episode_id, observation=opening.observation, info=opening.info
         )
 
-    async def step(self, request: wire.StepRequest) -> wire.StepReply:
-        episode = self.store.get(request.episode_id)
-        async with episode.lock:
-            if reply := _earlier_reply(episode, request):
-                return reply
-            task = episode.stepping = asyncio.current_task()
-            try:
-                return await self._advance(episode, request)
-            except asyncio.CancelledError:
-                if task is None or episode.stepping is task:  # Not by `close`.
-                    raise
-                task.uncancel()
-                raise EpisodeNotFoundError(f"episode {episode.id} was closed in mid-step") from None
-            finally:
-                episode.stepping = None
+    async def step(self, request: wire.StepRequest, owner: str = "") -> wire.StepReply:
+        started = time.perf_counter()
+        async with self.turns.at(key := _key(owner, request.episode_id), interruptible=True):
+            # Where the cache expects this very step, the append alone shows if it was right.
+            known = self._cache.get(key)
+            expected = known and request.step == known[1].steps + 1 and not known[1].over
+            self.metrics.count_lookup(hit=known is not None)
+            birth, episode = known if known and expected else await self._current(key)
+            while not (reply := await self._earlier_reply(key, episode, request)):
+                move, after = await playing.advance(episode, request)
+                if await self.store.append(key, birth, after.steps, move.stored()):
+                    self._remember(key, birth, after)
+                    setup, seconds = after.setup, time.perf_counter() - started
+                    self.metrics.count_step(setup.world.name, setup.backend.name, move, seconds)
+                    return move.reply
+                birth, episode = await self._current(key)
+            return reply
 
-    async def fork(self, request: wire.ForkRequest) -> wire.ForkReply:
-        episode = self.store.get(request.episode_id)
+    async def fork(self, request: wire.ForkRequest, owner: str = "") -> wire.ForkReply:
         family = uuid.uuid5(
-            uuid.NAMESPACE_OID, f"{episode.id}/{request.request_id or uuid.uuid4()}"
+            uuid.NAMESPACE_OID, f"{request.episode_id}/{request.request_id or uuid.uuid4()}"
         )
         ids = [f"{family.hex}-{number}" for number in range(request.count)]
-        async with episode.lock:
-            for twin_id in ids:
-                if self.store.find(twin_id) is None:
-                    self.store.put(episode.fork(twin_id))
+        async with self.turns.at(key := _key(owner, request.episode_id)):
+            log = await self._read(key)
+            _, episode = await self._caught_up(key, log)
+            twins, copy = [_key(owner, twin) for twin in ids], Log(_birth(), log.records)
+            for twin in await self.store.create(twins, copy, self.limits.episodes):
+                self._remember(twin, copy.birth, episode)
         return wire.ForkReply(episode_ids=ids)
 
-    async def close(self, episode_id: str, *, after_steps: bool = False) -> wire.CloseReply:
+    async def close(
+        self, episode_id: str, owner: str = "", *, after_steps: bool = False
+    ) -> wire.CloseReply:
         """Cancels a running step, or waits for it. Closing twice is no error: a retry is safe."""
-        if episode := self.store.find(episode_id):
-            if after_steps:
-                await episode.lock.acquire()
-                episode.lock.release()
-            elif task := episode.stepping:
-                episode.stepping = None
-                task.cancel()
-        self.store.remove(episode_id)
+        key = _key(owner, episode_id)
+        if after_steps:
+            async with self.turns.at(key):
+                await self.store.delete(key)
+        else:
+            await self.store.delete(key)
+            self.turns.interrupt(key)
+        self._cache.pop(key, None)
         return wire.CloseReply(episode_id=episode_id, closed=True)
+
+    async def transcript(self, episode_id: str, owner: str = "") -> wire.Transcript:
+        log = await self._read(_key(owner, episode_id))
+        return records.transcript(episode_id, log.records)
+
+    async def state(self, episode_id: str, owner: str = "") -> wire.StateReply:
+        async with self.turns.at(key := _key(owner, episode_id)):
+            _, episode = await self._current(key)
+        return wire.StateReply(step=episode.steps, facts=episode.setup.world.facts(episode.state))
+
+    async def expire(self) -> int:
+        """Drops the idle episodes, and says how many. Waiting for a slow model is not idling."""
+        count = 0
+        while True:
+            in_use = self._looked_at | set(self.turns.busy)
+            expired = await self.store.expire(self.limits.idle_seconds, in_use)
+            self._looked_at -= in_use
+            for key in expired:
+                self._cache.pop(key, None)
+            count += len(expired)
+            if len(expired) < EXPIRIES_AT_ONCE:
+                return count
 
     async def shut_down(self) -> None:
         for backend in self.backends:
             await backend.close()
+        await self.store.close()
+
+    def _host(self, name: str) -> Hosted:
+        if name not in self.hosted:
+            raise UnknownWorldError(f"no world `{name}`; this server has: {', '.join(self.hosted)}")
+        return self.hosted[name]
 
     def _generate_afresh(self, name: str, seed: int, split: wire.Split, level: float) -> wire.Task:
         return self.hosted[name].world.generate(seed, split=split, difficulty=level)
 
-    def _start(self, episode_id: str, request: wire.ResetRequest) -> Episode:
+    def _begin(self, request: wire.ResetRequest) -> tuple[Opening, Episode]:
         task = request.task
-        name = request.world or (task.world if task else "household")
-        if name not in self.hosted:
-            raise UnknownWorldError(f"no world `{name}`; this server has: {', '.join(self.hosted)}")
+        hosted = self._host(name := request.world or (task.world if task else "household"))
         if task and task.world != name:
             raise InvalidRequestError(f"the task belongs to `{task.world}`, not to `{name}`")
-        world, backend = self.hosted[name].world, self.hosted[name].backend
-        steering = request.steering or wire.Steering()
-        _check_steering(steering, world, backend, request.grounding)
-
         seed = secrets.randbits(31) if request.seed is None else request.seed
         task = task or self._generate(name, seed, request.split, request.difficulty)
-        state = world.start(task)
-        opening = Observation(world.opening(state))
-        info = _info(opening, None, False, world.progress(state), trace=request.trace)
-        setup = Setup(
-            request=request,
-            world=world,
-            backend=backend,
-            task=task,
-            seed=seed,
-            strict=task.source is not None if request.strict is None else request.strict,
-            briefing=world.briefing(state),
-            observation=opening.text,
-            info=info | world.hints(state, opening=True),
-        )
-        return Episode(episode_id, setup, state, steering)
+        return playing.begin(hosted, request, task, seed)
 
-    async def _advance(self, episode: Episode, request: wire.StepRequest) -> wire.StepReply:
-        setup, world, settings = episode.setup, episode.setup.world, episode.setup.request
-        if request.steering:
-            _check_steering(request.steering, world, setup.backend, settings.grounding)
-        number, steering = len(episode.steps) + 1, request.steering or episode.steering
-        conditions = Conditions(
-            setup.seed,
-            number,
-            steering,
-            setup.strict,
-            invents=setup.backend.large and settings.grounding == "checked",
-            large=setup.backend.large,
-            has_model=settings.grounding != "rules",
-        )
-
-        turn = world.prepare(episode.state, request.action, conditions)
-        observation = await observe(setup, turn, number)
-        state = world.commit(turn, observation.text)
-        if audit := world.audit(state):
-            state = await asyncio.to_thread(audit)
-
-        success, terminated = world.success(state), world.finished(state)
-        progress = max(episode.progress, world.progress(state))
-        reason = world.refusal(turn, observation.text)
-        info = _info(observation, reason, success, progress, trace=settings.trace)
-        reply = wire.StepReply(
-            step=number,
-            observation=world.observation(turn, observation.text),
-            reward=_reward(episode, success, progress),
-            terminated=terminated,
-            truncated=not terminated and number >= settings.max_steps,
-            info=info | world.hints(state, opening=False),
-        )
-        episode.state, episode.steering = state, steering
-        episode.steps.append(Step(request.action, request.steering, request.request_id, reply))
-        self.tally.count(world.name, setup.backend.name, observation.source)
-        return reply
-
-
-def _reward(episode: Episode, success: bool, progress: float) -> float:
-    """Progress never falls, so no subgoal pays twice. A win pays what is left of 1."""
-    shaping = episode.setup.request.shaping
-    if success:
-        return 1 - shaping * (episode.progress - float(episode.setup.info["progress"]))
-    return shaping * (progress - episode.progress)
-
-
-def _settings(request: wire.ResetRequest) -> list[Any]:
-    return [getattr(request, name) for name in wire.ResetRequest.model_fields]
-
-
-def _earlier_reply(episode: Episode, request: wire.StepRequest) -> wire.StepReply | None:
-    """The reply that `request` has already had. Raises if it can neither repeat nor go next."""
-    steps, number = episode.steps, request.step
-    if number is None and request.request_id:
-        repeats = (
-            s.reply.step for s in reversed(steps[-64:]) if s.request_id == request.request_id
-        )
-        number = next(repeats, None)
-    if number is not None and number <= len(steps):
-        earlier = steps[number - 1]
-        if (earlier.action, earlier.steering) != (request.action, request.steering):
-            raise ConflictError(f"step {number} was taken with another action or steering")
-        return earlier.reply
-    if steps and (steps[-1].reply.terminated or steps[-1].reply.truncated):
-        raise EpisodeOverError(f"the episode ended at step {len(steps)}; reset to start another")
-    if number is not None and number != len(steps) + 1:
-        raise ConflictError(f"the next step is {len(steps) + 1}, not {number}")
-    return None
-
-
-def _check_steering(
-    steering: wire.Steering, world: World[Any], backend: Backend, grounding: wire.Grounding
-) -> None:
-    if grounding == "rules" and not world.has_rules:
-        raise InvalidRequestError(f"`{world.name}` has no rules; ask for `checked` or `free`")
-    if not backend.large and (why := world.cannot_follow(steering)):
-        raise InvalidRequestError(f"the model of `{world.name}` takes no `style` or `noise`: {why}")
-    if steering.directives and (grounding == "rules" or not backend.large):
-        writer = "the rules" if grounding == "rules" else f"the small model {backend.name}"
-        raise InvalidRequestError(
-            f"directives need a model that follows instructions, and {writer} cannot; "
-            "use `style`, `noise` and `faults`, or serve a large model"
-        )
-    for fault in steering.faults:
-        if fault.tool is not None and fault.tool not in world.tool_names():
-            raise InvalidRequestError(
-                f"a fault names the tool `{fault.tool}`, which `{world.name}` lacks; "
-                f"it has: {', '.join(sorted(world.tool_names()))}"
+    async def _read(self, key: str, start: int = 0) -> Log:
+        if log := await self.store.read(key, start):
+            self._looked_at.add(key)
+            return log
+        self._cache.pop(key, None)
+        episode_id = key.partition("/")[2]
+        if await self.store.has_expired(key):
+            raise EpisodeExpiredError(
+                f"episode {episode_id} expired after {self.limits.idle_seconds:g} idle seconds"
             )
+        raise EpisodeNotFoundError(f"there is no episode {episode_id}; reset to start one")
+
+    async def _current(self, key: str) -> tuple[str, Episode]:
+        if known := self._cache.get(key):
+            birth, episode = known
+            news = await self._read(key, episode.steps + 1)
+            if news.birth == birth:
+                return await self._replayed(key, episode, news)
+        return await self._caught_up(key, await self._read(key))
+
+    async def _caught_up(self, key: str, whole: Log) -> tuple[str, Episode]:
+        birth, episode = self._cache.get(key, (None, None))
+        if episode is None or birth != whole.birth:
+            opening = Opening.read(whole.records[0])
+            hosted = self._host(opening.task.world)
+            episode = playing.at_opening(hosted, opening, hosted.world.start(opening.task))
+        news = Log(whole.birth, whole.records[episode.steps + 1 :])
+        return await self._replayed(key, episode, news)
+
+    async def _replayed(self, key: str, episode: Episode, news: Log) -> tuple[str, Episode]:
+        for move in map(Move.read, news.records):
+            episode = await playing.replay(episode, move)
+        self._remember(key, news.birth, episode)
+        return news.birth, episode
+
+    def _remember(self, key: str, birth: str, episode: Episode) -> None:
+        self._cache[key] = (birth, episode)
+        self._cache.move_to_end(key)
+        if len(self._cache) > _CACHED_EPISODES:
+            self._cache.popitem(last=False)
+
+    async def _earlier_reply(
+        self, key: str, episode: Episode, request: wire.StepRequest
+    ) -> wire.StepReply | None:
+        """The reply that `request` has already had. Raises if it can neither repeat nor go next."""
+        if number := episode.step_repeated_by(request):
+            stored = (await self._read(key, number)).records
+            earlier = Move.read(stored[0]) if stored else None
+            if not earlier or (earlier.action, earlier.steering) != (
+                request.action,
+                request.steering,
+            ):
+                raise ConflictError(f"step {number} was taken with another action or steering")
+            return earlier.reply
+        if episode.over:
+            raise EpisodeOverError(
+                f"the episode ended at step {episode.steps}; reset to start another"
+            )
+        if request.step not in (None, episode.steps + 1):
+            raise ConflictError(f"the next step is {episode.steps + 1}, not {request.step}")
+        return None
 
 
-def _info(
-    observation: Observation, reason: str | None, success: bool, progress: float, *, trace: bool
-) -> wire.Info:
-    info: wire.Info = {
-        "success": success,
-        "progress": float(progress),
-        "valid": reason is None,
-        "reason": reason,
-        "source": observation.source,
-        "consistent": observation.consistent,
-        "anchored": observation.anchored,
-        "confidence": observation.confidence,
-    }
-    return info | {"trace": observation.frames} if trace else info
+def _key(owner: str, episode_id: str) -> str:
+    return f"{owner}/{episode_id}"
+
+
+def _birth() -> str:
+    return secrets.token_hex(8)

@@ -1,11 +1,13 @@
 """Times a fresh server over HTTP. It keeps no answers, so every round is computed anew."""
 
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
@@ -13,6 +15,7 @@ from maskworld import Client, wire
 from maskworld._embedded import ServerProcess
 from maskworld._env import exchange
 from maskworld_server.evaluation.workload import Script
+from maskworld_server.stores.opening import default_store
 
 _ROUNDS = 5
 
@@ -102,15 +105,18 @@ def time_server(
 
 @contextmanager
 def _fresh_server(client_count: int) -> Iterator[tuple[psutil.Process, list[Client]]]:
-    server = ServerProcess()
-    url, api_key = server.address
-    clients = [Client(url, api_key=api_key, timeout=600) for _ in range(client_count)]
-    try:
-        yield psutil.Process(server.process.pid), clients
-    finally:
-        for client in clients:
-            client.close()
-        server.stop()
+    """With the default kind of store, on the disk where that is kept."""
+    (home := Path(default_store(0)).parent).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=home) as folder:
+        server = ServerProcess(["--store", str(Path(folder, "episodes.sqlite"))])
+        url, api_key = server.address
+        clients = [Client(url, api_key=api_key, timeout=600) for _ in range(client_count)]
+        try:
+            yield psutil.Process(server.process.pid), clients
+        finally:
+            for client in clients:
+                client.close()
+            server.stop()
 
 
 def _reset(client: Client, scripts: list[Script], grounding: wire.Grounding) -> list[str]:

@@ -1,0 +1,75 @@
+"""What every request passes before a route sees it: access, the limits on its body, the clock."""
+
+import time
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from maskworld import wire
+from maskworld.errors import InvalidRequestError, MaskworldError, RequestTooLargeError
+from maskworld_server.api.access import Access
+from maskworld_server.api.failures import Failures
+from maskworld_server.monitoring.metrics import Metrics
+
+_AS_SQUARE = bytes.maketrans(b"{}", b"[]")
+_NO_BRACKETS = bytes(set(range(256)) - set(b"{}[]"))
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, access: Access, most_bytes: int, metrics: Metrics) -> None:
+        self._app, self._access, self._most_bytes = app, access, most_bytes
+        self._metrics, self._failures = metrics, Failures(metrics)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        started, status = time.perf_counter(), 500
+
+        async def noting_status(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        app, unread = self._app, []
+        try:
+            self._access.admit(scope)
+            unread = [await self._body(scope, receive)] if scope["type"] == "http" else []
+        except MaskworldError as error:
+            app = self._failures.response(error)
+
+        async def body_first() -> Message:
+            return unread.pop() if unread else await receive()
+
+        try:
+            await app(scope, body_first, noting_status)
+        finally:
+            if scope["type"] == "http":
+                route = getattr(scope.get("route"), "path", "other")
+                self._metrics.count_request(route, status, time.perf_counter() - started)
+
+    async def _body(self, scope: Scope, receive: Receive) -> Message:
+        declared = dict(scope["headers"]).get(b"content-length", b"")
+        chunks, size, more = [], 0, True
+        too_large = declared.isdigit() and int(declared) > self._most_bytes
+        while more and not too_large:
+            if (message := await receive())["type"] != "http.request":
+                return message
+            chunks.append(message.get("body", b""))
+            size, more = size + len(chunks[-1]), message.get("more_body", False)
+            too_large = size > self._most_bytes
+        if too_large:
+            raise RequestTooLargeError(
+                f"a body may have {self._most_bytes} bytes at most; see --max-body-mb"
+            )
+        check_nesting(body := b"".join(chunks))
+        return {"type": "http.request", "body": body}
+
+
+def check_nesting(document: bytes) -> None:
+    """Before any parser sees it, as those recurse."""
+    unescaped = document.replace(b"\\\\", b"").replace(b'\\"', b"")
+    brackets = b"".join(unescaped.split(b'"')[::2]).translate(_AS_SQUARE, _NO_BRACKETS)
+    for _ in range(wire.MAX_NESTING):
+        if len(brackets) == len(brackets := brackets.replace(b"[]", b"")):
+            break
+    if b"[]" in brackets or b"[" * wire.MAX_NESTING in brackets:
+        raise InvalidRequestError(f"JSON may nest {wire.MAX_NESTING} levels deep at most")

@@ -1,0 +1,41 @@
+"""Routes for probes and for Prometheus."""
+
+import math
+
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+
+from maskworld.errors import BackendError, StoreError
+from maskworld_server.episodes.service import Service
+
+
+def status_routes(service: Service) -> APIRouter:
+    router = APIRouter()
+
+    @router.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "healthy"}
+
+    @router.get("/ready")
+    async def ready() -> dict[str, str]:
+        """Local models load before the port opens. The store and remote engines are asked."""
+        try:
+            await service.store.count()
+        except StoreError as error:  # No key guards this route, so it names no address.
+            raise StoreError("the store does not answer") from error
+        for backend in service.backends:
+            if not await backend.is_ready():
+                raise BackendError(f"the engine that serves {backend.name} does not answer")
+        return {"status": "ready"}
+
+    @router.get("/metrics", response_class=PlainTextResponse)
+    async def metrics() -> Response:
+        """In Prometheus's text format."""
+        try:
+            episodes: float = await service.store.count()
+        except StoreError:  # The other figures matter most at just that time.
+            episodes = math.nan
+        text = service.metrics.render(episodes, service.turns.depth)
+        return Response(text, media_type="text/plain; version=0.0.4")
+
+    return router

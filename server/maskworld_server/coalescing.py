@@ -1,0 +1,40 @@
+"""Gathers the calls of one turn of the event loop, so that they share a commit or a round trip."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Coalescer(Generic[Item, Result]):
+    def __init__(
+        self, run: Callable[[list[Item]], Awaitable[Sequence[Result | BaseException]]]
+    ) -> None:
+        """`run` gives each item's result or its exception. What it raises fails them all."""
+        self._run = run
+        self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
+        self._flushes: set[asyncio.Task[None]] = set()
+
+    def submit(self, item: Item) -> asyncio.Future[Result]:
+        loop = asyncio.get_running_loop()
+        if not self._waiting:
+            self._flushes.add(flush := loop.create_task(self._flush()))
+            flush.add_done_callback(self._flushes.discard)
+        self._waiting.append((item, future := loop.create_future()))
+        return future
+
+    async def _flush(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        try:
+            results = await self._run([item for item, _ in waiting])
+        except Exception as error:
+            results = [error] * len(waiting)
+        for (_, future), result in zip(waiting, results, strict=True):
+            if future.cancelled():
+                continue
+            if isinstance(result, BaseException):
+                future.set_exception(result)
+            else:
+                future.set_result(result)

@@ -1,0 +1,24 @@
+// Text goes into the page only as text.
+
+export function element(tag, className, text) {
+  return Object.assign(document.createElement(tag), { className, textContent: text });
+}
+
+export function fromTemplate(id) {
+  return document.getElementById(id).content.firstElementChild.cloneNode(true);
+}
+
+// Wraps an event handler, so that its failure shows above the episodes.
+export function reporting(handler) {
+  const banner = document.getElementById("error");
+  return async (event) => {
+    event?.preventDefault();
+    banner.hidden = true;
+    try {
+      await handler(event);
+    } catch (error) {
+      Object.assign(banner, { textContent: error.message, hidden: false });
+      if (error.code === "unauthorized") document.getElementById("access").hidden = false;
+    }
+  };
+}

@@ -1,0 +1,1 @@
+"""Replicas on Ray Serve. Neither kind holds anything that the store lacks."""

@@ -1,0 +1,60 @@
+"""`maskworld serve --ray`: a private Ray on this machine, which contacts no other."""
+
+import argparse
+import asyncio
+import logging
+import os
+import secrets
+import signal
+import site
+import tempfile
+import threading
+from pathlib import Path
+
+from maskworld.errors import InvalidRequestError
+from maskworld_server.cli import hosting
+from maskworld_server.stores.opening import open_store
+
+
+def serve_on_ray(arguments: argparse.Namespace, address: str, port: int, url: str) -> None:
+    with tempfile.TemporaryDirectory(prefix="mw-", ignore_cleanup_errors=True) as home:
+        _keep_ray_at_home(Path(home))
+        import ray  # Only now: it reads those variables as it loads.
+        from ray import serve
+
+        from maskworld_server.ray_serve.deployments import application
+
+        app = application(arguments, hosting.access(arguments, public=False))
+        names = [world.name for world in hosting.worlds(arguments)]
+        asyncio.run(open_store(arguments.store).close())  # Fails sooner than a replica would.
+        ray.init("local", include_dashboard=False, logging_level=logging.WARNING, _temp_dir=home)
+        stopping = threading.Event()
+        try:
+            serve.start(http_options={"host": address, "port": port})
+            try:
+                serve.run(app, name="maskworld")
+            except RuntimeError as error:
+                cause = str(error).strip().splitlines()[-1]
+                raise InvalidRequestError(f"the replicas did not start: {cause}") from error
+            signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+            print(f"Serving {', '.join(names)} at {url} (on Ray Serve)", flush=True)
+            stopping.wait()
+        finally:
+            serve.shutdown()  # type: ignore[no-untyped-call]
+            ray.shutdown()
+
+
+def _keep_ray_at_home(home: Path) -> None:
+    """Ray probes cloud metadata addresses even with its reports off, unless it finds this file."""
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))  # Downloaded models.
+    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
+    os.environ.update(
+        HOME=str(home),
+        RAY_USAGE_STATS_ENABLED="0",
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # Keeps the node's address on loopback.
+        # Each replica also listens on every interface, which no setting changes. This locks it.
+        RAY_AUTH_MODE="token",
+        RAY_AUTH_TOKEN=secrets.token_hex(),
+        RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO="0",  # Replicas share the GPU, as they do the cores.
+    )

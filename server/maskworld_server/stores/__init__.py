@@ -1,0 +1,1 @@
+"""Where episodes outlive the process: SQLite, or Redis and Valkey."""

@@ -1,0 +1,43 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+# Its own network, with loopback alone, and its own processes, which all end with it.
+APART = ["unshare", "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"]
+
+
+def test_replicas_share_the_work_survive_kills_scale_and_contact_nobody(tmp_path):
+    pytest.importorskip("ray.serve")
+    if not shutil.which("valkey-server"):
+        pytest.skip("valkey-server is not on the PATH")
+    if subprocess.run(["env", *APART, "true"], capture_output=True).returncode:
+        pytest.skip("Ray is started only in a network namespace, and this user cannot make one")
+    result = subprocess.run(
+        [*APART, sys.executable, HERE / "ray_run.py", tmp_path],
+        env=os.environ | {"PYTHONPATH": str(HERE.parent)},
+        capture_output=True,
+        text=True,
+        timeout=500,
+    )
+    assert result.returncode == 0, result.stderr[-5000:]
+    report = json.loads(result.stdout.splitlines()[-1])
+    assert report.pop("running_at_the_kill") > 0
+    assert "model" in report.pop("sources")
+    assert report == {
+        "replicas_that_stepped": 2,
+        "as_sent": True,
+        "reward": 32,
+        "replicas_under_load": 3,
+        "without_a_key": 401,
+        "ready": 200,
+        "websocket": "observation",
+        "ports_beyond_loopback": ["UNAUTHENTICATED"],
+        "exit": 0,
+        "attempts_to_reach_outside": 0,
+    }

@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from logs import write_counter_logs
-from maskworld import load_tasks
+from maskworld import load_tasks, wire
 from maskworld.errors import InvalidRequestError
 from maskworld_envs import Conditions
 from maskworld_envs.household.importer import find_games, import_game
@@ -127,7 +127,7 @@ def test_any_action_and_any_answer_make_an_ordinary_step(world):
 def test_a_task_is_refused_or_playable(world, tmp_path):
     def play(path):
         for task in load_tasks(path):
-            state = world.start(task)
+            state = world.start(wire.Task(**task))
             assert isinstance(world.opening(state), str) and world.briefing(state)
             for action in actions:
                 state = take(world, state, action)

@@ -26,7 +26,11 @@ def explain(situation: Situation, action: Action, target: dict[str, Any]) -> lis
     tree = {
         name: value for name, value in situation.facts.items() if name not in situation.sections
     }
-    edits = list(_tree_edits(tree, {k: v for k, v in target.items() if not isinstance(v, str)}, ()))
+    edits: list[Edit] = []
+    for edit in _tree_edits(tree, {k: v for k, v in target.items() if not isinstance(v, str)}, ()):
+        with contextlib.suppress(BadEditError):  # Such as a value that changes its type.
+            situation = apply(situation, [edit])
+            edits.append(edit)
     things = list(dict.fromkeys(found.thing for found in link(action, situation.sections).values()))
     goal = {name: text for name, text in target.items() if isinstance(text, str)}
 

@@ -66,6 +66,8 @@ class Rule(_Closed):
     def _is_complete(self) -> Self:
         if bool(self.checks) == self.replay:
             raise ValueError("a goal has either `checks` or `replay: true`")
+        if odd := [name for name in _BLANK.findall(self.task) if not name.isidentifier()]:
+            raise ValueError(f"{{{odd[0]}}} is no name: start with a letter")
         used = {name for check in self.checks for _, v in check for name in _BLANK.findall(str(v))}
         if unknown := used - set(_BLANK.findall(self.task)):
             raise ValueError(f"`task` captures no {{{min(unknown)}}}")

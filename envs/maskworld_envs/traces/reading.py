@@ -13,7 +13,7 @@ from maskworld.errors import InvalidRequestError
 from maskworld.wire import explain
 from maskworld_envs.tools.schemas import SchemaError
 from maskworld_envs.traces.formats import trace_in
-from maskworld_envs.traces.trace import Trace
+from maskworld_envs.traces.trace import Trace, game_file
 
 
 class Logs(NamedTuple):
@@ -58,10 +58,9 @@ def _files(paths: Iterable[Path]) -> Iterator[Path]:
 
 
 def _with_game(trace: Trace, games: Path) -> Trace:
-    game = trace.scenario.get("game")
-    if trace.engine != "alfworld" or not isinstance(game, str) or not (games / game).is_file():
-        return trace
-    return trace.model_copy(update={"scenario": {"game": str((games / game).resolve())}})
+    if game := game_file(trace, games):
+        return trace.model_copy(update={"scenario": {"game": str(game.resolve())}})
+    return trace
 
 
 def _cause(error: Exception) -> str:

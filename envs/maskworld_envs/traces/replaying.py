@@ -9,7 +9,7 @@ from maskworld.wire import Task
 from maskworld_envs.household.importer import import_game
 from maskworld_envs.steering import Conditions
 from maskworld_envs.tools import ToolWorld
-from maskworld_envs.traces.trace import Trace
+from maskworld_envs.traces.trace import Trace, game_file
 from maskworld_envs.world import Turn, World
 
 
@@ -17,8 +17,7 @@ def world_of(trace: Trace) -> str | None:
     """Which of our worlds can start this episode, as far as the log says."""
     if trace.task:
         return trace.task.world
-    has_game = trace.engine == "alfworld" and Path(str(trace.scenario.get("game"))).is_file()
-    return "household" if has_game else None
+    return "household" if game_file(trace) else None
 
 
 def ruled_turns(world: World[Any], trace: Trace) -> Iterator[tuple[Any, Turn[Any]]]:

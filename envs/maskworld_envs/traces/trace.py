@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -71,6 +73,15 @@ def hold_out(traces: Sequence[Trace], share: float) -> tuple[list[Trace], list[T
         [trace for trace in traces if trace.fingerprint not in held],
         [trace for trace in traces if trace.fingerprint in held],
     )
+
+
+def game_file(trace: Trace, folder: Path = Path()) -> Path | None:
+    """The ALFWorld game that the episode was played in, if it can be found."""
+    game = trace.scenario.get("game")
+    if trace.engine != "alfworld" or not isinstance(game, str):
+        return None
+    # Unlike `Path.is_file`, this takes a name that is too long for no file.
+    return folder / game if os.path.isfile(folder / game) else None  # noqa: PTH113
 
 
 def call_text(name: str, arguments: Any) -> str:

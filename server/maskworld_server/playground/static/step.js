@@ -34,6 +34,7 @@ export function showStep(action, reply, { animate }) {
   if (moving) {
     timer = setInterval(() => {
       show(slider.valueAsNumber + 1);
+      item.scrollIntoView({ block: "nearest" });
       if (slider.valueAsNumber === last) clearInterval(timer);
     }, Math.min(220, LONGEST_ANIMATION_MS / last));
   }

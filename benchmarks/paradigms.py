@@ -93,7 +93,7 @@ def train(lessons: list[Exchange], known: set[str], settings: trainer.Settings) 
     model = trainer.untrained([as_turn(lesson, known, None) for lesson in lessons], settings)
     steps = []
     with tempfile.TemporaryDirectory() as out:
-        trainer.fit(model, draw, Path(out), "paradigms", settings, lambda *_: steps.append(1))
+        trainer.fit(model, draw, Path(out), ["paradigms"], settings, lambda *_: steps.append(1))
     return model, len(steps)
 
 

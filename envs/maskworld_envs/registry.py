@@ -25,10 +25,11 @@ def all_worlds(specs: Iterable[str] = ()) -> list[World[Any]]:
     worlds = [make() for make in BUILT_IN.values()]
     worlds += map(_plug_in, entry_points(group=ENTRY_POINT_GROUP))
     worlds += (_from_path(Path(spec)) for spec in specs)
-    names = [world.name for world in worlds]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise InvalidRequestError(f"two worlds are called `{twice}`; rename one")
-    return worlds
+    return _distinct(worlds)
+
+
+def find_worlds(names_or_specs: Iterable[str]) -> list[World[Any]]:
+    return _distinct(list(map(find_world, names_or_specs)))
 
 
 def find_world(name_or_spec: str) -> World[Any]:
@@ -42,6 +43,13 @@ def find_world(name_or_spec: str) -> World[Any]:
             f"`{name_or_spec}` is no spec or learned world, and none of: {', '.join(worlds)}"
         )
     return worlds[name_or_spec]
+
+
+def _distinct(worlds: list[World[Any]]) -> list[World[Any]]:
+    names = [world.name for world in worlds]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise InvalidRequestError(f"two worlds are called `{twice}`; rename one")
+    return worlds
 
 
 def _from_path(path: Path) -> World[Any]:

@@ -21,6 +21,8 @@ class Conditions:
     """Whether the model reads plain text and follows instructions."""
     has_model: bool = True
     """False under `rules`, where a world can save itself the context."""
+    checked: bool = False
+    """Whether the model may be helped and corrected."""
 
     def rng(self, purpose: str) -> random.Random:
         """A stream of its own for each purpose, so that one choice never shifts another."""

@@ -18,7 +18,7 @@ from maskworld_server.backends.vocabulary import END, Codebook, Vocabulary
 from maskworld_server.engine import reference
 from maskworld_server.engine.engine import Engine
 from maskworld_server.engine.requests import Gap, Request
-from maskworld_server.training.objective import Example, noised_row, summed_loss
+from maskworld_server.training.objective import Example, noised_row, token_losses
 from maskworld_server.training.trainer import Settings, train
 
 TINY = Settings(steps=12, batch_size=8, width=32, layers=2, round_steps=4, vocabulary_examples=300)
@@ -43,8 +43,10 @@ def test_the_engine_agrees_with_the_reference_on_the_shipped_model():
 def test_padding_does_not_change_the_loss():
     rows = [noised_row(example, random.Random(0)) for example in EXAMPLES[:8]]
     with torch.no_grad():
-        apart = sum(summed_loss(MODEL.network, [row]) for row in rows)
-        assert summed_loss(MODEL.network, rows).item() == pytest.approx(apart.item(), rel=1e-3)
+        apart = sum(token_losses(MODEL.network, [row]).sum() for row in rows)
+        assert token_losses(MODEL.network, rows).sum().item() == pytest.approx(
+            apart.item(), rel=1e-3
+        )
 
 
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path):

@@ -18,6 +18,7 @@ class RealEngine(ABC):
     """Plays one episode at a time."""
 
     name: str
+    usual_steps = 100
 
     @abstractmethod
     def scenarios(self, split: Split, only: Sequence[str], seed: int) -> Iterator[Scenario]:
@@ -34,6 +35,10 @@ class RealEngine(ABC):
     @abstractmethod
     def random_action(self, rng: random.Random) -> str:
         """One that makes sense here."""
+
+    def expert_action(self) -> str | None:
+        """For a game with chance in it, where no solution can be written down beforehand."""
+        return None
 
     def close(self) -> None:  # noqa: B027
         """Most engines hold nothing."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from maskworld.errors import InvalidRequestError
 from maskworld_envs.bridges.engine import RealEngine
 
-ENGINES = ("alfworld", "scienceworld", "bfcl")
+ENGINES = ("alfworld", "scienceworld", "bfcl", "crafter")
 
 
 def open_engine(name: str, games: Path | None = None) -> RealEngine:
@@ -21,4 +21,8 @@ def open_engine(name: str, games: Path | None = None) -> RealEngine:
         from maskworld_envs.bridges.bfcl import BFCL
 
         return BFCL()
+    if name == "crafter":
+        from maskworld_envs.bridges.crafter import Crafter
+
+        return Crafter()
     raise InvalidRequestError(f"no real engine `{name}`; there are {', '.join(ENGINES)}")

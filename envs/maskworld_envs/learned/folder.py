@@ -4,6 +4,7 @@ world.json     the format's version, the name, and the habits of the logs
 train.jsonl    the episodes that it learned from, which are also its tasks
 test.jsonl     the held-out ones
 checks.yaml    where reward comes from; edit it at any time
+rules.yaml     from `maskworld discover`, if that was run; edit it at any time
 model/         the weights
 """
 
@@ -16,13 +17,14 @@ from pydantic import BaseModel, ValidationError
 from maskworld._files import read_text, replacing
 from maskworld.errors import InvalidRequestError
 from maskworld.wire import Split, explain
+from maskworld_envs.discovery.rules import Rules
 from maskworld_envs.learned.goals import Rewards
 from maskworld_envs.learned.habits import Habits
 from maskworld_envs.learned.world import LearnedWorld
 from maskworld_envs.traces.reading import read_logs
 from maskworld_envs.traces.trace import Trace
 
-MANIFEST, CHECKS, MODEL = "world.json", "checks.yaml", "model"
+MANIFEST, CHECKS, RULES, MODEL = "world.json", "checks.yaml", "rules.yaml", "model"
 NO_CHECKS = """\
 # With no goal, this world gives no reward. docs/learning.md shows how to write one.
 version: 1
@@ -61,6 +63,8 @@ def load_world(folder: Path) -> LearnedWorld:
     episodes = {split: _episodes(folder / f"{split}.jsonl") for split in get_args(Split)}
     world = LearnedWorld(manifest.name, manifest.habits, episodes, rewards)
     world.own_model = folder / MODEL
+    if (folder / RULES).exists():
+        world.discovered = Rules.read(folder / RULES)
     return world
 
 

@@ -2,10 +2,11 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import get_args
 
+from maskworld.errors import InvalidRequestError
 from maskworld.wire import FaultKind
 from maskworld_envs.learned import answers
 from maskworld_envs.learned.lessons import lessons
@@ -14,6 +15,7 @@ from maskworld_envs.steering import Conditions
 from maskworld_envs.text import Name, Text
 
 _MOST_PHRASES = 8000
+_FAMILIAR = 20
 _FAULT_SHARE = 0.01
 _FAULTS: dict[FaultKind, str] = {
     "timeout": "Error: the action timed out.",
@@ -38,11 +40,26 @@ def taught_turns(world: LearnedWorld, *, large: bool) -> Iterator[LearnedTurn]:
                 yield replace(turn, wording=(answers.write(truth, turn.references),))
 
 
+def informative(turns: Iterable[LearnedTurn]) -> Iterator[LearnedTurn]:
+    """Once an answer is familiar, one in ten of its turns; one in twenty if it only copies."""
+    seen = Counter[tuple[str, Text]]()
+    for turn in turns:
+        seen[key := (turn.action.kind, turn.wording[0])] += 1
+        is_echo = all(part.startswith("⟦") or not part.strip() for part in turn.wording[0])
+        if seen[key] <= _FAMILIAR or seen[key] % (20 if is_echo else 10) == 0:
+            yield turn
+
+
 class Practice:
     """Draws turns for a small model, with some words hidden so that it copes with new ones."""
 
-    def __init__(self, world: LearnedWorld, hiding: float = 0.08) -> None:
+    def __init__(
+        self, world: LearnedWorld, hiding: float = 0.08, *, informative_only: bool = False
+    ) -> None:
         turns = list(taught_turns(world, large=False))
+        if not turns:
+            raise InvalidRequestError(f"`{world.name}` has no logged steps to learn from")
+        turns = list(informative(turns)) if informative_only else turns
         counts = Counter(part for turn in turns for part in turn.wording[0])
         known = {phrase for phrase, _ in counts.most_common(_MOST_PHRASES)}
         self.turns = [

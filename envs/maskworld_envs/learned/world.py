@@ -1,15 +1,19 @@
 """A world with no rules. The model predicts; the change that it predicts is validated."""
 
+import contextlib
 import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from pydantic import ValidationError
 
 from maskworld.errors import InvalidRequestError
 from maskworld.wire import FaultKind, Info, Split, Steering, Task, explain
 from maskworld_envs.bridges.replay import replay_wins
+from maskworld_envs.discovery.facts import Value, facts_of
+from maskworld_envs.discovery.rules import Rules
+from maskworld_envs.discovery.strategies import strategies
 from maskworld_envs.learned import answers, edits
 from maskworld_envs.learned.actions import Action, read_action
 from maskworld_envs.learned.goals import Goal, Rewards
@@ -19,11 +23,13 @@ from maskworld_envs.learned.situation import Exchange, Situation, Start
 from maskworld_envs.learned.tree import leaves
 from maskworld_envs.learned.view import compact_view, plain_view
 from maskworld_envs.steering import Conditions
-from maskworld_envs.text import BLANK, Canvas, Hole
+from maskworld_envs.text import BLANK, Canvas, Hole, Name
 from maskworld_envs.tools.state import as_text
 from maskworld_envs.traces.trace import Trace
 from maskworld_envs.world import Briefing, Context, Turn, World
 
+_LONGEST_RULES = 12_000
+_MOST_HINTS = 5
 _RULES = "Answer as the environment would, in agreement with the state and with earlier replies."
 _EDIT_RULES = (
     "After the observation, give each change of state in one of these forms:\n"
@@ -39,6 +45,10 @@ class LearnedTurn(Turn[Situation]):
     action: Action
     references: dict[str, str]
     fault: FaultKind | None
+    objection: str | None = None
+    """The discovered rule that the action breaks."""
+    sure_to_follow: Mapping[str, Value] = field(default_factory=dict)
+    """What discovered rules say of the next state. It overrides the model."""
 
     def read(self, answer: str) -> answers.Prediction:
         prediction = answers.read(answer, self.references)
@@ -47,6 +57,7 @@ class LearnedTurn(Turn[Situation]):
 
 class LearnedWorld(World[Situation]):
     has_rules = False
+    discovered = Rules()
 
     def __init__(
         self,
@@ -96,7 +107,8 @@ class LearnedWorld(World[Situation]):
         return seen if task in seen else f"{seen}\n\nTask: {task}".lstrip()
 
     def briefing(self, state: Situation) -> Briefing:
-        rules = (state.start.rules, _RULES, _EDIT_RULES * self.habits.has_changes)
+        rules = [state.start.rules, _RULES, _EDIT_RULES * self.habits.has_changes]
+        rules.append("\n".join(map(str, self.discovered.rules))[:_LONGEST_RULES])
         tools = (json.dumps(tool.get("function"), ensure_ascii=False) for tool in state.start.tools)
         return Briefing(state.instruction, "\n".join(filter(None, rules)), "\n".join(tools))
 
@@ -109,19 +121,30 @@ class LearnedWorld(World[Situation]):
             view = plain_view(state, action)
         else:
             view = compact_view(state, action, self.habits.lookups.get(action.kind, ()))
+        lines, objection, sure = view.state, None, {}
+        if self.discovered.rules and not fault:
+            facts = facts_of(state, action, with_history=not self.habits.has_changes)
+            objection = self.discovered.objection(facts)
+            sure = self.discovered.outcome(facts) if conditions.checked else {}
+        if objection and conditions.checked and conditions.large:
+            lines += ((Name(f"This action must be refused: {objection}"),),)
         return LearnedTurn(
             after=state,
             reason=f"injected fault: {fault}" if fault else None,
-            context=Context.under(conditions, view.action, view.state, fault),
+            context=Context.under(conditions, view.action, lines, fault),
             canvas=BLANK,
             wording=(),
             action=action,
             references=view.references,
             fault=fault,
+            objection=objection,
+            sure_to_follow=sure,
         )
 
     def check(self, turn: LearnedTurn, observation: str) -> str | None:
         prediction = turn.read(observation)
+        if turn.objection and prediction.verdict != "refused":
+            return f"it accepts the action, but {turn.objection}"
         try:
             edits.apply(turn.after, prediction.edits)
         except edits.BadEditError as error:
@@ -130,15 +153,18 @@ class LearnedWorld(World[Situation]):
 
     def repair(self, turn: LearnedTurn) -> Canvas:
         """A change that does not fit cannot be mended, so the model answers as if there is none."""
-        return (answers.mark("unchanged"), Hole())
+        return (answers.mark("refused" if turn.objection else "unchanged"), Hole())
 
     def observation(self, turn: LearnedTurn, answer: str) -> str:
         return turn.read(answer).observation
 
     def commit(self, turn: LearnedTurn, observation: str) -> Situation:
         prediction, state = turn.read(observation), turn.after
-        if self.check(turn, observation) is None:
-            state = edits.apply(state, prediction.edits)
+        with contextlib.suppress(edits.BadEditError):
+            state = state if prediction.problem else edits.apply(state, prediction.edits)
+        for fact, value in turn.sure_to_follow.items() if prediction.verdict != "refused" else ():
+            with contextlib.suppress(edits.BadEditError):
+                state = edits.apply(state, [("set", fact, json.dumps(value))])
         exchange = Exchange(turn.action, prediction.observation, prediction.verdict != "refused")
         after = state.after(exchange, update_facts=not self.habits.has_changes)
         return replace(after, actions=state.actions) if turn.fault else after
@@ -162,14 +188,20 @@ class LearnedWorld(World[Situation]):
         return sum(met) / len(met) if met else float(state.confirmed)
 
     def hints(self, state: Situation, *, opening: bool) -> Info:
+        info: Info
         if opening:
             tools = [
                 tool | {"function": {k: v for k, v in tool["function"].items() if k != "response"}}
                 for tool in state.start.tools
                 if isinstance(tool.get("function"), dict)
             ]
-            return {"has_reward": state.goal.rewards} | ({"tools": tools} if tools else {})
-        return {"predicted": bool(state.goal.checks)}
+            found = {"tools": tools, "rules": list(map(str, self.discovered.rules))}
+            info = {"has_reward": state.goal.rewards} | {k: v for k, v in found.items() if v}
+        else:
+            info = {"predicted": bool(state.goal.checks)}
+        if self.discovered.rules:
+            info["hints"] = list(map(str, strategies(self.discovered, state.facts)[:_MOST_HINTS]))
+        return info
 
     def facts(self, state: Situation) -> dict[str, str]:
         found = leaves(state.facts or dict(state.said))
@@ -177,7 +209,9 @@ class LearnedWorld(World[Situation]):
 
     def refusal(self, turn: LearnedTurn, answer: str) -> str | None:
         refused = turn.read(answer).verdict == "refused"
-        return turn.reason or ("the model predicts a refusal" if refused else None)
+        return turn.reason or (
+            (turn.objection or "the model predicts a refusal") if refused else None
+        )
 
     def tool_names(self) -> frozenset[str]:
         return self._kinds

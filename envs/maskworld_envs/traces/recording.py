@@ -21,7 +21,7 @@ class Recording:
     only: Sequence[str] = ()
     explore: float = 0.3
     """The share of steps that leave the solution."""
-    max_steps: int = 100
+    max_steps: int | None = None
 
 
 def record(engine: RealEngine, settings: Recording, known: Container[str] = ()) -> Iterator[Trace]:
@@ -42,9 +42,12 @@ def _play(
     rng, opening = random.Random(name), engine.start(scenario)
     solution = opening.get("solution")
     plan, steps = deque(solution or ()), list[Step]()
-    while len(steps) < settings.max_steps and (plan or not solution):
-        if plan and rng.random() >= settings.explore:
+    while len(steps) < (settings.max_steps or engine.usual_steps) and (plan or not solution):
+        on_course = rng.random() >= settings.explore
+        if plan and on_course:
             action = plan.popleft()
+        elif on_course and (expert := engine.expert_action()):
+            action = expert
         elif solution and rng.random() < _MISPLACED_SHARE:
             action = rng.choice(elsewhere)
         else:

@@ -44,6 +44,8 @@ class Answer:
     frames: list[Frame] = field(default_factory=list)
     cut_off: bool = False
     """Whether the model ran out of room before it had finished."""
+    passes: int = 0
+    """Through our own engine."""
 
 
 @dataclass(frozen=True)

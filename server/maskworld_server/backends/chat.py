@@ -43,9 +43,8 @@ class ChatBackend(LocalBackend):
         fillings, cut_off = canvas.read(completion.fillings)
         text = fill(question.canvas, fillings)
         frames = readable(completion.frames, self._subwords.decode)
-        return Answer(
-            text, len(text) - sum(map(len, fillings)), completion.confidence, frames, cut_off
-        )
+        pinned = len(text) - sum(map(len, fillings))
+        return Answer(text, pinned, completion.confidence, frames, cut_off, completion.passes)
 
     async def chat(self, chat: list[Message], max_tokens: int, temperature: float) -> PredictReply:
         prompt = await asyncio.to_thread(lambda: self._subwords.encode(self.render(chat)))

@@ -66,7 +66,7 @@ def backends_for(worlds: Iterable[World[Any]], settings: ModelSettings) -> dict[
     return backends
 
 
-def _folder(model: str) -> Path:
+def folder_of(model: str) -> Path:
     return next((folder for folder in SHIPPED.iterdir() if folder.name == model), Path(model))
 
 
@@ -77,7 +77,7 @@ def is_small(model: str) -> bool:
 def _plays(model: str) -> list[str] | None:
     """Which shipped models a small model can stand in for. None for any other model."""
     try:
-        return list(json.loads(read_text(_folder(model) / "config.json"))["maskworld"]["plays"])
+        return list(json.loads(read_text(folder_of(model) / "config.json"))["maskworld"]["plays"])
     except (ValueError, LookupError, TypeError):
         return None
 
@@ -86,15 +86,15 @@ def _backend(model: str, settings: ModelSettings) -> Backend:
     if settings.backend_url and not is_small(model):
         key, timeout = settings.backend_api_key, settings.backend_timeout
         return RemoteBackend(settings.backend_url, model, api_key=key, timeout=timeout)
-    if settings.lazy and _folder(model).parent == SHIPPED:
-        return _LazyBackend(_folder(model).name)
+    if settings.lazy and folder_of(model).parent == SHIPPED:
+        return _LazyBackend(folder_of(model).name)
     return load_local(model, settings.cache_mb)
 
 
 def load_local(model: str, cache_mb: int | None = None) -> Backend:
     """A shipped model's name, a folder, or a Hugging Face id, in our own engine."""
     is_path = model.startswith((".", "/", "~")) or model.count("/") != 1
-    if is_path and not _folder(model).is_dir():
+    if is_path and not folder_of(model).is_dir():
         shipped = ", ".join(sorted(folder.name for folder in SHIPPED.iterdir() if folder.is_dir()))
         raise InvalidRequestError(
             f"no model `{model}`: give a folder, a hub id, or one of {shipped}"
@@ -107,8 +107,10 @@ def load_local(model: str, cache_mb: int | None = None) -> Backend:
 
     if is_small(model):
         from maskworld_server.backends.small import SmallBackend
+        from maskworld_server.backends.small_checkpoint import SmallModel
 
-        return SmallBackend(_folder(model).resolve().name, _folder(model), choose_device())
+        folder = folder_of(model)
+        return SmallBackend(folder.resolve().name, SmallModel.load(folder), choose_device())
 
     from maskworld_server.backends.chat import ChatBackend
     from maskworld_server.backends.checkpoints import load_checkpoint

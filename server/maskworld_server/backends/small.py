@@ -1,7 +1,6 @@
 """Serves a small model."""
 
 import json
-from pathlib import Path
 
 import torch
 
@@ -22,8 +21,7 @@ _ROOM_BEYOND_PROMPT = 32  # A reply copies from its prompt, so it is seldom much
 
 
 class SmallBackend(LocalBackend):
-    def __init__(self, name: str, folder: Path, device: str) -> None:
-        model = SmallModel.load(folder)
+    def __init__(self, name: str, model: SmallModel, device: str) -> None:
         network = model.network.to(device)
         lanes = min(usable_threads(), _MOST_LANES) if device == "cpu" else 1
         super().__init__(name, [Engine(network, DIALECT) for _ in range(lanes)], torch_threads=1)
@@ -68,6 +66,7 @@ class SmallBackend(LocalBackend):
             pinned_chars=len(text) - sum(map(len, fillings)),
             confidence=completion.confidence,
             frames=readable(completion.frames, codebook.decode),
+            passes=completion.passes,
             cut_off=question.canvas[-1] == Hole() and completion.fillings[-1][-1] != END,
         )
 

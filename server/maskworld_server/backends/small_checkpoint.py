@@ -19,15 +19,17 @@ FORMAT_VERSION = 1
 class SmallModel:
     network: Transformer
     vocabulary: Vocabulary
+    plays: tuple[str, ...] = ()
+    """The learned worlds that it was trained for, and the shipped models that it can replace."""
 
-    def save(self, folder: Path, *, worlds: list[str]) -> None:
+    def save(self, folder: Path) -> None:
         config = {
             "model_type": "qwen3",
             "architectures": ["Qwen3ForCausalLM"],
             **asdict(self.network.shape),
             "mask_token_id": MASK,
             "eos_token_id": END,
-            "maskworld": {"version": FORMAT_VERSION, "plays": worlds},
+            "maskworld": {"version": FORMAT_VERSION, "plays": self.plays},
         }
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
@@ -44,10 +46,11 @@ class SmallModel:
             network = Transformer(Shape(**{f.name: config[f.name] for f in fields(Shape)}))
             network.load_published(load_file(folder / "model.safetensors"))
             vocabulary = Vocabulary(json.loads(read_text(folder / "phrases.json")))
+            plays = tuple(config["maskworld"]["plays"])
             if len(vocabulary) != network.shape.vocab_size:
                 raise ValueError("phrases.json belongs to another model")
         except KeyError as error:
             raise InvalidRequestError(f"the model in {folder} lacks {error}") from error
         except (ValueError, OSError, RuntimeError, SafetensorError) as error:
             raise InvalidRequestError(f"the model in {folder} is broken: {error}") from error
-        return cls(network.eval(), vocabulary)
+        return cls(network.eval(), vocabulary, plays)

@@ -32,6 +32,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _learn(command("learn", "turn logs into an environment", "learn:learn"))
     _eval(command("eval", "score a model against logs", "evaluate:evaluate"))
+    _discover(command("discover", "find a world's rules in its logs", "discover:discover"))
+    _blocks(command("blocks", "find the best block sizes, and write a profile", "blocks:blocks"))
     _bench(command("bench", "time the real ALFWorld engine and ours", "bench:bench"))
     return parser
 
@@ -115,6 +117,7 @@ def _serve(parser: argparse.ArgumentParser) -> None:
         help="instead of the shipped models; repeatable (MASKWORLD_MODEL, joined by ',')",
     )
     _remote_engine(parser)
+    setting("--blocks", None, "a profile from `maskworld blocks`", type=Path, metavar="FILE")
     setting("--cache-mb", None, "a large model's KV cache", type=_within(int, 1))
     parser.add_argument(
         "--world",
@@ -212,7 +215,7 @@ def _check(parser: argparse.ArgumentParser) -> None:
 
 def _record(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", help="alfworld, scienceworld, bfcl, gym:ENV_ID, a world, or `episodes`")
+    add("source", help="alfworld, scienceworld, bfcl, crafter, gym:ENV_ID, a world, or `episodes`")
     add("ids", nargs="*", help="with `episodes`: the live episodes to fetch from --url")
     add("--out", type=Path, required=True, metavar="FILE", help="episodes are added to it")
     add("--episodes", type=_within(int, 1), default=100, help="default 100")
@@ -220,7 +223,7 @@ def _record(parser: argparse.ArgumentParser) -> None:
     add("--split", choices=get_args(wire.Split), default="train")
     add("--only", default="", metavar="A,B", help="ScienceWorld tasks, or BFCL classes")
     add("--explore", type=_within(float, 0, 1), default=0.3, help="share of detours; default 0.3")
-    add("--max-steps", type=_within(int, 1), default=100, help="default 100")
+    add("--max-steps", type=_within(int, 1), help="default 100; for crafter 1500")
     add("--games", type=Path, metavar="DIR", help="ALFWorld games; default: generated ones")
     add("--url", help="default: MASKWORLD_URL")
 
@@ -236,19 +239,30 @@ def _logs(parser: argparse.ArgumentParser) -> None:
 
 def _learn(parser: argparse.ArgumentParser) -> None:
     _logs(parser)
-    add, target = parser.add_argument, parser.add_mutually_exclusive_group(required=True)
+    add, target = parser.add_argument, parser.add_mutually_exclusive_group()
+    add(
+        "--stage",
+        type=_one_of("pretrain", "sft", "rl"),
+        default="sft",
+        help="pretrain, sft (default) or rl; rl, and sft without --name, take worlds for logs",
+    )
     target.add_argument("--name", help="the new world's")
     target.add_argument("--world", help="instead, fine-tune a model for this world with rules")
     add("--out", type=Path, required=True, metavar="DIR", help="the same command resumes in it")
     add("--checks", type=Path, metavar="FILE", help="where reward comes from")
     add("--minutes", type=_within(float, 0.001), help="train at most this long; small models: 10")
     add("--steps", type=_within(int, 1), help="train this many steps, for a repeatable run")
-    add("--base", metavar="ID_OR_DIR", help="fine-tune this checkpoint, instead of a small model")
+    add("--base", metavar="ID_OR_DIR", help="go on from this checkpoint or small model")
     add("--lora", type=_within(int, 1), metavar="RANK", help="train adapters, and merge them in")
     add("--learning-rate", type=_within(float, 1e-12))
     add("--threads", type=_within(int, 1), default=1, help="more pay only on an idle machine")
     add("--seed", type=_within(int, 0), default=0)
     add("--force", action="store_true", help="replace the model in DIR; its checks stay")
+    add("--objective", type=_one_of("espo", "diffu-grpo", "wd1"), help="espo, diffu-grpo or wd1")
+    sizing = parser.add_mutually_exclusive_group().add_argument
+    sizing("--blocks", type=Path, metavar="FILE", help="rl: each sample's size, from this profile")
+    sizing("--block-size", type=_within(int, 1, 128), help="rl: one size for all")
+    _judge(parser)
 
 
 def _eval(parser: argparse.ArgumentParser) -> None:
@@ -272,9 +286,45 @@ def _eval(parser: argparse.ArgumentParser) -> None:
         metavar="GPT2",
         help="add MAUVE; default gpt2-large",
     )
+    _judge(parser)
+
+
+def _judge(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("--judge-url", metavar="URL", help="add the rubric, from this OpenAI-compatible server")
     add("--judge-model", metavar="NAME")
     _setting(parser, "--judge-api-key", None, "that server's key", metavar="KEY")
+
+
+def _discover(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("logs", nargs="+", type=Path, metavar="TRACES", help="logs, or a learned world")
+    add("--out", type=Path, metavar="RULES", help="default: rules.yaml, in the world if it is one")
+    add(
+        "--demonstrations",
+        type=_within(int, 1),
+        default=5,
+        help="episodes to propose from, for each action; the rest verify; default 5",
+    )
+    add("--model", metavar="NAME", help="a chat model at --backend-url, for more proposals")
+    _remote_engine(parser)
+    add("--force", action="store_true", help="replace an existing RULES")
+    parser.set_defaults(games=None)
+
+
+def _blocks(parser: argparse.ArgumentParser) -> None:
+    def sizes(text: str) -> list[int]:
+        return sorted(set(map(_within(int, 1, 128), text.split(","))))
+
+    add, models = parser.add_argument, "[WORLD=]NAME_OR_DIR"
+    add("worlds", nargs="*", default=["household", "apps"], help="names or paths")
+    add("--out", type=Path, default=Path("blocks.json"), metavar="FILE", help="default blocks.json")
+    add("--model", action="append", metavar=models, help="the student; default: each world's own")
+    add("--teacher", action="append", metavar=models, help="default: the rules, or the logs")
+    add("--sizes", type=sizes, default="4,8,16,32", help="default 4,8,16,32")
+    add("--samples", type=_within(int, 1), default=2000, help="for each world; default 2000")
+    add("--distance", type=_one_of("rank", "tokens"), default="rank", help="rank, or tokens")
+    add("--json", action="store_true", help="print JSON instead of a table")
 
 
 def _bench(parser: argparse.ArgumentParser) -> None:

@@ -13,8 +13,7 @@ from maskworld_envs.registry import BUILT_IN, find_world
 from maskworld_envs.traces.replaying import world_of
 from maskworld_envs.traces.trace import Trace, hold_out
 from maskworld_server.backends.loading import ModelSettings, backends_for, is_small
-from maskworld_server.backends.remote import RemoteBackend
-from maskworld_server.cli.logs import present, read_aloud, score
+from maskworld_server.cli.logs import open_judge, present, read_aloud, score
 from maskworld_server.evaluation.fidelity import Settings
 from maskworld_server.evaluation.subjects import Subject
 
@@ -49,12 +48,7 @@ def evaluate(arguments: argparse.Namespace) -> None:
 def _settings(arguments: argparse.Namespace) -> Settings:
     if arguments.mauve:
         importlib.import_module("mauve")  # Now, not after minutes of work.
-    if bool(arguments.judge_url) != bool(arguments.judge_model):
-        raise InvalidRequestError("--judge-url and --judge-model go together")
-    judge = arguments.judge_url and RemoteBackend(
-        arguments.judge_url, arguments.judge_model, api_key=arguments.judge_api_key, timeout=300
-    )
-    return Settings(arguments.limit, arguments.mauve, judge)
+    return Settings(arguments.limit, arguments.mauve, open_judge(arguments))
 
 
 def _world(arguments: argparse.Namespace, traces: list[Trace]) -> World[Any] | None:

@@ -1,8 +1,9 @@
 """From the flags of `serve` to its parts. One process and Ray's replicas build them alike."""
 
 import argparse
+import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fastapi import FastAPI
@@ -14,9 +15,12 @@ from maskworld_server.api.access import Access
 from maskworld_server.api.app import create_app
 from maskworld_server.backends.backend import Backend
 from maskworld_server.backends.loading import ModelSettings, backends_for
+from maskworld_server.blocks.profile import Profile
 from maskworld_server.episodes.episode import Hosted
 from maskworld_server.episodes.service import Limits, Service
 from maskworld_server.stores.store import Store
+
+_log = logging.getLogger("maskworld")
 
 
 def access(arguments: argparse.Namespace, *, public: bool) -> Access:
@@ -49,12 +53,20 @@ def backends(arguments: argparse.Namespace, worlds: Iterable[World[Any]]) -> dic
 
 def service(
     arguments: argparse.Namespace,
-    worlds: Iterable[World[Any]],
+    worlds: Sequence[World[Any]],
     backends: dict[str, Backend],
     store: Store,
 ) -> Service:
     limits = Limits(arguments.idle_seconds, arguments.max_episodes, arguments.max_queue)
-    return Service([Hosted(world, backends[world.name]) for world in worlds], store, limits)
+    names = [world.name for world in worlds]
+    profile = Profile.read(arguments.blocks, names) if arguments.blocks else Profile()
+    for name in names:
+        if (measured := profile.of(name).model) not in ("", backends[name].name):
+            _log.warning(
+                "The block sizes of `%s` were measured with another model, %s", name, measured
+            )
+    hosted = [Hosted(world, backends[world.name], profile.of(world.name)) for world in worlds]
+    return Service(hosted, store, limits)
 
 
 def app(arguments: argparse.Namespace, service: Service, access: Access) -> FastAPI:

@@ -5,7 +5,6 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,23 +15,26 @@ from maskworld_envs.bridges.engines import ENGINES
 from maskworld_envs.learned import folder
 from maskworld_envs.learned.goals import Rewards
 from maskworld_envs.learned.habits import Habits
-from maskworld_envs.learned.practice import Practice
 from maskworld_envs.learned.world import LearnedWorld
 from maskworld_envs.registry import BUILT_IN, find_world
 from maskworld_envs.traces.trace import hold_out
-from maskworld_server.backends.loading import load_local
+from maskworld_server.backends.loading import is_small, load_local
 from maskworld_server.cli.logs import present, read_aloud, score
-from maskworld_server.cli.output import progress_bar
+from maskworld_server.cli.output import progress_bar, training_report
 from maskworld_server.evaluation.fidelity import Settings
 from maskworld_server.evaluation.subjects import Subject
 
-_DEFAULT_MINUTES = 10
-_MOST_EPOCHS = 120
+_FLAGS_OF_RL = ("objective", "blocks", "block_size", "judge_url", "judge_model")
 
 
 def learn(arguments: argparse.Namespace) -> None:
     is_first_process = os.environ.get("RANK", "0") == "0"
     _check(arguments)
+    if not (arguments.name or arguments.world):
+        from maskworld_server.cli import stages
+
+        getattr(stages, arguments.stage)(arguments)
+        return
     checks = arguments.checks or arguments.out / folder.CHECKS
     rewards = Rewards.read(checks) if arguments.checks or checks.exists() else Rewards()
     traces, problems = read_aloud(arguments.logs, arguments)
@@ -48,10 +50,13 @@ def learn(arguments: argparse.Namespace) -> None:
         (model / "config.json").unlink(missing_ok=True)  # An old model must not pass as the new.
         text = read_text(checks) if checks.exists() else folder.NO_CHECKS
         folder.save_world(learned, arguments.out, text)
-    if arguments.base:
+    if _fine_tunes(arguments):
         _fine_tune(world, learned, model, arguments)
     else:
-        _from_scratch(learned, model, arguments)
+        from maskworld_server.cli.stages import train_small
+        from maskworld_server.training.mixing import Mixture
+
+        train_small(Mixture([learned]), model, [name], arguments)
     if not is_first_process:
         return
 
@@ -68,8 +73,19 @@ def _check(arguments: argparse.Namespace) -> None:
     name, out = arguments.name, arguments.out
     if name is not None and (name in BUILT_IN or not re.fullmatch(r"[\w.-]{1,64}", name)):
         raise InvalidRequestError(f"`{name}` is taken, or is not 1 to 64 letters, digits and `_.-`")
-    if (arguments.lora or arguments.world) and not arguments.base:
+    if (arguments.lora or arguments.world) and not _fine_tunes(arguments):
         raise InvalidRequestError("--lora and --world are for fine-tuning, and need --base")
+    if (name or arguments.world or arguments.checks) and arguments.stage != "sft":
+        raise InvalidRequestError(
+            f"--stage {arguments.stage} makes no world, so it takes no --name, --world or --checks"
+        )
+    are_logs = any(path.suffix.lower() == ".jsonl" for path in arguments.logs)
+    if not (name or arguments.world) and arguments.stage != "pretrain" and are_logs:
+        raise InvalidRequestError("give --name, to make a world of these logs first")
+    if arguments.stage != "rl" and (flag := next(filter(vars(arguments).get, _FLAGS_OF_RL), None)):
+        raise InvalidRequestError(f"--{flag.replace('_', '-')} is for --stage rl")
+    if arguments.base and Path(arguments.base).resolve().is_relative_to(out.resolve()):
+        raise InvalidRequestError("--out must not hold the model that it starts from")
     if out.exists() and not out.is_dir():
         raise InvalidRequestError(f"{out} is a file; --out must be a folder")
     finished = any((place / "config.json").exists() for place in (out, out / folder.MODEL))
@@ -78,23 +94,8 @@ def _check(arguments: argparse.Namespace) -> None:
         raise InvalidRequestError(f"{out} holds a model or other files; --force writes into it")
 
 
-def _from_scratch(world: LearnedWorld, out: Path, arguments: argparse.Namespace) -> None:
-    import torch
-
-    from maskworld_server.training import trainer
-
-    torch.set_num_threads(arguments.threads)
-    practice = Practice(world)
-    enough = max(400, _MOST_EPOCHS * len(practice.turns) // trainer.Settings.batch_size)
-    settings = trainer.Settings(
-        steps=arguments.steps or enough,
-        minutes=arguments.minutes or (math.inf if arguments.steps else _DEFAULT_MINUTES),
-        learning_rate=arguments.learning_rate or trainer.Settings.learning_rate,
-        seed=arguments.seed,
-    )
-    model = trainer.untrained(practice.everything(), settings)
-    with progress_bar("Training", 100) as show:
-        trainer.fit(model, practice.draw, out, world.name, settings, _reporter(show))
+def _fine_tunes(arguments: argparse.Namespace) -> bool:
+    return bool(arguments.base) and not is_small(arguments.base)
 
 
 def _fine_tune(
@@ -112,11 +113,7 @@ def _fine_tune(
     )
     pairs = finetuning.questions_and_answers(world, logs.episodes["train"])
     with progress_bar("Fine-tuning", 100) as show:
-        finetuning.fine_tune(pairs, out, settings, _reporter(show))
-
-
-def _reporter(show: Callable[[int, str], None]) -> Callable[[int, float, float], None]:
-    return lambda step, share, loss: show(int(100 * share), f"step {step}, loss {loss:.3f}")
+        finetuning.fine_tune(pairs, out, settings, training_report(show, "loss"))
 
 
 def _say_what_is_rewarded(world: LearnedWorld, out: Path) -> None:

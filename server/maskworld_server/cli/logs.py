@@ -9,9 +9,11 @@ from pathlib import Path
 
 from rich.console import Console
 
+from maskworld.errors import InvalidRequestError
 from maskworld_envs.learned.world import LearnedWorld
 from maskworld_envs.traces.reading import Logs, read_logs
 from maskworld_envs.traces.trace import Trace
+from maskworld_server.backends.remote import RemoteBackend
 from maskworld_server.cli.output import progress_bar
 from maskworld_server.evaluation.fidelity import Report, Settings, evaluate
 from maskworld_server.evaluation.report import as_table, write_report
@@ -26,6 +28,13 @@ def read_aloud(paths: Sequence[Path], arguments: argparse.Namespace) -> Logs:
     bad = f"; skipped {len(logs.problems)} bad lines" * bool(logs.problems)
     print(f"Read {len(logs.traces)} episodes with {steps} steps{bad}.", file=sys.stderr)
     return logs
+
+
+def open_judge(arguments: argparse.Namespace) -> RemoteBackend | None:
+    url, model = arguments.judge_url, arguments.judge_model
+    if bool(url) != bool(model):
+        raise InvalidRequestError("--judge-url and --judge-model go together")
+    return RemoteBackend(url, model, api_key=arguments.judge_api_key, timeout=300) if url else None
 
 
 def score(

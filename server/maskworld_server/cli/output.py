@@ -32,3 +32,10 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[int, str], None]]
             print(f"{title}: {done}/{total} {note}", file=sys.stderr, flush=True)
 
     yield log
+
+
+def training_report(
+    show: Callable[[int, str], None], measure: str
+) -> Callable[[int, float, float], None]:
+    """For a bar of 100: a step's number, the share of the run that is done, and its measure."""
+    return lambda step, share, value: show(int(100 * share), f"step {step}, {measure} {value:.3f}")

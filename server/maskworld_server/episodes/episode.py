@@ -1,11 +1,12 @@
 """Where an episode stands. It is a value, so a fork shares it and a failed step leaves it whole."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from maskworld import wire
 from maskworld_envs import Briefing, World
 from maskworld_server.backends.backend import Backend
+from maskworld_server.blocks.profile import WorldSizes
 from maskworld_server.episodes.records import Move
 
 _REMEMBERED_REQUESTS = 64
@@ -15,6 +16,7 @@ _REMEMBERED_REQUESTS = 64
 class Hosted:
     world: World[Any]
     backend: Backend
+    block_sizes: WorldSizes = field(default_factory=WorldSizes)
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Setup:
     request: wire.ResetRequest
     world: World[Any]
     backend: Backend
+    block_sizes: WorldSizes
     seed: int
     strict: bool
     briefing: Briefing

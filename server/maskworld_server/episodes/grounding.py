@@ -30,11 +30,12 @@ async def observe(setup: Setup, turn: Turn[Any], step: int) -> Observation:
     if settings.grounding == "rules" or context is None or not holes(canvas):
         return Observation(turn.rules_text)
     answers: list[Answer] = []
+    size = settings.block_size or setup.block_sizes.for_serving(context)
 
     async def attempt(canvas: Canvas, temperature: float) -> bool:
         seed = zlib.crc32(f"{setup.seed}/{step}/{len(answers)}".encode())
         question = Question(
-            setup.briefing, context, canvas, temperature, seed, settings.block_size, settings.trace
+            setup.briefing, context, canvas, temperature, seed, size, settings.trace
         )
         answers.append(answer := await setup.backend.fill(question))
         return not answer.cut_off and world.check(turn, answer.text) is None

@@ -36,7 +36,16 @@ def at_opening(hosted: Hosted, opening: Opening, state: Any) -> Episode:
     settings, world, progress = opening.settings, hosted.world, opening.info["progress"]
     strict = opening.task.source is not None if settings.strict is None else settings.strict
     briefing = world.briefing(state)
-    setup = Setup(settings, world, hosted.backend, opening.seed, strict, briefing, progress)
+    setup = Setup(
+        settings,
+        world,
+        hosted.backend,
+        hosted.block_sizes,
+        opening.seed,
+        strict,
+        briefing,
+        progress,
+    )
     return Episode(setup, state, settings.steering or wire.Steering(), progress)
 
 
@@ -97,6 +106,7 @@ def _prepare(
         setup.strict,
         invents=large and grounding == "checked",
         large=large,
+        checked=grounding == "checked",
         has_model=grounding != "rules",
     )
     return setup.world.prepare(episode.state, action, conditions)

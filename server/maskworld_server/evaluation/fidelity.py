@@ -110,6 +110,9 @@ async def _score(subject: Subject, cases: list[Case], tick: Callable[[], None]) 
         "latency_p50_ms": statistics.median(milliseconds),
         "latency_max_ms": max(milliseconds),
     }
+    if isinstance(subject.world, LearnedWorld) and subject.world.discovered.rules:
+        ruled = measures.verdict_scores(samples, lambda s: s.accepted and not s.breaks_a_rule)
+        scores |= {f"{name}_with_rules": rate for name, rate in ruled.items()}
     tables = {"drift": measures.drift(alone), "calibration": measures.calibration(samples)}
     return Result(subject.backend.name, samples, {**scores, **tables})
 

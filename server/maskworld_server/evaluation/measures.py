@@ -32,7 +32,6 @@ def mean(values: Iterable[float]) -> float | None:
 
 def text_scores(samples: Sequence[Sample]) -> Scores:
     texts = [sample.text for sample in samples]
-    refused = (s for s in samples if not s.case.trace.steps[s.case.index].accepted)
     return {
         "exact_match": mean(sample.exact for sample in samples),
         "json_match": mean(
@@ -46,11 +45,19 @@ def text_scores(samples: Sequence[Sample]) -> Scores:
         "schema_validity": mean(
             _fits(s) for s in samples if isinstance(_json(s.truth), dict | list)
         ),
-        "false_success_rate": mean(sample.accepted for sample in refused),
+        **verdict_scores(samples, lambda sample: sample.accepted),
         "state_change_match": mean(
             match for s in samples if (match := _same_change(s)) is not None
         ),
         "confidence_auroc": auroc([(s.confidence, s.exact) for s in samples]),
+    }
+
+
+def verdict_scores(samples: Sequence[Sample], accepts: Callable[[Sample], bool]) -> Scores:
+    verdicts = [(s.case.trace.steps[s.case.index].accepted, accepts(s)) for s in samples]
+    return {
+        "false_success_rate": mean(said for true, said in verdicts if not true),
+        "false_refusal_rate": mean(not said for true, said in verdicts if true),
     }
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from maskworld.wire import Steering
 from maskworld_envs import BLANK, Conditions, Turn, World
+from maskworld_envs.learned.answers import Prediction
 from maskworld_envs.learned.lessons import lessons
 from maskworld_envs.learned.world import LearnedTurn, LearnedWorld
 from maskworld_envs.traces.replaying import ruled_turns
@@ -24,6 +25,8 @@ class Case:
     trace: Trace
     index: int
     state: Any
+    truth: Prediction | None = None
+    """In a learned world, what should be predicted."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Sample:
     seconds: float
     state: Any = None
     """In a learned world, the state that the prediction leads to."""
+    breaks_a_rule: bool = False
+    """Whether a discovered rule forbids the action. Under `checked` it would then be refused."""
 
     @property
     def truth(self) -> str:
@@ -52,7 +57,7 @@ class Subject:
     block_size: int | None = None
 
     def cases(self, traces: Sequence[Trace]) -> list[Case]:
-        return [case for trace in traces for case in self._cases(trace)]
+        return cases_of(self.world, traces)
 
     async def one_step(
         self, cases: Sequence[Case], tick: Callable[[], None], steering: Steering | None = None
@@ -103,7 +108,7 @@ class Subject:
             return Sample(case, text, not reads_as_refusal(text), answer.confidence, seconds)
         accepted = world.refusal(turn, answer.text) is None
         state = world.commit(turn, answer.text)
-        return Sample(case, text, accepted, answer.confidence, seconds, state)
+        return Sample(case, text, accepted, answer.confidence, seconds, state, bool(turn.objection))
 
     async def _ask(self, case: Case, turn: Turn[Any]) -> Answer:
         assert turn.context
@@ -120,13 +125,18 @@ class Subject:
         except DoesNotFitError:  # It scores as a miss.
             return Answer("", 0, 0.0)
 
-    def _cases(self, trace: Trace) -> Iterator[Case]:
-        if isinstance(world := self.world, LearnedWorld):
-            task = world.task_of(trace, with_replies=False)
-            start = world.start(task.model_copy(update={"goal": {}}))  # It could not be replayed.
-            for index, lesson in enumerate(lessons(start, trace), trace.history):
-                yield Case(trace, index, lesson.situation)
-        else:
-            for index, (state, turn) in enumerate(ruled_turns(world, trace)):
-                if turn.context and index >= trace.history:  # Without, no model is asked.
-                    yield Case(trace, index, state)
+
+def cases_of(world: World[Any], traces: Sequence[Trace]) -> list[Case]:
+    return [case for trace in traces for case in _cases(world, trace)]
+
+
+def _cases(world: World[Any], trace: Trace) -> Iterator[Case]:
+    if isinstance(world, LearnedWorld):
+        task = world.task_of(trace, with_replies=False)
+        start = world.start(task.model_copy(update={"goal": {}}))  # It could not be replayed.
+        for index, lesson in enumerate(lessons(start, trace), trace.history):
+            yield Case(trace, index, lesson.situation, lesson.truth)
+    else:
+        for index, (state, turn) in enumerate(ruled_turns(world, trace)):
+            if turn.context and index >= trace.history:  # Without, no model is asked.
+                yield Case(trace, index, state)

@@ -6,6 +6,7 @@ start, and itself. Logits are shifted: a position predicts the token after it.
 """
 
 import random
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -88,7 +89,8 @@ def noised_row(example: Example, rng: random.Random, objective: Objective = "bot
     return np.array(cells, dtype=np.float32)
 
 
-def summed_loss(network: Transformer, rows: list[np.ndarray]) -> Tensor:
+def token_losses(network: Transformer, rows: list[np.ndarray]) -> Tensor:
+    """Of each token that has a weight, times that weight."""
     padded = np.zeros((len(rows), max(map(len, rows)), 6), dtype=np.float32)
     padded[..., 4] = 1
     for index, row in enumerate(rows):
@@ -102,4 +104,15 @@ def summed_loss(network: Transformer, rows: list[np.ndarray]) -> Tensor:
     wanted = weights.nonzero()[:, 0]
     logits = network(tokens, positions, lambda _, *qkv: masked_attention(mask, *qkv), wanted)
     losses = functional.cross_entropy(logits, targets.flatten()[wanted], reduction="none")
-    return losses @ weights[wanted]
+    return losses * weights[wanted]
+
+
+def by_length(rows: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
+    """Groups that need little padding. Their gradients add up, so each batch stays a fair mix."""
+    group: list[np.ndarray] = []
+    for row in sorted(rows, key=len):
+        if len(group) * len(row) - sum(map(len, group)) > 160:
+            yield group
+            group = []
+        group.append(row)
+    yield group

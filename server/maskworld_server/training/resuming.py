@@ -2,6 +2,7 @@
 
 import json
 import time
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,14 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from maskworld.errors import InvalidRequestError
+
+
+def fingerprint(network: torch.nn.Module, data: Any) -> int:
+    """Of the weights that a run starts from, and of some JSON."""
+    checksum = zlib.crc32(json.dumps(data).encode())
+    for weight in network.parameters():
+        checksum = zlib.crc32(weight.detach().cpu().numpy().tobytes(), checksum)
+    return checksum
 
 
 class Clock:

@@ -2,12 +2,10 @@
 
 import functools
 import itertools
-import json
 import math
 import random
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +17,14 @@ from maskworld_server.backends.small_checkpoint import SmallModel
 from maskworld_server.backends.vocabulary import Vocabulary
 from maskworld_server.engine.transformer import Shape, Transformer
 from maskworld_server.training.muon import Muon
-from maskworld_server.training.objective import Example, Objective, noised_row, summed_loss
-from maskworld_server.training.resuming import Checkpoint, Clock
+from maskworld_server.training.objective import (
+    Example,
+    Objective,
+    by_length,
+    noised_row,
+    token_losses,
+)
+from maskworld_server.training.resuming import Checkpoint, Clock, fingerprint
 
 
 @dataclass(frozen=True)
@@ -47,13 +51,18 @@ Report = Callable[[int, float, float], None]
 
 
 def train(world: World[Any], out: Path, settings: Settings, report: Report) -> None:
-    draw = functools.partial(_practice, world)
+    draw = functools.partial(practice_turns, world)
     sample = draw(random.Random(settings.seed), settings.vocabulary_examples)
-    fit(untrained(sample, settings), draw, out, world.small_model or world.name, settings, report)
+    fit(untrained(sample, settings), draw, out, [world.small_model or world.name], settings, report)
 
 
 def fit(
-    model: SmallModel, draw: Draw, out: Path, plays: str, settings: Settings, report: Report
+    model: SmallModel,
+    draw: Draw,
+    out: Path,
+    plays: Sequence[str],
+    settings: Settings,
+    report: Report,
 ) -> None:
     network = model.network.to("cuda" if torch.cuda.is_available() else "cpu")
     matrices = [p for p in network.layers.parameters() if p.ndim == 2]
@@ -62,7 +71,7 @@ def fit(
         Muon(matrices, settings.learning_rate, weight_decay=0.03),
         torch.optim.AdamW(others, settings.learning_rate / 2, (0.9, 0.98), weight_decay=0),
     ]
-    run = {"plays": plays, "phrases": zlib.crc32(json.dumps(model.vocabulary.phrases).encode())}
+    run = {"plays": plays, "start": fingerprint(network, model.vocabulary.phrases)}
     checkpoint = Checkpoint(out / "resume.safetensors", run | asdict(settings), network, optimisers)
     step, seconds = checkpoint.restore()
     clock = Clock(settings.steps, settings.minutes, seconds)
@@ -87,17 +96,13 @@ def fit(
                 optimiser.zero_grad()
             report(step := step + 1, share, loss)
         checkpoint.save(step, clock.seconds)
-    model.save(out, worlds=[plays])
+    replace(model, plays=tuple(plays)).save(out)
     checkpoint.path.unlink(missing_ok=True)
 
 
 def untrained(turns: Sequence[Turn[Any]], settings: Settings) -> SmallModel:
     """With a vocabulary learned from `turns`."""
-    pins = (tuple(part for part in turn.canvas if isinstance(part, str)) for turn in turns)
-    vocabulary = Vocabulary.learn(
-        (turn.context for turn in turns if turn.context),
-        itertools.chain(pins, (text for turn in turns for text in turn.wording)),
-    )
+    vocabulary = _vocabulary(turns)
     shape = Shape(
         vocab_size=len(vocabulary),
         hidden_size=settings.width,
@@ -116,7 +121,27 @@ def untrained(turns: Sequence[Turn[Any]], settings: Settings) -> SmallModel:
     return SmallModel(network, vocabulary)
 
 
-def _practice(world: World[Any], rng: random.Random, count: int) -> list[Turn[Any]]:
+def extended(model: SmallModel, turns: Sequence[Turn[Any]], settings: Settings) -> SmallModel:
+    """A trained model, with the phrases of `turns` that it lacks added to its vocabulary."""
+    known, old = model.vocabulary, model.network.state_dict()
+    new = [phrase for phrase in _vocabulary(turns).phrases if phrase not in known.ids]
+    torch.manual_seed(settings.seed)
+    rows = old["embed_tokens.weight"]
+    rows = torch.cat([rows, torch.randn(len(new), rows.size(1)) * rows.size(1) ** -0.5])
+    network = Transformer(replace(model.network.shape, vocab_size=len(rows)))
+    network.load_state_dict(old | {"embed_tokens.weight": rows, "lm_head.weight": rows})
+    return SmallModel(network, Vocabulary([*known.phrases, *new]))
+
+
+def _vocabulary(turns: Sequence[Turn[Any]]) -> Vocabulary:
+    pins = (tuple(part for part in turn.canvas if isinstance(part, str)) for turn in turns)
+    return Vocabulary.learn(
+        (turn.context for turn in turns if turn.context),
+        itertools.chain(pins, (text for turn in turns for text in turn.wording)),
+    )
+
+
+def practice_turns(world: World[Any], rng: random.Random, count: int) -> list[Turn[Any]]:
     episodes = (world.practice(rng.getrandbits(48)) for _ in itertools.count())
     turns = (turn for episode in episodes for turn in episode if turn.context)
     return list(itertools.islice(turns, count))
@@ -124,19 +149,8 @@ def _practice(world: World[Any], rng: random.Random, count: int) -> list[Turn[An
 
 def _backward(network: Transformer, rows: list[np.ndarray]) -> float:
     total = 0.0
-    for group in _by_length(rows):
-        loss = summed_loss(network, group) / (16 * len(rows))
+    for group in by_length(rows):
+        loss = token_losses(network, group).sum() / (16 * len(rows))
         loss.backward()  # type: ignore[no-untyped-call]
         total += loss.item()
     return total
-
-
-def _by_length(rows: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
-    """Groups that need little padding. Their gradients add up, so each batch stays a fair mix."""
-    group: list[np.ndarray] = []
-    for row in sorted(rows, key=len):
-        if len(group) * len(row) - sum(map(len, group)) > 160:
-            yield group
-            group = []
-        group.append(row)
-    yield group

@@ -1,0 +1,105 @@
+"""What a rule can speak of: the state, the action's arguments, and how the two relate."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from maskworld_envs.learned.actions import Action, words
+from maskworld_envs.learned.answers import occurrences
+from maskworld_envs.learned.links import link
+from maskworld_envs.learned.situation import Situation
+from maskworld_envs.learned.tree import leaves
+
+Scalar = bool | int | float | str
+Value = Scalar | tuple[str, ...]
+Facts = Mapping[str, Value]
+
+_MOST_LEAVES = 2000
+_LONGEST_VALUE = 60
+
+
+def state_facts(state: Mapping[str, Any]) -> dict[str, Value]:
+    """Each number, flag, short string and list of strings, by its path."""
+    found: dict[str, Value] = {}
+    for path, value in itertools.islice(leaves(dict(state)), _MOST_LEAVES):
+        if isinstance(value, list) and all(isinstance(entry, str) for entry in value):
+            found["/".join(path)] = tuple(value)
+        elif isinstance(value, int | float) or (isinstance(value, str) and _is_short(value)):
+            found["/".join(path)] = value
+    return found
+
+
+def facts_of(situation: Situation, action: Action, *, with_history: bool) -> Facts:
+    """`with_history` is for logs that have no state, where only earlier steps tell it."""
+    state = state_facts(situation.facts)
+    form = (f"${w}" if w in action.arguments else w for w in action.outline or ())
+    found: dict[str, Value] = {
+        "verb": action.kind,
+        "form": " ".join(form) or ", ".join(action.arguments),
+    }
+    links = link(action, situation.sections)
+    for key, argument in action.arguments.items():
+        about = dict(_in_state(argument, situation, state))
+        if action.outline:
+            about["words"] = tuple(w for w in words(argument[:200]) if not w.isdigit())
+        elif isinstance(argument, int | float) or (
+            isinstance(argument, str) and _is_short(argument)
+        ):
+            found[f"${key}"] = argument
+        others = (
+            f"${k}" for k, other in action.arguments.items() if other == argument and k != key
+        )
+        about |= {"same_as": tuple(others)} if len(action.arguments) > 1 else {}
+        if situation.sections and action.outline:
+            about["match"] = links[key].fit if key in links else "none"
+            if thing := links.get(key):
+                about |= {"section": thing.section, "ambiguous": thing.rivals}
+                about["described_as"] = tuple(dict.fromkeys(words(thing.thing.text[:200])))
+        if with_history:
+            about |= _in_history(argument, situation)
+        found |= {f"${key}/{name}": value for name, value in about.items()}
+    if with_history:
+        found["done"] = tuple(reversed(list(situation.latest)))
+    return state | found
+
+
+def _in_state(argument: Any, situation: Situation, state: Facts) -> Iterator[tuple[str, Value]]:
+    if situation.sections or not situation.facts or isinstance(argument, dict | list | bool):
+        return
+    places = []
+    for path, value in itertools.islice(leaves(situation.facts), _MOST_LEAVES):
+        places += [
+            "/".join(path[:at]) for at, key in enumerate(path) if at and key == str(argument)
+        ]
+        rows = value if isinstance(value, list) else [value]
+        held = (leaf for row in rows for _, leaf in leaves(row))
+        places += ["/".join(path)] * (argument in held)
+    yield "found_in", tuple(dict.fromkeys(places))
+    if isinstance(argument, int | float):
+        numbers = ((path, value) for path, value in state.items() if type(value) in (int, float))
+        yield (
+            "at_most",
+            tuple(p for p, n in numbers if isinstance(n, int | float) and argument <= n),
+        )
+
+
+def _in_history(argument: Any, situation: Situation) -> dict[str, Value]:
+    """Of the actions that took effect. `done` lists them newest first."""
+    text, pasts = str(argument), [past for past in situation.memory.values() if past.accepted]
+    latest = {past.action.kind: past for past in pasts}
+    replies = {kind: past.reply for kind, past in latest.items()}
+    replies |= {
+        "any": "\n".join(past.reply for past in pasts),
+        "opening": situation.start.observation,
+    }
+    done = (p.action.kind for p in reversed(pasts) if argument in p.action.arguments.values())
+    named = (kind for kind, past in latest.items() if argument in past.action.arguments.values())
+    return {
+        "done": tuple(dict.fromkeys(done)),
+        "in_last": tuple(named),
+        "in_reply_to": tuple(kind for kind, reply in replies.items() if occurrences(text, reply)),
+    }
+
+
+def _is_short(text: str) -> bool:
+    return len(text) <= _LONGEST_VALUE and "\n" not in text

@@ -1,0 +1,188 @@
+"""The rules file: what each action needs, and what it does."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from maskworld._files import replacing
+from maskworld_envs.discovery.facts import Facts, Scalar, Value
+from maskworld_envs.tools.documents import Document
+
+ANY_ACTION = "*"
+_HEADER = """\
+# Found by `maskworld discover`, and yours to edit. docs/discovery.md explains each field.
+# A rule holds in the logs, which is no proof. `refusals` counts those that only it explained.
+"""
+_TESTS = {
+    "at_least": "is at least",
+    "has": "has",
+    "one_of": "is",
+    "since": "has",
+    "at_most": "is at most",
+    "not_since": "does not have",
+    "lacks": "lacks",
+}
+
+
+class _Closed(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Condition(_Closed):
+    fact: str
+    at_least: int | float | None = None
+    has: str | None = None
+    one_of: tuple[Scalar, ...] | None = None
+    since: tuple[str, str] | None = Field(default=None, description="Has A, and no newer B.")
+    at_most: int | float | None = None
+    not_since: tuple[str, str] | None = None
+    lacks: str | None = None
+    refusals: int | None = None
+    proposed_by: str | None = None
+
+    @model_validator(mode="after")
+    def _has_one_test(self) -> Self:
+        if sum(getattr(self, test) is not None for test in _TESTS) != 1:
+            raise ValueError(f"a condition has exactly one of: {', '.join(_TESTS)}")
+        return self
+
+    @cached_property
+    def test(self) -> tuple[str, Any]:
+        return next((t, getattr(self, t)) for t in _TESTS if getattr(self, t) is not None)
+
+    @property
+    def plainness(self) -> int:
+        """Of two that explain the same, the lower is the likelier cause."""
+        return list(_TESTS).index(self.test[0])
+
+    def fails(self, facts: Facts) -> bool:
+        """A fact that is missing, or of another type, fails nothing."""
+        test, wanted = self.test
+        value = facts.get(self.fact)
+        if isinstance(value, tuple):
+            if test in ("has", "lacks"):
+                return (wanted in value) == (test == "lacks")
+            if test in ("since", "not_since"):
+                newest = next((entry for entry in value if entry in wanted), None)
+                return bool((newest == wanted[0]) == (test == "not_since"))
+            return False
+        if test == "one_of":
+            return value is not None and value not in wanted
+        if isinstance(value, int | float) and test in ("at_least", "at_most"):
+            return bool(value < wanted if test == "at_least" else value > wanted)
+        return False
+
+    def __str__(self) -> str:
+        test, wanted = self.test
+        between = " or " if test == "one_of" else " since any "
+        shown = between.join(map(str, wanted)) if isinstance(wanted, tuple) else wanted
+        return f"{self.fact} {_TESTS[test]} {shown}"
+
+
+class Effect(_Closed):
+    fact: str
+    add: int | float | None = None
+    up_to: int | float | None = None
+    becomes: Scalar | None = None
+    gains: str | None = None
+    chance: float | None = Field(default=None, gt=0, le=1, description="Without it: always.")
+
+    @model_validator(mode="after")
+    def _has_one_change(self) -> Self:
+        if [self.add, self.becomes, self.gains].count(None) != 2:
+            raise ValueError("an effect has exactly one of: add, becomes, gains")
+        return self
+
+    def applied(self, value: Value | None) -> Value | None:
+        """None where the fact is missing, or of another type."""
+        if self.gains is not None:
+            return tuple(dict.fromkeys((*value, self.gains))) if isinstance(value, tuple) else None
+        if self.add is None:
+            return None if value is None else self.becomes
+        if not isinstance(value, int | float):
+            return None
+        return (
+            value + self.add
+            if self.up_to is None
+            else min(value + self.add, max(value, self.up_to))
+        )
+
+    def __str__(self) -> str:
+        if self.add is not None:
+            change = f"{'rises' if self.add > 0 else 'falls'} by {abs(self.add)}"
+        else:
+            change = f"becomes {self.becomes}" if self.gains is None else f"gains {self.gains}"
+        return f"{self.fact} {change}" + (
+            f" ({self.chance:.0%} of the time)" if self.chance else ""
+        )
+
+
+class Rule(_Closed):
+    action: str = Field(description="A verb or a tool, or `*` for all.")
+    when: Condition | None = Field(default=None, description="The case that it is about.")
+    needs: tuple[Condition, ...] = ()
+    effects: tuple[Effect, ...] = ()
+
+    @property
+    def title(self) -> str:
+        action = "any action" if self.action == ANY_ACTION else f"`{self.action}`"
+        return action + (f" when {self.when}" if self.when else "")
+
+    def __str__(self) -> str:
+        parts = {"needs": self.needs, "then": self.effects}
+        said = (f"{label}: {', '.join(map(str, some))}" for label, some in parts.items() if some)
+        return f"{self.title} {'; '.join(said)}."
+
+
+class Rules(_Closed):
+    version: Literal[1] = 1
+    rules: tuple[Rule, ...] = ()
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return Document.read(path).validated(cls)
+
+    def write(self, path: Path) -> None:
+        rules = [rule.model_dump(mode="json", exclude_defaults=True) for rule in self.rules]
+        with replacing(path) as file:
+            file.write(f"{_HEADER}version: {self.version}\nrules:{' []' * (not rules)}\n")
+            for rule in rules:
+                for number, (key, value) in enumerate(rule.items()):
+                    file.write(f"{'    ' if number else '  - '}{key}:")
+                    lead = "\n      - " if isinstance(value, list) else " "
+                    entries = value if isinstance(value, list) else [value]
+                    file.write("".join(lead + _on_one_line(entry) for entry in entries) + "\n")
+
+    def objection(self, facts: Facts) -> str | None:
+        """Why the action of `facts` must be refused, or None."""
+        broken = ((r, need) for r in self._about(facts) for need in r.needs if need.fails(facts))
+        return next((f"{rule.title} needs: {need}" for rule, need in broken), None)
+
+    def outcome(self, facts: Facts) -> dict[str, Value]:
+        """The values that are sure to follow, if the action takes effect."""
+        sure = (e for rule in self._about(facts) for e in rule.effects if e.chance is None)
+        values = ((effect.fact, effect.applied(facts.get(effect.fact))) for effect in sure)
+        return {fact: value for fact, value in values if value is not None}
+
+    def _about(self, facts: Facts) -> Iterator[Rule]:
+        for action in (ANY_ACTION, str(facts["verb"]).lower()):
+            for rule in self._by_action.get(action, ()):
+                if not rule.when or (rule.when.fact in facts and not rule.when.fails(facts)):
+                    yield rule
+
+    @cached_property
+    def _by_action(self) -> dict[str, list[Rule]]:
+        found = defaultdict(list)
+        for rule in self.rules:
+            found[rule.action.lower()].append(rule)
+        return found
+
+
+def _on_one_line(value: Any) -> str:
+    text = yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=10**6)
+    return text.strip()[1:-1]

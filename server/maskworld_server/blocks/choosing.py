@@ -1,0 +1,42 @@
+"""From rewards and times at each size to a choice. Nothing here runs a model."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+BySize = Mapping[int, float]
+Distance = Literal["rank", "tokens"]
+
+FIDELITY_TOLERANCE = 0.002
+"""Mean rewards this close count as equal."""
+
+
+def most_improvable(teacher: BySize, student: BySize) -> int | None:
+    """Where the teacher leads by most, the first of equals.
+
+    None for a sample that says nothing: too easy, unsolved by the teacher, or the student's.
+    """
+    lead = {size: teacher[size] - student[size] for size in student}
+    best = max(lead, key=lead.__getitem__)
+    too_easy, unsolved = min(student.values()) == 1, max(teacher.values()) < 1
+    return None if too_easy or unsolved or lead[best] < 0 else best
+
+
+def fastest_at_equal_fidelity(reward: BySize, cost: BySize) -> int:
+    enough = max(reward.values()) - FIDELITY_TOLERANCE
+    return min((size for size in reward if reward[size] >= enough), key=cost.__getitem__)
+
+
+def shares(choices: Iterable[int], sizes: Sequence[int]) -> list[float] | None:
+    counts = Counter(choices)
+    return [counts[size] / counts.total() for size in sizes] if counts else None
+
+
+def conflict(
+    first: Sequence[float], second: Sequence[float], sizes: Sequence[int], distance: Distance
+) -> float:
+    """The Block Size Conflict Score: the Wasserstein distance between two worlds' `shares`."""
+    gaps = [1 if distance == "rank" else b - a for a, b in itertools.pairwise(sizes)]
+    surplus = itertools.accumulate(a - b for a, b in zip(first, second, strict=True))
+    return sum(abs(moved) * gap for moved, gap in zip(surplus, gaps, strict=False))

@@ -1,0 +1,131 @@
+"""`maskworld blocks`."""
+
+import argparse
+import asyncio
+import itertools
+import json
+import statistics
+import sys
+from collections import Counter
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from maskworld._files import replacing
+from maskworld.errors import InvalidRequestError
+from maskworld_envs import World
+from maskworld_envs.registry import find_worlds
+from maskworld_server.backends.backend import Backend
+from maskworld_server.backends.loading import ModelSettings, backends_for
+from maskworld_server.blocks import choosing, search
+from maskworld_server.blocks.plot import plot
+from maskworld_server.blocks.profile import Profile
+from maskworld_server.cli.output import progress_bar
+from maskworld_server.evaluation.exercises import exercises
+
+_HELD_OUT_SAMPLES = 1024
+
+
+def blocks(arguments: argparse.Namespace) -> None:
+    if arguments.out.is_dir() or arguments.out.suffix.lower() != ".json":
+        raise InvalidRequestError("--out must name a .json file")
+    worlds = find_worlds(arguments.worlds)
+    report = asyncio.run(_measure(worlds, arguments))
+    if arguments.json:
+        print(json.dumps(report, indent=2))
+    else:
+        Console().print(_as_table(report))
+
+
+async def _measure(worlds: list[World[Any]], arguments: argparse.Namespace) -> dict[str, Any]:
+    students = backends_for(worlds, ModelSettings(arguments.model or ()))
+    teachers = _teachers(worlds, arguments.teacher or [])
+    sizes, findings, ticks = arguments.sizes, {}, itertools.count(1)
+    try:
+        with progress_bar("Decoding", len(worlds) * (len(sizes) + 2)) as show:
+
+            def tick() -> None:
+                show(next(ticks), "")
+
+            for world in worlds:
+                student = students[world.name]
+                samples = exercises(world, "train", arguments.samples, large=student.large)
+                teacher = teachers.get(world.name)
+                findings[world.name] = await search.search(samples, student, teacher, sizes, tick)
+            report = _write(findings, arguments)
+            for world in worlds:
+                student, chosen = students[world.name], findings[world.name].sizes
+                most = min(arguments.samples, _HELD_OUT_SAMPLES)
+                samples = exercises(world, "test", most, large=student.large)
+                outcomes = await search.compare(samples, student, chosen, report["best_single"])
+                report["worlds"][world.name] |= {k: v._asdict() for k, v in outcomes.items()}
+                tick()
+    finally:
+        for backend in {*students.values(), *teachers.values()}:
+            await backend.close()
+    return report
+
+
+def _teachers(worlds: list[World[Any]], models: list[str]) -> dict[str, Backend]:
+    """`WORLD=MODEL` teaches that world, and a bare model all of them."""
+    names = {world.name for world in worlds}
+    named = {model.partition("=")[0] for model in models if "=" in model}
+    bare = [model for model in models if "=" not in model]
+    if unknown := named - names:
+        raise InvalidRequestError(f"--teacher names `{min(unknown)}`, which is not measured")
+    models = [m for m in models if "=" in m] + [f"{n}={m}" for m in bare for n in names - named]
+    return backends_for([w for w in worlds if bare or w.name in named], ModelSettings(models))
+
+
+def _write(findings: dict[str, search.Findings], arguments: argparse.Namespace) -> dict[str, Any]:
+    """The profile and the plot. Returns the report so far."""
+    sizes, out = arguments.sizes, arguments.out
+    profile = Profile(worlds={name: found.sizes for name, found in findings.items()})
+    with replacing(out) as file:
+        file.write(profile.model_dump_json(indent=1) + "\n")
+    every = ((n, choosing.shares(f.sizes.samples.values(), sizes)) for n, f in findings.items())
+    shares = {name: found for name, found in every if found}
+    conflicts = {
+        row: {
+            name: choosing.conflict(a, b, sizes, arguments.distance) for name, b in shares.items()
+        }
+        for row, a in shares.items()
+    }
+    if shares:
+        plot(shares, conflicts, sizes, out.with_suffix(".png"))
+    wrote = f" and {out.with_suffix('.png')}" if shares else ", and no plot: every sample is easy"
+    print(f"Wrote {out}{wrote}. Use it with: maskworld serve --blocks {out}", file=sys.stderr)
+
+    reward = {size: statistics.fmean(f.reward[size] for f in findings.values()) for size in sizes}
+    seconds = {size: sum(f.seconds[size] for f in findings.values()) for size in sizes}
+    worlds = {
+        name: {
+            "samples": len(found.fastest),
+            "improvable_samples": len(found.sizes.samples),
+            "most_improvable": found.sizes.most_improvable,
+            "fastest": found.sizes.default,
+            "fewest_passes_by_sample": dict(sorted(Counter(found.fastest).items())),
+            "reward_by_size": found.reward,
+        }
+        for name, found in findings.items()
+    }
+    single = choosing.fastest_at_equal_fidelity(reward, seconds)
+    return {"version": 1, "best_single": single, "conflict": conflicts, "worlds": worlds}
+
+
+def _as_table(report: dict[str, Any]) -> Table:
+    table = Table(
+        *("World", "Most improvable", "Fastest", "Profile", f"Size {report['best_single']}"),
+        "Built in",
+        caption="The last three: reward and steps/s on held-out samples.",
+    )
+    for name, row in report["worlds"].items():
+        outcomes = (row[way] for way in ("profile", "best_single", "built_in"))
+        table.add_row(
+            name,
+            f"{row['most_improvable'] or '-'} ({row['improvable_samples']} samples)",
+            str(row["fastest"]),
+            *(f"{found['reward']:.3f}, {found['steps_per_second']:.0f}" for found in outcomes),
+        )
+    return table

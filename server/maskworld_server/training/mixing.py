@@ -1,0 +1,34 @@
+"""Training turns from several worlds at once."""
+
+import functools
+import itertools
+import random
+from collections.abc import Sequence
+from typing import Any
+
+from maskworld_envs import Turn, World
+from maskworld_envs.learned.practice import Practice
+from maskworld_envs.learned.world import LearnedWorld
+from maskworld_server.training.trainer import Draw, practice_turns
+
+_GENERATED_FOR_VOCABULARY = 20_000
+
+
+class Mixture:
+    """Each world has an equal share, however long its logs are."""
+
+    def __init__(self, worlds: Sequence[World[Any]], *, informative_only: bool = False) -> None:
+        self.for_vocabulary: list[Turn[Any]] = []
+        self._draws: list[Draw] = []
+        for world in worlds:
+            if isinstance(world, LearnedWorld):
+                practice = Practice(world, informative_only=informative_only)
+                self._draws.append(practice.draw)
+                self.for_vocabulary += practice.everything()
+            else:
+                self._draws.append(functools.partial(practice_turns, world))
+                self.for_vocabulary += self._draws[-1](random.Random(0), _GENERATED_FOR_VOCABULARY)
+
+    def draw(self, rng: random.Random, count: int) -> list[Turn[Any]]:
+        share = -(-count // len(self._draws))
+        return list(itertools.chain.from_iterable(draw(rng, share) for draw in self._draws))

@@ -1,0 +1,1 @@
+"""Reinforcement learning on a small world model: one loop, and three objectives."""

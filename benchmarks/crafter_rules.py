@@ -10,7 +10,7 @@ import statistics
 
 from maskworld_envs.bridges.crafter import Crafter
 from maskworld_envs.discovery.discovering import Discovery
-from maskworld_envs.discovery.strategies import strategies, whereabouts
+from maskworld_envs.discovery.evolving import strategies, whereabouts
 from maskworld_envs.discovery.transitions import transitions
 from maskworld_envs.traces.recording import Recording, record
 

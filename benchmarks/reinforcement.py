@@ -36,7 +36,8 @@ PREPARATION = {
     "pre": "learn --stage pretrain sw.jsonl bfcl.jsonl --steps 800",
     "joint": "learn science bfcl --base pre --steps 2200",
     "joint-scratch": "learn science bfcl --steps 3000",
-    "blocks.json": "blocks science bfcl --model science=joint --model bfcl=joint --samples 20000 "
+    "blocks.json": "blocks science bfcl --samples 20000 "
+    "--model science=joint --model bfcl=joint "
     "--teacher science=science-teacher/model --teacher bfcl=bfcl-teacher/model",
 }
 ARMS = {

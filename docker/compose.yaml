@@ -56,7 +56,7 @@ services:
 
   valkey:
     profiles: [replicas]
-    image: valkey/valkey:9.0
+    image: valkey/valkey:9.1
     command: [valkey-server, --appendonly, "yes", --appendfsync, always, --save, ""]
     volumes: ["valkey:/data"]
     healthcheck: {test: [CMD, valkey-cli, -e, ping], interval: 5s}

@@ -21,7 +21,7 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 999, fsGroup: 999}
       containers:
         - name: valkey
-          image: valkey/valkey:9.0
+          image: valkey/valkey:9.1
           # `always` puts a step on disk before it is acknowledged. Past `maxmemory`, writes fail.
           command: [valkey-server, --dir, /data, --appendonly, "yes", --appendfsync, always,
             --save, "", --maxmemory, 4gb, --requirepass, $(REDISCLI_AUTH)]

@@ -3,6 +3,9 @@
 A step runs `prepare`, lets a model fill the canvas, runs `check` (and `repair` where that fails),
 and ends with `commit`. States are values: no method changes one, so a fork shares its state and a
 step that fails half-way leaves nothing behind.
+
+A state is never stored. It is rebuilt from the task, the actions and the model's answers, so
+`start`, `prepare` and `commit` must depend on their arguments alone.
 """
 
 from abc import ABC, abstractmethod

@@ -39,6 +39,9 @@ WORLDS = {
     "learned": {"world": "alfworld-logs"},
 }
 
+# From scratch: world-model training and then imitation, in multiples of --warm-steps.
+STARTS = {"warm": (0, 1), "world-first": (0.5, 1), "warm-longer": (0, 1.5)}
+
 
 class Experiment:
     def __init__(self, settings: argparse.Namespace) -> None:
@@ -52,7 +55,7 @@ class Experiment:
         folder = self.settings.out / name
         if not (folder / "result.json").exists():
             torch.manual_seed(self.settings.seed)
-            model, tokenizer = self.load(None if name == "warm" else "warm")
+            model, tokenizer = self.load(None if name in STARTS else "warm")
             self.note(name, self.train(name, model, tokenizer), model, tokenizer)
         result = json.loads((folder / "result.json").read_text())
         for test, starts in self.tests(name).items():
@@ -81,21 +84,30 @@ class Experiment:
         else:
             policy = ChatPolicy(model, tokenizer, **self.prompting)
             shown = map(imitation.demonstrate, range(settings.demonstrations))
+            lessons = [imitation.as_conversation(policy, steps, self.show) for steps in shown]
             budget = name == "supervised" and self.run("checked")["seconds"]
-            work = partial(
-                imitation.imitate,
-                model,
-                [imitation.as_conversation(policy, steps, self.show) for steps in shown],
-                share_done=lambda n, seconds: (
-                    seconds / budget if budget else n / settings.warm_steps
-                ),
-                batch_size=32 if small else 4,
-                rate=4e-3 if small else 1e-5,
-                use_muon=small,
-            )
+            work = partial(self.supervise, model, lessons, STARTS.get(name), budget)
         started, outcome = time.monotonic(), work()
         key = "curve" if name in WORLDS else "steps"
         return {key: outcome, "seconds": time.monotonic() - started, "tests": {}}
+
+    def supervise(self, model, lessons: list, plan: tuple | None, seconds: float) -> int:
+        """By one of `STARTS`, or else for so many seconds."""
+        teach = partial(
+            imitation.imitate,
+            model,
+            batch_size=32 if self.small else 4,
+            rate=4e-3 if self.small else 1e-5,
+            use_muon=self.small,
+        )
+        if plan is None:
+            return teach(lessons, share_done=lambda _, spent: spent / seconds)
+        stages = zip((list(map(imitation.as_foresight, lessons)), lessons), plan, strict=True)
+        return sum(
+            teach(data, share_done=lambda n, _, steps=steps: n / steps)
+            for data, multiple in stages
+            if (steps := multiple * self.settings.warm_steps)
+        )
 
     def tests(self, name: str) -> dict:
         def ruled(tasks: list, steering: dict | None = None) -> list:
@@ -147,7 +159,12 @@ def main() -> None:
     add("games", type=Path, help="a folder of ALFWorld games, only ever used for tests")
     add("--out", type=Path, required=True)
     add("--model", help="a chat model's id or folder, instead of the small policy")
-    add("--runs", nargs="*", choices=["supervised", *WORLDS], default=["checked", "supervised"])
+    add(
+        "--runs",
+        nargs="*",
+        choices=["supervised", *WORLDS, *STARTS],
+        default=["checked", "supervised"],
+    )
     add("--tests", nargs="*", choices=tests, default=tests, help="`real` is for `checked` alone")
     add("--demonstrations", type=int, default=8000, help="for the warm start")
     add("--warm-steps", type=int, default=900, help="of the warm start")

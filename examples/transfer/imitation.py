@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 
@@ -50,6 +51,11 @@ def as_conversation(policy: ChatPolicy, steps: Demonstration, show: Callable) ->
             policy.observe(conversation, show(observation, commands))
         policy.demonstrate(conversation, action)
     return conversation
+
+
+def as_foresight(conversation: Conversation) -> Conversation:
+    """The same episode as a lesson for a world model: the observations are the targets."""
+    return replace(conversation, chosen=[1 - chosen for chosen in conversation.chosen])
 
 
 def imitate(

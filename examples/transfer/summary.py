@@ -20,9 +20,10 @@ def summarise(out: Path) -> None:
             low, high = score["interval"]
             print(f"  {test:10} {score['success']:6.1%} ({low:.0%} to {high:.0%})  {types}")
     games = {name: run["tests"]["games"] for name, run in runs.items() if "games" in run["tests"]}
-    for name in sorted(games.keys() - {"checked"}) if "checked" in games else ():
-        gap, low, high = lead(games["checked"], games[name])
-        print(f"checked against {name}, on the games: {gap:+.1%} ({low:+.1%} to {high:+.1%})")
+    for first in games.keys() & {"checked", "world-first"}:
+        for name in sorted(games.keys() - {first}):
+            gap, low, high = lead(games[first], games[name])
+            print(f"{first} against {name}, on the games: {gap:+.1%} ({low:+.1%} to {high:+.1%})")
 
     figure = Figure(figsize=(7, 3), layout="constrained")
     axes = figure.subplots()

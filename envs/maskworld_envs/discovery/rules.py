@@ -1,17 +1,17 @@
 """The rules file: what each action needs, and what it does."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from maskworld._files import replacing
 from maskworld_envs.discovery.facts import Facts, Scalar, Value
-from maskworld_envs.tools.documents import Document
+from maskworld_envs.tools.documents import Document, on_one_line
 
 ANY_ACTION = "*"
 _HEADER = """\
@@ -144,8 +144,8 @@ class Rules(_Closed):
     rules: tuple[Rule, ...] = ()
 
     @classmethod
-    def read(cls, path: Path) -> Self:
-        return Document.read(path).validated(cls)
+    def read(cls, path: str | os.PathLike[str]) -> Self:
+        return Document.read(Path(path)).validated(cls)
 
     def write(self, path: Path) -> None:
         rules = [rule.model_dump(mode="json", exclude_defaults=True) for rule in self.rules]
@@ -156,7 +156,7 @@ class Rules(_Closed):
                     file.write(f"{'    ' if number else '  - '}{key}:")
                     lead = "\n      - " if isinstance(value, list) else " "
                     entries = value if isinstance(value, list) else [value]
-                    file.write("".join(lead + _on_one_line(entry) for entry in entries) + "\n")
+                    file.write("".join(lead + on_one_line(entry) for entry in entries) + "\n")
 
     def objection(self, facts: Facts) -> str | None:
         """Why the action of `facts` must be refused, or None."""
@@ -181,8 +181,3 @@ class Rules(_Closed):
         for rule in self.rules:
             found[rule.action.lower()].append(rule)
         return found
-
-
-def _on_one_line(value: Any) -> str:
-    text = yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=10**6)
-    return text.strip()[1:-1]

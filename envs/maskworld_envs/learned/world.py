@@ -11,9 +11,9 @@ from pydantic import ValidationError
 from maskworld.errors import InvalidRequestError
 from maskworld.wire import FaultKind, Info, Split, Steering, Task, explain
 from maskworld_envs.bridges.replay import replay_wins
+from maskworld_envs.discovery.evolving import strategies
 from maskworld_envs.discovery.facts import Value, facts_of
 from maskworld_envs.discovery.rules import Rules
-from maskworld_envs.discovery.strategies import strategies
 from maskworld_envs.learned import answers, edits
 from maskworld_envs.learned.actions import Action, read_action
 from maskworld_envs.learned.goals import Goal, Rewards

@@ -45,9 +45,27 @@ class _Loader(_SafeLoader):  # type: ignore[misc]
         return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
 
 
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:bool", re.compile("^(?:true|false)$", re.IGNORECASE), list("tTfF")
-)
+class _Dumper(yaml.SafeDumper):
+    """Quotes any text that `_Loader`, or a reader of YAML 1.1, would take for something else."""
+
+
+for _kind in (_Loader, _Dumper):
+    _kind.add_implicit_resolver(
+        "tag:yaml.org,2002:bool", re.compile("^(?:true|false)$", re.IGNORECASE), list("tTfF")
+    )
+
+
+def on_one_line(value: Any) -> str:
+    text = yaml.dump(
+        [value],
+        None,
+        _Dumper,
+        default_flow_style=True,
+        sort_keys=False,
+        width=10**6,
+        allow_unicode=True,
+    )
+    return str(text).strip()[1:-1]
 
 
 @dataclass(frozen=True)

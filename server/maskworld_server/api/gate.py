@@ -32,7 +32,8 @@ class Gate:
         app, unread = self._app, []
         try:
             self._access.admit(scope)
-            unread = [await self._body(scope, receive)] if scope["type"] == "http" else []
+            if scope.get("method") == "POST":  # No other route reads a body.
+                unread.append(await self._body(scope, receive))
         except MaskworldError as error:
             app = self._failures.response(error)
 

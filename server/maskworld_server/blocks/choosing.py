@@ -3,9 +3,10 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
+from typing import Literal, TypeVar
 
 BySize = Mapping[int, float]
+Option = TypeVar("Option")
 Distance = Literal["rank", "tokens"]
 
 FIDELITY_TOLERANCE = 0.002
@@ -23,7 +24,9 @@ def most_improvable(teacher: BySize, student: BySize) -> int | None:
     return None if too_easy or unsolved or lead[best] < 0 else best
 
 
-def fastest_at_equal_fidelity(reward: BySize, cost: BySize) -> int:
+def fastest_at_equal_fidelity(
+    reward: Mapping[Option, float], cost: Mapping[Option, float]
+) -> Option:
     enough = max(reward.values()) - FIDELITY_TOLERANCE
     return min((size for size in reward if reward[size] >= enough), key=cost.__getitem__)
 

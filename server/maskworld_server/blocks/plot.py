@@ -25,7 +25,7 @@ def plot(
     bars.legend(frameon=False)
 
     scores = np.array([[conflicts[row][column] for column in names] for row in names])
-    grid.imshow(scores, cmap="Oranges", vmin=0, vmax=1.6 * scores.max() or 1)
+    grid.imshow(scores, cmap="Oranges", vmin=0, vmax=max(1.6 * scores.max(), 1))
     for (row, column), score in np.ndenumerate(scores):
         grid.text(column, row, f"{score:.2f}", ha="center", va="center")
     grid.set_xticks(range(len(names)), names)

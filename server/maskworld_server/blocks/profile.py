@@ -18,8 +18,8 @@ class WorldSizes(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     model: str = Field(default="", description="The one that they were measured with.")
-    default: Size | None = Field(default=None, description="For serving: the fastest.")
-    kinds: dict[str, Size] = Field(default={}, description="The same, by verb or tool.")
+    default: Size | None = Field(default=None, description="For serving. None: the model's own.")
+    kinds: dict[str, Size | None] = Field(default={}, description="The same, by verb or tool.")
     most_improvable: Size | None = Field(default=None, description="For training.")
     samples: dict[str, Size] = Field(default={}, description="The same, by episode and step.")
 

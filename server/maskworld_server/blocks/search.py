@@ -15,10 +15,11 @@ from maskworld_server.evaluation.exercises import Exercise
 
 _AT_ONCE = 64
 _LEAST_OF_A_KIND = 24
-_TIMED_OF_A_KIND = 64
+_WORTH_A_CHANGE = 0.9  # A smaller saving may be the clock's noise.
 _TIMING_ROUNDS = 3
 
 Sizing = Callable[[Exercise], int | None]
+ByOption = dict[int | None, float]
 Key = TypeVar("Key")
 
 
@@ -30,8 +31,8 @@ class Outcome(NamedTuple):
 @dataclass(frozen=True)
 class Findings:
     sizes: WorldSizes
-    reward: dict[int, float]
-    seconds: dict[int, float]
+    reward: ByOption
+    seconds: ByOption
     """For a sample, on average."""
     fastest: list[int]
     """For each sample: the size with the fewest passes, of those with its best reward."""
@@ -44,42 +45,33 @@ async def search(
     sizes: Sequence[int],
     tick: Callable[[], None],
 ) -> Findings:
-    """With no teacher, the truth stands in for one, and has full reward at every size."""
-    rewards: list[dict[int, float]] = [{} for _ in samples]
-    passes: list[dict[int, float]] = [{} for _ in samples]
-    for size in sizes:
-        for index, answer in enumerate(await _decode(student, samples, _always(size))):
-            rewards[index][size], passes[index][size] = samples[index].reward(answer), answer.passes
+    """For serving, the model's own choice of size competes too, as None."""
+    options = {size: _always(size) for size in (None, *sizes)}
+    rewards: dict[int | None, list[float]] = {}
+    passes: dict[int | None, list[int]] = {}
+    for size, sizing in options.items():
+        answers = await _decode(student, samples, sizing)
+        rewards[size] = list(map(Exercise.reward, samples, answers))
+        passes[size] = [answer.passes for answer in answers]
         tick()
 
-    hard = [index for index, by_size in enumerate(rewards) if min(by_size.values()) < 1]
-    taught = {index: dict.fromkeys(sizes, 1.0) for index in hard}
-    for size in sizes if teacher else ():
-        assert teacher
-        asked = [samples[index].for_model(large=teacher.large) for index in hard]
-        answers = await _decode(teacher, asked, _always(size))
-        for index, sample, answer in zip(hard, asked, answers, strict=True):
-            taught[index][size] = sample.reward(answer)
-    leads = ((samples[i].id, choosing.most_improvable(taught[i], rewards[i])) for i in hard)
-    improvable = {sample: size for sample, size in leads if size}
+    async def measured(indices: Sequence[int], timed: int) -> tuple[ByOption, ByOption]:
+        reward = {size: statistics.fmean(rewards[size][i] for i in indices) for size in options}
+        return reward, await _seconds(student, [samples[i] for i in indices[:timed]], options)
 
-    def mean_reward(indices: Sequence[int]) -> dict[int, float]:
-        return {size: statistics.fmean(rewards[i][size] for i in indices) for size in sizes}
-
-    def timed(indices: Sequence[int]) -> list[Exercise]:
-        return [samples[index] for index in indices]
-
-    fixed = {size: _always(size) for size in sizes}
-    by_kind, everything = defaultdict(list), range(len(samples))
+    by_kind, kinds, everything = defaultdict(list), {}, range(len(samples))
     for index, sample in enumerate(samples):
         by_kind[kind_of(sample.question.context)].append(index)
-    seconds = await _seconds(student, timed(everything[: 4 * _AT_ONCE]), fixed)
-    default, kinds = choosing.fastest_at_equal_fidelity(mean_reward(everything), seconds), {}
+    reward, seconds = await measured(everything, 4 * _AT_ONCE)
+    default = choosing.fastest_at_equal_fidelity(reward, seconds)
     for kind, indices in sorted(by_kind.items()):
         if len(indices) >= _LEAST_OF_A_KIND:
-            cost = await _seconds(student, timed(indices[:_TIMED_OF_A_KIND]), fixed)
-            kinds[kind] = choosing.fastest_at_equal_fidelity(mean_reward(indices), cost)
-    tick()
+            its_reward, cost = await measured(indices, _AT_ONCE)
+            cost[default] *= _WORTH_A_CHANGE
+            kinds[kind] = choosing.fastest_at_equal_fidelity(its_reward, cost)
+
+    by_sample = [{size: rewards[size][i] for size in sizes} for i in everything]
+    improvable = await _improvable(samples, by_sample, teacher, sizes)
     chosen = WorldSizes(
         model=student.name,
         default=default,
@@ -87,8 +79,29 @@ async def search(
         most_improvable=statistics.mode(improvable.values()) if improvable else None,
         samples=dict(sorted(improvable.items())),
     )
-    fastest = list(map(choosing.fastest_at_equal_fidelity, rewards, passes))
-    return Findings(chosen, mean_reward(everything), seconds, fastest)
+    costs = ({size: passes[size][i] for size in sizes} for i in everything)
+    return Findings(
+        chosen, reward, seconds, list(map(choosing.fastest_at_equal_fidelity, by_sample, costs))
+    )
+
+
+async def _improvable(
+    samples: Sequence[Exercise],
+    rewards: Sequence[choosing.BySize],
+    teacher: Backend | None,
+    sizes: Sequence[int],
+) -> dict[str, int]:
+    """With no teacher, the truth stands in for one, and has full reward at every size."""
+    hard = [(s, own) for s, own in zip(samples, rewards, strict=True) if min(own.values()) < 1]
+    taught = [dict.fromkeys(sizes, 1.0) for _ in hard]
+    if teacher:
+        asked = [sample.for_model(large=teacher.large) for sample, _ in hard]
+        for size in sizes:
+            answers = await _decode(teacher, asked, _always(size))
+            for theirs, sample, answer in zip(taught, asked, answers, strict=True):
+                theirs[size] = sample.reward(answer)
+    best = map(choosing.most_improvable, taught, (own for _, own in hard))
+    return {sample.id: size for (sample, _), size in zip(hard, best, strict=True) if size}
 
 
 async def compare(

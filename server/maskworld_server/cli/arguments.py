@@ -135,6 +135,7 @@ def _serve(parser: argparse.ArgumentParser) -> None:
     _switch(parser, "--allow-unauthenticated", "listen on a public address with no key")
     setting("--idle-seconds", 3600, "when an unused episode expires", type=_within(float, 0.001))
     setting("--max-episodes", 100_000, "live ones in the store", type=_within(int, 1))
+    setting("--cached-episodes", 10_000, "states kept in memory", type=_within(int, 0))
     setting("--max-queue", 8192, "requests in progress or waiting", type=_within(int, 1))
     setting("--max-body-mb", 64, "of one request", type=_within(float, 0.001, 4096))
     setting("--drain-seconds", 60, "for running requests, after SIGTERM", type=_within(int, 0))

@@ -16,7 +16,6 @@ from maskworld._files import replacing
 from maskworld.errors import InvalidRequestError
 from maskworld_envs import World
 from maskworld_envs.registry import find_worlds
-from maskworld_server.backends.backend import Backend
 from maskworld_server.backends.loading import ModelSettings, backends_for
 from maskworld_server.blocks import choosing, search
 from maskworld_server.blocks.plot import plot
@@ -39,8 +38,10 @@ def blocks(arguments: argparse.Namespace) -> None:
 
 
 async def _measure(worlds: list[World[Any]], arguments: argparse.Namespace) -> dict[str, Any]:
-    students = backends_for(worlds, ModelSettings(arguments.model or ()))
-    teachers = _teachers(worlds, arguments.teacher or [])
+    students = backends_for(worlds, ModelSettings(_by_world(arguments.model, worlds)))
+    taught = _by_world(arguments.teacher, worlds)
+    pupils = [world for world in worlds if any(t.startswith(f"{world.name}=") for t in taught)]
+    teachers = backends_for(pupils, ModelSettings(taught))
     sizes, findings, ticks = arguments.sizes, {}, itertools.count(1)
     try:
         with progress_bar("Decoding", len(worlds) * (len(sizes) + 2)) as show:
@@ -67,15 +68,14 @@ async def _measure(worlds: list[World[Any]], arguments: argparse.Namespace) -> d
     return report
 
 
-def _teachers(worlds: list[World[Any]], models: list[str]) -> dict[str, Backend]:
-    """`WORLD=MODEL` teaches that world, and a bare model all of them."""
-    names = {world.name for world in worlds}
-    named = {model.partition("=")[0] for model in models if "=" in model}
-    bare = [model for model in models if "=" not in model]
-    if unknown := named - names:
-        raise InvalidRequestError(f"--teacher names `{min(unknown)}`, which is not measured")
-    models = [m for m in models if "=" in m] + [f"{n}={m}" for m in bare for n in names - named]
-    return backends_for([w for w in worlds if bare or w.name in named], ModelSettings(models))
+def _by_world(models: list[str] | None, worlds: list[World[Any]]) -> list[str]:
+    """As `WORLD=MODEL`. A bare model stands for each world that has no other, learned ones too."""
+    names, bare = {world.name for world in worlds}, [m for m in models or () if "=" not in m]
+    named = [model for model in models or () if "=" in model]
+    taken = {model.partition("=")[0] for model in named}
+    if unknown := taken - names:
+        raise InvalidRequestError(f"a model is named for `{min(unknown)}`, which is not measured")
+    return named + [f"{name}={model}" for model in bare for name in names - taken]
 
 
 def _write(findings: dict[str, search.Findings], arguments: argparse.Namespace) -> dict[str, Any]:
@@ -106,7 +106,7 @@ def _write(findings: dict[str, search.Findings], arguments: argparse.Namespace) 
             "most_improvable": found.sizes.most_improvable,
             "fastest": found.sizes.default,
             "fewest_passes_by_sample": dict(sorted(Counter(found.fastest).items())),
-            "reward_by_size": found.reward,
+            "reward_by_size": {size: found.reward[size] for size in sizes},
         }
         for name, found in findings.items()
     }
@@ -125,7 +125,7 @@ def _as_table(report: dict[str, Any]) -> Table:
         table.add_row(
             name,
             f"{row['most_improvable'] or '-'} ({row['improvable_samples']} samples)",
-            str(row["fastest"]),
+            str(row["fastest"] or "built in"),
             *(f"{found['reward']:.3f}, {found['steps_per_second']:.0f}" for found in outcomes),
         )
     return table

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from maskworld.errors import InvalidRequestError
 from maskworld_envs.discovery.discovering import Discovery, by_action
-from maskworld_envs.discovery.strategies import strategies
+from maskworld_envs.discovery.evolving import strategies
 from maskworld_envs.discovery.transitions import transitions
 from maskworld_envs.learned import folder
 from maskworld_server.backends.remote import RemoteBackend

@@ -57,7 +57,12 @@ def service(
     backends: dict[str, Backend],
     store: Store,
 ) -> Service:
-    limits = Limits(arguments.idle_seconds, arguments.max_episodes, arguments.max_queue)
+    limits = Limits(
+        arguments.idle_seconds,
+        arguments.max_episodes,
+        arguments.max_queue,
+        arguments.cached_episodes,
+    )
     names = [world.name for world in worlds]
     profile = Profile.read(arguments.blocks, names) if arguments.blocks else Profile()
     for name in names:

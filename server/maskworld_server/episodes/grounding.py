@@ -1,5 +1,6 @@
 """From a turn to its observation: ask the model, check, repair, and say who wrote the text."""
 
+import itertools
 import zlib
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from maskworld.errors import BackendError
 from maskworld.wire import Source
 from maskworld_envs import BLANK, Canvas, Context, Turn
-from maskworld_envs.text import holes
+from maskworld_envs.text import fill, holes
 from maskworld_server.backends.backend import Answer, DoesNotFitError, Frame, Question, Span
 from maskworld_server.episodes.episode import Setup
 
@@ -47,7 +48,9 @@ async def observe(setup: Setup, turn: Turn[Any], step: int) -> Observation:
         if source == "fallback":
             return Observation(turn.rules_text, source, True, 1.0, confidence, frames)
         text, pinned = answers[-1].text, answers[-1].pinned_chars
-        return Observation(text, source, consistent, pinned / (len(text) or 1), confidence, frames)
+        if (seen := world.observation(turn, text)) != text:  # Some of it is not for the policy.
+            pinned = len(world.observation(turn, fill(canvas, itertools.repeat(""))))
+        return Observation(text, source, consistent, pinned / (len(seen) or 1), confidence, frames)
 
     try:
         consistent = await attempt(canvas, _temperature(setup, context))

@@ -28,14 +28,13 @@ from maskworld_server.episodes.turns import Turns
 from maskworld_server.monitoring.metrics import Metrics
 from maskworld_server.stores.store import EXPIRIES_AT_ONCE, Log, Store
 
-_CACHED_EPISODES = wire.MAX_BATCH
-
 
 @dataclass(frozen=True)
 class Limits:
     idle_seconds: float = 3600
     episodes: int = 100_000
     queue: int = 8192
+    cached_episodes: int = 10_000
 
 
 class Service:
@@ -198,7 +197,7 @@ class Service:
     def _remember(self, key: str, birth: str, episode: Episode) -> None:
         self._cache[key] = (birth, episode)
         self._cache.move_to_end(key)
-        if len(self._cache) > _CACHED_EPISODES:
+        if len(self._cache) > self.limits.cached_episodes:
             self._cache.popitem(last=False)
 
     async def _earlier_reply(

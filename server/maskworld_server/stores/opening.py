@@ -1,6 +1,7 @@
 """From `--store` to a store."""
 
 import os
+import platform
 from pathlib import Path
 
 from maskworld.errors import InvalidRequestError
@@ -13,9 +14,9 @@ _REDIS_SCHEMES = {"valkey": "redis", "valkeys": "rediss"} | {
 
 
 def default_store(port: int) -> str:
-    """A file for each port: a restart finds its episodes, and a neighbour has its own."""
+    """A restart finds its episodes, and a neighbour has its own, even on a shared home."""
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-    return str(state / "maskworld" / f"episodes-{port}.sqlite")
+    return str(state / "maskworld" / f"{platform.node()}-{port}.sqlite")
 
 
 def is_redis(url: str) -> bool:

@@ -56,7 +56,9 @@ class SqliteStore(Store):
             )
             self._set_up()
         except (sqlite3.Error, OSError) as error:
-            raise InvalidRequestError(f"cannot keep episodes in {self.name}: {error}") from error
+            raise InvalidRequestError(
+                f"cannot keep episodes in {self.name} (--store): {error}"
+            ) from error
 
     async def create(self, keys: Sequence[str], log: Log, most: int) -> list[str]:
         def change() -> list[str]:

@@ -36,7 +36,7 @@ class Settings:
     inner_updates: int = 2
     easy_share: float = 0.2
     """Of groups that are for what the model got right at the start, to notice if it forgets."""
-    learning_rate: float = 1e-4
+    learning_rate: float = 6e-5
     seed: int = 0
 
 

@@ -33,7 +33,7 @@ def strategies(rules: Rules, state: Mapping[str, Any]) -> list[Strategy]:
 
 def whereabouts(rule: Rule) -> list[Condition]:
     """What no rule brings about, so that the agent has to go and find it."""
-    return [c for c in (rule.when, *rule.needs) if c and c.one_of and not c.fact.startswith("$")]
+    return [c for c in (rule.when, *rule.needs) if c and _is_a_place(c)]
 
 
 def _goal(rule: Rule, facts: Facts) -> str | None:
@@ -53,7 +53,7 @@ def _plan(
     steps: list[Rule] = []
     # Being near something comes last: fetching the rest may lead away from it.
     needs = sorted(rule.needs, key=lambda need: need.has is not None)
-    while need := next((n for n in needs if _is_obstacle(n, facts)), None):
+    while need := next((n for n in needs if n.fails(facts) and not _is_a_place(n)), None):
         helpers = (r for r in rules.rules if r not in (*above, rule) and _helps(r, need))
         helper = min(helpers, key=lambda r: sum(n.fails(facts) for n in r.needs), default=None)
         more = helper and _plan(helper, facts, rules, (*above, rule))
@@ -65,9 +65,9 @@ def _plan(
     return [*steps, rule]
 
 
-def _is_obstacle(need: Condition, facts: Facts) -> bool:
-    is_a_place = need.one_of is not None and isinstance(need.one_of[0], str)
-    return need.fails(facts) and not is_a_place
+def _is_a_place(condition: Condition) -> bool:
+    of_the_action = condition.fact.startswith("$") or condition.fact in ("verb", "form")
+    return not of_the_action and any(isinstance(option, str) for option in condition.one_of or ())
 
 
 def _helps(rule: Rule, need: Condition) -> bool:
@@ -82,5 +82,5 @@ def _helps(rule: Rule, need: Condition) -> bool:
 
 
 def _told(rule: Rule) -> str:
-    where = " and ".join(str(c) for c in whereabouts(rule) if c.fact != "form")
+    where = " and ".join(map(str, whereabouts(rule)))
     return f"`{rule.action}`" + (f" when {where}" if where else "")

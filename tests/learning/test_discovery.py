@@ -82,6 +82,11 @@ def test_the_file_keeps_any_text_and_names_a_mistake(tmp_path):
         Rules.read(path)
 
 
+def test_misspelt_names_are_noticed():
+    assert RULES.unknown_names(["Bake", "douse", "light", "mill"], TRACES[0].state) == []
+    assert RULES.unknown_names(["bake", "douse", "light"], ["flour", "lit"]) == ["bread", "mill"]
+
+
 def play(actions, *, large=False, grounding="checked"):
     """With a model that says yes to everything, and changes nothing."""
 

@@ -51,7 +51,6 @@ def _plan(
 ) -> list[Rule] | None:
     """Backwards from `rule` to what holds. `facts` is moved along, so costs add up."""
     steps: list[Rule] = []
-    # Being near something comes last: fetching the rest may lead away from it.
     needs = sorted(rule.needs, key=lambda need: need.has is not None)
     while need := next((n for n in needs if n.fails(facts) and not _is_a_place(n)), None):
         helpers = (r for r in rules.rules if r not in (*above, rule) and _helps(r, need))
@@ -62,6 +61,11 @@ def _plan(
     for effect in rule.effects:
         if (value := effect.applied(facts.get(effect.fact))) is not None:
             facts[effect.fact] = value
+    # Setting up what must be near comes last, since fetching the rest may lead away from it.
+    for need in (need for need in needs if need.has is not None):
+        at = max((at for at, step in enumerate(steps) if _helps(step, need)), default=None)
+        if at is not None and not any(n.has == need.has for s in steps[at + 1 :] for n in s.needs):
+            steps.append(steps.pop(at))
     return [*steps, rule]
 
 

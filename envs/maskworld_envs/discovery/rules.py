@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -157,6 +157,14 @@ class Rules(_Closed):
                     lead = "\n      - " if isinstance(value, list) else " "
                     entries = value if isinstance(value, list) else [value]
                     file.write("".join(lead + on_one_line(entry) for entry in entries) + "\n")
+
+    def unknown_names(self, actions: Iterable[str], sections: Iterable[str]) -> list[str]:
+        """A misspelt action or fact would never apply, and nothing else would say so."""
+        verbs = {ANY_ACTION, *map(str.lower, actions)}
+        roots = {"verb", "form", "done", *sections}
+        parts = (p for rule in self.rules for p in (rule.when, *rule.needs, *rule.effects) if p)
+        facts = (p.fact for p in parts if p.fact[:1] != "$" and p.fact.split("/")[0] not in roots)
+        return sorted({*facts, *(r.action for r in self.rules if r.action.lower() not in verbs)})
 
     def objection(self, facts: Facts) -> str | None:
         """Why the action of `facts` must be refused, or None."""

@@ -131,16 +131,13 @@ def true_effects(
         key = (effect.fact, effect.gains)
         if key in kept or not _is_general(seen[effect], of_arguments=True):
             continue
+        amounts = sum(other.fact == effect.fact for other in seen if seen[other])
+        is_a_windfall = effect.add and amounts == 1 and _is_bare(successes[0])
         if count >= _SURE_EFFECT * chances and (
             effect.gains is None or count >= 2 * _LEAST_SUPPORT
         ):
             kept[key] = capped
-        elif (
-            effect.add
-            and _is_bare(successes[0])
-            and count > _LEAST_SUPPORT
-            and elsewhere < count / chances / 100
-        ):
+        elif is_a_windfall and elsewhere < count / chances / 100:
             kept[key] = capped.model_copy(update={"chance": max(0.01, round(count / chances, 2))})
     return sorted(kept.values(), key=lambda effect: effect.fact)
 

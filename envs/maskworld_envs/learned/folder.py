@@ -9,6 +9,7 @@ model/         the weights
 """
 
 import json
+import logging
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -30,6 +31,8 @@ NO_CHECKS = """\
 version: 1
 goals: []
 """
+
+_log = logging.getLogger("maskworld")
 
 
 class _Manifest(BaseModel):
@@ -65,6 +68,9 @@ def load_world(folder: Path) -> LearnedWorld:
     world.own_model = folder / MODEL
     if (folder / RULES).exists():
         world.discovered = Rules.read(folder / RULES)
+        sections = {key for trace in episodes["train"] for key in trace.state or ()}
+        if unknown := world.discovered.unknown_names(world.tool_names(), sections):
+            _log.warning("%s names what the logs lack: %s", folder / RULES, ", ".join(unknown))
     return world
 
 

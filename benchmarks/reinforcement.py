@@ -9,6 +9,7 @@ import argparse
 import asyncio
 import json
 import random
+import shutil
 import subprocess
 import sys
 from collections import defaultdict
@@ -47,6 +48,15 @@ ARMS = {
     "diffu-grpo": "--stage rl --blocks blocks.json --objective diffu-grpo",
     "wd1": "--stage rl --blocks blocks.json --objective wd1",
 }
+WITH_NEW_LOGS = {"espo-new-logs": "--stage rl", "supervised-new-logs": "--stage sft"}
+
+
+def with_held_out_logs(out, name):
+    """A copy of the world that also trains on its held-out fifth, which `joint` never saw."""
+    copy = shutil.copytree(out / name, out / f"{name}-more", dirs_exist_ok=True)
+    with (copy / "train.jsonl").open("a") as train:
+        train.write((copy / "test.jsonl").read_text())
+    return copy.name
 
 
 def make(out, name, command):
@@ -95,10 +105,10 @@ def compared(before, after):
     }
 
 
-def report(out, models, logs="{logs}-test.jsonl"):
+def report(out, models):
     for name, stem in LOGS.items():
         world = find_world(str(out / name))
-        cases = held_out(world, out / logs.format(logs=stem, world=name))
+        cases = held_out(world, out / f"{stem}-test.jsonl")
         before = errors(world, out / "joint", cases)
         print(f"{name}: {len(cases)} steps of {len(before)} tasks")
         for model in models:
@@ -114,10 +124,12 @@ def main():
     arguments.out.mkdir(parents=True, exist_ok=True)
     for name, command in PREPARATION.items():
         make(arguments.out, name, command)
-    for name, flags in ARMS.items():
-        command = f"learn science bfcl --base joint --minutes {arguments.minutes} {flags}"
-        make(arguments.out, name, command)
-    report(arguments.out, ["joint", "joint-scratch", *ARMS])
+    more = [with_held_out_logs(arguments.out, name) for name in LOGS]
+    for worlds, arms in ((LOGS, ARMS), (more, WITH_NEW_LOGS)):
+        for name, flags in arms.items():
+            command = f"learn {' '.join(worlds)} --base joint --minutes {arguments.minutes} {flags}"
+            make(arguments.out, name, command)
+    report(arguments.out, ["joint", "joint-scratch", *ARMS, *WITH_NEW_LOGS])
 
 
 if __name__ == "__main__":

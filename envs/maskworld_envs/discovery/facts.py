@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from maskworld_envs.learned.actions import Action, words
+from maskworld_envs.learned.actions import LINKING_WORDS, Action, words
 from maskworld_envs.learned.answers import occurrences
 from maskworld_envs.learned.links import link
 from maskworld_envs.learned.situation import Situation
@@ -41,7 +41,7 @@ def facts_of(situation: Situation, action: Action, *, with_history: bool) -> Fac
     for key, argument in action.arguments.items():
         about = dict(_in_state(argument, situation, state))
         if action.outline:
-            about["words"] = tuple(w for w in words(argument[:200]) if not w.isdigit())
+            about["words"] = _telling_words(argument)
         elif isinstance(argument, int | float) or (
             isinstance(argument, str) and _is_short(argument)
         ):
@@ -54,7 +54,7 @@ def facts_of(situation: Situation, action: Action, *, with_history: bool) -> Fac
             about["match"] = links[key].fit if key in links else "none"
             if thing := links.get(key):
                 about |= {"section": thing.section, "ambiguous": thing.rivals}
-                about["described_as"] = tuple(dict.fromkeys(words(thing.thing.text[:200])))
+                about["described_as"] = _telling_words(thing.thing.text)
         if with_history:
             about |= _in_history(argument, situation)
         found |= {f"${key}/{name}": value for name, value in about.items()}
@@ -99,6 +99,11 @@ def _in_history(argument: Any, situation: Situation) -> dict[str, Value]:
         "in_last": tuple(named),
         "in_reply_to": tuple(kind for kind, reply in replies.items() if occurrences(text, reply)),
     }
+
+
+def _telling_words(text: str) -> tuple[str, ...]:
+    telling = (w for w in words(text[:200]) if not w.isdigit() and w not in LINKING_WORDS)
+    return tuple(dict.fromkeys(telling))
 
 
 def _is_short(text: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from maskworld_envs.discovery.facts import Scalar
 from maskworld_envs.discovery.proposing import changes
 from maskworld_envs.discovery.rules import Condition, Effect
 from maskworld_envs.discovery.transitions import Transition
@@ -16,6 +17,8 @@ _SIGNIFICANCE = 0.05
 _SURE_EFFECT = 0.8
 """Below 1, because other things happen in the same step."""
 _LEAST_SUPPORT = 2
+_COST_OF_AN_EXCEPTION = 3
+"""In refusals that the condition must explain to make up for it."""
 _USES_FOR_A_RARE_OPTION = 5
 _TASKS_FOR_AN_INVARIANT = 12
 _MOST_OPTIONS = 6
@@ -49,17 +52,9 @@ def true_conditions(
     kept = []
     for condition in proposed:
         if condition.one_of is not None and not condition.proposed_by:
-            seen = [s.before[condition.fact] for s in successes if condition.fact in s.before]
-            options = {value for value in seen if not isinstance(value, tuple)}
-            uses = {(s.episode, s.before.get(condition.fact)) for s in successes}
-            rare = list(Counter(option for _, option in uses).values()).count(1)
-            if (
-                not options
-                or rare * _USES_FOR_A_RARE_OPTION > len(uses)
-                or len(options) > _MOST_OPTIONS
-            ):
+            if not (options := _settled_options(condition.fact, successes)):
                 continue
-            condition = Condition(fact=condition.fact, one_of=tuple(sorted(options, key=str)))
+            condition = Condition(fact=condition.fact, one_of=options)
         exceptions = sum(condition.fails(success.before) for success in successes)
         if exceptions <= _TOLERANCE * len(successes):
             kept.append(condition)
@@ -77,6 +72,9 @@ def needed_conditions(
     def broken_in(condition: Condition, steps: Sequence[Transition]) -> frozenset[int]:
         return frozenset(n for n, step in enumerate(steps) if condition.fails(step.before))
 
+    def worth(explained: frozenset[int], exceptions: int) -> int:
+        return len(explained) - _COST_OF_AN_EXCEPTION * exceptions
+
     left = frozenset(range(len(refused))).difference(*(broken_in(c, refused) for c in certain))
     rivals = [
         (c, found, len(broken_in(c, successes))) for c in true if (found := broken_in(c, refused))
@@ -84,11 +82,11 @@ def needed_conditions(
     kept = list(certain)
     while rivals := [(c, found & left, wrong) for c, found, wrong in rivals if found & left]:
         best, explained, wrong = min(
-            rivals, key=lambda r: (3 * r[2] - len(r[1]), r[0].plainness, _strictness(r[0]))
+            rivals, key=lambda r: (-worth(r[1], r[2]), r[0].plainness, _strictness(r[0]))
         )
         by_luck = _luck(len(explained), wrong, len(left), len(successes))
         distinct = len({found for _, found, _ in rivals})
-        if len(explained) - 3 * wrong < _LEAST_SUPPORT or by_luck * distinct > _SIGNIFICANCE:
+        if worth(explained, wrong) < _LEAST_SUPPORT or by_luck * distinct > _SIGNIFICANCE:
             break
         if _is_general([refused[n] for n in explained], of_arguments=False):
             kept.append(best.model_copy(update={"refusals": len(explained)}))
@@ -133,9 +131,9 @@ def true_effects(
             continue
         amounts = sum(other.fact == effect.fact for other in seen if seen[other])
         is_a_windfall = effect.add and amounts == 1 and _is_bare(successes[0])
-        if count >= _SURE_EFFECT * chances and (
-            effect.gains is None or count >= 2 * _LEAST_SUPPORT
-        ):
+        # A list gains entries by itself as things pass by, so that takes more evidence.
+        is_supported = effect.gains is None or count >= 2 * _LEAST_SUPPORT
+        if is_supported and count >= _SURE_EFFECT * chances:
             kept[key] = capped
         elif is_a_windfall and elsewhere < count / chances / 100:
             kept[key] = capped.model_copy(update={"chance": max(0.01, round(count / chances, 2))})
@@ -150,6 +148,16 @@ def costs(effects: Iterable[Effect], background: Background) -> list[Condition]:
         if effect.add and effect.add < 0 and not effect.chance
         if background.lowest.get(effect.fact) == 0
     ]
+
+
+def _settled_options(fact: str, successes: Sequence[Transition]) -> tuple[Scalar, ...]:
+    """Empty if they are many, or if too many came up in one task alone: there will be more."""
+    uses = {(success.episode, success.before.get(fact)) for success in successes}
+    tasks = Counter(option for _, option in uses)
+    options = [option for option in tasks if option is not None and not isinstance(option, tuple)]
+    rare = list(tasks.values()).count(1)
+    is_settled = rare * _USES_FOR_A_RARE_OPTION <= len(uses) and len(options) <= _MOST_OPTIONS
+    return tuple(sorted(options, key=str)) if is_settled else ()
 
 
 def _capped(effect: Effect, successes: Sequence[Transition], background: Background) -> Effect:

@@ -56,7 +56,8 @@ def backends_for(worlds: Iterable[World[Any]], settings: ModelSettings) -> dict[
             continue
         wanted = chosen.get(name) or chosen.get("") or hosted.small_model
         # A small model knows one kind of world. Given for all worlds, it leaves the others theirs.
-        if wanted and (plays := _plays(wanted)) and (hosted.small_model or name) not in plays:
+        plays = _plays(wanted) if wanted else None
+        if plays is not None and (hosted.small_model or name) not in plays:
             if name in chosen:
                 raise InvalidRequestError(f"the small model {wanted} cannot play `{name}`")
             wanted = hosted.small_model

@@ -17,9 +17,9 @@ _LEAST_SECONDS_FOR_A_TRY = 0.25
 
 
 class _LaterError(httpx.HTTPError):
-    def __init__(self, message: str, pause: float) -> None:
+    def __init__(self, message: str, pause: float, problem: wire.Problem | None = None) -> None:
         super().__init__(message)
-        self.pause = pause
+        self.pause, self.problem = pause, problem
 
 
 class Attempts(Generic[Reply]):
@@ -32,6 +32,7 @@ class Attempts(Generic[Reply]):
         # A server that has answered before may be restarting. Otherwise the URL is likely wrong.
         self._known_alive = known_alive
         self._pause = 0.025
+        self._last_problem: wire.Problem | None = None
         self._results: list[Any] = [None] * len(call.items)
         self._unsettled = list(range(len(call.items)))
 
@@ -56,6 +57,9 @@ class Attempts(Generic[Reply]):
 
     def pause_after(self, error: Exception) -> float:
         """Seconds to wait before the next attempt. Raises if there is no time for one."""
+        if self._last_problem and isinstance(error, httpx.TimeoutException):
+            raise from_problem(self._last_problem) from error  # The deadline cut a retry short.
+        self._last_problem = error.problem if isinstance(error, _LaterError) else None
         self._pause = min(2 * self._pause, 1)
         pause = error.pause if isinstance(error, _LaterError) else self._pause
         spent = time.monotonic() - self._started
@@ -99,7 +103,7 @@ class Attempts(Generic[Reply]):
         if (seconds := from_header or problem.retry_after) is not None:
             pause = seconds * (1 + _jitter.random() / 4)
             if pause + _LEAST_SECONDS_FOR_A_TRY < self.seconds_left:
-                raise _LaterError(problem.message, pause)
+                raise _LaterError(problem.message, pause, problem)
 
 
 _jitter = random.SystemRandom()  # The trainer's own generator must not be drawn from.

@@ -5,7 +5,7 @@ import pytest
 
 import maskworld
 from maskworld import Client
-from maskworld.errors import ServerUnreachableError
+from maskworld.errors import BackendError, ServerUnreachableError
 from maskworld_envs.household import Household
 from support import live_episodes, running_server
 
@@ -54,6 +54,20 @@ def test_a_server_that_hangs_is_named():
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         with pytest.raises(ServerUnreachableError, match=f"{url}.*timed out"):
             Client(url, timeout=0.3).worlds()
+
+
+def test_a_retry_that_the_deadline_cuts_short_keeps_the_cause():
+    problem = {"code": "backend_failed", "message": "the engine is down", "retry_after": 0.01}
+    replies = [httpx.Response(503, json={"error": problem})]
+
+    def answer(_):
+        if replies:
+            return replies.pop()
+        raise httpx.ReadTimeout("timed out")
+
+    http = httpx.Client(transport=httpx.MockTransport(answer))
+    with pytest.raises(BackendError, match="the engine is down"):
+        Client("http://127.0.0.1", http=http).reset()
 
 
 def test_some_other_server_is_told_apart():

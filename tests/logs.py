@@ -37,6 +37,7 @@ def counter_episode(seed):
     }
 
 
-def write_counter_logs(path, episodes=40):
-    path.write_text("".join(f"{json.dumps(counter_episode(n))}\n" for n in range(episodes)))
+def write_counter_logs(path, episodes=40, steps=None):
+    rows = (row | {"steps": row["steps"][:steps]} for row in map(counter_episode, range(episodes)))
+    path.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
     return path

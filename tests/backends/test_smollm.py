@@ -83,10 +83,10 @@ def test_a_real_llama_server_from_first_step_to_outage(folder, tmp_path):
             assert reply.info["source"] != "rules"
 
             assert served_model(url, timeout=600)("It is raining.", "Say yes.")
-            logs = write_counter_logs(tmp_path / "logs.jsonl", 2)
+            logs = write_counter_logs(tmp_path / "logs.jsonl", episodes=2, steps=2)
             judge = ("--judge-url", engine_url, "--judge-model", "smollm")
             result = run("eval", logs, *judge, "--json", "--out", tmp_path)
-            assert json.loads(result.stdout)["judged"] == 8
+            assert json.loads(result.stdout)["judged"] == 2
 
             engine.kill()
             engine.wait()

@@ -84,7 +84,7 @@ def test_a_feverish_model_is_repaired_and_labelled_so(client):
     for reply in repaired:
         assert 0 < reply.info["anchored"] < 1
         last = reply.info["trace"][-1]
-        assert {span["kind"] for span in last} == {"pinned", "generated"}
+        assert {span["kind"] for span in last} == {"pinned", "repaired"}
         assert "".join(span["text"] for span in last) == reply.observation
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from logs import counter_episode
+from logs import write_counter_logs
 from maskworld import Client
 from maskworld_server.backends.checkpoints import load_checkpoint, load_stock
 from maskworld_server.engine import reference
@@ -18,6 +18,8 @@ from tiny_checkpoints import write_checkpoint
 
 pytest.importorskip("accelerate")
 pytest.importorskip("peft")
+
+MANY_STOPS = list(range(400, 500))  # Otherwise random weights write each answer to its limit.
 
 
 @pytest.mark.parametrize("family", ["sdar", "wedlm_8b", "qwen3"])
@@ -42,11 +44,8 @@ def test_the_engine_decodes_what_the_objective_teaches(tmp_path, family):
 
 def test_the_gpu_recipe_on_a_tiny_checkpoint_and_two_processes(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
-    base, logs, out = (
-        write_checkpoint(tmp_path / "sdar", "sdar"),
-        tmp_path / "l.jsonl",
-        tmp_path / "o",
-    )
+    base = write_checkpoint(tmp_path / "sdar", "sdar", eos_token_id=MANY_STOPS)
+    logs, out = tmp_path / "l.jsonl", tmp_path / "o"
     assert (
         run("record", "household", "--episodes", 3, "--max-steps", 1, "--out", logs).returncode == 0
     )
@@ -67,10 +66,9 @@ def test_the_gpu_recipe_on_a_tiny_checkpoint_and_two_processes(tmp_path, monkeyp
 
 
 def test_a_full_fine_tune_becomes_a_learned_worlds_own_model(tmp_path):
-    base, logs = write_checkpoint(tmp_path / "moe", "sdar_moe"), tmp_path / "logs.jsonl"
+    base = write_checkpoint(tmp_path / "moe", "sdar_moe", eos_token_id=MANY_STOPS)
+    logs = write_counter_logs(tmp_path / "logs.jsonl", episodes=2, steps=1)
     flags = ["--name", "tuned", "--base", base, "--steps", 1, "--out", tmp_path / "o"]
-    rows = (row | {"steps": row["steps"][:1]} for row in map(counter_episode, range(2)))
-    logs.write_text("\n".join(map(json.dumps, rows)))
     result = run("learn", logs, *flags)
     assert result.returncode == 0, result.stderr
     with running_server("--world", tmp_path / "o") as (url, _), Client(url) as client:

@@ -1,0 +1,42 @@
+"""Files in each format version must go on opening. Add to `stored/`; never change what is there."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from maskworld import Client, load_tasks
+from maskworld_envs.registry import find_world
+from maskworld_envs.traces.reading import read_logs
+from support import running_server
+
+FIRST = Path(__file__).parent / "stored" / "1"
+
+
+@pytest.fixture(scope="module")
+def upgraded(tmp_path_factory):
+    folder = shutil.copytree(FIRST, tmp_path_factory.mktemp("stored") / "1")
+    flags = "--store episodes.sqlite --blocks blocks.json --world library.yaml --world counters"
+    never_idle = ("--idle-seconds", 1e12)
+    with running_server(*flags.split(), *never_idle, cwd=folder) as (url, _), Client(url) as client:
+        yield client
+
+
+@pytest.mark.parametrize("number", range(4))
+def test_a_stored_episode_is_whole_and_can_still_be_won(upgraded, number):
+    task = load_tasks(FIRST / "tasks.jsonl")[number]
+    before = json.loads((FIRST / "transcripts.jsonl").read_text().splitlines()[number])
+    transcript = upgraded.transcript(before["episode_id"])
+    assert transcript == type(transcript)(**before)
+
+    last = upgraded.step(before["episode_id"], task["solution"][-1])
+    assert last.info["success"]
+    assert sum(step.reward for step in (*transcript.steps, last)) == pytest.approx(1)
+
+
+def test_stored_transcripts_traces_rules_and_descriptions_open():
+    traces, problems = read_logs([FIRST / "transcripts.jsonl", FIRST / "counters" / "train.jsonl"])
+    assert (len(traces), problems) == (5, [])
+    assert len(find_world(str(FIRST / "counters")).discovered.rules) == 2
+    assert find_world(str(FIRST / "shell.yaml")).name == "shell"

@@ -151,7 +151,7 @@ def test_the_command_verifies_a_models_proposals_and_spares_an_edited_file(tmp_p
     logs.write_text("".join(f"{trace.model_dump_json()}\n" for trace in TRACES))
     false, malformed = {"fact": "bread", "at_least": 1}, {"fact": "lit"}
     with Engine() as engine:
-        engine.replies = [says("\n".join(map(json.dumps, (false, malformed))))]
+        engine.replies = [says(json.dumps({"conditions": [false, malformed]}))]
         result = run("discover", logs, "--out", out, "--backend-url", engine.url, "--model", "m")
     assert "The model proposed 1." in result.stderr
     assert Rules.read(out).model_dump() == RULES.model_dump()

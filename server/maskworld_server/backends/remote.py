@@ -91,7 +91,7 @@ class RemoteBackend(Backend):
             async with self._turns, asyncio.timeout(self._timeout):
                 yield
         except TimeoutError:
-            message = f"{self._where} gave no answer in {self._timeout:g} s"
+            message = f"{self._where} gave no answer in {self._timeout:g} s (--backend-timeout)"
             raise BackendError(message, retry_after=1) from None
         except _RefusedError as refusal:
             kind = DoesNotFitError if _TOO_LONG.search(str(refusal)) else BackendError

@@ -20,6 +20,8 @@ MAX_ACTION_CHARS = 100_000
 MAX_BATCH = 4096
 MAX_FORKS = 1024
 MAX_NESTING = 64
+INJECTED_FAULT = "injected fault: "
+"""How `info["reason"]` starts where steering made the action fail. The kind follows."""
 
 EpisodeId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,128}$")]
 RequestId = Annotated[

@@ -29,7 +29,7 @@ class LoopExit(Aid):
     def step(self, action: str) -> Outcome:
         observation, reward, terminated, truncated, info = self.env.step(action)
         # Trying again after a fault is what an agent should do.
-        if counts := not str(info.get("reason")).startswith("injected fault"):
+        if counts := not str(info.get("reason")).startswith(wire.INJECTED_FAULT):
             self._history.append((action, observation))
         stops = counts and not (terminated or truncated) and self._is_stuck()
         return observation, reward, terminated, truncated or stops, info | {"early_exit": stops}

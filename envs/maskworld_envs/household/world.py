@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from maskworld.errors import InvalidRequestError
-from maskworld.wire import Info, Split, Task, explain
+from maskworld.wire import INJECTED_FAULT, Info, Split, Task, explain
 from maskworld_envs.household import facts, generator, goals, narration, phrasebook, rules, view
 from maskworld_envs.household.commands import FORMS, Command, parse, tidy
 from maskworld_envs.household.document import Goal, Room
@@ -64,7 +64,7 @@ class Household(World[House]):
             plain = conditions.steering.style == "canonical"
             wording = canonical if plain else narration.narrate(after, command, conditions)
         else:
-            after, reason = state, f"injected fault: {fault}" if fault else reason
+            after, reason = state, INJECTED_FAULT + fault if fault else reason
             phrasing = phrasebook.FAULTS[fault] if fault else phrasebook.REFUSED
             canonical, wording = phrasing.say(_CANONICAL), phrasing.say(conditions)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pydantic import ValidationError
 
 from maskworld.errors import InvalidRequestError
-from maskworld.wire import FaultKind, Info, Split, Steering, Task, explain
+from maskworld.wire import INJECTED_FAULT, FaultKind, Info, Split, Steering, Task, explain
 from maskworld_envs.bridges.replay import replay_wins
 from maskworld_envs.discovery.evolving import strategies
 from maskworld_envs.discovery.facts import Value, facts_of
@@ -130,7 +130,7 @@ class LearnedWorld(World[Situation]):
             lines += ((Name(f"This action must be refused: {objection}"),),)
         return LearnedTurn(
             after=state,
-            reason=f"injected fault: {fault}" if fault else None,
+            reason=INJECTED_FAULT + fault if fault else None,
             context=Context.under(conditions, view.action, lines, fault),
             canvas=BLANK,
             wording=(),

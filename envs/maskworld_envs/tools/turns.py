@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from jsonschema.exceptions import best_match
 
+from maskworld.wire import INJECTED_FAULT
 from maskworld_envs.steering import Conditions
 from maskworld_envs.text import Name, Text
 from maskworld_envs.tools import evidence, replies
@@ -30,7 +31,7 @@ def refuse_call(
     """The rules answer a malformed call, since the policy must learn exactly what was wrong."""
     code, message, reason = error.code, str(error), f"{error.code}: {error}"
     if fault := conditions.fault(tool):
-        code, reason = fault, f"injected fault: {fault}"
+        code, reason = fault, INJECTED_FAULT + fault
         message = filled(message_for(Event(fault, tool or spec.name), conditions))
     text = (replies.error_text(spec, code, message),)
     return ToolTurn(
@@ -48,7 +49,7 @@ def take_call(run: Run, signature: Signature, call: ToolCall, conditions: Condit
     if fault := conditions.fault(call.name):
         run.lines.insert(0, (("the fault",), Event(fault, call.name)))
         reply = replies.failure_reply(run.spec, Event(fault, call.name), conditions)
-        reason = f"injected fault: {fault}"
+        reason = INJECTED_FAULT + fault
     elif refusal := run.refusal:
         reply = replies.failure_reply(run.spec, refusal, conditions)
         reason = f"{refusal.kind}: {refusal.exact or refusal.about}"

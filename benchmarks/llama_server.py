@@ -64,10 +64,12 @@ def write_gguf(folder: Path, out: Path) -> Path:
 
 @contextlib.contextmanager
 def llama_server(model: Path, *flags: str) -> Iterator[tuple[str, subprocess.Popen]]:
+    if (program := find_llama_server()) is None:
+        raise FileNotFoundError("Put llama-server on the path, or in MASKWORLD_TEST_LLAMA_SERVER")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
-    command = [find_llama_server(), "-m", model, "--host", "127.0.0.1", "--port", str(port)]
+    command = [program, "-m", model, "--host", "127.0.0.1", "--port", str(port)]
     command += ["--offline", "--no-webui", "--log-disable", *flags]
     with subprocess.Popen(command) as process:
         try:

@@ -6,8 +6,6 @@ python benchmarks/capacity.py
 import contextlib
 import itertools
 import json
-import socket
-import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -20,6 +18,7 @@ from maskworld._env import exchange
 from maskworld_envs.household import Household
 from maskworld_envs.household.walks import random_walk
 from maskworld_envs.registry import find_world
+from valkey_server import Valkey
 
 GROUP = 64
 
@@ -42,21 +41,9 @@ def sqlite():
 
 @contextlib.contextmanager
 def valkey():
-    import redis
-
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder:
-        command = ["valkey-server", "--bind", "127.0.0.1", "--port", str(port), "--dir", folder]
-        command += ["--appendonly", "yes", "--appendfsync", "always", "--save", ""]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            time.sleep(1)
-            try:
-                url = f"redis://127.0.0.1:{port}"
-                connection = redis.from_url(url)
-                yield url, psutil.Process(process.pid), lambda: connection.info()["used_memory"]
-            finally:
-                process.kill()
+    with tempfile.TemporaryDirectory() as folder, Valkey(folder) as store:
+        keeper = psutil.Process(store.process.pid)
+        yield store.url, keeper, lambda: store.client.info()["used_memory"]
 
 
 def scripts(name, steps):

@@ -1,5 +1,6 @@
 """What the benchmark scripts share."""
 
+import socket
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -8,6 +9,11 @@ from pathlib import Path
 from maskworld_envs import Conditions, Turn
 from maskworld_envs.household import Household
 from maskworld_server.evaluation.workload import write_scripts
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
 
 
 def household_turns(games: Path | None, episodes: int, steps: int) -> Iterator[Turn]:

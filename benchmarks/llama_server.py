@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import shutil
-import socket
 import subprocess
 import time
 from collections.abc import Iterator
@@ -14,6 +13,8 @@ import gguf
 import httpx
 from huggingface_hub import snapshot_download
 from safetensors.torch import load_file
+
+from common import free_port
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -66,8 +67,7 @@ def write_gguf(folder: Path, out: Path) -> Path:
 def llama_server(model: Path, *flags: str) -> Iterator[tuple[str, subprocess.Popen]]:
     if (program := find_llama_server()) is None:
         raise FileNotFoundError("Put llama-server on the path, or in MASKWORLD_TEST_LLAMA_SERVER")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     url = f"http://127.0.0.1:{port}"
     command = [program, "-m", model, "--host", "127.0.0.1", "--port", str(port)]
     command += ["--offline", "--no-webui", "--log-disable", *flags]

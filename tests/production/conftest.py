@@ -1,10 +1,15 @@
+import shutil
+
 import pytest
 
-from valkey import Valkey
+from valkey_server import Valkey
 
 
 @pytest.fixture
 def valkey(tmp_path):
+    if not shutil.which("valkey-server"):
+        pytest.skip("valkey-server is not on the PATH")
+    pytest.importorskip("redis")
     with Valkey(tmp_path) as server:
         yield server
 

@@ -21,7 +21,7 @@ from maskworld import Client
 from maskworld._env import exchange
 from maskworld_envs.household import Household
 from support import running_server, until
-from valkey import Valkey
+from valkey_server import Valkey
 
 KEY = {"Authorization": "Bearer sesame"}
 

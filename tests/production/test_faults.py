@@ -13,13 +13,13 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from common import free_port
 from maskworld import Client
 from maskworld._env import exchange
 from maskworld_envs.household.walks import random_walk
 from maskworld_envs.registry import find_world
 from remote_engine import Engine, says
 from support import running_server
-from valkey import free_port
 
 EPISODES, GROUP, STEPS, THREADS = 1000, 20, 4, 4
 FAULTS = ["server", "store", "back end"] * 2

@@ -12,15 +12,17 @@ HERE = Path(__file__).parent
 APART = ["unshare", "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"]
 
 
-def test_replicas_share_the_work_survive_kills_scale_and_contact_nobody(tmp_path):
+def test_replicas_share_the_work_survive_kills_scale_and_contact_nobody(tmp_path, pytestconfig):
     pytest.importorskip("ray.serve")
+    pytest.importorskip("redis")
     if not shutil.which("valkey-server"):
         pytest.skip("valkey-server is not on the PATH")
     if subprocess.run(["env", *APART, "true"], capture_output=True).returncode:
         pytest.skip("Ray is started only in a network namespace, and this user cannot make one")
     result = subprocess.run(
         [*APART, sys.executable, HERE / "ray_run.py", tmp_path],
-        env=os.environ | {"PYTHONPATH": str(HERE.parent)},
+        env=os.environ
+        | {"PYTHONPATH": os.pathsep.join(map(str, pytestconfig.getini("pythonpath")))},
         capture_output=True,
         text=True,
         timeout=500,

@@ -24,7 +24,7 @@ def state_facts(state: Mapping[str, Any]) -> dict[str, Value]:
     for path, value in itertools.islice(leaves(dict(state)), _MOST_LEAVES):
         if isinstance(value, list) and all(isinstance(entry, str) for entry in value):
             found["/".join(path)] = tuple(value)
-        elif isinstance(value, int | float) or (isinstance(value, str) and _is_short(value)):
+        elif _is_scalar(value):
             found["/".join(path)] = value
     return found
 
@@ -42,9 +42,7 @@ def facts_of(situation: Situation, action: Action, *, with_history: bool) -> Fac
         about = dict(_in_state(argument, situation, state))
         if action.outline:
             about["words"] = _telling_words(argument)
-        elif isinstance(argument, int | float) or (
-            isinstance(argument, str) and _is_short(argument)
-        ):
+        elif _is_scalar(argument):
             found[f"${key}"] = argument
         others = (
             f"${k}" for k, other in action.arguments.items() if other == argument and k != key
@@ -106,5 +104,8 @@ def _telling_words(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(telling))
 
 
-def _is_short(text: str) -> bool:
-    return len(text) <= _LONGEST_VALUE and "\n" not in text
+def _is_scalar(value: Any) -> bool:
+    """A number, a flag, or a short line of text."""
+    if isinstance(value, str):
+        return len(value) <= _LONGEST_VALUE and "\n" not in value
+    return isinstance(value, int | float)

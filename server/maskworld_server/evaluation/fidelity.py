@@ -17,7 +17,7 @@ from maskworld_server.backends.remote import RemoteBackend
 from maskworld_server.evaluation import measures
 from maskworld_server.evaluation.baselines import CommonestReply, NearestNeighbours
 from maskworld_server.evaluation.judge import judge
-from maskworld_server.evaluation.subjects import Case, Sample, Subject
+from maskworld_server.evaluation.subjects import Case, Sample, Subject, cases_of
 
 _TIMED_STEPS = 20
 _STEERED_STEPS = 20
@@ -72,8 +72,9 @@ async def evaluate(
         Subject(recalled, CommonestReply(recalled.episodes["train"])),
         Subject(recalled, NearestNeighbours(list(taught_turns(recalled, large=False)))),
     ]
-    cases = baselines[0].cases(traces)
-    own_cases = cases if subject is None or subject.world is recalled else subject.cases(traces)
+    cases = cases_of(recalled, traces)
+    world = subject.world if subject else recalled
+    own_cases = cases if world is recalled else cases_of(world, traces)
     if not own_cases:
         raise InvalidRequestError("the logs have no step that a model would answer")
     asked = {(case.trace.id, case.index) for case in own_cases}

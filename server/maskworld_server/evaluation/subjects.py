@@ -56,9 +56,6 @@ class Subject:
     backend: Backend
     block_size: int | None = None
 
-    def cases(self, traces: Sequence[Trace]) -> list[Case]:
-        return cases_of(self.world, traces)
-
     async def one_step(
         self, cases: Sequence[Case], tick: Callable[[], None], steering: Steering | None = None
     ) -> list[Sample]:

@@ -60,6 +60,7 @@ class ReplySequence(Sequence):
         super().__init__(request, config)
         self._step, self._tokenizer = request.step, request.step.transcript.tokenizer
         self._draft: list[int] = []
+        self._noise: dict[int, Array] = {}
 
     def row(self, model_input: ModelInput) -> Row:
         """The finished tokens that `model_input` holds, and then the draft."""
@@ -185,9 +186,17 @@ class ReplySequence(Sequence):
             return best
         temperature = max(request.temperature, MIN_TEMPERATURE)
         [tokens] = (probabilities >= chance * self.decoding.min_p**temperature).nonzero()
-        rng = np.random.default_rng((request.seed % 2**64, index))
-        noise = rng.gumbel(size=tokens[-1] + 1)[tokens]
+        if len(tokens) == 1:
+            return best
+        noise = self._noise_at(index, tokens[-1] + 1)[tokens]
         return int(tokens[(np.log(probabilities[tokens]) / temperature + noise).argmax()])
+
+    def _noise_at(self, index: int, size: int) -> Array:
+        """Kept, because a position is drafted many times and a generator is slow to seed."""
+        if len(self._noise.get(index, ())) < size:
+            rng = np.random.default_rng((self.request.seed % 2**64, index))
+            self._noise[index] = rng.gumbel(size=max(size, self._tokenizer.size))
+        return self._noise[index]
 
     def _anchor(self, probabilities: Array, index: int) -> list[int] | None:
         """A name that must appear, if it may take this place."""

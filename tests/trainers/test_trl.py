@@ -90,6 +90,17 @@ def test_a_group_shares_its_task_and_only_actions_are_trained_on(policy, flaky, 
     assert live_episodes(flaky.url) == 0
 
 
+def test_each_turn_has_its_own_reward(policy, url, tmp_path, monkeypatch):
+    task = Household().generate(2)  # To put one thing somewhere, so taking it is half the way.
+    solution = iter(task.solution)
+    monkeypatch.setattr(adapter.ChatPolicy, "act", lambda *_: [next(solution)])
+    rollouts = adapter.rollout_func(url, grounding="rules", shaping=0.5)
+    batch = rollouts(['{"seed": 2}'], trainer_for(policy, tmp_path, rollouts))
+    by_verb = {"take": 0.25, "move": 0.75}
+    expected = [by_verb.get(action.split()[0], 0) for action in task.solution]
+    assert [turn["reward"] for turn in batch["maskworld_turns"][0]] == expected
+
+
 def test_an_outage_excludes_its_rollout(policy, flaky, tmp_path):
     rollouts = adapter.rollout_func(flaky.url, max_steps=2, complete_commands=True)
     flaky.outages = 1

@@ -20,6 +20,7 @@ class Rollout:
     steps: int = 0
     reward: float | None = 0.0
     """The return so far, or None after an outage, which must not count as a loss."""
+    last_reward: float = 0.0
     done: bool = False
 
     @classmethod
@@ -32,7 +33,7 @@ class Rollout:
 
     def note(self, reply: wire.StepReply) -> None:
         self.observation, self.info, self.steps = reply.observation, reply.info, reply.step
-        self.reward = (self.reward or 0) + reply.reward
+        self.reward, self.last_reward = (self.reward or 0) + reply.reward, reply.reward
         self.done = reply.terminated or reply.truncated
 
     def exclude(self, error: MaskworldError) -> None:

@@ -29,6 +29,7 @@ class _Turn(TypedDict):
     start: int
     end: int
     observation: str
+    reward: float
     info: wire.Info
 
 
@@ -75,10 +76,14 @@ def rollout_func(
             _step(client, [r for r, _ in live], policy.act([c for _, c in live], choices))
             for (r, c), start in zip(live, starts, strict=True):
                 if r.reward is not None:
-                    end = len(c.completion)
-                    turns[c].append(
-                        _Turn(start=start, end=end, observation=r.observation, info=r.info)
+                    turn = _Turn(
+                        start=start,
+                        end=len(c.completion),
+                        observation=r.observation,
+                        reward=r.last_reward,
+                        info=r.info,
                     )
+                    turns[c].append(turn)
             live = [(rollout, c) for rollout, c in live if not rollout.done]
             for rollout, conversation in live:
                 policy.observe(conversation, rollout.text(commands=list_commands))

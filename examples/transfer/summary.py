@@ -20,7 +20,9 @@ def summarise(out: Path) -> None:
                 f"{k} {t['won']}/{t['attempts']}" for k, t in score["by_type"].items()
             )
             low, high = score["interval"]
-            print(f"  {test:10} {score['success']:6.1%} ({low:.0%} to {high:.0%})  {types}")
+            won = f"{score['success']:6.1%} ({low:.0%} to {high:.0%})"
+            steps = fmean(len(episode["actions"]) for episode in score["episodes"])
+            print(f"  {test:10} {won}  {steps:4.1f} steps  {types}")
     games = {name: run["tests"]["games"] for name, run in runs.items() if "games" in run["tests"]}
     for first in games.keys() & {"checked", "world-first"}:
         for name in sorted(games.keys() - {first}):

@@ -3,7 +3,8 @@
     python benchmarks/transcript_speed.py WORLD GAMES
 
 The actions follow the logs' habits, on names that the model has shown. A first round chooses them,
-and a second replays them on a new server, so that the policy's own time is left out.
+and later ones replay them on new servers, so that the policy's own time is left out. Real ALFWorld
+gets a process for each core, so the last round shares the episodes among as many servers.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from maskworld import Client
 from maskworld.server_process import ServerProcess
 from maskworld_envs.learned.storage import load_world
 from maskworld_envs.learned.transcript.invariants import Invariants
-from maskworld_server.tuning.workload import play_for_real, write_scripts
+from maskworld_server.tuning.workload import play_for_real, usable_cores, write_scripts
 
 EPISODES, STEPS, REAL_GAMES = 64, 30, 8
 
@@ -55,12 +56,20 @@ def choose_actions(folder: Path, world) -> list[dict[int, str]]:
     return script
 
 
-def as_a_vector(clients, ids, script) -> None:
-    for actions in script:
-        vector_step(clients[0], ids, actions)
+def as_vectors(servers, script) -> None:
+    def play(server: int) -> None:
+        clients, ids = servers[server]
+        for actions in script:
+            share = {n: action for n, action in actions.items() if n % len(servers) == server}
+            vector_step(clients[0], ids, share)
+
+    with ThreadPoolExecutor(len(servers)) as pool:
+        list(pool.map(play, range(len(servers))))
 
 
-def as_separate_clients(clients, ids, script) -> None:
+def as_separate_clients(servers, script) -> None:
+    [(clients, ids)] = servers
+
     def play(n: int) -> None:
         for actions in script:
             if n in actions:
@@ -75,12 +84,17 @@ def main(flags: argparse.Namespace) -> None:
     script = choose_actions(flags.world, world)
     _, real = play_for_real(write_scripts(flags.games, REAL_GAMES, STEPS), lambda _: None)
     print(f"Real ALFWorld: {real:.1f} steps/s")
-    for play in (as_a_vector, as_separate_clients):
-        with episodes(flags.world, world.name) as (clients, ids):
+    for name, play, count in (
+        ("One vector", as_vectors, 1),
+        ("Separate clients", as_separate_clients, 1),
+        ("A server and a vector for each core", as_vectors, usable_cores()),
+    ):
+        with contextlib.ExitStack() as stack:
+            servers = [stack.enter_context(episodes(flags.world, world.name)) for _ in range(count)]
             started = time.perf_counter()
-            play(clients, ids, script)
+            play(servers, script)
             rate = sum(map(len, script)) / (time.perf_counter() - started)
-        print(f"{play.__name__}: {rate:.0f} steps/s, {rate / real:.1f} times that")
+        print(f"{name}: {rate:.0f} steps/s, {rate / real:.1f} times that")
 
 
 if __name__ == "__main__":

@@ -182,7 +182,7 @@ def main() -> None:
     add("--width", type=int, default=96, help="of the small policy")
     add("--demonstrations", type=int, default=60_000, help="for the warm start")
     add("--warm-steps", type=int, default=3500, help="of the warm start")
-    add("--updates", type=int, default=400, help="of GRPO")
+    add("--updates", type=int, default=60, help="of GRPO; a long run does worse")
     add("--tasks", type=int, default=8, help="for each update, with 8 rollouts each")
     add("--learning-rate", type=float, help="of GRPO")
     add("--seed", type=int, default=0, help=" ")

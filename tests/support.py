@@ -19,7 +19,9 @@ from maskworld_server.episodes.episode import Hosted
 from maskworld_server.episodes.service import Limits, Service
 from maskworld_server.stores.sqlite import SqliteStore
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+STORED = ROOT / "tests" / "stored"
 MASKWORLD = [sys.executable, "-m", "maskworld_server"]
 
 
@@ -107,7 +109,7 @@ class Scripted(Backend):
 
 def run_in(environment, *arguments, **variables):
     """Runs Python in a trainer's own virtual environment, where its pins conflict with ours."""
-    python = EXAMPLES.parent / f".venv-{environment}" / "bin" / "python"
+    python = ROOT / f".venv-{environment}" / "bin" / "python"
     if not python.exists():
         pytest.skip(f".ci/run has not installed {environment}")
     quiet = {"GRADIO_ANALYTICS_ENABLED": "False", "RAY_USAGE_STATS_ENABLED": "0"}

@@ -3,13 +3,12 @@
 import json
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 
 from maskworld import wire
 from maskworld_envs.registry import find_world
-from support import call, running_server
+from support import STORED, call, running_server
 
 sync_api = pytest.importorskip("playwright.sync_api")
 expect = sync_api.expect
@@ -110,7 +109,7 @@ def test_tools_are_offered_and_markup_stays_text(page):
 
 
 def test_a_transcript_model_is_seen_denoising(page):
-    house = Path(__file__).parents[1] / "stored" / "2" / "house"
+    house = STORED / "2" / "house"
     with running_server("--world", house) as (url, _):
         page.goto(url)
         page.get_by_role("combobox", name="World").select_option("house")

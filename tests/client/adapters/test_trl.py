@@ -11,7 +11,7 @@ import transformers
 
 from maskworld import errors
 from maskworld_envs.household import Household
-from support import EXAMPLES, live_episodes
+from support import EXAMPLES, ROOT, live_episodes
 from tiny_checkpoints import write_checkpoint
 
 os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
@@ -175,7 +175,7 @@ def test_the_transfer_experiment_in_miniature(data, url, tmp_path):
 
 
 def test_fsdp_ranks_with_unequal_episodes_generate_what_one_process_does(policy, url, tmp_path):
-    script = EXAMPLES.parent / "tests" / "trainers" / "trl_fsdp_ranks.py"
+    script = ROOT / "tests" / "client" / "adapters" / "trl_fsdp_ranks.py"
     subprocess.run([sys.executable, script, policy, url, tmp_path], check=True, timeout=300)
     rollouts = adapter.rollout_func(url, grounding="rules", max_action_tokens=3)
     trainer = trainer_for(policy, tmp_path, rollouts)

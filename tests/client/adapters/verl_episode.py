@@ -15,7 +15,7 @@ from verl.workers.rollout.replica import TokenOutput
 
 from maskworld.errors import InvalidRequestError
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 folder, *actions = sys.argv[1:]
 tokenizer = AutoTokenizer.from_pretrained(folder)
 

@@ -2,12 +2,11 @@ import contextlib
 import json
 import shutil
 import sqlite3
-from pathlib import Path
 
 from maskworld import Client, load_tasks
-from support import running_server
+from support import STORED, running_server
 
-FIRST = Path(__file__).parent.parent / "stored" / "1"
+FIRST = STORED / "1"
 
 
 def test_version_1_steps_are_replayed_as_they_were_read(tmp_path):

@@ -6,7 +6,6 @@ import json
 import os
 import shutil
 import sqlite3
-from pathlib import Path
 
 import httpx
 import pytest
@@ -14,9 +13,9 @@ import pytest
 from maskworld import Client, errors, load_tasks, wire
 from maskworld_envs.registry import find_world
 from maskworld_server.stores.sqlite import SqliteStore
-from support import EXAMPLES, Scripted, call, running_server, service_of
+from support import EXAMPLES, STORED, Scripted, call, running_server, service_of
 
-FIRST = Path(__file__).parent.parent / "stored" / "1"
+FIRST = STORED / "1"
 BANK = """\
 version: 1
 name: bank

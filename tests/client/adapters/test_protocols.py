@@ -13,11 +13,11 @@ from maskworld import errors
 from maskworld.aids import served_model
 from maskworld_envs.household import Household
 from maskworld_envs.registry import find_world
-from support import EXAMPLES, live_episodes, run_in, running_server
+from support import EXAMPLES, ROOT, live_episodes, run_in, running_server
 from tiny_checkpoints import write_checkpoint
 
 TASK = Household().generate(7)
-HERE = EXAMPLES.parent / "tests" / "trainers"
+HERE = ROOT / "tests" / "client" / "adapters"
 
 
 def ask(socket, kind, **data):

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 import yaml
@@ -16,9 +15,9 @@ from maskworld_envs.discovery.rules import Condition, Rule, Rules
 from maskworld_envs.learned.rewards import Rewards
 from maskworld_envs.registry import find_world
 from maskworld_envs.tools import ToolWorld
-from support import call, play, run
+from support import STORED, call, play, run
 
-STORED = Path(__file__).parent.parent / "stored" / "2"
+SECOND = STORED / "2"
 READINGS = [  # As written, under version 1, and under version 2.
     ("02134", 1116, 2134),
     ("08540", "08540", 8540),
@@ -118,21 +117,21 @@ def test_the_apps_mean_the_same_under_both_versions(tmp_path, caplog):
 
 
 def test_stored_files_of_version_2_open(caplog):
-    world = find_world(str(STORED / "offices.yaml"))
+    world = find_world(str(SECOND / "offices.yaml"))
     [turn] = play(world, world.start(world.generate(0)), [call("show_office", id=1)])
     assert turn.rules_text == (
         '{"id": 1, "zip": "02134", "opens": "12:30", "country": "NO", "since": "2024-01-05", '
         '"code": "1_000", "area": 1000.0}'
     )
-    [check] = Rewards.read(STORED / "checks.yaml").goal("e", "Move meeting 17.", []).checks
+    [check] = Rewards.read(SECOND / "checks.yaml").goal("e", "Move meeting 17.", []).checks
     assert (check.state, check.has) == ("meetings/17/time", "12:30")
-    assert Rules.read(STORED / "rules.yaml").rules[0].needs[0].one_of == ("12:30", "1e3", 1000)
-    assert find_world(str(STORED / "clock.yaml")).spec.tasks[0].checks[0].accepted == "12:30"
+    assert Rules.read(SECOND / "rules.yaml").rules[0].needs[0].one_of == ("12:30", "1e3", 1000)
+    assert find_world(str(SECOND / "clock.yaml")).spec.tasks[0].checks[0].accepted == "12:30"
     assert not caplog.messages
 
 
 def test_a_described_world_refuses_a_check_that_can_never_hold(tmp_path, caplog):
-    text = (STORED / "clock.yaml").read_text().replace("accepted: 12:30", "solution: tap *")
+    text = (SECOND / "clock.yaml").read_text().replace("accepted: 12:30", "solution: tap *")
     (path := tmp_path / "clock.yaml").write_text(text)
     with pytest.raises(InvalidRequestError, match=r"clock\.yaml:7:3: only an `accepted` check"):
         find_world(str(path))

@@ -11,8 +11,7 @@ import pytest
 import yaml
 
 from maskworld.errors import InvalidRequestError
-
-ROOT = Path(__file__).parents[2]
+from support import ROOT
 
 
 def output_of(program, *arguments):

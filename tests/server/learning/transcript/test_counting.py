@@ -23,9 +23,9 @@ from maskworld_envs.traces.trace import Trace, Transition
 from maskworld_server.training.config import LearnConfig
 from maskworld_server.training.methods import LearnData
 from maskworld_server.training.methods.transcript import suits
+from support import ROOT
 from transcript_logs import DECIPHER, enciphered
 
-ROOT = Path(__file__).parents[2]
 REFUSAL = "Nothing happens."
 WIN = Ending(reward=1, done=True)
 

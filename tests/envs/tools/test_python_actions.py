@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import signal
-from pathlib import Path
 
 import gymnasium as gym
 import psutil
@@ -18,11 +17,11 @@ from maskworld_envs.registry import find_world
 from maskworld_envs.tools import ToolWorld
 from maskworld_envs.tools.scripts import sandbox
 from maskworld_server.stores.sqlite import SqliteStore
-from support import EXAMPLES, Scripted, running_server, service_of
+from support import EXAMPLES, STORED, Scripted, running_server, service_of
 
 world = find_world("apps-v1")
 TASK = world.tasks.make("pay_someone", 0, "train", 0.5)
-STORED = Path(__file__).parent.parent / "stored" / "2"
+SECOND = STORED / "2"
 FAILED = "Execution failed. Traceback:\n"
 LOG_IN = """
 email = apis.supervisor.show_profile()["email"]
@@ -278,7 +277,7 @@ for message in everything(apis.messages.search, access_token=token, query={word!
 
 
 def test_stored_episodes_go_on_with_their_variables(tmp_path):
-    store = shutil.copy(STORED / "scripts.sqlite", tmp_path)
+    store = shutil.copy(SECOND / "scripts.sqlite", tmp_path)
     with (
         running_server("--store", store, "--idle-seconds", 1e12) as (url, _),
         Client(url) as client,

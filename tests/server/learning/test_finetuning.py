@@ -4,7 +4,6 @@ import random
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 import torch
@@ -19,13 +18,12 @@ from maskworld_server.engine import reference
 from maskworld_server.engine.requests import DecodingConfig, Gap, Request
 from maskworld_server.training.chat_objective import training_row
 from maskworld_server.training.rows import packed
-from support import household_question, run, running_server
+from support import STORED, household_question, run, running_server
 from tiny_checkpoints import write_checkpoint
 
 pytest.importorskip("accelerate")
 pytest.importorskip("peft")
 
-STORED = Path(__file__).parent.parent / "stored"
 MANY_STOPS = list(range(400, 500))  # Otherwise random weights write each answer to its limit.
 
 

@@ -5,7 +5,6 @@ import contextlib
 import random
 import shutil
 import sqlite3
-from pathlib import Path
 
 import pytest
 
@@ -13,9 +12,8 @@ from maskworld import Client, load_tasks, wire
 from maskworld_envs.household import Household
 from maskworld_server.stores.opening import open_store
 from maskworld_server.stores.store import Entry
-from support import Scripted, running_server, service_of
+from support import STORED, Scripted, running_server, service_of
 
-STORED = Path(__file__).parent.parent / "stored"
 ROOM = 10_000
 
 

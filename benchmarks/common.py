@@ -8,7 +8,7 @@ from pathlib import Path
 
 from maskworld_envs import Conditions, Turn
 from maskworld_envs.household import Household
-from maskworld_server.tuning.workload import write_scripts
+from maskworld_server.bench.workload import write_scripts
 
 
 def free_port() -> int:

@@ -16,7 +16,7 @@ from maskworld import Client, Task
 from maskworld_envs.household.importer import find_games, import_game
 from maskworld_envs.registry import find_world
 from maskworld_envs.tools.exploring import explore
-from maskworld_server.tuning.workload import play_for_real, write_scripts
+from maskworld_server.bench.workload import play_for_real, write_scripts
 
 STEERED = {"style": "varied", "noise": 0.3, "faults": [{"kind": "timeout", "rate": 0.05}]}
 

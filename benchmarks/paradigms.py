@@ -27,7 +27,7 @@ from maskworld_server.backends.small_checkpoint import SmallModel
 from maskworld_server.backends.vocabulary import END, Codebook
 from maskworld_server.engine.engine import Engine
 from maskworld_server.engine.requests import Gap, Request
-from maskworld_server.training import trainer
+from maskworld_server.learning.small import trainer
 
 PIECE = re.compile(r"\w+|\W+")
 FIELD = re.compile(r'(?<=\w)": "?(\w[^"{}\[\],]*?)(?="?[,}])')

@@ -17,7 +17,7 @@ from pathlib import Path
 from maskworld_envs.learned.storage import load_world
 from maskworld_envs.traces.reading import read_logs
 from maskworld_server.backends.loading import load_local
-from maskworld_server.evaluation.evaluator import Evaluator
+from maskworld_server.learning.evaluation.evaluator import Evaluator
 
 
 def make(target, *arguments):

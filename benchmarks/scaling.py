@@ -8,8 +8,8 @@ import subprocess
 import sys
 from dataclasses import replace
 
-from maskworld_server.tuning.throughput import in_batches, time_server
-from maskworld_server.tuning.workload import Script, usable_cores, write_scripts
+from maskworld_server.bench.throughput import in_batches, time_server
+from maskworld_server.bench.workload import Script, usable_cores, write_scripts
 
 
 def cut(scripts: list[Script], steps: int) -> list[Script]:

@@ -16,8 +16,8 @@ from pathlib import Path
 from maskworld import Client
 from maskworld_envs.learned.spec.calls import same_reply
 from maskworld_envs.learned.spec.episodes import read_episodes
-from maskworld_envs.learned.spec.replay import recall
 from maskworld_envs.traces.trace import Trace
+from maskworld_server.learning.spec.replay import recall
 from spec_suites import SERVICES, suite_named
 from tool_tasks import MAX_STEPS, maskworld, serving
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 
 from maskworld.adapters.trl import ChatPolicy, Conversation
-from maskworld_server.training.muon import Muon
+from maskworld_server.learning.muon import Muon
 from progress import Progress
 from teacher import Demonstration
 

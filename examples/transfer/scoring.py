@@ -12,7 +12,7 @@ import torch
 from maskworld import Client, Task
 from maskworld.adapters.trl import ChatPolicy
 from maskworld_envs.simulators.alfworld import RealGame, RealStep
-from maskworld_server.evaluation.rollouts.scores import wilson_interval
+from maskworld_server.rollouts.scores import wilson_interval
 
 MAX_STEPS = 50
 AT_ONCE = 28

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from maskworld_server.tuning.bench import BenchConfig, as_table, bench
+    from maskworld_server.bench.run import BenchConfig, as_table, bench
 
     report = bench(config_from(BenchConfig, vars(arguments)))
     print_report(report, as_table(report), as_json=arguments.json)

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from maskworld_server.tuning.block_profiling import BlocksConfig, as_table, profile_blocks
+    from maskworld_server.learning.blocks.profiling import BlocksConfig, as_table, profile_blocks
 
     report = profile_blocks(config_from(BlocksConfig, vars(arguments)))
     print_report(report, as_table(report), as_json=arguments.json)

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from maskworld_server.training.discover import DiscoverConfig, discover
+    from maskworld_server.learning.discovery.run import DiscoverConfig, discover
 
     found = discover(config_from(DiscoverConfig, vars(arguments)))
     for line in (*found.rules.rules, *found.strategies):

@@ -8,8 +8,8 @@ from typing import get_args
 from maskworld_server.cli.output import print_report
 from maskworld_server.cli.shared_flags import add_judge_flags, add_log_flags
 from maskworld_server.flags import add_setting, config_from, one_of, within
-from maskworld_server.training.config import LearnConfig, Stage
-from maskworld_server.training.methods import METHODS
+from maskworld_server.learning.config import LearnConfig, Stage
+from maskworld_server.learning.methods import METHODS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

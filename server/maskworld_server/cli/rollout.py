@@ -8,8 +8,8 @@ from typing import Any, get_args
 
 from maskworld import wire
 from maskworld_server.cli.output import print_report
-from maskworld_server.evaluation.rollouts.config import DEFAULT_EPISODES, RolloutConfig, ToolCalls
 from maskworld_server.flags import add_setting, config_from, within
+from maskworld_server.rollouts.config import DEFAULT_EPISODES, RolloutConfig, ToolCalls
 
 EXIT_UNFINISHED = 3
 
@@ -52,8 +52,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from maskworld_server.evaluation.rollouts.report import as_table
-    from maskworld_server.evaluation.rollouts.runner import rollout
+    from maskworld_server.rollouts.report import as_table
+    from maskworld_server.rollouts.runner import rollout
 
     config = config_from(RolloutConfig, vars(arguments))
     report = rollout(config)

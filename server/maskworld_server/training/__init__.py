@@ -1,1 +1,1 @@
-"""Learns worlds and trains models. `learn.learn(LearnConfig(...))` is the entry point."""
+"""The public entry points of training. The work is done in `maskworld_server.learning`."""

@@ -13,8 +13,8 @@ import torch
 from maskworld.errors import MaskworldError
 from maskworld_envs.registry import find_world
 from maskworld_server.flags import config_from
+from maskworld_server.learning.small.trainer import TrainConfig, train
 from maskworld_server.progress import progress_bar
-from maskworld_server.training.trainer import TrainConfig, train
 
 
 def main() -> None:

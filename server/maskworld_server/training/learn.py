@@ -17,10 +17,10 @@ from maskworld_envs.traces.chat import NO_STEPS
 from maskworld_envs.traces.reading import no_episodes_error
 from maskworld_envs.traces.trace import hold_out
 from maskworld_server.backends.loading import is_small
-from maskworld_server.evaluation.scoring import load_logs
-from maskworld_server.training.config import CHECKPOINT_FILE, LearnConfig, LearnResult
-from maskworld_server.training.methods import METHODS, LearnData, load_method
-from maskworld_server.training.methods.references import fine_tune_for_world
+from maskworld_server.learning.config import CHECKPOINT_FILE, LearnConfig, LearnResult
+from maskworld_server.learning.evaluation.scoring import load_logs
+from maskworld_server.learning.methods import METHODS, LearnData, load_method
+from maskworld_server.learning.references.method import fine_tune_for_world
 
 __all__ = ["learn"]
 
@@ -43,7 +43,7 @@ def learn(config: LearnConfig) -> LearnResult:
         return load_method(method).learn(config, data)
     if config.world:
         return fine_tune_for_world(config, _read_data(config))
-    from maskworld_server.training.stages import STAGES  # It imports torch.
+    from maskworld_server.learning.stages import STAGES  # It imports torch.
 
     return STAGES[config.stage](config)
 

@@ -20,8 +20,8 @@ from maskworld_server.engine.engine import Engine
 from maskworld_server.engine.folding import FoldedTransformer
 from maskworld_server.engine.requests import Gap, Request
 from maskworld_server.engine.transformer import masked_attention
-from maskworld_server.training.objective import Example, noised_row, token_losses
-from maskworld_server.training.trainer import TrainConfig, train
+from maskworld_server.learning.small.objective import Example, noised_row, token_losses
+from maskworld_server.learning.small.trainer import TrainConfig, train
 
 TINY = TrainConfig(
     steps=12, batch_size=8, width=32, layers=2, round_steps=4, vocabulary_examples=300

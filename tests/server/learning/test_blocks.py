@@ -9,8 +9,9 @@ from maskworld import Client
 from maskworld_envs.household import Household
 from maskworld_server.backends.backend import FillResult
 from maskworld_server.backends.block_profile import kind_of
-from maskworld_server.evaluation.rl_prompts import rl_prompts_of
-from maskworld_server.tuning import block_choice, block_search
+from maskworld_server.learning.blocks import choice as block_choice
+from maskworld_server.learning.blocks import search as block_search
+from maskworld_server.learning.rl.prompts import rl_prompts_of
 from support import Scripted, run, running_server
 
 SIZES = [4, 8, 16]

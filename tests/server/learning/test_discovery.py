@@ -5,7 +5,6 @@ import random
 import pytest
 
 from maskworld import errors, wire
-from maskworld_envs.discovery.discovering import Discovery
 from maskworld_envs.discovery.planner import strategies
 from maskworld_envs.discovery.rules import Condition, Effect, Rule, Rules
 from maskworld_envs.discovery.transitions import transitions
@@ -15,6 +14,7 @@ from maskworld_envs.learned.references.world import ReferencesWorld
 from maskworld_envs.simulators.own_world import OwnWorld
 from maskworld_envs.simulators.recording import Recording, record
 from maskworld_envs.traces.trace import Trace
+from maskworld_server.learning.discovery.discovering import Discovery
 from remote_engine import Engine, says
 from support import Scripted, run, service_of
 

@@ -16,8 +16,8 @@ from maskworld_server.backends.families import AUTOREGRESSIVE, CONVERTED, recogn
 from maskworld_server.backends.loading import load_local
 from maskworld_server.engine import reference
 from maskworld_server.engine.requests import DecodingConfig, Gap, Request
-from maskworld_server.training.chat_objective import training_row
-from maskworld_server.training.rows import packed
+from maskworld_server.learning.finetuning.chat_objective import training_row
+from maskworld_server.learning.rows import packed
 from support import STORED, household_question, run, running_server
 from tiny_checkpoints import write_checkpoint
 
@@ -33,7 +33,7 @@ MANY_STOPS = list(range(400, 500))  # Otherwise random weights write each answer
 )
 def test_the_engine_decodes_what_the_objective_teaches(tmp_path, family, converted):
     from maskworld_server.backends.checkpoints import save_stock
-    from maskworld_server.training.finetuning import convert, row_loss
+    from maskworld_server.learning.finetuning.trainer import convert, row_loss
 
     sizes = {"vocab_size": 500} if family == "llama" else {}  # No spare row for the mask.
     base = str(write_checkpoint(tmp_path / "base", family, **sizes))
@@ -61,7 +61,7 @@ def test_the_engine_decodes_what_the_objective_teaches(tmp_path, family, convert
 
 @pytest.mark.parametrize("decoding", [CONVERTED, AUTOREGRESSIVE], ids=["converted", "causal"])
 def test_packed_rows_have_the_loss_that_they_have_alone(tmp_path, decoding):
-    from maskworld_server.training.finetuning import row_loss
+    from maskworld_server.learning.finetuning.trainer import row_loss
 
     _, stock, _ = load_stock(str(write_checkpoint(tmp_path, "qwen3")), torch.float32)
     rng, decoding = random.Random(0), replace(decoding, mask_id=3)

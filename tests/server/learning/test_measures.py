@@ -6,11 +6,11 @@ import pytest
 from maskworld.errors import BackendError
 from maskworld.wire import PredictReply
 from maskworld_envs.traces.trace import LabeledTransition, Trace
-from maskworld_server.evaluation import measures
-from maskworld_server.evaluation.evaluator import Sample
-from maskworld_server.evaluation.fidelity import Report, Result
-from maskworld_server.evaluation.judge import RUBRIC, judge
-from maskworld_server.evaluation.report import write_report
+from maskworld_server.learning.evaluation import measures
+from maskworld_server.learning.evaluation.evaluator import Sample
+from maskworld_server.learning.evaluation.fidelity import Report, Result
+from maskworld_server.learning.evaluation.judge import RUBRIC, judge
+from maskworld_server.learning.evaluation.report import write_report
 from support import call, run
 
 SCHEMA = {"type": "object", "properties": {"a": {"type": "integer"}}}

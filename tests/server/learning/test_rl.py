@@ -16,15 +16,15 @@ from maskworld_envs.registry import find_world
 from maskworld_server.backends.loading import SHIPPED
 from maskworld_server.backends.small import SmallBackend
 from maskworld_server.backends.small_checkpoint import SmallModel
-from maskworld_server.evaluation import rl_prompts
-from maskworld_server.evaluation.judge import RUBRIC
-from maskworld_server.evaluation.rl_prompts import rl_prompts_of
-from maskworld_server.training import trainer
-from maskworld_server.training.objective import Example
-from maskworld_server.training.rl import loop
-from maskworld_server.training.rl.likelihood import Scoring
-from maskworld_server.training.rl.objectives import OBJECTIVES, DiffuGRPO, Estimates, Masking
-from maskworld_server.training.rl.rollouts import Group, Rollouts
+from maskworld_server.learning.evaluation.judge import RUBRIC
+from maskworld_server.learning.rl import loop
+from maskworld_server.learning.rl import prompts as rl_prompts
+from maskworld_server.learning.rl.likelihood import Scoring
+from maskworld_server.learning.rl.objectives import OBJECTIVES, DiffuGRPO, Estimates, Masking
+from maskworld_server.learning.rl.prompts import rl_prompts_of
+from maskworld_server.learning.rl.rollouts import Group, Rollouts
+from maskworld_server.learning.small import trainer
+from maskworld_server.learning.small.objective import Example
 from remote_engine import Engine, says
 from support import run, running_server
 

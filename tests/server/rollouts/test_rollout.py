@@ -12,9 +12,9 @@ import pytest
 from llama_server import SMOLLM, find_llama_server, llama_server, smollm_folder, write_gguf
 from maskworld import errors
 from maskworld_envs.registry import find_world
-from maskworld_server.evaluation.rollouts.config import RolloutConfig
-from maskworld_server.evaluation.rollouts.runner import rollout
-from maskworld_server.evaluation.rollouts.scores import pass_at_k, pass_hat_k, wilson_interval
+from maskworld_server.rollouts.config import RolloutConfig
+from maskworld_server.rollouts.runner import rollout
+from maskworld_server.rollouts.scores import pass_at_k, pass_hat_k, wilson_interval
 from support import EXAMPLES, live_episodes, run
 
 HOUSEHOLD = [find_world("household").generate(seed) for seed in range(4)]

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from maskworld_envs.learned.transcript.batches import MATCH_COUNT, RELATION_COUNT, Batch
 from maskworld_envs.learned.transcript.history import STATUS_COUNT
+from maskworld_server.backends.transcript.batches import MATCH_COUNT, RELATION_COUNT, Batch
 
 HEAD_WIDTH = 32
 KEY_WIDTH = 48

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from maskworld_envs.learned.transcript.batches import EDGES, FEATURE_COUNT, TAPS
 from maskworld_envs.learned.transcript.history import KIND_COUNT
 from maskworld_envs.learned.transcript.summary import SUMMARY_SIZE
 from maskworld_envs.learned.transcript.tokenizer import NEW_WORD
+from maskworld_server.backends.transcript.batches import EDGES, FEATURE_COUNT, TAPS
 from maskworld_server.backends.transcript.denoiser import Denoiser
 from maskworld_server.backends.transcript.layers import (
     HEAD_WIDTH,

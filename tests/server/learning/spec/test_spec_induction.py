@@ -12,11 +12,11 @@ from logs import traces_of
 from maskworld_envs import Conditions
 from maskworld_envs.core.world import accept
 from maskworld_envs.learned.spec.episodes import read_episodes
-from maskworld_envs.learned.spec.induction import induce
-from maskworld_envs.learned.spec.learning import recordings_of, world_of
-from maskworld_envs.learned.spec.repairs import repair_requests, repaired
-from maskworld_envs.learned.spec.replay import replay
-from maskworld_envs.learned.spec.verification import verify
+from maskworld_server.learning.spec.induction import induce
+from maskworld_server.learning.spec.learning import recordings_of, world_of
+from maskworld_server.learning.spec.repairs import repair_requests, repaired
+from maskworld_server.learning.spec.replay import replay
+from maskworld_server.learning.spec.verification import verify
 from services.base import logs_of, probes_of
 from spec_suites import SERVICES, Suite, enciphered, suite_named
 from support import call

@@ -15,7 +15,7 @@ from maskworld_envs import Conditions
 from maskworld_envs.learned.spec.world import SpecWorld
 from maskworld_envs.registry import find_world
 from maskworld_envs.traces.trace import GroundTruth, Message
-from maskworld_server.training.config import LearnConfig
+from maskworld_server.learning.config import LearnConfig
 from maskworld_server.training.learn import learn
 from remote_engine import Engine, says
 from support import EXAMPLES, call, run, running_server

@@ -4,7 +4,7 @@ import pytest
 
 from maskworld_envs.learned.storage import load_world
 from maskworld_server.backends.loading import load_local
-from maskworld_server.training.config import LearnConfig
+from maskworld_server.learning.config import LearnConfig
 from maskworld_server.training.learn import learn
 from transcript_logs import enciphered, household_logs, write
 

@@ -11,7 +11,7 @@ from maskworld_envs import Conditions
 from maskworld_envs.learned.storage import load_world
 from maskworld_server.backends.loading import load_local
 from maskworld_server.cli import main
-from maskworld_server.training.transcript import rl
+from maskworld_server.learning.transcript import rl
 from transcript_logs import ENCIPHER, write
 
 

@@ -16,13 +16,13 @@ from maskworld_envs.learned.transcript.context import Answer
 from maskworld_envs.learned.transcript.episodes import Episode
 from maskworld_envs.learned.transcript.features import Transcript
 from maskworld_envs.learned.transcript.invariants import Invariants
-from maskworld_envs.learned.transcript.near_misses import NearMisses
 from maskworld_envs.learned.transcript.tokenizer import Ending, Tokenizer
 from maskworld_envs.learned.transcript.world import TranscriptWorld
 from maskworld_envs.traces.trace import Trace, Transition
-from maskworld_server.training.config import LearnConfig
-from maskworld_server.training.methods import LearnData
-from maskworld_server.training.methods.transcript import suits
+from maskworld_server.learning.config import LearnConfig
+from maskworld_server.learning.methods import LearnData
+from maskworld_server.learning.transcript.method import suits
+from maskworld_server.learning.transcript.near_misses import NearMisses
 from support import ROOT
 from transcript_logs import DECIPHER, enciphered
 

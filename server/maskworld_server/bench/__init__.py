@@ -1,0 +1,1 @@
+"""Measures the server's throughput, for `maskworld bench`."""

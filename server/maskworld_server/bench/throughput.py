@@ -1,0 +1,157 @@
+"""Times a fresh server over HTTP. It keeps no answers, so every round is computed anew."""
+
+import asyncio
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from maskworld import AsyncClient, Client, wire
+from maskworld.batches import exchange
+from maskworld.server_process import Address, ServerProcess
+from maskworld_server.bench.workload import Script
+from maskworld_server.stores.opening import default_store
+
+_ROUNDS = 5
+_TIMEOUT = 600
+
+
+@dataclass(frozen=True)
+class Timing:
+    steps_per_second: float
+    """Right answers only. Where there is a model, only its own first answers."""
+    right: float
+    p50_ms: float
+    p99_ms: float
+    server_mb: float
+
+
+@dataclass(frozen=True)
+class _Sample:
+    script: Script
+    step: int
+    reply: wire.StepReply
+    seconds: float
+
+
+@dataclass(frozen=True)
+class _Server:
+    process: psutil.Process
+    address: Address
+    clients: list[Client]
+
+
+Player = Callable[[_Server, list[Script], list[str]], list[_Sample]]
+
+
+def in_batches(server: _Server, scripts: list[Script], ids: list[str]) -> list[_Sample]:
+    """As a vector environment does: one request for all episodes' next step."""
+    samples = []
+    for step in range(max(len(script.actions) for script in scripts)):
+        live = [(s, i) for s, i in zip(scripts, ids, strict=True) if step < len(s.actions)]
+        started = time.perf_counter()
+        replies = exchange(
+            server.clients[0],
+            [
+                {"op": "step", "episode_id": i, "action": s.actions[step], "step": step + 1}
+                for s, i in live
+            ],
+        )
+        seconds = time.perf_counter() - started
+        for (script, _), reply in zip(live, replies, strict=True):
+            assert isinstance(reply, wire.StepReply)
+            samples.append(_Sample(script, step, reply, seconds))
+    return samples
+
+
+def one_by_one(server: _Server, scripts: list[Script], ids: list[str]) -> list[_Sample]:
+    """A client and a thread for each episode, sending single steps."""
+
+    def play(client: Client, script: Script, episode_id: str) -> list[_Sample]:
+        samples = []
+        for step, action in enumerate(script.actions):
+            started = time.perf_counter()
+            reply = client.step(episode_id, action, step=step + 1)
+            samples.append(_Sample(script, step, reply, time.perf_counter() - started))
+        return samples
+
+    with ThreadPoolExecutor(len(scripts)) as pool:
+        played = pool.map(play, server.clients, scripts, ids)
+        return [sample for samples in played for sample in samples]
+
+
+def from_coroutines(server: _Server, scripts: list[Script], ids: list[str]) -> list[_Sample]:
+    """As verl does: a coroutine for each episode, sending single steps on one `AsyncClient`."""
+
+    async def play(client: AsyncClient, script: Script, episode_id: str) -> list[_Sample]:
+        samples = []
+        for step, action in enumerate(script.actions):
+            started = time.perf_counter()
+            reply = await client.step(episode_id, action, step=step + 1)
+            samples.append(_Sample(script, step, reply, time.perf_counter() - started))
+        return samples
+
+    async def play_all() -> list[_Sample]:
+        url, api_key = server.address
+        async with AsyncClient(url, api_key=api_key, timeout=_TIMEOUT) as client:
+            played = await asyncio.gather(
+                *(play(client, script, i) for script, i in zip(scripts, ids, strict=True))
+            )
+        return [sample for samples in played for sample in samples]
+
+    return asyncio.run(play_all())
+
+
+def time_server(
+    scripts: list[Script], grounding: wire.Grounding, player: Player, rounds: int = _ROUNDS
+) -> Timing:
+    """The median round, after one to warm up. Resets are left out, as for the real simulator."""
+    source = "rules" if grounding == "rules" else "model"
+    rates, latencies, resident = [], [], 0
+    with _fresh_server(len(scripts) if player is one_by_one else 1) as server:
+        for warm in [False, *[True] * rounds]:
+            ids = _reset(server.clients[0], scripts, grounding)
+            started = time.perf_counter()
+            samples = player(server, scripts, ids)
+            seconds = time.perf_counter() - started
+            resident = max(resident, server.process.memory_info().rss)
+            server.clients[0].batch({"op": "close", "episode_id": episode_id} for episode_id in ids)
+            right = sum(
+                s.reply.info["source"] == source
+                and s.reply.observation == s.script.observations[s.step]
+                for s in samples
+            )
+            if warm:
+                rates.append(right / seconds)
+                latencies += [1000 * sample.seconds for sample in samples]
+    latencies.sort()
+    p50, p99 = (latencies[len(latencies) * percent // 100] for percent in (50, 99))
+    return Timing(statistics.median(rates), right / len(samples), p50, p99, resident / 1e6)
+
+
+@contextmanager
+def _fresh_server(client_count: int) -> Iterator[_Server]:
+    """With the default kind of store, on the disk where that is kept."""
+    (home := Path(default_store(0)).parent).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=home) as folder:
+        server = ServerProcess(["--store", str(Path(folder, "episodes.sqlite"))])
+        url, api_key = server.address
+        clients = [Client(url, api_key=api_key, timeout=_TIMEOUT) for _ in range(client_count)]
+        try:
+            yield _Server(psutil.Process(server.process.pid), server.address, clients)
+        finally:
+            for client in clients:
+                client.close()
+            server.stop()
+
+
+def _reset(client: Client, scripts: list[Script], grounding: wire.Grounding) -> list[str]:
+    settings = {"op": "reset", "grounding": grounding, "strict": True, "seed": 0}
+    requests = [settings | {"task": s.task, "max_steps": len(s.actions) + 1} for s in scripts]
+    return [r.episode_id for r in exchange(client, requests) if isinstance(r, wire.ResetReply)]

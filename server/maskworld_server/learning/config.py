@@ -1,0 +1,75 @@
+"""What `learn` takes and returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from maskworld_server.backends.prompts import PromptKind
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+__all__ = ["LearnConfig", "LearnResult"]
+
+Stage = Literal["pretrain", "sft", "rl"]
+
+CHECKPOINT_FILE = "resume.safetensors"
+"""In a model's folder, while its training is unfinished."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnConfig:
+    """A field for each flag of `maskworld learn`. None leaves a choice to the method or stage."""
+
+    logs: Sequence[Path]
+    """Files or folders. For `rl`, and for `sft` without `name` or `world`, they name worlds."""
+    out: Path
+    force: bool = False
+    stage: Stage = "sft"
+    name: str | None = None
+    """Make a world of this name from the logs."""
+    world: str | None = None
+    """Instead, fine-tune `base` on the logs for this existing world."""
+    method: str | None = None
+    """One of `methods.METHODS`. By default the logs decide."""
+    checks: Path | None = None
+    games: Path | None = None
+    holdout: float = 0.2
+    limit: int | None = None
+    """Score only about this many held-out steps."""
+
+    base: str | None = None
+    minutes: float | None = None
+    steps: int | None = None
+    learning_rate: float | None = None
+    threads: int | None = None
+    seed: int = 0
+
+    # For fine-tuning a chat model.
+    lora: int | None = None
+    diffusion: bool = False
+    prompt: PromptKind | None = None
+
+    # For method `spec`: a chat model that proposes repairs.
+    repair_url: str | None = None
+    repair_model: str | None = None
+    repair_api_key: str | None = field(default=None, repr=False)
+
+    # For the `rl` stage.
+    objective: str | None = None
+    blocks: Path | None = None
+    block_size: int | None = None
+    judge_url: str | None = None
+    judge_model: str | None = None
+    judge_api_key: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class LearnResult:
+    report: dict[str, Any] | None = None
+    """Scores on held-out episodes, as in `report.json`. None if nothing was scored."""
+    table: "RenderableType" = ""
+    """The same, for a terminal."""
+    notes: Sequence[str] = ()
+    """Warnings, and what to do next."""

@@ -1,0 +1,71 @@
+"""Mines a world's rules from its logs, for `maskworld discover`."""
+
+import asyncio
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from maskworld.errors import InvalidRequestError
+from maskworld_envs.discovery.planner import Strategy, strategies
+from maskworld_envs.discovery.rules import Rules
+from maskworld_envs.discovery.transitions import transitions
+from maskworld_envs.learned import storage
+from maskworld_server.backends.remote import RemoteBackend
+from maskworld_server.backends.suggesting import suggest_conditions
+from maskworld_server.flags import BACKEND_TIMEOUT
+from maskworld_server.learning.discovery.discovering import Discovery, by_action
+from maskworld_server.learning.evaluation.scoring import load_logs
+from maskworld_server.progress import counting_bar
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiscoverConfig:
+    """A field for each flag of `maskworld discover`."""
+
+    logs: Sequence[Path]
+    out: Path | None = None
+    force: bool = False
+    demonstrations: int = 5
+    model: str | None = None
+    backend_url: str | None = None
+    backend_api_key: str | None = field(default=None, repr=False)
+    backend_timeout: float = BACKEND_TIMEOUT
+
+
+@dataclass(frozen=True)
+class Discovered:
+    rules: Rules
+    path: Path
+    strategies: list[Strategy]
+    counts: Mapping[str, int]
+    """How many candidate rules were proposed, false, needless and kept."""
+
+
+def discover(config: DiscoverConfig) -> Discovered:
+    worlds = [path for path in config.logs if (path / storage.MANIFEST).is_file()]
+    out = config.out or (worlds[0] / storage.RULES if worlds else Path(storage.RULES))
+    if out.is_dir() or (out.exists() and not config.force):
+        raise InvalidRequestError(f"{out} exists; --force replaces a file, and any edits in it")
+    if bool(config.backend_url) != bool(config.model):
+        raise InvalidRequestError("--backend-url and --model go together")
+    # A learned world's held-out episodes must stay unseen.
+    paths = [path / "train.jsonl" if path in worlds else path for path in config.logs]
+    traces = load_logs(paths).traces
+    if len({trace.fingerprint for trace in traces}) < 2:
+        raise InvalidRequestError("the logs need two different tasks at least, to verify on one")
+
+    discovery = Discovery(list(transitions(traces)), config.demonstrations)
+    actions = by_action(discovery.steps)
+    if config.backend_url and config.model:
+        key, timeout = config.backend_api_key, config.backend_timeout
+        backend = RemoteBackend(config.backend_url, config.model, api_key=key, timeout=timeout)
+        discovery.suggestions = asyncio.run(suggest_conditions(backend, actions))
+        print(
+            f"The model proposed {sum(map(len, discovery.suggestions.values()))}.", file=sys.stderr
+        )
+    with counting_bar("Verifying", len(actions)) as tick:
+        rules = discovery.rules(tick)
+    rules.write(out)
+    plans = list(strategies(rules, traces[0].state or {}))
+    return Discovered(rules, out, plans, discovery.counts)

@@ -1,0 +1,222 @@
+"""Filters proposals: drops those that are contradicted, explain nothing, or conflict."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from maskworld_envs.discovery.facts import Scalar
+from maskworld_envs.discovery.rules import Condition, Effect
+from maskworld_envs.discovery.transitions import FactTransition
+from maskworld_server.learning.discovery.proposing import changes
+
+_MAX_EXCEPTION_RATE = 0.01
+"""The share of successes that may break a condition: a log's validity labels can be wrong."""
+_SIGNIFICANCE = 0.05
+_MIN_EFFECT_RATE = 0.8
+"""For an effect to count as certain. Below 1, since other events can mask it."""
+_MIN_SUPPORT = 2
+_EXCEPTION_COST = 3
+"""How many refusals a condition must explain to make up for each success that breaks it."""
+_MIN_USES_PER_RARE_OPTION = 5
+_MIN_TASKS_FOR_INVARIANT = 12
+_MAX_OPTIONS = 6
+
+
+@dataclass
+class GlobalStatistics:
+    """What the logs show across all actions."""
+
+    lowest: dict[str, float] = field(default_factory=dict)
+    highest: dict[str, float] = field(default_factory=dict)
+    changes: Counter[Effect] = field(default_factory=Counter)
+    steps: int = 0
+
+    @classmethod
+    def of(cls, steps: Sequence[FactTransition]) -> Self:
+        found = cls(steps=len(steps))
+        for step in steps:
+            found.changes.update(changes(step))
+            for fact, value in step.after.items():
+                if isinstance(value, int | float):
+                    found.lowest[fact] = min(value, found.lowest.get(fact, value))
+                    found.highest[fact] = max(value, found.highest.get(fact, value))
+        return found
+
+
+def verified_conditions(
+    proposed: Iterable[Condition], successes: Sequence[FactTransition]
+) -> list[Condition]:
+    """Keeps the conditions that hold in nearly all successes, after widening each `one_of`."""
+    kept = []
+    for condition in proposed:
+        if condition.one_of is not None and not condition.proposed_by:
+            if not (options := _closed_options(condition.fact, successes)):
+                continue
+            condition = Condition(fact=condition.fact, one_of=options)
+        exceptions = sum(condition.fails(success.before) for success in successes)
+        if exceptions <= _MAX_EXCEPTION_RATE * len(successes):
+            kept.append(condition)
+    return kept
+
+
+def select_preconditions(
+    verified: Sequence[Condition],
+    certain: Sequence[Condition],
+    successes: Sequence[FactTransition],
+    refused: Sequence[FactTransition],
+) -> list[Condition]:
+    """Greedy set cover over refused actions.
+
+    A precondition is kept if it passes a one-sided Fisher test, with a Bonferroni correction.
+    """
+
+    def violated_in(condition: Condition, steps: Sequence[FactTransition]) -> frozenset[int]:
+        return frozenset(n for n, step in enumerate(steps) if condition.fails(step.before))
+
+    def gain(explained: frozenset[int], exceptions: int) -> int:
+        return len(explained) - _EXCEPTION_COST * exceptions
+
+    uncovered = frozenset(range(len(refused))).difference(
+        *(violated_in(c, refused) for c in certain)
+    )
+    candidates = [
+        (c, found, len(violated_in(c, successes)))
+        for c in verified
+        if (found := violated_in(c, refused))
+    ]
+    kept = list(certain)
+    while candidates := [
+        (c, found & uncovered, exceptions)
+        for c, found, exceptions in candidates
+        if found & uncovered
+    ]:
+        best, explained, exceptions = min(
+            candidates, key=lambda r: (-gain(r[1], r[2]), r[0].complexity, _strictness(r[0]))
+        )
+        p_value = _fisher_p_value(len(explained), exceptions, len(uncovered), len(successes))
+        distinct = len({found for _, found, _ in candidates})
+        if gain(explained, exceptions) < _MIN_SUPPORT or p_value * distinct > _SIGNIFICANCE:
+            break
+        if _is_general([refused[n] for n in explained], of_arguments=False):
+            kept.append(best.model_copy(update={"refusals": len(explained)}))
+            uncovered -= explained
+        candidates = [candidate for candidate in candidates if candidate[0] is not best]
+    return kept
+
+
+def invariants(
+    verified: Sequence[Condition], needed: Sequence[Condition], successes: Sequence[FactTransition]
+) -> list[Condition]:
+    """Conditions on the arguments that explain no refusal, but held in each of many tasks."""
+    kept = list(needed)
+    for condition in verified:
+        is_shape = condition.has if condition.fact.startswith("$") else condition.fact == "form"
+        if (
+            not is_shape
+            or _has_no_arguments(successes[0])
+            or any(_overlap(condition, k) for k in kept)
+        ):
+            continue
+        tasks = {success.episode for success in successes if condition.fact in success.before}
+        always = not any(condition.fails(success.before) for success in successes)
+        if always and len(tasks) >= _MIN_TASKS_FOR_INVARIANT:
+            kept.append(condition)
+    return kept[len(needed) :]
+
+
+def verified_effects(
+    proposed: Iterable[Effect], successes: Sequence[FactTransition], statistics: GlobalStatistics
+) -> list[Effect]:
+    """Keeps the effects that nearly always follow, or that only this action causes by chance.
+
+    There is at most one for each fact, so none conflict.
+    """
+    seen = defaultdict(list)
+    for success in successes:
+        for effect in changes(success):
+            seen[effect].append(success)
+    kept: dict[tuple[str, str | None], Effect] = {}
+    for effect in sorted(proposed, key=lambda effect: -len(seen[effect])):
+        capped, count = _capped(effect, successes, statistics), len(seen[effect])
+        opportunities = sum(
+            capped.applied(before := success.before.get(effect.fact)) not in (None, before)
+            for success in successes
+        )
+        elsewhere = (statistics.changes[effect] - count) / max(1, statistics.steps - len(successes))
+        key = (effect.fact, effect.gains)
+        if key in kept or not _is_general(seen[effect], of_arguments=True):
+            continue
+        amounts = sum(other.fact == effect.fact for other in seen if seen[other])
+        is_chance_gain = effect.add and amounts == 1 and _has_no_arguments(successes[0])
+        # A list gains entries by itself as things pass by, so that takes more evidence.
+        is_supported = effect.gains is None or count >= 2 * _MIN_SUPPORT
+        if is_supported and count >= _MIN_EFFECT_RATE * opportunities:
+            kept[key] = capped
+        elif is_chance_gain and elsewhere < count / opportunities / 100:
+            kept[key] = capped.model_copy(
+                update={"chance": max(0.01, round(count / opportunities, 2))}
+            )
+    return sorted(kept.values(), key=lambda effect: effect.fact)
+
+
+def resource_preconditions(
+    effects: Iterable[Effect], statistics: GlobalStatistics
+) -> list[Condition]:
+    """An action that consumes n of a counter needs n, if the counter never goes below zero."""
+    return [
+        Condition(fact=effect.fact, at_least=-effect.add)
+        for effect in effects
+        if effect.add and effect.add < 0 and not effect.chance
+        if statistics.lowest.get(effect.fact) == 0
+    ]
+
+
+def _closed_options(fact: str, successes: Sequence[FactTransition]) -> tuple[Scalar, ...]:
+    """The fact's values in successes. Empty if they are many, or rare ones suggest more."""
+    uses = {(success.episode, success.before.get(fact)) for success in successes}
+    tasks = Counter(option for _, option in uses)
+    options = [option for option in tasks if option is not None and not isinstance(option, tuple)]
+    rare = list(tasks.values()).count(1)
+    is_closed = rare * _MIN_USES_PER_RARE_OPTION <= len(uses) and len(options) <= _MAX_OPTIONS
+    return tuple(sorted(options, key=str)) if is_closed else ()
+
+
+def _capped(
+    effect: Effect, successes: Sequence[FactTransition], statistics: GlobalStatistics
+) -> Effect:
+    top = statistics.highest.get(effect.fact)
+    stays = (s.before.get(effect.fact) == top == s.after.get(effect.fact) for s in successes)
+    is_capped = effect.add is not None and effect.add > 0 and any(stays)
+    return effect.model_copy(update={"up_to": top}) if is_capped else effect
+
+
+def _overlap(one: Condition, other: Condition) -> bool:
+    """Whether they are of one fact, or tie one argument to the same action."""
+    subjects = [(c.fact.partition("/")[0], c.since[0] if c.since else c.has) for c in (one, other)]
+    return one.fact == other.fact or subjects[0] == subjects[1]
+
+
+def _is_general(steps: Sequence[FactTransition], *, of_arguments: bool) -> bool:
+    """Whether they span several tasks and, if that is asked, several arguments."""
+    if len({step.episode for step in steps}) < _MIN_SUPPORT:
+        return False
+    return (
+        not of_arguments or _has_no_arguments(steps[0]) or len({step.action for step in steps}) > 2
+    )
+
+
+def _has_no_arguments(step: FactTransition) -> bool:
+    return not any(fact.startswith("$") for fact in step.before)
+
+
+def _strictness(condition: Condition) -> float:
+    return (condition.at_least or 0) - (condition.at_most or 0)
+
+
+def _fisher_p_value(explained: int, exceptions: int, refusals: int, successes: int) -> float:
+    """The hypergeometric tail: the chance that a random draw holds this many refusals or more."""
+    drawn = explained + exceptions
+    ways = (math.comb(refusals, drawn - n) * math.comb(successes, n) for n in range(exceptions + 1))
+    return sum(ways) / math.comb(refusals + successes, drawn)

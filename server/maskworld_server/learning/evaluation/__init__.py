@@ -1,0 +1,1 @@
+"""Scores a model's predictions against logs, beside baselines."""

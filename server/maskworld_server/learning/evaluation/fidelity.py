@@ -1,0 +1,181 @@
+"""How closely a model's predictions follow logs that it did not learn from."""
+
+import itertools
+import random
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from maskworld.errors import InvalidRequestError
+from maskworld.wire import Fault, Steering
+from maskworld_envs.core.lexicon import FAULT_CLAIMS, Lexicon
+from maskworld_envs.learned.dataset import dataset_of
+from maskworld_envs.learned.references.world import ReferencesWorld
+from maskworld_envs.learned.transcript.invariants import Invariants
+from maskworld_envs.learned.transcript.world import TranscriptWorld
+from maskworld_envs.traces.trace import Trace
+from maskworld_server.backends.backend import Backend
+from maskworld_server.backends.remote import RemoteBackend
+from maskworld_server.learning.evaluation import measures
+from maskworld_server.learning.evaluation.baselines import CommonestReply, NearestNeighbours
+from maskworld_server.learning.evaluation.evaluator import Case, Evaluator, Sample, cases_of
+from maskworld_server.learning.evaluation.judge import judge
+from maskworld_server.learning.evaluation.transcript_baseline import TranscriptNeighbours
+from maskworld_server.learning.evaluation.transcript_scores import transcript_scores
+
+_TIMED_STEPS = 20
+_STEERED_STEPS = 20
+_FAULTS = Lexicon(FAULT_CLAIMS)
+
+
+@dataclass(frozen=True)
+class Settings:
+    limit: int | None = None
+    """Score whole episodes until there are this many steps."""
+    mauve_model: str | None = None
+    judge: RemoteBackend | None = None
+    checked: bool = False
+    """Also score the text that `checked` would serve, apart from the model's own."""
+
+
+@dataclass
+class Result:
+    name: str
+    samples: list[Sample]
+    scores: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Report:
+    results: list[Result]
+    """The model's, if there is one, then the baselines', the strongest first."""
+    has_model: bool
+    counts: dict[str, int]
+
+    def as_json(self) -> dict[str, Any]:
+        baselines = self.results[self.has_model :]
+        return {
+            "version": 1,
+            "model": self.results[0].name,
+            **self.counts,
+            **self.results[0].scores,
+            "baseline": baselines[0].name,
+            "baseline_exact_match": baselines[0].scores["exact_match"],
+            "baselines": {result.name: result.scores for result in baselines},
+        }
+
+
+async def evaluate(
+    evaluator: Evaluator | None,
+    recalled: ReferencesWorld | TranscriptWorld,
+    traces: Sequence[Trace],
+    settings: Settings,
+    show: Callable[[int, str], None],
+) -> Report:
+    """Scores `traces`. The baselines recall the training episodes of `recalled`."""
+    traces = _limited(traces, settings.limit)
+    baselines = [Evaluator(recalled, backend) for backend in _baselines(recalled)]
+    cases = cases_of(recalled, traces)
+    world = evaluator.world if evaluator else recalled
+    own_cases = cases if world is recalled else cases_of(world, traces)
+    if not own_cases:
+        raise InvalidRequestError("the logs have no step that a model would answer")
+    asked = {(case.trace.id, case.index) for case in own_cases}
+    cases = [case for case in cases if (case.trace.id, case.index) in asked]
+
+    results = [await _score(baseline, cases, lambda: None) for baseline in baselines]
+    results.sort(key=lambda result: -result.scores["exact_match"])
+    if evaluator:
+        ticks = itertools.count(1)
+        result = await _score(
+            evaluator, own_cases, lambda: show(50 * next(ticks) // len(cases), "")
+        )
+        result.scores["steering_adherence"] = await _adherence(evaluator, result.samples)
+        if settings.checked:
+            result.scores |= await _checked_scores(evaluator, own_cases)
+        results.insert(0, result)
+    if isinstance(world, TranscriptWorld) and evaluator:
+        invariants = Invariants(world.tokenizer, world.episodes["train"])
+        players = {baseline.backend.name: baseline for baseline in baselines}
+        for result in results:
+            player = evaluator if result is results[0] else players[result.name]
+            result.scores |= await transcript_scores(world, player, result.samples, invariants)
+    for result in results[: 1 + bool(evaluator)]:
+        if settings.mauve_model:
+            result.scores["mauve"] = measures.mauve(result.samples, settings.mauve_model)
+        if settings.judge:
+            result.scores |= await judge(settings.judge, result.samples)
+    return Report(results, evaluator is not None, {"episodes": len(traces), "steps": len(cases)})
+
+
+def _baselines(world: ReferencesWorld | TranscriptWorld) -> list[Backend]:
+    traces = world.episodes["train"]
+    if isinstance(world, TranscriptWorld):
+        neighbours = TranscriptNeighbours(world.tokenizer, traces)
+        return [CommonestReply(traces, with_verdict=False), neighbours]
+    turns = list(world.training_turns(traces, large=False))
+    return [CommonestReply(traces), NearestNeighbours(turns)]
+
+
+async def _score(evaluator: Evaluator, cases: list[Case], tick: Callable[[], None]) -> Result:
+    samples = await evaluator.one_step(cases, tick)
+    # Where rules move the state, a wrong prediction leaves no trace.
+    alone = samples if evaluator.world.has_rules else await evaluator.closed_loop(cases, tick)
+    timed = random.Random(0).sample(cases, min(len(cases), _TIMED_STEPS))
+    milliseconds = [1000 * (await evaluator.predict(case)).seconds for case in timed]
+    low, high = measures.interval(samples)
+    scores = measures.text_scores(samples) | {
+        "exact_match_low": low,
+        "exact_match_high": high,
+        "closed_loop_exact_match": measures.mean(sample.exact for sample in alone),
+        "mauve": None,
+        "steering_adherence": None,
+        "latency_p50_ms": statistics.median(milliseconds),
+        "latency_max_ms": max(milliseconds),
+    }
+    if dataset_of(evaluator.world).discovered.rules:
+        ruled = measures.verdict_scores(samples, lambda s: s.accepted and not s.breaks_a_rule)
+        scores |= {f"{name}_with_rules": rate for name, rate in ruled.items()}
+    tables = {"drift": measures.drift(alone), "calibration": measures.calibration(samples)}
+    return Result(evaluator.label or evaluator.backend.name, samples, {**scores, **tables})
+
+
+async def _checked_scores(model: Evaluator, cases: list[Case]) -> measures.Scores:
+    """Of the served text, which rules may have pinned, repaired or replaced; and who wrote it."""
+    served = await replace(model, grounding="checked").one_step(cases, lambda: None)
+    scores = {"checked_exact_match": measures.mean(sample.exact for sample in served)}
+    for source in ("model", "repaired", "fallback", "rules", "failed"):
+        scores[f"checked_{source}_share"] = measures.mean(s.source == source for s in served)
+    return scores
+
+
+async def _adherence(evaluator: Evaluator, samples: Sequence[Sample]) -> float | None:
+    """Whether a fault's reply names that fault; a terse one is no longer, a verbose one longer."""
+    accepted = [s for s in samples if s.case.trace.steps[s.case.index].accepted]
+    plain = random.Random(0).sample(accepted, min(len(accepted), _STEERED_STEPS))
+    tests: dict[Steering, Callable[[str, str], bool]] = {
+        Steering(faults=(Fault(kind="timeout", rate=1),)): _names("timeout"),
+        Steering(faults=(Fault(kind="rate_limit", rate=1),)): _names("rate_limit"),
+        Steering(style="terse"): lambda before, after: 0 < len(after) <= len(before),
+        Steering(style="verbose"): lambda before, after: len(after) > len(before),
+    }
+    followed: list[bool] = []
+    for steering, test in tests.items():
+        if evaluator.backend.large or not evaluator.world.cannot_follow(steering):
+            steered = await evaluator.one_step([s.case for s in plain], lambda: None, steering)
+            pairs = zip(plain, steered, strict=True)
+            followed += (test(a.text, b.text) for a, b in pairs if b.source != "rules")
+    return measures.mean(followed)
+
+
+def _names(fault: str) -> Callable[[str, str], bool]:
+    return lambda _, reply: fault in _FAULTS.claims(reply)
+
+
+def _limited(traces: Sequence[Trace], limit: int | None) -> Sequence[Trace]:
+    if limit is None:
+        return traces
+    shuffled = random.Random(0).sample(traces, len(traces))
+    totals = itertools.accumulate(len(trace.steps) - trace.history for trace in shuffled)
+    return shuffled[: 1 + sum(total < limit for total in totals)]

@@ -1,0 +1,86 @@
+"""What a trainer needs to know of a world that invents its contents."""
+
+import asyncio
+import itertools
+import random
+from collections.abc import Sequence
+
+from maskworld.wire import Steering
+from maskworld_envs.learned.transcript.invariants import Invariants, Verdict
+from maskworld_envs.learned.transcript.tokenizer import Ending
+from maskworld_envs.learned.transcript.world import TranscriptWorld
+from maskworld_server.episodes.grounding import NoAnswerError, StepConfig, conditions_for, run_step
+from maskworld_server.learning.evaluation.evaluator import Case, Evaluator, Sample
+from maskworld_server.learning.evaluation.measures import Scores, interval, mean
+
+MAX_EPISODES = 40
+STEPS = 25
+
+
+async def transcript_scores(
+    world: TranscriptWorld, player: Evaluator, samples: Sequence[Sample], invariants: Invariants
+) -> Scores:
+    """`samples` are the player's predictions, one step ahead."""
+    played = await _free_play(player, [sample.case for sample in samples], invariants)
+    return _by_sight(world, samples) | _wins(samples) | played
+
+
+def _by_sight(world: TranscriptWorld, samples: Sequence[Sample]) -> Scores:
+    """A first sight can only be guessed, so it is scored apart from the determined steps."""
+    traces = {sample.case.trace.id: sample.case.trace for sample in samples}
+    sights = {name: world.first_sights(trace) for name, trace in traces.items()}
+    first = [s for s in samples if sights[s.case.trace.id][s.case.index]]
+    determined = [s for s in samples if not sights[s.case.trace.id][s.case.index]]
+    low, high = interval(determined) if determined else (None, None)
+    return {
+        "determined_steps": len(determined),
+        "determined_exact_match": mean(sample.exact for sample in determined),
+        "determined_exact_match_low": low,
+        "determined_exact_match_high": high,
+        "first_sight_exact_match": mean(sample.exact for sample in first),
+    }
+
+
+def _wins(samples: Sequence[Sample]) -> Scores:
+    """The log judges each predicted win."""
+    wins = [(s.state.ending.is_win, Ending.of(s.case.transition).is_win) for s in samples]
+    return {
+        "win_precision": mean(logged for predicted, logged in wins if predicted),
+        "win_recall": mean(predicted for predicted, logged in wins if logged),
+    }
+
+
+async def _free_play(evaluator: Evaluator, cases: Sequence[Case], invariants: Invariants) -> Scores:
+    """From each logged opening, a policy acts on what the model shows."""
+    world, backend = evaluator.world, evaluator.backend
+
+    async def play(seed: int, first: Case) -> list[Verdict]:
+        rng, state, verdicts = random.Random(seed), first.state, []
+        playthrough, seeds = invariants.start(first.trace), itertools.count(seed * STEPS)
+        config = StepConfig("free", seeds, None, evaluator.block_size)
+        for step in range(1, STEPS + 1):
+            if (action := invariants.choose(playthrough, rng)) is None:
+                break
+            conditions = conditions_for(
+                "free", seed, step, Steering(), strict=False, large=backend.large
+            )
+            turn = world.prepare(state, action, conditions)
+            try:
+                outcome = (await run_step(world, backend, world.briefing(state), turn, config))[0]
+            except NoAnswerError:
+                break
+            state, reply = outcome.state, outcome.observation
+            verdicts.append(invariants.step(playthrough, action, reply, accepted=outcome.valid))
+        return verdicts
+
+    openings = [case for case in cases if case.index == 0][:MAX_EPISODES]
+    episodes = await asyncio.gather(*itertools.starmap(play, enumerate(openings)))
+    verdicts = list(itertools.chain.from_iterable(episodes))
+    checks = [verdict.consistent for verdict in verdicts if verdict.consistent is not None]
+    return {
+        "free_play_checks": len(checks),
+        "free_play_consistency": mean(checks),
+        "free_play_false_success_rate": mean(
+            v.false_success for v in verdicts if v.false_success is not None
+        ),
+    }

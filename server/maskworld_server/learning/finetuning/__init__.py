@@ -1,0 +1,1 @@
+"""Fine-tunes a published checkpoint on a world's steps."""

@@ -1,0 +1,1 @@
+"""Makes a world by the `references` method."""

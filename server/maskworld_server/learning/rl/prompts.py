@@ -1,0 +1,78 @@
+"""Steps with a known outcome, and the reward of an answer to one."""
+
+import itertools
+import random
+from dataclasses import dataclass
+from typing import Any, Self
+
+from maskworld.errors import InvalidRequestError
+from maskworld.wire import Grounding, Split
+from maskworld_envs import BLANK, Conditions, Turn, World
+from maskworld_envs.core.text import holes
+from maskworld_envs.learned.dataset import dataset_of
+from maskworld_server.backends.backend import Backend, FillRequest, FillResult
+from maskworld_server.episodes.grounding import StepConfig, StepResult, run_step
+from maskworld_server.learning.evaluation.evaluator import Case, Sample, cases_of
+
+_GENERATED_STEPS = 4000
+
+
+@dataclass(frozen=True)
+class RLPrompt:
+    """A labelled step with its prepared turn, kept because RL samples each one many times."""
+
+    world: World[Any]
+    case: Case
+    turn: Turn[Any]
+    request: FillRequest
+
+    @property
+    def id(self) -> str:
+        return f"{self.case.trace.id}/{self.case.index}"
+
+    @classmethod
+    def of(cls, world: World[Any], case: Case, *, large: bool) -> Self | None:
+        """None where no model would be asked."""
+        conditions = Conditions(step=case.index + 1, large=large)
+        turn = world.prepare(case.state, case.trace.steps[case.index].action, conditions)
+        canvas = BLANK if dataset_of(world).has_induced_rules else turn.canvas
+        if turn.context is None or not holes(canvas):
+            return None
+        return cls(world, case, turn, FillRequest(world.briefing(case.state), turn.context, canvas))
+
+    def for_model(self, *, large: bool) -> Self:
+        return self.of(self.world, self.case, large=large) or self
+
+    async def attempt(self, backend: Backend, temperature: float, seed: int) -> StepResult:
+        """The first attempt of a served step: anchors are pinned, but nothing is repaired."""
+        grounding: Grounding = "free" if dataset_of(self.world).has_induced_rules else "checked"
+        config = StepConfig(grounding, [seed], temperature, self.request.block_size, repair=False)
+        return await run_step(self.world, backend, self.request.briefing, self.turn, config)
+
+    def reward_of(self, result: StepResult) -> float:
+        """From 0 to 1. An answer that is cut off or has a problem gets 0."""
+        if not result.consistent:
+            return 0.0
+        return dataset_of(self.world).answer_reward(self.case, result.outcome)
+
+    def reward(self, answer: FillResult) -> float:
+        """As `reward_of`, for block-size search, which times decoding apart from the world."""
+        outcome = self.world.resolve(self.turn, answer.text)
+        consistent = outcome.problem is None and not answer.cut_off
+        return self.reward_of(StepResult(outcome, answer.text, "model", consistent))
+
+    def as_sample(self, result: StepResult) -> Sample:
+        outcome = result.outcome
+        return Sample(self.case, outcome.observation, outcome.valid, result.confidence, 0)
+
+
+def rl_prompts_of(
+    world: World[Any], split: Split, limit: int | None = None, *, large: bool = False
+) -> list[RLPrompt]:
+    """From a learned world's logs, or from generated tasks where there are rules."""
+    cases = cases_of(world, dataset_of(world).traces(split, limit or _GENERATED_STEPS))
+    random.Random(0).shuffle(cases)
+    every = filter(None, (RLPrompt.of(world, case, large=large) for case in cases))
+    if not (found := list(itertools.islice(every, limit))):
+        raise InvalidRequestError(f"`{world.name}` has no {split} steps that a model would answer")
+    return found

@@ -1,0 +1,1 @@
+"""Trains the small models that fill a world's canvases."""

@@ -1,0 +1,253 @@
+"""The atomic conditions that an error or a branch may depend on.
+
+An atom's truth on the examples is a bit mask. The logs show only part of some records, so an atom
+about a value that is unknown does not hold.
+"""
+
+import operator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+from maskworld_envs.learned.spec import conventions
+from maskworld_envs.tools.naming import options_in
+from maskworld_envs.tools.spec import matching
+from maskworld_envs.tools.state import Record
+from maskworld_server.learning.spec.terms import Frame, Term, literal
+
+# The evidence, in bits, that an atom needs: the more there are of its kind, the more.
+ROUTINE, COMMON, ARBITRARY = 0, 5, 13
+
+_MAX_CATEGORIES = 8
+_MAX_NUMBERS = 32
+_NUMBER = re.compile(r"(?<![\w.])\d{1,9}(?:\.\d{1,4})?(?!\w)")
+_ORDERINGS: tuple[tuple[str, str, Callable[[Any, Any], bool]], ...] = (
+    (">", "<=", operator.gt),
+    ("<", ">=", operator.lt),
+    ("<=", ">", operator.le),
+    ("!=", "==", operator.ne),
+)
+
+
+@dataclass(frozen=True)
+class Atom:
+    source: str
+    negation: str
+    mask: int
+    cost: float
+    bits: int
+    about: str = ""
+    """The names of its fields and values, which an error message may repeat."""
+    is_miss: bool = False
+    """Whether it says that a lookup finds nothing."""
+    subject: str = ""
+    test: str = ""
+    """If it checks an input's format or options: that input, and what must hold of it."""
+
+    def negated(self, known: int) -> "Atom":
+        bits = max(self.bits, COMMON)
+        return Atom(self.negation, self.source, known & ~self.mask, self.cost + 1, bits, self.about)
+
+
+def mask_of(flags: Iterable[Any]) -> int:
+    return sum(1 << index for index, flag in enumerate(flags) if flag)
+
+
+def indexes_of(mask: int) -> list[int]:
+    return [index for index, bit in enumerate(reversed(f"{mask:b}")) if bit == "1"]
+
+
+def atoms_of(frame: Frame, valid: int, texts: Iterable[str] = ()) -> list[Atom]:
+    """`valid` marks the examples that were accepted. `texts` may list an argument's options."""
+    texts = list(texts)
+    bounds = sorted({float(number) for text in texts for number in _NUMBER.findall(text)})
+    option_lists = [options for text in texts if len(options := options_in(text)) > 1]
+    atoms: list[Atom] = []
+    for term in frame.terms:
+        usual = [term.values[index] for index in indexes_of(valid)]
+        atoms += _about_presence(term)
+        if term.is_given:
+            atoms += _about_input(term, usual, option_lists)
+            atoms += _about_columns(frame, term, usual)
+            atoms += _about_relations(term, frame.terms)
+            atoms += _about_bounds(term, usual, bounds)
+        if term.holds(list):
+            atoms += _about_length(term, frame.terms)
+        if term.holds(str):
+            atoms += _about_category(term, usual)
+    atoms += _about_numbers([term for term in frame.terms if term.holds(int, float)])
+    nothing = mask_of(not any(example.names["args"].values()) for example in frame.examples)
+    atoms.append(Atom("not any(values(args))", "any(values(args))", nothing, 1, ROUTINE))
+    return [atom for atom in atoms if 0 < atom.mask.bit_count() < len(frame)]
+
+
+def _about_presence(term: Term) -> Iterator[Atom]:
+    source, label, everything = term.source, term.label, (1 << len(term.values)) - 1
+    absent = mask_of(value is None for value in term.values)
+    if source == "found":
+        falsy = mask_of(not value for value in term.values)
+        yield Atom("not found", source, falsy, term.cost, ROUTINE, "found", is_miss=True)
+    elif term.holder and term.key and term.holder.holds(Record):  # Its fields may be null.
+        pairs = zip(term.holder.values, term.key.values, strict=True)
+        lacks = mask_of(record and name and name not in record for record, name in pairs)
+        missing, present = (f"{term.key.source} {s} {term.holder.source}" for s in ("not in", "in"))
+        yield Atom(missing, present, lacks, term.cost, ROUTINE, label, is_miss=True)
+    elif term.is_lookup or (term.holds(Record) and source.isidentifier()):
+        is_object = term.holds(dict, Record)
+        missing, present = (
+            (f"not {source}", source) if is_object else (f"{source} == null", f"{source} != null")
+        )
+        atom = Atom(missing, present, absent, term.cost, ROUTINE, label, is_miss=True)
+        yield from (atom, atom.negated(everything))
+    elif term.is_given and term.holds(int, float) and not absent:  # A refused 0 stands for less.
+        mask = mask_of(value <= 0 for value in term.values)
+        yield Atom(f"{source} <= 0", f"{source} > 0", mask, term.cost, ROUTINE, label)
+    elif term.is_given and not source.isidentifier():
+        bits = ROUTINE if absent or term.holds(str, list) else ARBITRARY
+        falsy = mask_of(not value for value in term.values)
+        atom = Atom(f"not {source}", source, falsy, term.cost, bits, label)
+        yield from (atom, atom.negated(everything))
+    elif term.holds(bool, list):
+        falsy = mask_of(value is not None and not value for value in term.values)
+        atom = Atom(f"not {source}", source, falsy, term.cost, COMMON, label)
+        yield from (atom, atom.negated(everything & ~absent))
+
+
+def _fails(term: Term, test: str, flags: Iterable[Any], cost: float, bits: int) -> Atom:
+    """That an input is given, and does not pass `test`."""
+    mask = mask_of(v not in (None, "") and not ok for v, ok in zip(term.values, flags, strict=True))
+    source, negation = f"not ({test})", test
+    if not all(term.values):
+        source, negation = f"{term.source} and {source}", f"(not {term.source} or {test})"
+    return Atom(
+        source, negation, mask, term.cost + cost, bits, term.label, False, term.source, test
+    )
+
+
+def _about_input(term: Term, usual: list[Any], option_lists: list[list[str]]) -> Iterator[Atom]:
+    """Its format, and the values that it may take."""
+    source, values = term.source, term.values
+    for function, test in (("is_email", matching.is_email), ("timestamp", matching.timestamp)):
+        if any(map(test, usual)):
+            yield _fails(term, f"{function}({source})", map(test, values), 1, ROUTINE)
+    texts = [value for value in usual if isinstance(value, str) and value]
+    allowed = sorted(set(texts))
+    for options in option_lists:
+        if allowed and set(allowed) <= set(options):
+            flags = (value in options for value in values)
+            yield _fails(term, f"{source} in {literal(options)}", flags, 0.5, ROUTINE)
+    if allowed and _are_categories(allowed) and 4 * len(allowed) <= len(texts):
+        flags = (value in allowed for value in values)
+        yield _fails(term, f"{source} in {literal(allowed)}", flags, 4, COMMON)
+
+
+def _about_columns(frame: Frame, term: Term, usual: list[Any]) -> Iterator[Atom]:
+    """Whether an input is a value of some record's field: a foreign key, or a duplicate."""
+    if not any(isinstance(value, str) for value in usual):
+        return
+    words = set(conventions.stems(term.label))
+    for entity in frame.entities.values():
+        tables = [example.tables[entity.name] for example in frame.examples]
+        for name in (name for name in entity.fields if words & set(conventions.stems(name))):
+            columns = {
+                identity: {row[name] for row in table.values() if isinstance(row.get(name), str)}
+                for identity, table in {id(table): table for table in tables}.items()
+            }
+            for form, fold in (("{}", str), ("lower(str({}))", lambda v: str(v).lower())):
+                pairs = zip(term.values, tables, strict=True)
+                flags = [fold(value) in columns[id(table)] for value, table in pairs]
+                found = f"lookup({entity.name}, {name!r}, {form.format(term.source)})"
+                cost = 3 if fold is str else 3.5
+                yield _fails(term, found, flags, cost, COMMON)
+                yield Atom(found, f"not {found}", mask_of(flags), term.cost + cost, COMMON, name)
+
+
+def _about_relations(given: Term, terms: Sequence[Term]) -> Iterator[Atom]:
+    """Whether an input equals another value, or is a member of one."""
+    for other in terms if given.holds(str, int) else ():
+        pairs = list(zip(given.values, other.values, strict=True))
+        known = mask_of(a is not None and b is not None for a, b in pairs)
+        if other is not given and other.holds(str) and not other.source.startswith("first(args"):
+            holds, symbols = mask_of(a == b for a, b in pairs), ("!=", "==")
+        elif other.holds(list, dict, Record) and not other.is_given:
+            holds, symbols = mask_of(b and a in b for a, b in pairs), ("not in", "in")
+        else:
+            continue
+        if holds & known:
+            source, negation = (f"{given.source} {symbol} {other.source}" for symbol in symbols)
+            if None in other.values and not other.holds(Record):
+                source = f"{other.source} != null and {source}"
+                negation = f"({other.source} == null or {negation})"
+            cost, about = given.cost + other.cost, f"{given.label} {other.label}"
+            atom = Atom(source, negation, known & ~holds, cost, COMMON, about)
+            yield from (atom, atom.negated(known))
+
+
+def _are_categories(values: Sequence[str]) -> bool:
+    return len(values) <= _MAX_CATEGORIES and not any(map(str.isdigit, "".join(values)))
+
+
+def _about_category(term: Term, usual: list[Any]) -> Iterator[Atom]:
+    source, seen = term.source, sorted(set(term.present))
+    for value in seen if _are_categories(seen) else ():
+        if term.is_given and value not in usual:
+            continue  # One refused value says nothing about the other wrong ones.
+        equal, unequal = f"{source} == {value!r}", f"{source} != {value!r}"
+        about = f"{term.label} {value}"
+        mask = mask_of(other == value for other in term.values)
+        yield Atom(equal, unequal, mask, term.cost + 1, ARBITRARY, about)
+        if None in usual:
+            equal, unequal = (f"{source} {s} [null, {value!r}]" for s in ("in", "not in"))
+        mask = mask_of(other not in (None, value) for other in term.values)
+        is_only = set(usual) - {None} == {value}
+        cost, bits = (0.5, COMMON) if is_only else (2, ARBITRARY)
+        about = " ".join([term.label, *seen]) if is_only else about
+        yield Atom(unequal, equal, mask, term.cost + cost, bits, about)
+
+
+def _about_bounds(given: Term, usual: list[Any], bounds: list[float]) -> Iterator[Atom]:
+    """Whether an input is past a number that a message states. The nearest bounds are tried."""
+    if not given.holds(int, float) or not (accepted := [v for v in usual if v is not None]):
+        return
+    low = [bound for bound in bounds if bound <= min(accepted)][-1:]
+    high = [bound for bound in bounds if bound >= max(accepted)][:1]
+    for bound in (*low, *high):
+        limit = Term(f"{bound:.15g}", [bound] * len(given.values), 0)
+        yield from _comparisons(given, limit, COMMON)
+
+
+def _about_length(items: Term, terms: Sequence[Term]) -> Iterator[Atom]:
+    """Whether a record's list has reached a number in the same record, such as its capacity."""
+    holder = items.source.rpartition(".")[0]
+    lengths = [None if value is None else len(value) for value in items.values]
+    length = Term(f"len({items.source})", lengths, items.cost, items.label)
+    for term in terms if holder.isidentifier() and not items.is_given else ():
+        if term.holds(int) and term.source.rpartition(".")[0] == holder:
+            yield from _comparisons(term, length, ARBITRARY)
+
+
+def _about_numbers(numbers: list[Term]) -> Iterator[Atom]:
+    """Signs and comparisons, of which one side is given or computed."""
+    numbers = sorted(numbers, key=lambda term: term.cost - term.is_lookup)[:_MAX_NUMBERS]
+    free = [term for term in numbers if term.is_given or term.source.isidentifier()]
+    for term in numbers:
+        zero = Term("0", [0] * len(term.values), 0.5)
+        yield from _comparisons(term, zero, COMMON if term in free else ARBITRARY)
+    for first, second in combinations(numbers, 2):
+        if first in free or second in free or first.is_lookup or second.is_lookup:
+            yield from _comparisons(first, second, ARBITRARY)
+
+
+def _comparisons(first: Term, second: Term, bits: int) -> Iterator[Atom]:
+    pairs = list(zip(first.values, second.values, strict=True))
+    about = f"{first.label} {second.label}"
+    for symbol, opposite, test in _ORDERINGS:
+        mask = mask_of(a is not None and b is not None and test(a, b) for a, b in pairs)
+        source, negation = (f"{first.source} {s} {second.source}" for s in (symbol, opposite))
+        for term in (first, second):
+            if None in term.values:  # Null cannot be ordered.
+                source = f"{term.source} != null and {source}"
+                negation = f"{term.source} == null or {negation}"
+        yield Atom(source, negation, mask, first.cost + second.cost + 1, bits, about)

@@ -1,0 +1,56 @@
+"""Induces a write to every record that has an argument's value in some field."""
+
+from dataclasses import replace
+from itertools import product
+
+from maskworld_envs.tools.state import Record
+from maskworld_server.learning.spec.catalog import Entity
+from maskworld_server.learning.spec.program import MAX_EXAMPLES, Program
+from maskworld_server.learning.spec.terms import Example, argument_source, field_source
+from maskworld_server.learning.spec.tracking import History
+from maskworld_server.learning.spec.values import Synthesizer
+
+_MIN_CHANGES = 3
+
+_Seen = list[tuple[Example, Record]]
+"""Examples in which `it` is a selected record, each with that record as it was shown afterwards."""
+
+
+def induce_bulk_update(program: Program, history: History) -> None:
+    for entity, argument in product(program.catalog.entities.values(), program.plain_arguments):
+        if (field := entity.field_for(argument)) is None:
+            continue
+        seen = _selected(program, history, entity, field, argument)
+        if assignments := _assignments(program, seen):
+            name = program.fresh_name(f"selected_{entity.name}")
+            where = f"{field_source('it', field)} == {argument_source(argument)}"
+            program.definitions[name] = {"find": entity.name, "where": where, "as": name}
+            program.effects.append({"update": name, "set": assignments})
+            return
+
+
+def _selected(
+    program: Program, history: History, entity: Entity, field: str, argument: str
+) -> _Seen:
+    seen = []
+    for example in program.accepted:
+        wanted = example.call.args.get(argument)
+        for old in example.tables[entity.name].values() if wanted is not None else ():
+            if old.get(field) == wanted and (
+                new := history.seen_after(example.call, old, is_named=False)
+            ):
+                seen.append((replace(example, names=example.names | {"it": old}), new))
+    return seen[:MAX_EXAMPLES]
+
+
+def _assignments(program: Program, seen: _Seen) -> dict[str, str]:
+    changed = [f for e, new in seen for f in new if e.names["it"].get(f, new[f]) != new[f]]
+    assignments = {}
+    for field in dict.fromkeys(changed) if len(changed) >= _MIN_CHANGES else ():
+        shown = [(example, new[field]) for example, new in seen if field in new]
+        frame = program.frame(example for example, _ in shown)
+        source = Synthesizer().explain(frame, [value for _, value in shown], field)
+        if source is None or source == field_source("it", field):
+            return {}
+        assignments[field] = source
+    return assignments

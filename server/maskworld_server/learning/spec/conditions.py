@@ -1,0 +1,90 @@
+"""Learns a condition that separates examples: a conjunction of one or two atoms.
+
+Among thousands of atoms, some separate a few examples by chance. So a condition is kept only if
+the odds against such a separation exceed what its atoms need, as in a multiple-testing correction.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from maskworld_envs.learned.spec import conventions
+from maskworld_server.learning.spec.atoms import ARBITRARY, COMMON, Atom, indexes_of
+from maskworld_server.learning.spec.terms import Frame
+
+_MAX_PAIRED_ATOMS = 60
+_PAIR_COST = 2
+_PAIR_BITS = 4
+_NAMED_BITS = 10
+"""What an atom needs less if the error message names its field or its value."""
+_FREE_COST = 6
+_BITS_PER_COST = 3
+"""There are many more long expressions than short ones, so a long one needs more evidence."""
+_MAX_UNKNOWN = 0.3
+_VAGUE_WORDS = {"id", "not", "new", "item", "record"}
+
+
+@dataclass(frozen=True)
+class Condition:
+    atoms: tuple[Atom, ...]
+    mask: int
+    covered: int
+    score: tuple[float, ...]
+
+    @property
+    def source(self) -> str:
+        return " and ".join(atom.source for atom in self.atoms)
+
+    @property
+    def negation(self) -> str:
+        source = " or ".join(atom.negation for atom in self.atoms)
+        return source[1:-1] if len(self.atoms) == 1 and source.startswith("(") else source
+
+
+def separate(
+    frame: Frame, atoms: Sequence[Atom], groups: Sequence[int], negatives: int, hint: str = ""
+) -> Condition | None:
+    """The condition that holds somewhere in most `groups`, and on almost no negative.
+
+    Groups and negatives are masks of examples. Of equal conditions it takes the simplest, and the
+    one that shares most words with `hint`.
+    """
+    words = set(conventions.stems(hint)) - _VAGUE_WORDS
+    tasks = {g: frame.examples[g.bit_length() - 1].call.task for g in groups if g}
+    others = len({frame.examples[index].call.signature for index in indexes_of(negatives)})
+
+    def named(atom: Atom) -> int:
+        return len(words & set(conventions.stems(atom.about)))
+
+    def scored(*parts: Atom) -> Condition | None:
+        mask = parts[0].mask & parts[-1].mask
+        wrong = (mask & negatives).bit_count()
+        is_miss = len(parts) == 1 and parts[0].is_miss
+        # An accepted call may have found a record that the logs do not show.
+        excused = is_miss and wrong <= _MAX_UNKNOWN * negatives.bit_count()
+        if 4 * wrong > len(groups) and not excused:
+            return None
+        covered = [group for group in groups if mask & group]
+        is_whole = 5 * len(covered) >= 4 * len(groups)
+        if not covered or (len(covered) <= 4 * wrong and not (excused and is_whole)):
+            return None
+        support = len({tasks[group] for group in covered})
+        needs: list[float] = [max(0, part.bits - _NAMED_BITS * bool(named(part))) for part in parts]
+        if wrong and excused and not (named(parts[0]) and conventions.NOT_FOUND.search(hint)):
+            needs = [ARBITRARY]
+        bits = needs[0] if len(parts) == 1 else _PAIR_BITS + sum(max(n, COMMON) for n in needs)
+        bits += _BITS_PER_COST * sum(max(0, part.cost - _FREE_COST) for part in parts)
+        if math.log2(math.comb(others + support, support)) < bits:
+            return None
+        cost = sum(part.cost for part in parts) + _PAIR_COST * (len(parts) - 1)
+        gain = len(covered) - min(2 * wrong, len(covered) / 2)
+        return Condition(parts, mask, len(covered), (gain, 2 * max(map(named, parts)) - cost))
+
+    reach = {atom: sum(bool(atom.mask & group) for group in groups) for atom in atoms}
+    useful = [atom for atom in atoms if reach[atom]]
+    found = list(map(scored, useful))
+    broad = [atom for atom in useful if atom.mask & negatives and ~atom.mask & negatives]
+    broad.sort(key=lambda atom: (-reach[atom], atom.cost - 2 * named(atom)))
+    found += [scored(*pair) for pair in combinations(broad[:_MAX_PAIRED_ATOMS], 2)]
+    return max(filter(None, found), key=lambda condition: condition.score, default=None)

@@ -1,0 +1,210 @@
+"""Induces the records that a write creates, and the pattern of their keys."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from maskworld_envs.learned.spec import conventions
+from maskworld_envs.learned.spec.calls import SLOT, Call, leaves, split_text, texts_in
+from maskworld_envs.tools.spec.matching import timestamp
+from maskworld_envs.tools.state import Record, as_text
+from maskworld_server.learning.spec.catalog import Entity, is_key_like
+from maskworld_server.learning.spec.database import Databases
+from maskworld_server.learning.spec.program import MAX_EXAMPLES, Program
+from maskworld_server.learning.spec.terms import Example, argument_source, field_source, literal
+from maskworld_server.learning.spec.tracking import History
+
+_NUMBERED = re.compile(r"([^\d{}]*)(\d{1,18})")
+_MAX_LISTED_IDS = 20
+_MIN_SHOWN = 0.1
+_MAX_CATEGORIES = 5
+_Found = list[tuple[Example, Record]]
+
+
+@dataclass
+class Creation:
+    entity: Entity
+    name: str
+    makes_keys: bool = True
+    """False if the caller chooses them."""
+
+    def key_of(self, call: Call, history: History) -> Any:
+        """The key that the logged call gave its new record, if a reply shows it."""
+        record = _new_record(history, call, self.entity)
+        if record:
+            return record[self.entity.key]
+        key = _returned_key(call)
+        rows = history.before[call][self.entity.name].values()
+        is_number = any(isinstance(row[self.entity.key], int) for row in islice(rows, 1))
+        return int(key) if is_number and isinstance(key, str) and key.isdecimal() else key
+
+
+def induce_creation(program: Program, history: History, databases: Databases) -> Creation | None:
+    entities = [entity for entity in program.catalog.entities.values() if not entity.is_singleton]
+    found = {entity: _new_records(program, history, entity) for entity in entities}
+    entity = max(found, key=lambda e: (len(found[e]), _fit(program, e)), default=None)
+    if entity and len(found[entity]) < max(1, _MIN_SHOWN * len(program.accepted)):
+        entity = _entity_by_names(program)
+    if entity is None:
+        return None
+    if not found[entity]:
+        program.notes.guesses.append(f"it creates a record in `{entity.name}`, by its arguments")
+    values = _values(program, entity, found[entity], databases.rows(entity.name))
+    name = program.fresh_name(conventions.NEW + entity.noun)
+    creation = Creation(entity, name, entity.key not in values)
+    program.effects.append({"create": entity.name, "values": values, "as": creation.name})
+    for example in program.accepted:
+        example.names[creation.name] = {entity.key: creation.key_of(example.call, history)}
+    return creation
+
+
+def add_back_references(program: Program, creation: Creation, databases: Databases) -> None:
+    """Appends the new key to each list that, in the logs, holds the keys of such records."""
+    for name, entity in program.records.items():
+        assigned = {
+            f for step in program.effects if step.get("update") == name for f in step["set"]
+        }
+        for field in (f for f in entity.fields if f not in assigned and f.isidentifier()):
+            lists = [
+                r[field] for r in databases.rows(entity.name) if isinstance(r.get(field), list)
+            ]
+            keys = {as_text(key) for items in lists for key in items if is_key_like(key)}
+            if keys and 4 * len(keys & creation.entity.keys) > len(keys):
+                added = field_source(creation.name, creation.entity.key)
+                source = f"({field_source('it', field)} or []) + [{added}]"
+                program.effects.append({"if": name, "update": name, "set": {field: source}})
+                program.notes.guesses.append(f"the new key joins the {name}'s `{field}`")
+
+
+def key_pattern(
+    entity: Entity, created: Sequence[Sequence[Any]], databases: Databases
+) -> dict[str, Any]:
+    """A collection's settings for new keys. `created` has each episode's, in order."""
+    sequences = [keys for keys in created if keys]
+    new = [key for keys in sequences for key in keys]
+    samples = new or [row[entity.key] for row in databases.rows(entity.name)]
+    parts = [part for key in samples if (part := _NUMBERED.fullmatch(as_text(key)))]
+    if not parts or len(parts) < len(samples) or len({part[1] for part in parts}) > 1:
+        listed = list(dict.fromkeys([*max(sequences, key=len, default=[]), *new]))
+        return {"new_ids": listed[:_MAX_LISTED_IDS], "id_format": entity.noun + "_{n}"}
+    prefix, digits = parts[0][1], [part[2] for part in parts]
+    firsts = Counter(as_text(keys[0]).removeprefix(prefix) for keys in sequences)
+    first = int(firsts.most_common(1)[0][0]) if firsts else max(map(int, digits)) + 1
+    pattern: dict[str, Any] = {} if databases.by_task and len(firsts) != 1 else {"first_id": first}
+    if any(text.startswith("0") and len(text) > 1 for text in digits):
+        pattern["id_digits"] = min(map(len, digits))
+    if prefix or ("id_digits" not in pattern and isinstance(samples[0], str)):
+        pattern["id_format"] = prefix + "{n}"
+    return pattern
+
+
+def _entity_by_names(program: Program) -> Entity | None:
+    """Where no reply shows the new record: the entity whose fields the arguments are named like."""
+    best = max(program.catalog.entities.values(), key=lambda e: _fit(program, e))
+    if program.tool.verb == "create":
+        return best if _fit(program, best) > 0.5 else None
+    has_no_subject = program.tool.verb is None and not program.subjects
+    is_filled = len(program.plain_arguments) > 1 and _fit(program, best) >= 0.75
+    return best if has_no_subject and is_filled else None
+
+
+def _fit(program: Program, entity: Entity) -> float:
+    """The share of the arguments that are named like the entity's fields."""
+    if entity.is_singleton or any(program.records[name] is entity for name in program.arguments):
+        return 0
+    matched = sum(entity.field_for(argument) is not None for argument in program.plain_arguments)
+    is_named = conventions.noun_of(program.tool.name) == entity.noun
+    return matched / max(1, len(program.plain_arguments)) + is_named / 2
+
+
+def _new_records(program: Program, history: History, entity: Entity) -> _Found:
+    found = []
+    for example in program.accepted:
+        record = _new_record(history, example.call, entity)
+        if record and (whole := history.seen_after(example.call, record, is_named=True)):
+            found.append((example, whole))
+    return found[:MAX_EXAMPLES]
+
+
+def _new_record(history: History, write: Call, entity: Entity) -> Record | None:
+    table, returned = history.before[write][entity.name], texts_in(write.reply)
+    for call in history.until_next_write(write):
+        for record in history.catalog.sightings(call):
+            is_new = record.collection == entity.name and record.key not in table
+            if is_new and (record.key in returned or write.given & texts_in(record)):
+                return record
+    return None
+
+
+def _returned_key(call: Call) -> Any:
+    """The only value in the reply that is neither a word nor an argument."""
+    values: list[Any] = []
+    for leaf in leaves(call.reply):
+        is_sentence = isinstance(leaf, str) and " " in leaf
+        values += split_text(leaf, sorted(call.given))[1::2] if is_sentence else [leaf]
+    fresh = {as_text(v): v for v in reversed(values) if is_key_like(v)}
+    keys = [
+        v for text, v in fresh.items() if text not in call.given and SLOT in call.template(text)
+    ]
+    return keys[0] if len(keys) == 1 else None
+
+
+def _values(program: Program, entity: Entity, found: _Found, rows: list[Record]) -> dict[str, str]:
+    """An expression for each field that the new records show, or that the old ones have."""
+    usual = [f for f in entity.fields if 2 * sum(f in row for row in rows) > len(rows)]
+    shown = dict.fromkeys(field for _, record in found for field in record)
+    by_name = {entity.field_for(argument): argument for argument in program.tool.properties}
+    values = {}
+    for field in (f for f in entity.fields if f in shown or f in usual or f in by_name):
+        pairs = [(example, record[field]) for example, record in found if field in record]
+        if field == entity.key:
+            source = _chosen_key(program, entity, pairs)
+        elif pairs:
+            source = _shown_value(program, field, pairs, by_name.get(field))
+        elif field in by_name:
+            source = argument_source(by_name[field])
+        else:
+            source = _default(field, rows)
+            program.notes.guesses.append(f"the new {entity.noun}'s `{field}` is {source}")
+        if source:
+            values[field] = source
+    return values
+
+
+def _chosen_key(program: Program, entity: Entity, pairs: list[tuple[Example, Any]]) -> str | None:
+    for argument in program.tool.properties:
+        is_shown = pairs and all(example.call.args.get(argument) == key for example, key in pairs)
+        if is_shown or (not pairs and argument == entity.key):
+            return argument_source(argument)
+    return None
+
+
+def _shown_value(
+    program: Program, field: str, pairs: list[tuple[Example, Any]], argument: str | None
+) -> str:
+    targets = [value for _, value in pairs]
+    source = program.synthesizer.explain(program.frame(e for e, _ in pairs), targets, field)
+    if argument and source == literal(targets[0]):  # No logged call gave the argument.
+        given = argument_source(argument)
+        return given if targets[0] is None else f"coalesce({given}, {source})"
+    if source is None:
+        program.notes.gaps.append(f"the new record's `{field}`")
+        return argument_source(argument) if argument else literal(max(targets, key=targets.count))
+    if source.startswith("[") and " for " in source:  # A total may be taken of it.
+        return program.define(conventions.NEW + field, source)
+    return source
+
+
+def _default(field: str, rows: list[Record]) -> str:
+    """For a field that no call sets and no reply shows: the latest time, or the usual value."""
+    values = [row[field] for row in rows if field in row]
+    if values and all(timestamp(value) is not None for value in values):
+        return literal(max(values))
+    if all(isinstance(value, list) for value in values):
+        return "[]"
+    counts = Counter(map(literal, values))
+    is_category = None not in values and len(counts) <= min(_MAX_CATEGORIES, len(values) / 2)
+    return counts.most_common(1)[0][0] if is_category else "null"

@@ -1,0 +1,218 @@
+"""Reconstructs the records that the logged episodes started from, before any write."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from itertools import pairwise
+from typing import Any
+
+from maskworld_envs.learned.spec import conventions
+from maskworld_envs.learned.spec.calls import Call, Episode, texts_in
+from maskworld_envs.tools.runtime.queries import sort_key
+from maskworld_envs.tools.state import Record, as_text
+from maskworld_server.learning.spec.catalog import EACH, Catalog, is_key_like
+from maskworld_server.learning.spec.footprints import Footprints
+from maskworld_server.learning.spec.writers import before_any_write
+
+Tables = dict[str, dict[str, Record]]
+Address = tuple[str, str]
+
+_MAX_CONFLICTS = 0.25
+_MIN_COMPARED = 4
+
+
+@dataclass
+class Databases:
+    """One set of tables if the logs agree on it, and else one for each task."""
+
+    shared: Tables
+    by_task: dict[str, Tables] = field(default_factory=dict)
+
+    def of(self, episode: Episode) -> Tables:
+        return self.by_task.get(episode.task, self.shared)
+
+    def rows(self, collection: str) -> list[Record]:
+        """In any of the databases."""
+        versions = list(self.by_task.values()) or [self.shared]
+        return [row for tables in versions for row in tables[collection].values()]
+
+
+class _Rank(IntEnum):
+    """How far a sighting is trusted to show a record as it was at the start. Lower is better."""
+
+    BEFORE_ANY_WRITE = 0
+    AFTER_OTHER_WRITES = 1
+    LEFT_ALONE_BY_ITS_WRITES = 2
+    REVERTED = 3
+    KEY_ONLY = 4
+
+
+@dataclass(frozen=True)
+class _Sighting:
+    record: Record
+    rank: _Rank
+    writes: tuple[Call, ...]
+    """The episode's writes that may have created the record, before it first met it."""
+
+
+def reconstruct(
+    episodes: Sequence[Episode], catalog: Catalog, footprints: Footprints | None = None
+) -> Databases:
+    """With `footprints`, records that were first shown after a write to them are recovered too."""
+    sightings = {e: list(_sightings(e, catalog, footprints)) for e in episodes}
+    if catalog.is_shared and _agree(sightings):
+        return Databases(_tables(episodes, sightings, catalog))
+    tasks = defaultdict(list)
+    for episode in episodes:
+        tasks[episode.task].append(episode)
+    by_task = {task: _tables(group, sightings, catalog) for task, group in tasks.items()}
+    for name in (name for name, entity in catalog.entities.items() if entity.is_singleton):
+        stand_in = next((tables[name] for tables in by_task.values() if tables[name]), {})
+        for tables in by_task.values():
+            tables[name] = tables[name] or stand_in
+    return Databases({name: {} for name in catalog.entities}, by_task)
+
+
+def in_order(table: Mapping[str, Record], pairs: Iterable[tuple[str, str]]) -> dict[str, Record]:
+    """A topological sort by the `pairs` of earlier and later keys. Ties keep their order."""
+    position = {key: index for index, key in enumerate(table)}
+    later, waiting = defaultdict(list), Counter[str]()
+    for first, second in dict.fromkeys(pairs):
+        if first in table and second in table and first != second:
+            later[first].append(second)
+            waiting[second] += 1
+    ready = [(index, key) for key, index in position.items() if not waiting[key]]
+    ordered: dict[str, Record] = {}
+    while len(ordered) < len(table):
+        if not ready:  # The pairs hold a cycle.
+            key = min((key for key in table if key not in ordered), key=waiting.__getitem__)
+            ready.append((position[key], key))
+        _, key = heapq.heappop(ready)
+        if key not in ordered:
+            ordered[key] = table[key]
+            for follower in later[key]:
+                waiting[follower] -= 1
+                if not waiting[follower]:
+                    heapq.heappush(ready, (position[follower], follower))
+    return ordered
+
+
+def _sightings(
+    episode: Episode, catalog: Catalog, footprints: Footprints | None
+) -> Iterator[_Sighting]:
+    writes: tuple[Call, ...] = ()
+    first_met: dict[Address, tuple[Call, ...]] = {}
+    written: dict[Address, list[Call]] = defaultdict(list)
+    created: set[Address] = set()
+
+    def creators_of(record: Record) -> tuple[Call, ...]:
+        suspects = (
+            write
+            for write in writes
+            if footprints is None or (write.tool, record.collection) in footprints.creators
+        )
+        return first_met.setdefault(record.address, tuple(suspects))
+
+    for call in (call for call in episode.calls if call.error is None):
+        named, shown = catalog.named(call), catalog.sightings(call)
+        for record in named:
+            if record.address not in created:
+                yield _Sighting(record, _Rank.KEY_ONLY, creators_of(record))
+        if catalog.is_write(call):
+            keyed = (r for r in shown if not catalog.entities[r.collection].is_singleton)
+            created |= {record.address for record in keyed} - first_met.keys()
+            for address in {record.address for record in (*named, *shown)}:
+                written[address].append(call)
+        for record in (record for record in shown if record.address not in created):
+            earlier = creators_of(record)
+            if record.address not in written:
+                rank = _Rank.AFTER_OTHER_WRITES if writes else _Rank.BEFORE_ANY_WRITE
+                yield _Sighting(record, rank, earlier)
+            elif footprints:
+                kept, reverted = footprints.undo(record, written[record.address])
+                yield _Sighting(kept, _Rank.LEFT_ALONE_BY_ITS_WRITES, earlier)
+                yield _Sighting(reverted, _Rank.REVERTED, earlier)
+        if catalog.is_write(call):
+            writes = (*writes, call)
+
+
+def _agree(sightings: Mapping[Episode, list[_Sighting]]) -> bool:
+    """Whether different tasks see the same values under the same keys, in every collection."""
+    seen: dict[Address, tuple[str, Record]] = {}
+    conflicts: dict[str, dict[str, bool]] = defaultdict(dict)
+    for episode, found in sightings.items():
+        for record in (s.record for s in found if s.rank == _Rank.BEFORE_ANY_WRITE):
+            task, first = seen.setdefault(record.address, (episode.task, record))
+            if task != episode.task and len(record) > 1:
+                differing = sum(first[name] != record[name] for name in first.keys() & record)
+                # One differing field, such as a clock, does not make it another record.
+                conflicts[record.collection][record.key] = differing > 1
+    return all(
+        len(flags) < _MIN_COMPARED or sum(flags.values()) <= _MAX_CONFLICTS * len(flags)
+        for flags in conflicts.values()
+    )
+
+
+def _tables(
+    episodes: Sequence[Episode], sightings: Mapping[Episode, list[_Sighting]], catalog: Catalog
+) -> Tables:
+    found = sorted((s for episode in episodes for s in sightings[episode]), key=lambda s: s.rank)
+    old = {sighting.record.address for sighting in found if not sighting.writes}
+    last_keys: dict[str, str] = defaultdict(str)
+    for name, key in old:
+        last_keys[name] = max(last_keys[name], key, key=_numeric_order)
+    rows: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
+    complete: set[Address] = set()
+    for sighting in found:
+        record, entity = sighting.record, catalog.entities[sighting.record.collection]
+        is_suspect = record.address not in old and not entity.is_singleton
+        if is_suspect and _was_created(sighting, last_keys[entity.name]):
+            continue
+        if sighting.rank <= _Rank.AFTER_OTHER_WRITES or record.address not in complete:
+            row = rows[entity.name].setdefault(record.key, {})
+            row |= {name: value for name, value in record.items() if name not in row}
+        if sighting.rank <= _Rank.AFTER_OTHER_WRITES and 2 * len(record) > len(entity.fields):
+            complete.add(record.address)
+
+    tables: Tables = {}
+    for name, entity in catalog.entities.items():
+        own = sorted(rows[name].items(), key=lambda entry: sort_key(entry[1][entity.key]))
+        table = {
+            key: Record(name, key, {f: row[f] for f in entity.fields if f in row} | row)
+            for key, row in own
+        }
+        tables[name] = in_order(table, _listed_pairs(episodes, catalog, name))
+    return tables
+
+
+def _numeric_order(key: str) -> tuple[int, str]:
+    return len(key.lstrip("0")), key.lstrip("0")
+
+
+def _was_created(sighting: _Sighting, last_key: str) -> bool:
+    """Whether one of the episode's own writes made a record that no episode starts with."""
+    record = sighting.record
+    is_later = record.key.isdigit() and _numeric_order(record.key) > _numeric_order(last_key)
+    for write in sighting.writes:
+        verb = conventions.verb_of(write.tool)
+        if verb in ("update", "delete"):
+            continue
+        returned = texts_in(write.reply).union(write.text.strip(".").split())
+        if record.key in returned - write.given or (verb == "create" and record.key in write.given):
+            return True
+        shared = len(write.given & {as_text(v) for v in record.values() if is_key_like(v)})
+        if 2 * shared > max(2, len(write.given)) or (is_later and (shared or len(record) == 1)):
+            return True
+    return False
+
+
+def _listed_pairs(
+    episodes: Sequence[Episode], catalog: Catalog, name: str
+) -> Iterator[tuple[str, str]]:
+    for episode in episodes:
+        for call in before_any_write(episode, catalog.writers):
+            sites = [s for s in catalog.sites.get(call.tool, []) if s.entity.name == name]
+            if len(sites) == 1 and sites[0].path.count(EACH) <= 1:
+                yield from pairwise(r.key for r in catalog.sightings(call) if r.collection == name)

@@ -1,0 +1,264 @@
+"""Induces what a write does to existing records, from how later replies show them."""
+
+from collections import Counter
+from collections.abc import Set
+from typing import Any, NamedTuple
+
+from maskworld_envs.learned.spec import conventions
+from maskworld_envs.learned.spec.calls import Call
+from maskworld_envs.tools.naming import STATE_VERBS, words_of
+from maskworld_envs.tools.state import Record, as_json
+from maskworld_server.learning.spec.atoms import atoms_of, mask_of
+from maskworld_server.learning.spec.conditions import separate
+from maskworld_server.learning.spec.footprints import Footprint, learn_revert
+from maskworld_server.learning.spec.matches import is_close
+from maskworld_server.learning.spec.program import MAX_EXAMPLES, Program, Setter
+from maskworld_server.learning.spec.terms import Example, argument_source, field_source, literal
+from maskworld_server.learning.spec.tracking import History
+
+_MIN_CHANGED = 0.08
+
+
+class _Change(NamedTuple):
+    example: Example
+    old: Record
+    new: Record
+
+
+def find_footprints(program: Program, history: History) -> dict[tuple[str, str], Footprint]:
+    """Only which fields change, which is enough to reconstruct the database."""
+    footprints, target = {}, _target(program)
+    for name, entity in program.records.items():
+        changes = _changes(program, history, name, is_target=name == target)
+        setter = _setter(program, name) if name == target else None
+        footprint = Footprint(selector=setter.selector if setter else None)
+        for field in () if setter else _changed_fields(changes):
+            pairs = [(c.old.get(field), c.new[field]) for c in changes if field in c.new]
+            footprint.fields[field] = learn_revert([(old, new) for old, new in pairs if old != new])
+        for argument in program.plain_arguments if name == target and not changes else ():
+            if guessed := entity.field_for(argument):
+                footprint.fields[guessed] = lambda value: value
+        footprints[program.tool.name, entity.name] = footprint
+    return footprints
+
+
+def observed_records(program: Program, history: History) -> set[str]:
+    """The names whose records some episode shows both before and after the write."""
+    target = _target(program)
+    return {n for n in program.records if _changes(program, history, n, is_target=n == target)}
+
+
+def induce_changes(program: Program, history: History, misses: Set[str], *, creates: bool) -> None:
+    """Adds the updates and the deletion. `misses` are the errors that failed lookups get."""
+    target = None if creates else _target(program)
+    is_deleted = target is not None and _deletes(program, history, target, misses)
+    for name in program.records:
+        if not (is_deleted and name == target):
+            changes = _changes(program, history, name, is_target=name == target)
+            _update(program, name, changes, is_target=name == target)
+    if is_deleted:
+        program.effects.append({"delete": target})
+
+
+def _target(program: Program) -> str | None:
+    """The record that the tool is about: the one in its name, or else the first."""
+    words = set(conventions.stems(program.tool.name))
+    named = (name for name in program.subjects if words & set(conventions.stems(name)))
+    return next(named, next(iter(program.subjects), None))
+
+
+def _deletes(program: Program, history: History, name: str, misses: Set[str]) -> bool:
+    shown = (c for c in _changes(program, history, name, is_target=True) if c.old != c.new)
+    if any(change.new in history.catalog.sightings(change.example.call) for change in shown):
+        return False  # Its own reply shows the record changed.
+    votes = Counter(
+        _is_gone(history, example.call, record, misses)
+        for example in program.accepted
+        if (record := example.names[name])
+    )
+    if votes[True] or votes[False]:
+        return votes[True] > votes[False]
+    sites = program.catalog.sites.get(program.tool.name, [])
+    shows_record = any(site.entity is program.records[name] for site in sites)
+    is_cancelled = shows_record and "cancel" in conventions.stems(program.tool.name)
+    is_about_it = conventions.noun_of(program.tool.name) == name or not (
+        program.plain_arguments or program.subjects[1:]
+    )
+    if program.tool.verb == "delete" and is_about_it and not is_cancelled:
+        program.notes.guesses.append(f"it deletes the {name}, by its name")
+        return True
+    return False
+
+
+def _is_gone(history: History, write: Call, record: Record, misses: Set[str]) -> bool | None:
+    """Whether later calls fail to find the record. None if none of them looks for it."""
+
+    def shows(call: Call) -> bool:
+        return any(shown.address == record.address for shown in history.catalog.sightings(call))
+
+    found_it = {call.signature for call in history.earlier(write) if shows(call)}
+    for call in history.later(write):
+        is_named = any(named.address == record.address for named in history.catalog.named(call))
+        if shows(call) or (is_named and call.error is None):
+            return False
+        if is_named and call.error in misses:
+            return True
+        if call.signature in found_it and len(write.given) == 1:
+            return True  # With other arguments, an update may have taken it out of the search.
+    return None
+
+
+def _changes(program: Program, history: History, name: str, *, is_target: bool) -> list[_Change]:
+    found = {}
+    for example in program.accepted:
+        old = example.names[name]
+        if old and len(old) > 1 and history.is_current(example.call, old):
+            new = history.seen_after(example.call, old, is_named=is_target)
+            if new is not None:
+                found[example.call.signature, as_json(new)] = _Change(example, old, new)
+    return list(found.values())[:MAX_EXAMPLES]
+
+
+def _changed_fields(changes: list[_Change]) -> list[str]:
+    """A field that is missing from a record which was shown only in part has not changed."""
+    counts = Counter(
+        field
+        for change in changes
+        for field, value in change.new.items()
+        if change.old.get(field) != value
+        and (field in change.old or 2 * len(change.old) >= len(change.new))
+    )
+    shown = Counter(field for change in changes for field in change.new)
+    return [field for field, count in counts.items() if count >= _MIN_CHANGED * shown[field]]
+
+
+def _update(program: Program, name: str, changes: list[_Change], *, is_target: bool) -> None:
+    if is_target and (setter := _setter(program, name)):
+        program.setter = setter
+        path = f"{{{argument_source(setter.selector)}}}"
+        program.effects.append({"update": name, "set": {path: _set_value(program, changes)}})
+        return
+    assignments = _by_argument_names(program, name, changes) if is_target else {}
+    if is_target and not changes:
+        assignments |= _by_verb(program, name)
+    fields = [field for field in _changed_fields(changes) if field != program.records[name].key]
+    for _ in range(2):  # A field may depend on the new value of a later one.
+        for field in list(fields):
+            if not set(field) & set(".{}") and (
+                source := _new_value(program, name, field, changes)
+            ):
+                assignments[field] = source
+                fields.remove(field)
+    for field in fields:
+        program.notes.gaps.append(f"how it changes the {name}'s `{field}`")
+        program.has_hidden_effect = True
+    if assignments:
+        guard = {} if name in program.arguments else {"if": name}
+        program.effects.append(guard | {"update": name, "set": assignments})
+
+
+def _setter(program: Program, name: str) -> Setter | None:
+    if len(program.plain_arguments) != 2:
+        return None
+    for selector, value in (program.plain_arguments, program.plain_arguments[::-1]):
+        given = [call.args.get(selector) for call in program.tool.accepted]
+        hits = sum(isinstance(text, str) and text in program.records[name].fields for text in given)
+        is_named = conventions.stems(selector)[:1] in (("field",), ("attribute",))
+        if 2 * hits > len(given) or (is_named and not given):
+            return Setter(name, selector, value)
+    return None
+
+
+def _set_value(program: Program, changes: list[_Change]) -> str:
+    assert program.setter
+    selector, source = program.setter.selector, argument_source(program.setter.value)
+    shown = [c for c in changes if c.example.call.args.get(selector) in list(c.new)]
+    if not shown:
+        program.notes.guesses.append(f"it sets the field that `{selector}` names")
+    targets = [change.new[change.example.call.args[selector]] for change in shown]
+    frame = program.frame(change.example for change in shown)
+    if len(shown) > 1 and not is_close(frame.term(source).values, targets):
+        return program.synthesizer.explain(frame, targets) or source
+    return source
+
+
+def _by_argument_names(program: Program, name: str, changes: list[_Change]) -> dict[str, str]:
+    """Arguments that are named like fields, where no reply shows what they did."""
+    assignments = {}
+    for argument in program.plain_arguments if program.tool.verb in ("update", None) else ():
+        field = program.records[name].field_for(argument)
+        is_shown = any(field in c.new and argument in c.example.call.args for c in changes)
+        if field and not is_shown and not set(field) & set(".{}"):
+            assignments[field] = _unless_absent(program, argument, field_source(name, field))
+            program.notes.guesses.append(f"`{argument}` sets `{field}`, by its name")
+    return assignments
+
+
+def _by_verb(program: Program, name: str) -> dict[str, str]:
+    """A verb such as `archive` sets the flag or the status of that name, if records have one."""
+    verb = next((word for word in words_of(program.tool.name) if word in STATE_VERBS), None)
+    if verb is None or not program.accepted:
+        return {}
+    state, is_on = STATE_VERBS[verb]
+    entity = program.records[name]
+    for record in program.accepted[0].tables[entity.name].values():
+        for field, value in record.items():
+            is_flag = isinstance(value, bool) and words_of(field)[-1:] == [state]
+            if is_flag or (is_on and isinstance(value, str) and value.lower() == state):
+                source = literal(is_on if is_flag else value)
+                program.notes.guesses.append(f"it sets `{field}` to {source}, by its name")
+                return {field: source}
+    return {}
+
+
+def _unless_absent(program: Program, argument: str, old: str) -> str:
+    source = argument_source(argument)
+    return source if argument in program.tool.required else f"coalesce({source}, {old})"
+
+
+def _new_value(program: Program, name: str, field: str, changes: list[_Change]) -> str | None:
+    shown = [change for change in changes if field in change.new]
+    old = field_source(name, field)
+    source = _explain_change(program, old, field, shown)
+    if argument := next((a for a in program.tool.properties if source == argument_source(a)), None):
+        return _unless_absent(program, argument, old)
+    if source and all(as_json(change.old.get(field)) == "0" for change in shown):
+        is_amount = not source.replace(".", "").isdigit() and old not in source
+        return f"{old} + {source}" if is_amount else source  # The logs cannot tell the two apart.
+    if source and source.startswith("[") and " for " in source:  # A total may be taken of it.
+        return program.define(conventions.NEW + field, source)
+    return source
+
+
+def _explain_change(program: Program, old: str, field: str, shown: list[_Change]) -> str | None:
+    """Explains the changed examples, and then adds a condition if the others need one."""
+    examples, targets = [c.example for c in shown], [c.new[field] for c in shown]
+    rows = [index for index, c in enumerate(shown) if c.old.get(field) != c.new[field]]
+    explain = program.synthesizer.explain
+    if len(rows) < len(shown) and not isinstance(targets[0], list | dict):
+        whole = explain(program.frame(examples), targets, field)
+        if whole and whole != old:
+            return whole
+    source = explain(program.frame(examples).subset(rows), [targets[row] for row in rows], field)
+    if source is None:
+        return None
+    frame = program.frame(examples)
+    results = enumerate(zip(frame.term(source).values, targets, strict=True))
+    kept = mask_of(i not in rows and _contradicts(value, target) for i, (value, target) in results)
+    if not kept:
+        return source
+    groups = [1 << row for row in rows]
+    condition = separate(frame, atoms_of(frame, kept), groups, kept, _computed_names(source))
+    if condition and 5 * condition.covered >= 4 * len(rows):
+        return f"{source} if {condition.source} else {old}"
+    return source if kept.bit_count() <= len(rows) else None
+
+
+def _contradicts(value: Any, target: Any) -> bool:
+    """A value with more nulls than the target was computed from records that no log shows."""
+    return bool(value != target) and as_json(value).count("null") <= as_json(target).count("null")
+
+
+def _computed_names(source: str) -> str:
+    """The last word of each value in an appended object, which a condition is likely to test."""
+    return " ".join(part.rpartition(": ")[2] for part in source.split(",") if ": " in part)

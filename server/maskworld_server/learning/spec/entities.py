@@ -1,0 +1,190 @@
+"""Builds the catalog: merges the sites that show the same kind of record, and binds arguments."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence, Set
+from typing import Any
+
+from maskworld_envs.learned.spec import conventions
+from maskworld_envs.learned.spec.calls import Call, Episode, ToolLog
+from maskworld_envs.tools.naming import plural
+from maskworld_envs.tools.spec.matching import timestamp
+from maskworld_envs.tools.state import as_text
+from maskworld_server.learning.spec.catalog import (
+    EACH,
+    JOINED_KEY,
+    KEY,
+    VALUE,
+    Catalog,
+    Entity,
+    Site,
+    is_distinctive,
+    is_key_like,
+)
+from maskworld_server.learning.spec.sites import SiteFinder
+from maskworld_server.learning.spec.writers import (
+    before_any_write,
+    find_writers,
+    share_one_database,
+)
+
+_Rows = list[dict[str, Any]]
+
+_MIN_UNIQUE = 0.8
+
+
+def build_catalog(episodes: Sequence[Episode], tools: Mapping[str, ToolLog]) -> Catalog:
+    writers = find_writers(episodes, tools)
+    catalog = Catalog(writers, share_one_database(episodes, writers))
+    uses: dict[str, set[str]] = defaultdict(set)
+    for tool in tools.values():
+        for call in tool.accepted:
+            for value in filter(is_key_like, call.args.values()):
+                uses[as_text(value)].add(tool.name)
+    pristine = {call for episode in episodes for call in before_any_write(episode, writers)}
+    rows = {
+        site: [row for call in tool.accepted for row in site.rows(call)]
+        for name, tool in tools.items()
+        for site in SiteFinder(tool, name in writers, uses, pristine, catalog.is_shared).sites()
+    }
+    # Reads define the entities, the widest first. The other sites join them if they can.
+    for site in sorted(rows, key=lambda site: _rank(site, rows[site], writers)):
+        entities = catalog.entities.values()
+        entity = next((e for e in entities if _joins(site, rows[site], e)), None)
+        if entity is None and not _may_define(site, rows[site], catalog):
+            continue
+        site.entity = entity or _new_entity(site, catalog)
+        catalog.sites.setdefault(site.tool, []).append(site)
+        for call in tools[site.tool].accepted:
+            for record in site.records(call):
+                site.entity.keys.add(record.key)
+                site.entity.fields |= dict.fromkeys(record)
+    catalog.bindings = {name: _bindings(tool, catalog) for name, tool in tools.items()}
+    for name in (name for name in tools if name in writers and not catalog.bindings[name]):
+        if found := _alternate_key(tools[name], catalog, pristine):
+            catalog.alternate_keys[name] = found
+    return catalog
+
+
+def _rank(site: Site, rows: _Rows, writers: set[str]) -> tuple[bool, float]:
+    width = max(map(len, rows)) - len(site.from_args) / 2 - (EACH in site.path) / 10
+    return site.tool in writers and width < 3, 0.25 * (site.tool in writers) - width
+
+
+def _joins(site: Site, rows: _Rows, entity: Entity) -> bool:
+    """Whether the site shows the entity's records. If so, it takes the entity's key."""
+    names = {name for row in rows for name in row}
+    if entity.is_singleton or not site.key_fields:
+        own = names - site.from_args.keys()
+        if joins := bool(entity.is_singleton and own and own <= entity.fields.keys()):
+            site.key_fields, site.from_args = (), {}
+        return joins
+    keys = {as_text(row.get(site.key_fields[0])) for row in rows}
+    shares_keys = 2 * len(keys & entity.keys) >= len(keys)
+    is_same_keys = shares_keys and any(map(is_distinctive, keys))
+    if site.shape == "entry" or entity.key_fields[0] == KEY:
+        return False
+    if site.shape == "scalar":
+        site.key_fields = entity.key_fields if is_same_keys else site.key_fields
+        return is_same_keys
+
+    own = names - set(site.key_fields)
+    shares_fields = bool(own) and 4 * len(own & entity.fields.keys()) >= 3 * len(own)
+    is_other_kind = _noun(site) != entity.noun and not keys & entity.keys
+    if is_other_kind and EACH in site.path and not site.from_args and names < entity.fields.keys():
+        return False  # A summary of the entity's records would list some that are known.
+    has_own_key = not site.from_args and site.key_fields == entity.key_fields
+    is_same_kind = has_own_key and (is_same_keys or _noun(site) == entity.noun)
+    if (shares_fields or is_same_kind) and set(entity.key_fields) <= names:
+        site.key_fields = entity.key_fields
+        site.from_args = {k: v for k, v in site.from_args.items() if k in entity.key_fields}
+        return True
+    is_keyed_by_argument = site.from_args and len(site.key_fields) == len(entity.key_fields) == 1
+    if shares_fields and shares_keys and is_keyed_by_argument:
+        site.key_fields, site.from_args = entity.key_fields, {entity.key: site.key_fields[0]}
+        return True
+    return False
+
+
+def _may_define(site: Site, rows: _Rows, catalog: Catalog) -> bool:
+    """A write defines an entity only by an object with a key, of a kind that no read shows."""
+    if site.tool not in catalog.writers:
+        return True
+    if not site.key_fields:
+        return False
+    is_new = all(_noun(site) != entity.noun for entity in catalog.entities.values())
+    return site.shape == "object" and not site.from_args and (is_new or len(rows[0]) > 2)
+
+
+def _noun(site: Site) -> str:
+    key, named_steps = next(iter(site.key_fields), ""), [step for step in site.path if step != EACH]
+    if conventions.is_credential(key):
+        return "session"
+    if len(conventions.stems(key)) > 1 and conventions.is_id_name(key):
+        return "_".join(conventions.stems(key)[:-1])
+    words = conventions.stems(named_steps[-1]) if named_steps else ()
+    if words and words[-1] not in conventions.ENVELOPES:
+        return "_".join(words)
+    return conventions.noun_of(site.tool)
+
+
+def _new_entity(site: Site, catalog: Catalog) -> Entity:
+    taken = {name for e in catalog.entities.values() for name in (e.name, e.noun)}
+    noun = conventions.identifier(_noun(site), taken)
+    name = conventions.identifier(plural(noun), taken | {noun})
+    catalog.entities[name] = Entity(name, noun, site.key_fields)
+    return catalog.entities[name]
+
+
+def _bindings(tool: ToolLog, catalog: Catalog) -> dict[str, Entity]:
+    """The arguments that are keys of a collection, by their values and by their names."""
+    keyed = [e for e in catalog.entities.values() if e.key not in (JOINED_KEY, KEY, VALUE)]
+    bound = {}
+    for name in tool.properties:
+        scores = {entity: _binding_score(tool, name, entity) for entity in keyed}
+        best = max(scores, key=scores.__getitem__, default=None)
+        if best and scores[best] and not _chooses_key(tool, name, best):
+            bound[name] = best
+    return bound
+
+
+def _binding_score(tool: ToolLog, name: str, entity: Entity) -> float:
+    given = [call.args[name] for call in tool.accepted if name in call.args]
+    if not all(is_key_like(value) and timestamp(value) is None for value in given if value):
+        return 0
+    values = set(map(as_text, given))
+    hits = len(values & entity.keys) / max(1, len(values))
+    words = set(conventions.stems(name))
+    if words == {"id"}:
+        words |= set(conventions.stems(tool.name))
+    is_id = conventions.is_id_name(name)
+    is_same_name = name == entity.key != "id" and (is_id or hits > 0)
+    is_named = is_same_name or (is_id and set(conventions.stems(entity.noun)) <= words)
+    is_seen = 2 * hits >= 1 and any(map(is_distinctive, values))
+    return hits + is_named if is_named or is_seen else 0
+
+
+def _alternate_key(
+    tool: ToolLog, catalog: Catalog, pristine: Set[Call]
+) -> tuple[str, Entity, str] | None:
+    """An argument whose values are those of a field that tells an entity's records apart."""
+    if tool.verb == "create":
+        return None
+    owners: dict[tuple[str, str], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for record in (record for call in pristine for record in catalog.sightings(call)):
+        for name, value in record.items():
+            if isinstance(value, str) and is_distinctive(value):
+                owners[record.collection, name][value].add(record.key)
+    for argument in tool.properties:
+        given = {as_text(call.args.get(argument)) for call in tool.accepted}
+        for (collection, name), keys in sorted(owners.items()):
+            unique = {value for value in keys if len(keys[value]) == 1}
+            is_unique = len(unique) >= _MIN_UNIQUE * len(keys)
+            if is_unique and len(given & unique) >= max(2, _MIN_UNIQUE * len(given)):
+                return argument, catalog.entities[collection], name
+    return None
+
+
+def _chooses_key(tool: ToolLog, name: str, entity: Entity) -> bool:
+    """Whether the tool creates such a record, under a key that its caller picks."""
+    is_about_it = conventions.noun_of(tool.name) == entity.noun
+    return tool.verb == "create" and is_about_it and entity.field_for(name) is None

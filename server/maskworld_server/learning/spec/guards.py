@@ -1,0 +1,245 @@
+"""Guesses the errors that the logs do not show, and puts a tool's errors in order.
+
+Logs mostly hold calls that succeeded. Without these guards, a policy could do what the real tool
+would refuse. Each guess agrees with every accepted call, and borrows a logged wording if it can.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from maskworld_envs.learned.spec import conventions
+from maskworld_envs.tools.state import as_json, as_text
+from maskworld_server.learning.spec.database import Databases
+from maskworld_server.learning.spec.program import Program, Step, distinct, names_in
+from maskworld_server.learning.spec.refusals import Rule, distinct_errors
+from maskworld_server.learning.spec.terms import Example, argument_source, field_source
+from maskworld_server.learning.spec.wording import Wording, reworded
+
+_MIN_CALLS_TO_REQUIRE = 5
+_MAX_STATES = 8
+_MAX_CHANCE = 0.02
+
+
+@dataclass(frozen=True)
+class Guesser:
+    programs: Mapping[str, Program]
+    learned: Mapping[str, list[Rule]]
+    wording: Wording
+    databases: Databases
+
+    def steps(self, program: Program, body: list[Step]) -> list[Step]:
+        """The learned rules and the guesses, in order. `body` is what follows them."""
+        rules = {(rule.each, rule.require): rule for rule in self.learned[program.tool.name]}
+        used = program.needs([*body, *map(_as_step, rules.values())])
+        for guess in (
+            *self._missing_arguments(program),
+            *self._checks_of_other_tools(program),
+            *self._failed_lookups(program, used),
+            *self._unknown_members(program, body),
+            *self._memberships(program),
+            *self._wrong_states(program),
+        ):
+            if (guess.each, guess.require) not in rules:
+                rules[guess.each, guess.require] = guess
+                is_lookup = guess.require in program.arguments
+                what = (
+                    f"an unknown {guess.require}"
+                    if is_lookup
+                    else f"a failure of `{guess.require}`"
+                )
+                program.notes.guesses.append(f"the error for {what}")
+        return [
+            program.definitions[rule.require] | rule.wording
+            if rule.require in program.arguments
+            else _as_step(rule)
+            for rule in _in_order(program, list(rules.values()))
+        ]
+
+    def _all_rules(self, first: Program) -> Iterator[tuple[Program, Rule]]:
+        for name in sorted(self.programs, key=lambda name: name != first.tool.name):
+            yield from ((self.programs[name], rule) for rule in self.learned[name])
+
+    def _logged_wording(self, program: Program, require: str) -> Step | None:
+        """Of the same condition in another tool, if it uses no other name."""
+        known = names_in({"require": require})
+        for _, rule in self._all_rules(program):
+            if rule.require == require and _fits(program, rule.wording, known):
+                return rule.wording
+        return None
+
+    def _missing_arguments(self, program: Program) -> Iterator[Rule]:
+        """Where the schema requires nothing: the arguments that every accepted call has."""
+        accepted = distinct(program.accepted)
+        if program.tool.required or not (program.is_write or program.subjects):
+            return
+        sources = {argument_source(name): name for name in program.tool.properties}
+        logged = [rule for rule in self.learned[program.tool.name] if rule.require in sources]
+        for source, name in sources.items():
+            is_needed = name in (*program.arguments.values(), *(program.setter or ())[1:])
+            is_usual = len(accepted) >= _MIN_CALLS_TO_REQUIRE
+            if (is_needed or is_usual) and all(e.call.args.get(name) for e in accepted):
+                general = (r.wording for r in logged if _also_covers(r, sources[r.require], name))
+                wording = next(general, None) or self._logged_wording(program, source)
+                yield Rule(source, wording or self.wording.invent(name, "not provided"))
+
+    def _checks_of_other_tools(self, program: Program) -> Iterator[Rule]:
+        """A value's format or options, where another write checks a value of the same name."""
+        own = [(r.atom, r.wording) for r in self.learned[program.tool.name] if r.atom]
+        checked = {atom.subject: (atom.test, wording) for atom, wording in own}
+        for other, rule in self._all_rules(program) if program.is_write else ():
+            if not (rule.atom and rule.atom.subject and other.is_write) or rule.each:
+                continue
+            meaning = next((m for m, s in other.inputs.items() if s == rule.atom.subject), "")
+            source = program.inputs.get(meaning)
+            if source is None:
+                continue
+            renaming = {rule.atom.subject: source}
+            test = reworded({"": rule.atom.test}, renaming)[""]
+            require, wording = f"not {source} or {test}", reworded(rule.wording, renaming)
+            # One error in two tools has one cause, of which each tool's logs may show a part.
+            if source in checked and (checked[source][0] == test or checked[source][1] != wording):
+                continue
+            if _fits(program, wording, {"args", source}) and _always(program, require):
+                checked[source] = test, wording
+                yield Rule(require, wording)
+
+    def _failed_lookups(self, program: Program, used: set[str]) -> Iterator[Rule]:
+        for name, argument in program.arguments.items():
+            if name in used or all(argument in call.args for call in program.tool.accepted):
+                yield Rule(name, self._not_found(program, name))
+        for name, lookup in program.list_lookups.items():
+            if name in used:
+                yield Rule(
+                    lookup.source, self.wording.invent(lookup.noun, "not found"), lookup.items
+                )
+        if any("found" in example.names for example in program.examples):  # It finds one record.
+            noun = program.catalog.entities[program.definitions["found"]["find"]].noun
+            wording = self._logged_wording(program, noun)
+            is_fixed = wording and not names_in(wording)
+            yield Rule(
+                "found", wording if wording and is_fixed else self.wording.invent(noun, "not found")
+            )
+
+    def _not_found(self, program: Program, name: str) -> Step:
+        """Another lookup's error, for the same kind of record if there is one."""
+        entity, key = program.records[name], argument_source(program.arguments[name])
+        lookups = [(p, rule) for p, rule in self._all_rules(program) if rule.require in p.arguments]
+        for other, rule in sorted(lookups, key=lambda p: p[0].records[p[1].require] is not entity):
+            theirs = other.records[rule.require]
+            nouns = {theirs.noun.replace("_", " "): entity.noun.replace("_", " ")}
+            wording = reworded(rule.wording, {argument_source(other.arguments[rule.require]): key})
+            if _fits(program, wording, {"args"}) and theirs is entity:
+                return wording
+            if _fits(program, wording, {"args"}) and reworded(wording, nouns) != wording:
+                return reworded(wording, nouns)
+        return self.wording.invent(entity.noun, "not found")
+
+    def _unknown_members(self, program: Program, body: list[Step]) -> Iterator[Rule]:
+        """Where an argument selects a field, or an entry, of a record."""
+        pairs = re.findall(r"([\w.]+)\[(args\.\w+)\]", as_json(program.with_definitions(body)))
+        if program.setter:
+            pairs.append((program.setter.record, argument_source(program.setter.selector)))
+        learned = [rule.require for rule in self.learned[program.tool.name]]
+        for holder, key in dict.fromkeys(pairs):
+            is_checked = any(f"{holder}[{key}]" in require for require in learned)
+            if holder.partition(".")[0] in program.records and not is_checked:
+                require = f"{key} in {holder}"
+                wording = self._logged_wording(program, require)
+                wording = wording or self._logged_wording(program, f"{holder}[{key}] != null")
+                yield Rule(
+                    require, wording or self.wording.invent(key[len("args.") :], "not found")
+                )
+
+    def _memberships(self, program: Program) -> Iterator[Rule]:
+        """An argument that in every accepted write is a key of some mapping in a record."""
+        learned = " ".join(rule.require for rule in self.learned[program.tool.name])
+        for term in program.frame(distinct(program.accepted)).terms if program.is_write else ():
+            if not (term.holder and term.key and term.holder.holds(dict)) or term.source in learned:
+                continue
+            holder, key = term.holder.source, term.key.source
+            is_always = len(term.present) == len(term.holder.present) >= _MIN_CALLS_TO_REQUIRE
+            if is_always and key in program.inputs.values() and conventions.is_id_name(key):
+                wording = self._logged_wording(program, term.source)
+                wording = wording or self.wording.invent(term.key.label, "not found")
+                yield Rule(f"{holder} == null or {key} in {holder}", wording)
+
+    def _wrong_states(self, program: Program) -> Iterator[Rule]:
+        """A field that had one value in all accepted writes, though many records have others."""
+        said = set(conventions.stems(f"{program.tool.name} {program.tool.description}"))
+        learned = " ".join(rule.require for rule in self.learned[program.tool.name])
+        for name in program.subjects if program.is_write else ():
+            entity = program.records[name]
+            updates = [step["set"] for step in program.effects if step.get("update") == name]
+            before = {as_json(e.names[name]): e.names[name] or {} for e in program.accepted}
+            for field in entity.fields:
+                source = field_source(name, field)
+                seen = [record[field] for record in before.values() if field in record]
+                column = [
+                    as_text(row[field]) for row in self.databases.rows(entity.name) if field in row
+                ]
+                if source in learned or not _is_unlikely(seen, column):
+                    continue
+                is_transition = any("args" not in sets.get(field, "args") for sets in updates)
+                if is_transition or set(conventions.stems(seen[0])) <= said:
+                    wording = self.wording.invent(name, f"is not {seen[0]}")
+                    yield Rule(f"{source} == {seen[0]!r}", wording)
+
+
+def _is_unlikely(seen: list[object], column: list[str]) -> bool:
+    """Whether chance would rarely draw nothing but this one state from the column."""
+    if not seen or not isinstance(seen[0], str) or any(value != seen[0] for value in seen):
+        return False
+    share = column.count(seen[0]) / max(1, len(column))
+    return len(set(column)) <= _MAX_STATES and share ** len(seen) < _MAX_CHANCE
+
+
+def _also_covers(rule: Rule, own: str, other: str) -> bool:
+    """Whether the error for the missing argument `own` also names `other`, or names neither."""
+    words = set(conventions.stems(as_json(list(rule.wording.values()))))
+    return set(conventions.stems(other)) <= words or not set(conventions.stems(own)) & words
+
+
+def _fits(program: Program, wording: Step, names: set[str]) -> bool:
+    """Whether a borrowed wording uses only these names, and only the tool's own arguments."""
+    arguments = re.findall(r"\bargs\.(\w+)", as_json(wording))
+    return names_in(wording) <= names and set(arguments) <= program.tool.properties.keys()
+
+
+def _always(program: Program, require: str) -> bool:
+    return all(example.evaluate(require) for example in distinct(program.accepted))
+
+
+def _as_step(rule: Rule) -> Step:
+    return ({"each": rule.each} if rule.each else {}) | {"require": rule.require} | rule.wording
+
+
+def _refuses(rule: Rule, example: Example) -> bool:
+    source = f"all([{rule.require} for item in {rule.each}])" if rule.each else rule.require
+    return not example.evaluate(source)
+
+
+def _in_order(program: Program, rules: list[Rule]) -> list[Rule]:
+    """A rule goes after those whose errors were logged for calls that it would refuse too.
+
+    Otherwise the arguments are checked first, then the lookups, and then the records.
+    """
+    refused = distinct_errors(program)
+    fires_on = {id(rule): {e.call for e in refused if _refuses(rule, e)} for rule in rules}
+    needs = {id(rule): program.needs([_as_step(rule)]) for rule in rules}
+    ordered, left = [], list(rules)
+
+    def rank(rule: Rule) -> tuple[int, ...]:
+        rivals = [other for other in left if other.wording != rule.wording]
+        stolen = sum(len(fires_on[id(rule)] & other.explains) for other in rivals)
+        reads_records = bool(needs[id(rule)] & {*program.records, "found"})
+        is_simple = rule.require in (*program.arguments, *program.inputs.values())
+        return stolen, reads_records, not is_simple, len(needs[id(rule)])
+
+    while left:
+        rule = min(left, key=rank)
+        looked_up = needs[id(rule)] & program.arguments.keys()
+        rule = next((other for other in left if other.require in looked_up), rule)
+        left.remove(rule)
+        ordered.append(rule)
+    return ordered

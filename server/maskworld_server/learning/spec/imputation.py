@@ -1,0 +1,102 @@
+"""Completes the records that the logs show only in part, by hot-deck imputation.
+
+A record takes its missing fields from a complete one. If that breaks a logged reply, as when a
+search would now list the record, it tries another donor.
+"""
+
+import random
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from maskworld_envs.learned.spec.calls import parse_reply, texts_in
+from maskworld_envs.tools.state import Record, as_text
+from maskworld_server.learning.spec.catalog import is_key_like
+from maskworld_server.learning.spec.database import Databases
+from maskworld_server.learning.spec.induction import Induced
+from maskworld_server.learning.spec.learning import world_of
+from maskworld_server.learning.spec.replay import Replayed, replay
+
+_ROUNDS = 4
+_MIN_LINKS = 5
+
+
+def impute(induced: Induced, replayed: list[Replayed]) -> tuple[Induced, list[Replayed]]:
+    """Returns the arguments as they are if no completion keeps every right reply right."""
+    partial = list(_partial_records(induced, replayed))
+    rng = random.Random(0)
+    guesses = {record.address: _completion(record, donors, rng) for record, donors in partial}
+    for rounds_left in reversed(range(_ROUNDS + 1)) if partial else ():
+        candidate = _with_records(induced, guesses.values())
+        steps = list(replay(world_of(candidate), induced.episodes))
+        pairs = zip(replayed, steps, strict=True)
+        if not (broken := [new for old, new in pairs if old.is_right and not new.is_right]):
+            return candidate, steps
+        suspects = set().union(*map(_values_in_doubt, broken))
+        for record, donors in partial:
+            if record.key in suspects and rounds_left > 1:
+                guesses[record.address] = _completion(record, donors, rng)
+            elif record.key in suspects:
+                guesses.pop(record.address, None)
+    return induced, replayed
+
+
+def _completion(record: Record, donors: Sequence[Record], rng: random.Random) -> Record:
+    return Record(*record.address, rng.choice(donors) | record)
+
+
+def _partial_records(
+    induced: Induced, replayed: Sequence[Replayed]
+) -> Iterator[tuple[Record, list[Record]]]:
+    """Each with its donors. A bare key stays one, so that no search lists it."""
+    for name, table in induced.databases.shared.items():
+        whole = _usual_fields(induced, replayed, name)
+        donors = [record for record in table.values() if record.keys() == whole]
+        for record in [*table.values(), *_only_listed(induced, name)] if donors else ():
+            if len(record) > 1 and record.keys() < whole:
+                yield record, donors
+
+
+def _only_listed(induced: Induced, name: str) -> Iterator[Record]:
+    """Records known only from their owner's list of keys, with their reference to that owner."""
+    tables, key = induced.databases.shared, induced.catalog.entities[name].key
+    for owners in tables.values():
+        listed = [
+            (field, as_text(item), item, owner)
+            for owner in owners.values()
+            for field, items in owner.items()
+            if isinstance(items, list)
+            for item in filter(is_key_like, items)
+        ]
+        links = Counter(
+            (field, reference)
+            for field, text, _, owner in listed
+            for reference, value in tables[name].get(text, {}).items()
+            if value == owner.key
+        )
+        for (list_field, reference), count in links.most_common(1):
+            for field, text, item, owner in listed if count >= _MIN_LINKS else ():
+                if field == list_field and len(tables[name].get(text, ())) < 2:
+                    yield Record(name, item, {key: item, reference: owner.key})
+
+
+def _usual_fields(induced: Induced, replayed: Sequence[Replayed], name: str) -> frozenset[str]:
+    """The fields that the fullest read always shows. Others are optional, not missing."""
+    always: dict[str, frozenset[str]] = {}
+    for call in (step.call for step in replayed if not induced.catalog.is_write(step.call)):
+        for record in (r for r in induced.catalog.sightings(call) if r.collection == name):
+            always[call.tool] = always.get(call.tool, frozenset(record)).intersection(record)
+    return max(always.values(), key=len, default=frozenset())
+
+
+def _with_records(induced: Induced, records: Collection[Record]) -> Induced:
+    tables = {name: dict(table) for name, table in induced.databases.shared.items()}
+    for record in records:
+        tables[record.collection][record.key] = record
+    return replace(induced, databases=Databases(tables), imputed=len(records))
+
+
+def _values_in_doubt(step: Replayed) -> set[str]:
+    """The arguments, and what only one of the two replies holds."""
+    ours = texts_in(parse_reply(step.turn.rules_text)[0])
+    return step.call.given | (ours ^ texts_in(step.call.reply))

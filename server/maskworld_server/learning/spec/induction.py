@@ -1,0 +1,243 @@
+"""Induces a world spec from logged tool calls.
+
+1. The replies give the kinds of record, and the database that the episodes started from.
+2. Comparing records before and after each write gives the effects.
+3. The episodes are followed again with those effects, so that searches, replies and errors are
+   induced from the records as they really were.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from maskworld_envs.learned.spec import conventions
+from maskworld_envs.learned.spec.calls import Call, Episode, ToolLog, tool_logs
+from maskworld_envs.learned.spec.recordings import JOURNAL_KEY
+from maskworld_envs.tools.runtime.calls import BadCallError, Signature
+from maskworld_envs.tools.spec import models
+from maskworld_server.learning.spec.bulk import induce_bulk_update
+from maskworld_server.learning.spec.catalog import Catalog
+from maskworld_server.learning.spec.creation import (
+    Creation,
+    add_back_references,
+    induce_creation,
+    key_pattern,
+)
+from maskworld_server.learning.spec.database import Databases, in_order, reconstruct
+from maskworld_server.learning.spec.effects import find_footprints, induce_changes, observed_records
+from maskworld_server.learning.spec.entities import build_catalog
+from maskworld_server.learning.spec.footprints import Footprints
+from maskworld_server.learning.spec.guards import Guesser
+from maskworld_server.learning.spec.journal import harmless_tools, journal_step
+from maskworld_server.learning.spec.program import Notes, Program, Step, names_bound_by
+from maskworld_server.learning.spec.refusals import distinct_errors, learn_rules
+from maskworld_server.learning.spec.replies import induce_reply
+from maskworld_server.learning.spec.runner import NewKeys, Runner
+from maskworld_server.learning.spec.searches import induce_search
+from maskworld_server.learning.spec.tracking import History
+from maskworld_server.learning.spec.wording import Wording
+
+_Order = dict[str, list[tuple[str, str]]]
+"""By collection, pairs of keys that the searches show in that order."""
+
+
+@dataclass(frozen=True)
+class Induced:
+    spec: dict[str, Any]
+    """Without records."""
+    notes: dict[str, Notes]
+    episodes: Sequence[Episode]
+    databases: Databases
+    new_keys: dict[Call, NewKeys]
+    catalog: Catalog
+    footprints: Footprints
+    creations: dict[str, Creation]
+    order: _Order
+    imputed: int = 0
+    """How many records hold values that no log shows."""
+
+    def with_records_of(self, episodes: Sequence[Episode]) -> Self:
+        """The same tools, on the records that these episodes show."""
+        databases = reconstruct(episodes, self.catalog, self.footprints)
+        _reorder(databases, self.order)
+        new_keys = _new_keys(self.creations, History.track(episodes, databases, self.catalog))
+        return replace(self, episodes=episodes, databases=databases, new_keys=new_keys)
+
+    def with_tool(self, name: str, tool: Step) -> Self:
+        return replace(self, spec=self.spec | {"tools": self.spec["tools"] | {name: tool}})
+
+
+def induce(name: str, episodes: Sequence[Episode]) -> Induced:
+    tools = tool_logs(episodes)
+    catalog = build_catalog(episodes, tools)
+    programs = {tool: Program(log, catalog) for tool, log in tools.items()}
+
+    # Effects are learned only from records that were seen before the write.
+    seen = reconstruct(episodes, catalog)
+    footprints, creations = _induce_writes(programs, episodes, seen, catalog)
+    databases = reconstruct(episodes, catalog, footprints)
+    new_keys = _new_keys(creations, History.track(episodes, databases, catalog))
+    collections = _collections(episodes, catalog, creations, new_keys, databases)
+
+    runner = Runner(collections, programs, new_keys)
+    history = History.track(episodes, databases, catalog, runner.apply)
+    order: _Order = defaultdict(list)
+    replies = {
+        tool: _induce_read(program, history, runner, order) for tool, program in programs.items()
+    }
+    _reorder(databases, order)
+
+    wording = Wording([call for episode in episodes for call in episode.calls])
+    rules = {tool: learn_rules(program, wording) for tool, program in programs.items()}
+    guesser = Guesser(programs, rules, wording, databases)
+    harmless = harmless_tools(episodes, catalog)
+    for tool, program in programs.items():
+        if program.is_write and tool not in harmless and (step := journal_step(program)):
+            collections[step["create"]] = {"key": JOURNAL_KEY}
+            program.effects.append(step)
+
+    spec = {
+        "version": 2,
+        "name": name,
+        "description": f"Induced from {len(episodes)} logged episodes.",
+        **({"error_reply": wording.form} if wording.form else {}),
+        "collections": collections,
+        "tools": {tool: _tool(p, guesser, replies[tool]) for tool, p in programs.items()},
+    }
+    notes = {tool: program.notes for tool, program in programs.items()}
+    return Induced(
+        spec, notes, episodes, databases, new_keys, catalog, footprints, creations, order
+    )
+
+
+def _induce_writes(
+    programs: dict[str, Program], episodes: Sequence[Episode], seen: Databases, catalog: Catalog
+) -> tuple[Footprints, dict[str, Creation]]:
+    """In two rounds: a write that only ever follows another is learned from the first's effects."""
+    history = History.track(episodes, seen, catalog)
+    footprints, creations, misses = Footprints(), {}, _lookup_errors(history)
+
+    def learn(program: Program) -> None:
+        footprints.updates.update(find_footprints(program, history))
+        creation = induce_creation(program, history, seen)
+        induce_changes(program, history, misses, creates=creation is not None)
+        if not (program.effects or program.subjects):
+            induce_bulk_update(program, history)
+        if creation:
+            add_back_references(program, creation, seen)
+            creations[program.tool.name] = creation
+            footprints.creators.add((program.tool.name, creation.entity.name))
+
+    writers = [program for program in programs.values() if program.is_write]
+    observed = {}
+    for program in writers:
+        program.load(history.before)
+        program.follow_references()
+        learn(program)
+        observed[program] = observed_records(program, history)
+
+    collections = {name: {"key": entity.key} for name, entity in catalog.entities.items()}
+    runner = Runner(collections, programs, _new_keys(creations, history))
+    history = History.track(episodes, seen, catalog, runner.apply)
+    history.explained = {p.tool.name for p in writers if p.effects and not p.has_hidden_effect}
+    for program in writers:
+        again = Program(program.tool, catalog)
+        again.load(history.before)
+        again.follow_references()
+        if observed_records(again, history) > observed[program]:
+            programs[program.tool.name] = again
+            learn(again)
+    return footprints, creations
+
+
+def _lookup_errors(history: History) -> set[str]:
+    """The errors that a key gets where it is unknown, or is the only argument of a read."""
+    catalog, votes = history.catalog, defaultdict(list)
+    for call, tables in history.before.items():
+        if call.error and (named := catalog.named(call)):
+            is_unknown = any(record.key not in tables[record.collection] for record in named)
+            is_plain_read = call.tool not in catalog.writers and len(call.args) == 1
+            nouns = {
+                w for r in named for w in conventions.stems(catalog.entities[r.collection].noun)
+            }
+            is_about_it = len(call.args) == 1 or nouns & set(conventions.stems(call.error))
+            says_so = is_about_it and conventions.NOT_FOUND.search(call.error)
+            votes[call.error].append(bool(is_unknown or is_plain_read or says_so))
+    return {error for error, flags in votes.items() if 3 * sum(flags) >= len(flags)}
+
+
+def _new_keys(creations: Mapping[str, Creation], history: History) -> dict[Call, NewKeys]:
+    found = {}
+    for call in history.before:
+        creation = creations.get(call.tool) if call.error is None else None
+        if creation and (key := creation.key_of(call, history)) is not None:
+            found[call] = {creation.entity.name: [key]}
+    return found
+
+
+def keys_created(episode: Episode, new_keys: Mapping[Call, NewKeys]) -> NewKeys:
+    found: NewKeys = {}
+    for call in episode.calls:
+        for collection, keys in new_keys.get(call, {}).items():
+            found.setdefault(collection, []).extend(keys)
+    return found
+
+
+def _collections(
+    episodes: Sequence[Episode],
+    catalog: Catalog,
+    creations: Mapping[str, Creation],
+    new_keys: Mapping[Call, NewKeys],
+    databases: Databases,
+) -> dict[str, Step]:
+    collections: dict[str, Step] = {name: {"key": e.key} for name, e in catalog.entities.items()}
+    created = [keys_created(episode, new_keys) for episode in episodes]
+    for entity in (creation.entity for creation in creations.values() if creation.makes_keys):
+        sequences = [keys.get(entity.name, []) for keys in created]
+        collections[entity.name] |= key_pattern(entity, sequences, databases)
+    return collections
+
+
+def _induce_read(program: Program, history: History, runner: Runner, order: _Order) -> Step:
+    """The tool's search, if it is one, and its reply."""
+    program.load(history.before)
+    search = None if program.is_write else induce_search(program)
+    if search:
+        order[search.site.entity.name] += search.order
+        for example in distinct_errors(program) + program.accepted if search.finds_one else ():
+            example.names["found"] = runner.run(program, example).names.get("found")
+    return induce_reply(program, runner.after_steps(program), search)
+
+
+def _reorder(databases: Databases, order: _Order) -> None:
+    for name, pairs in order.items() if not databases.by_task else ():
+        databases.shared[name] = in_order(databases.shared[name], pairs)
+
+
+def _tool(program: Program, guesser: Guesser, reply: Step) -> Step:
+    body = [*program.effects, {"reply": reply.get("reply")}]
+    guards = guesser.steps(program, body)
+    # What an effect or the reply needs is computed before any record changes, if it can be.
+    created = {name for step in program.effects for name in names_bound_by(step)}
+    needed = [step for step in program.with_definitions(body) if step not in body]
+    early = [step for step in needed if not program.needs([step]) & created]
+    steps = program.with_definitions([*guards, *early, *body])[:-1]
+
+    schema = {**program.tool.parameters, "type": "object", "properties": program.tool.properties}
+    tool: Step = {"description": program.tool.description, "input": schema}
+    if _answers_invalid_calls(program.tool, schema):
+        tool["lenient"] = True
+    return tool | ({"steps": steps} if steps else {}) | reply
+
+
+def _answers_invalid_calls(tool: ToolLog, schema: Step) -> bool:
+    """Whether the real tool answered, in its own words, calls that break its schema."""
+    signature = Signature(tool.name, models.Tool.model_validate({"input": schema}))
+    for call in {call.signature: call for call in tool.calls}.values():
+        if call.args.keys() <= schema["properties"].keys():
+            try:
+                signature.bind(call.args)
+            except BadCallError:
+                return True
+    return False

@@ -1,0 +1,43 @@
+"""Journals: for a write whose effect the logs do not show, a record of each call stands in for it.
+
+So a goal can require such a call, and a needless one is damage.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from maskworld_envs.learned.spec import conventions
+from maskworld_envs.learned.spec.calls import Episode, parse_reply
+from maskworld_server.learning.spec.catalog import Catalog
+from maskworld_server.learning.spec.program import Program, Step
+from maskworld_server.learning.spec.terms import argument_source
+
+_MIN_OPTIONAL_TASKS = 2
+
+
+def journal_step(program: Program) -> Step | None:
+    """None if the tool has effects, and all that the logs show of them is explained."""
+    if program.effects and not program.has_hidden_effect:
+        return None
+    arguments = [name for name in program.tool.properties if not conventions.is_credential(name)]
+    name = program.fresh_name(f"{program.tool.name}_calls")
+    program.notes.guesses.append(f"its calls are kept in `{name}`, in place of a hidden effect")
+    return {"create": name, "values": {name: argument_source(name) for name in arguments}}
+
+
+def harmless_tools(episodes: Sequence[Episode], catalog: Catalog) -> set[str]:
+    """The tools that winners of one task may call or leave out, in most tasks that use them."""
+    winners = defaultdict(list)
+    for episode in episodes:
+        if truth := episode.trace.ground_truth:
+            calls = (parse_reply(action)[0] for action in truth.actions)
+            winners[episode.task].append({c.get("name") for c in calls if isinstance(c, dict)})
+        if (episode.trace.reward or 0) > 0:
+            winners[episode.task].append({c.tool for c in episode.calls if catalog.is_write(c)})
+    optional, needed = Counter[object](), Counter[object]()
+    for used in winners.values():
+        always = set.intersection(*used)
+        optional.update(set.union(*used) - always)
+        needed.update(always if len(used) > 1 else ())
+    harmless = (t for t in catalog.writers if optional[t] > needed[t])
+    return {tool for tool in harmless if optional[tool] >= _MIN_OPTIONAL_TASKS}

@@ -1,0 +1,198 @@
+"""Method `spec`: induces a tool world's spec from logged calls, and verifies it by replay."""
+
+import asyncio
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from rich.markup import escape
+from rich.table import Table
+
+from maskworld.errors import InvalidRequestError
+from maskworld.files import replacing
+from maskworld.wire import Split
+from maskworld_envs.learned import storage
+from maskworld_envs.learned.spec import files
+from maskworld_envs.learned.spec.calls import Episode, calls_of
+from maskworld_envs.learned.spec.episodes import read_episodes
+from maskworld_envs.learned.spec.tasks.declared import require_supported
+from maskworld_envs.traces.trace import Trace
+from maskworld_server.backends.remote import RemoteBackend
+from maskworld_server.backends.repairing import propose_repairs
+from maskworld_server.learning.config import LearnConfig, LearnResult
+from maskworld_server.learning.methods import LearnData
+from maskworld_server.learning.spec import scores
+from maskworld_server.learning.spec.induction import Induced, induce
+from maskworld_server.learning.spec.learning import recordings_of, world_of
+from maskworld_server.learning.spec.repairs import repair_requests, repaired
+from maskworld_server.learning.spec.replay import Replayed, replay
+from maskworld_server.learning.spec.scores import HeldOut, Tally
+from maskworld_server.learning.spec.verification import verify
+from maskworld_server.terminal import printable
+
+_MIN_SHARE_OF_CALLS = 0.8
+_REPAIR_SECONDS = 300
+_CHECKS = """\
+# This world's goals come from its logs, and from `tasks` in spec.yaml. A goal here replaces them,
+# for the tasks that it fits: see docs/reference/checks.md.
+version: 2
+goals: []
+"""
+_COLUMNS = {
+    "replayed": "All logs",
+    "exact_match": "Held out",
+    "baseline_exact_match": "Plain recall",
+    "exact_match_given_records": "Given records",
+}
+
+
+def suits(config: LearnConfig, data: LearnData) -> str | None:
+    has_states = all(step.state is not None for trace in data.train for step in trace.steps)
+    if config.base or data.rewards.goals or has_states or not _are_tool_calls(data):
+        return None
+    return "the logs are tool calls"
+
+
+def learn(config: LearnConfig, data: LearnData) -> LearnResult:
+    assert config.name
+    _check(config, data)
+    print("Inducing a spec from the training episodes, to score it.", file=sys.stderr)
+    first_fit = _induce(config, read_episodes(data.train))
+    held_out = scores.score_held_out(*first_fit, read_episodes(data.test))
+
+    print("Inducing it again from all the episodes.", file=sys.stderr)
+    induced, replayed = _induce(config, read_episodes(data.train + data.test))
+    world = world_of(induced, recordings_of(induced, replayed), _episodes(data))
+    (config.out / storage.MODEL / "config.json").unlink(missing_ok=True)  # Of another method.
+    storage.save_world(world, config.out, data.checks_text if data.rewards.goals else _CHECKS)
+
+    report = _report(config.name, induced, Tally.of_replay(replayed), held_out, data)
+    report["tasks"] = world.sampler.summary()
+    if not report["tasks"]["with_reward"]:
+        report["reasons"].append("no logged task has a solution that wins in it")
+        report["fit_to_train_on"] = False
+    with replacing(config.out / "report.json") as file:
+        file.write(json.dumps(report, indent=2) + "\n")
+    return LearnResult(report, _table(report), _notes(report, config.out))
+
+
+def _episodes(data: LearnData) -> dict[Split, list[Trace]]:
+    """A chat that called no tool joins the other episodes of its task."""
+    episodes: dict[Split, list[Trace]] = {"train": [*data.train], "test": [*data.test]}
+    held_out = {trace.fingerprint for trace in data.test}
+    for trace in data.without_calls:
+        episodes["test" if trace.fingerprint in held_out else "train"].append(trace)
+    return episodes
+
+
+def _induce(config: LearnConfig, episodes: list[Episode]) -> tuple[Induced, list[Replayed]]:
+    assert config.name
+    induced, replayed = verify(induce(config.name, episodes))
+    if not (config.repair_url and config.repair_model):
+        return induced, replayed
+    url, model, requests = (
+        config.repair_url,
+        config.repair_model,
+        repair_requests(induced, replayed),
+    )
+    backend = RemoteBackend(url, model, api_key=config.repair_api_key, timeout=_REPAIR_SECONDS)
+    answers = asyncio.run(propose_repairs(backend, [request.text for request in requests]))
+    kept = 0
+    for request, answer in zip(requests, answers, strict=True):
+        before, induced = induced, repaired(induced, request, answer, model)
+        kept += induced is not before
+    print(
+        f"Kept {kept} of the {len(requests)} repairs that {model} was asked for.", file=sys.stderr
+    )
+    return induced, list(replay(world_of(induced), episodes)) if kept else replayed
+
+
+def _are_tool_calls(data: LearnData) -> bool:
+    steps = sum(len(trace.steps) for trace in data.train)
+    calls = sum(1 for trace in data.train for _ in calls_of(trace))
+    return calls > 0 and calls >= _MIN_SHARE_OF_CALLS * steps
+
+
+def _check(config: LearnConfig, data: LearnData) -> None:
+    if not _are_tool_calls(data):
+        raise InvalidRequestError("method `spec` needs logs whose actions are tool calls")
+    if not (config.name and config.name.isascii() and config.name[0].isalnum()):
+        raise InvalidRequestError("a spec's name is ASCII, and starts with a letter or a digit")
+    require_supported(data.rewards)
+    if config.base:
+        raise InvalidRequestError(
+            "method `spec` trains no model, so it takes no --base; "
+            "to have a chat model fill its holes, give `serve` a --model"
+        )
+
+
+def _report(
+    name: str, induced: Induced, logged: Tally, held_out: HeldOut, data: LearnData
+) -> dict[str, Any]:
+    def figures(tools: list[str]) -> dict[str, Any]:
+        return {
+            "calls": logged.count(tools),
+            "replayed": logged.share(tools),
+            "steps": held_out.cold.count(tools),
+            "exact_match": held_out.cold.share(tools),
+            "baseline_exact_match": held_out.recall.share(tools),
+            "exact_match_given_records": held_out.given_records.share(tools),
+        }
+
+    tools = {
+        tool: {
+            "status": scores.status_of(tool, induced, logged),
+            **figures([tool]),
+            "guesses": list(dict.fromkeys(notes.guesses)),
+            "gaps": list(dict.fromkeys(notes.gaps)),
+        }
+        for tool, notes in induced.notes.items()
+    }
+    reasons = scores.reasons_not_to_train(induced, held_out)
+    return {
+        "version": 1,
+        "model": name,
+        "method": "spec",
+        "episodes": len(data.test),
+        "bad_lines": data.bad_lines,
+        **figures(list(logged.total)),
+        "baseline": "plain recall",
+        "fit_to_train_on": not reasons,
+        "reasons": reasons,
+        "tools": tools,
+    }
+
+
+def _table(report: dict[str, Any]) -> Table:
+    def cells(row: dict[str, Any]) -> list[str]:
+        shares = ("-" if row[key] is None else f"{100 * row[key]:.0f}" for key in _COLUMNS)
+        return [str(row["calls"]), *shares]
+
+    title = f"Replies equal to the logs', in percent; {report['steps']} calls were held out"
+    table = Table(title=title, padding=(0, 0, 0, 1))
+    table.add_column("Tool", overflow="fold")
+    table.add_column("Status")
+    for header in ("Calls", *_COLUMNS.values()):
+        table.add_column(header.replace(" ", "\n"), justify="right", no_wrap=True)
+    for tool, row in report["tools"].items():
+        count = len(row["guesses"])
+        guesses = f", {count} guess{'es' if count > 1 else ''}" if count and row["calls"] else ""
+        table.add_row(escape(printable(tool)), row["status"] + guesses, *cells(row))
+    table.add_section()
+    table.add_row("All", "", *cells(report))
+    return table
+
+
+def _notes(report: dict[str, Any], out: Path) -> list[str]:
+    notes = [f"Wrote {out / files.SPEC}. Its comments list each guess and gap."]
+    tasks = report["tasks"]
+    notes.append(
+        f"{tasks['with_reward']} of {tasks['logged']} logged tasks have a reward. "
+        f"Templates that lift them to other records: {tasks['templates']}."
+    )
+    if tasks["unscored"]:
+        notes.append(f"The logs have no reward, so {tasks['unscored']} are taken to be successes.")
+    if report["reasons"]:
+        return [*notes, f"This world is not fit to train on: {'; '.join(report['reasons'])}."]
+    return [*notes, f"Serve it with: maskworld serve --world {out}"]

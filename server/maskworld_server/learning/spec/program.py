@@ -1,0 +1,229 @@
+"""One tool's steps while they are being induced, with the examples that they must explain."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from maskworld_envs.learned.spec import conventions
+from maskworld_envs.learned.spec.calls import Call, ToolLog
+from maskworld_envs.tools.expressions.evaluator import free_names, parse, template_fields
+from maskworld_envs.tools.state import Records, as_text
+from maskworld_server.learning.spec.catalog import Catalog, Entity, is_distinctive, is_key_like
+from maskworld_server.learning.spec.terms import (
+    Example,
+    Frame,
+    argument_source,
+    field_source,
+    lookup_source,
+)
+from maskworld_server.learning.spec.values import Synthesizer
+
+Step = dict[str, Any]
+
+MAX_EXAMPLES = 120
+_MIN_RESOLVED = 0.6
+_EXPRESSION_KEYS = "let each if where require reply values update set delete".split()  # noqa: SIM905
+
+
+@dataclass
+class Notes:
+    """How far a tool's steps can be trusted."""
+
+    guesses: list[str] = field(default_factory=list)
+    """What the logs neither show nor contradict."""
+    gaps: list[str] = field(default_factory=list)
+    """What the logs show, and no step explains."""
+
+    def as_comments(self) -> list[str]:
+        comments = [*(f"Guess: {g}." for g in self.guesses), *(f"Gap: {g}." for g in self.gaps)]
+        return list(dict.fromkeys(comments))
+
+
+class Setter(NamedTuple):
+    """A tool that takes a field's name and its new value."""
+
+    record: str
+    selector: str
+    value: str
+
+
+class ListLookup(NamedTuple):
+    """How each `item` of a list argument finds what it refers to."""
+
+    items: str
+    source: str
+    noun: str
+
+
+class Program:
+    def __init__(self, tool: ToolLog, catalog: Catalog) -> None:
+        self.tool, self.catalog = tool, catalog
+        self.synthesizer = Synthesizer(self.define)
+        self.examples: list[Example] = []
+        self.records: dict[str, Entity] = {}
+        """The names that hold a record."""
+        self.arguments: dict[str, str] = {}
+        """For the names of records that an argument is the key of, that argument."""
+        self.list_lookups: dict[str, ListLookup] = {}
+        self.definitions: dict[str, Step] = {}
+        """For each name, the step that binds it. Only those in use reach the spec."""
+        self.effects: list[Step] = []
+        self.setter: Setter | None = None
+        self.inputs: dict[str, str] = {a: argument_source(a) for a in tool.properties}
+        """By what it means, each value that the caller gives. A setter has one for each field."""
+        self.has_hidden_effect = False
+        self.notes = Notes()
+        self._sources: dict[str, str] = {}
+        for argument, entity in catalog.bindings[tool.name].items():
+            name = self.fresh_name(entity.noun)
+            self.records[name], self.arguments[name] = entity, argument
+            key = argument_source(argument)
+            self.definitions[name] = {"get": entity.name, "key": key, "as": name}
+        self._unique_field: str | None = None
+        if tool.name in catalog.alternate_keys:
+            argument, entity, self._unique_field = catalog.alternate_keys[tool.name]
+            name = self.fresh_name(entity.noun)
+            self.records[name], self.arguments[name] = entity, argument
+            where = f"{field_source('it', self._unique_field)} == {argument_source(argument)}"
+            self.definitions[name] = {"get": entity.name, "where": where, "as": name}
+        for entity in (entity for entity in catalog.entities.values() if entity.is_singleton):
+            self.records[self.define(entity.noun, f"first({entity.name})")] = entity
+
+    @property
+    def accepted(self) -> list[Example]:
+        return [example for example in self.examples if example.call.error is None]
+
+    @property
+    def is_write(self) -> bool:
+        return self.tool.name in self.catalog.writers
+
+    @property
+    def subjects(self) -> list[str]:
+        """The records that the arguments name, without the caller's session."""
+        return [n for n, a in self.arguments.items() if not conventions.is_credential(a)]
+
+    @property
+    def plain_arguments(self) -> list[str]:
+        """Those that neither name a record nor identify the caller."""
+        free = (name for name in self.tool.properties if name not in self.arguments.values())
+        return [name for name in free if not conventions.is_credential(name)]
+
+    def load(self, states: Mapping[Call, Records]) -> None:
+        """Makes an example of each call, in its state."""
+        self.examples = [self.example(call, states[call]) for call in self.tool.calls]
+        for name, source in self._sources.items():
+            self._bind(name, source)
+
+    def example(self, call: Call, tables: Records) -> Example:
+        properties = self.tool.properties.items()
+        defaults = {n: s["default"] for n, s in properties if s.get("default") is not None}
+        example = Example(call, tables, {"args": defaults | call.args})
+        for name, argument in self.arguments.items():
+            table, given = tables[self.records[name].name], call.args.get(argument)
+            if column := self._unique_field:
+                found = (record for record in table.values() if record.get(column) == given)
+                example.names[name] = next(found, None)
+            else:
+                example.names[name] = table.get(as_text(given))
+        return example
+
+    def follow_references(self) -> None:
+        """Names what the named records' fields, and the items of list arguments, refer to."""
+        for name in list(self.arguments):
+            rows = [e.names[name] for e in self.accepted if e.names[name]]
+            for column in self.records[name].fields:
+                keys = [as_text(row[column]) for row in rows if is_key_like(row.get(column))]
+                if entity := self._referred_entity(column, keys):
+                    source = lookup_source(entity.name, {entity.key: field_source(name, column)})
+                    self.records[self.define(entity.noun, source)] = entity
+        frame = self.frame(distinct(self.accepted))
+        for items in (term for term in frame.terms if term.is_given and term.holds(list)):
+            joins = frame.each(items, "item").joins
+            # A list in a named record is likelier than a whole collection, if it fits as well.
+            best = max(
+                joins, key=lambda j: len(j.present) / (1 + j.source.count("[")), default=None
+            )
+            if best and len(best.present) >= _MIN_RESOLVED * len(best.values):
+                label = "_".join(word for word in conventions.stems(items.label) if word != "id")
+                source = f"[{best.source} for item in {items.source}]"
+                name = self.define(f"{label}_records", source)
+                self.list_lookups[name] = ListLookup(items.source, best.source, label)
+
+    def frame(self, examples: Iterable[Example]) -> Frame:
+        return Frame(list(examples), self.catalog.entities, {"args", *self.inputs.values()})
+
+    def fresh_name(self, label: str) -> str:
+        return conventions.identifier(label, {*self.definitions, *self.catalog.entities})
+
+    def define(self, label: str, source: str) -> str:
+        """Binds a name to an expression, in a `let` step and in each example."""
+        known = next((name for name, other in self._sources.items() if other == source), None)
+        if known:
+            return known
+        name = self.fresh_name(label)
+        self._sources[name], self.definitions[name] = source, {"let": {name: source}}
+        self._bind(name, source)
+        return name
+
+    def with_definitions(self, steps: Iterable[Step]) -> list[Step]:
+        """The steps, with each name defined just before its first use."""
+        ordered: list[Step] = []
+        defined: set[str] = set()
+
+        def add(step: Step) -> None:
+            defined.update(names_bound_by(step))
+            used = names_in(step)
+            for name, definition in self.definitions.items():
+                if name in used and name not in defined:
+                    add(definition)
+            ordered.append(step)
+
+        for step in steps:
+            if not defined & names_bound_by(step):
+                add(step)
+        return ordered
+
+    def needs(self, steps: Iterable[Step]) -> set[str]:
+        """The names that the steps use, directly or through definitions."""
+        return {name for step in self.with_definitions(steps) for name in names_in(step)}
+
+    def _bind(self, name: str, source: str) -> None:
+        for example in self.examples:
+            example.names[name] = example.evaluate(source)
+
+    def _referred_entity(self, column: str, keys: list[str]) -> Entity | None:
+        for entity in self.catalog.entities.values():
+            hits = [key for key in keys if key in entity.keys]
+            is_named = column == f"{entity.noun}_id" or column == entity.key != "id"
+            is_reference = is_named or (
+                any(map(is_distinctive, hits)) and 2 * len(hits) > len(keys)
+            )
+            if hits and is_reference and entity not in self.records.values():
+                return entity
+        return None
+
+
+def distinct(examples: Iterable[Example]) -> list[Example]:
+    """Without repeated calls, and at most `MAX_EXAMPLES`, evenly spread."""
+    unique = list({(e.call.signature, e.call.text): e for e in examples}.values())
+    if len(unique) <= MAX_EXAMPLES:
+        return unique
+    return [unique[index * len(unique) // MAX_EXAMPLES] for index in range(MAX_EXAMPLES)]
+
+
+def names_bound_by(step: Step) -> set[str]:
+    return {*step.get("let", ()), *filter(None, [step.get("as")])}
+
+
+def names_in(step: Step) -> set[str]:
+    templates = [step.get("error", ""), *step.get("set", ())]
+    pending = [step.get(key) for key in _EXPRESSION_KEYS]
+    pending += [source for template in templates for source in template_fields(template)]
+    names: set[str] = set()
+    while pending:
+        value = pending.pop()
+        if isinstance(value, str):
+            names |= free_names(parse(value))[0]
+        elif isinstance(value, dict):
+            pending += value.values()
+    return names

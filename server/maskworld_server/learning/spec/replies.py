@@ -1,0 +1,221 @@
+"""Induces a tool's reply. What no expression explains is left as a hole in its output schema."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from maskworld_envs.tools.rendering.response_template import SAMPLES
+from maskworld_envs.tools.state import Record, as_text
+from maskworld_server.learning.spec.aggregates import induce_aggregate
+from maskworld_server.learning.spec.catalog import KEY, VALUE
+from maskworld_server.learning.spec.matches import MAX_WRONG, Match
+from maskworld_server.learning.spec.program import Program, Step
+from maskworld_server.learning.spec.searches import Search
+from maskworld_server.learning.spec.terms import (
+    Example,
+    Frame,
+    Term,
+    field_source,
+    literal,
+    object_source,
+    without_source,
+)
+from maskworld_server.learning.spec.values import Synthesizer
+
+_MAX_SAMPLES = 6
+_MIN_CALLS_FOR_A_CONSTANT = 3
+_MIN_SAME_FIELDS = 0.7
+_MIN_SHOWN_FIELDS = 0.6
+_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
+
+
+class _Part(NamedTuple):
+    reply: Any
+    """An expression, a mapping of those fields that have one, or None."""
+    holes: Step = {}  # noqa: RUF012
+    """A schema for what `reply` lacks."""
+
+
+def induce_reply(program: Program, examples: list[Example], search: Search | None) -> Step:
+    """The tool's `reply`, `output` and `plain`. The examples' names are those after its steps."""
+    if not examples:
+        program.notes.guesses.append("its reply, since no logged call succeeded")
+        created = [step["as"] for step in program.effects if "as" in step]
+        return next(({"reply": name} for name in (*created, *program.subjects)), {})
+    empty = Counter(example.call.text for example in examples if example.call.is_empty)
+    examples = [example for example in examples if not example.call.is_empty] or examples
+    texts = [example for example in examples if example.call.notation == "text"]
+    is_text = 2 * len(texts) > len(examples)
+    examples = _usual_wording(texts) if is_text else [e for e in examples if e not in texts]
+    if search:  # A wrong filter is no reason to give up on the reply's shape.
+        examples = [example for example in examples if _shows_same(search, example)] or examples
+
+    frame, builder = program.frame(examples), _Builder(program, search)
+    targets = [example.call.reply for example in examples]
+    reply, holes = builder.text(frame, targets) if is_text else builder.explain(frame, targets, "")
+    style: Step = {}
+    if is_text and not isinstance(reply, dict):
+        style["plain"] = True
+    elif (notation := examples[0].call.notation) != "json":
+        style["notation"] = notation
+    if holes:
+        # Without `properties` or `allOf`, a schema would be read as a list of fields.
+        output = holes if "properties" in holes else {"allOf": [holes], SAMPLES: holes[SAMPLES]}
+        return {"output": output} | ({} if reply is None else {"reply": reply}) | style
+    if empty and search:
+        [(sentence, _)] = empty.most_common(1)
+        return {"reply": f"{_as_source(reply)} if shown else {sentence!r}", "plain": True} | style
+    return {"reply": reply} | style
+
+
+def _shows_same(search: Search, example: Example) -> bool:
+    logged = [record.key for record in search.site.records(example.call)]
+    return logged == [record.key for record in example.names.get("shown") or ()]
+
+
+def _usual_wording(examples: list[Example]) -> list[Example]:
+    wordings = [example.call.template(example.call.text) for example in examples]
+    [(usual, count)] = Counter(wordings).most_common(1)
+    if 2 * count < len(examples):
+        return examples
+    return [e for e, wording in zip(examples, wordings, strict=True) if wording == usual]
+
+
+def _as_source(reply: Any) -> str:
+    if isinstance(reply, dict):
+        return object_source({name: _as_source(part) for name, part in reply.items()})
+    return str(reply)
+
+
+class _Builder:
+    def __init__(self, program: Program, search: Search | None) -> None:
+        self._program, self._search = program, search
+
+    def text(self, frame: Frame, targets: Sequence[str]) -> _Part:
+        """An unexplained text is cut at the arguments that it quotes, which stay as anchors."""
+        gaps = list(self._program.notes.gaps)
+        whole = self.explain(frame, targets, "")
+        if not whole.holes or not (cuts := _cut_at_arguments(frame, targets)):
+            return whole
+        parts = self._fields(frame.subset(list(cuts)), list(cuts.values()), {})
+        self._program.notes.gaps = [*gaps, "the reply's words, apart from the arguments in it"]
+        return parts
+
+    def explain(self, frame: Frame, targets: Sequence[Any], label: str) -> _Part:
+        if source := self._from_search(frame, targets):
+            return _Part(source)
+        are_objects = all(isinstance(target, dict) and target for target in targets)
+        if are_objects and (record := _record_shown(frame, targets)):
+            return self._record(frame, targets, record)
+        source = Synthesizer().explain(frame, targets, label)
+        if source and not self._is_coincidence(source, targets):
+            is_assembled = are_objects and source.startswith("{'") and source != literal(targets[0])
+            return self._fields(frame, targets, {}) if is_assembled else _Part(source)
+        if source := induce_aggregate(self._program, frame.examples, targets):
+            return _Part(source)
+        if are_objects and _usual_fields(targets):
+            return self._fields(frame, targets, {})
+        return self._hole(targets, label)
+
+    def _is_coincidence(self, source: str, targets: Sequence[Any]) -> bool:
+        """Whether a read's reply is constant only because it was called so rarely."""
+        is_constant = source == literal(targets[0]) and bool(targets[0])
+        takes_arguments = not self._program.is_write and bool(self._program.tool.properties)
+        return is_constant and takes_arguments and len(targets) < _MIN_CALLS_FOR_A_CONSTANT
+
+    def _record(self, frame: Frame, targets: Sequence[dict[str, Any]], record: Term) -> _Part:
+        """A reply that shows a record reads it from the state, even where an effect is missing."""
+        pairs = [(v, t) for v, t in zip(record.values, targets, strict=True) if v and len(v) > 1]
+        stored = dict.fromkeys(name for value, _ in pairs for name in value)
+        usual = _usual_fields(targets)
+        absent = [n for n in usual if 2 * sum(n in value for value, _ in pairs) < len(pairs)]
+        if absent:
+            known = {n: field_source(record.source, n) for n in usual if n not in absent}
+            return self._fields(frame, targets, known)
+        hidden = [name for name in stored if not any(name in target for target in targets)]
+        return _Part(without_source(record.source, hidden))
+
+    def _fields(self, frame: Frame, targets: Sequence[Any], known: dict[str, str]) -> _Part:
+        parts = {}
+        for name in _usual_fields(targets):
+            rows = [index for index, target in enumerate(targets) if name in target]
+            if name in known:
+                parts[name] = _Part(known[name])
+            else:
+                parts[name] = self.explain(
+                    frame.subset(rows), [targets[r][name] for r in rows], name
+                )
+        reply = {name: part.reply for name, part in parts.items() if part.reply is not None}
+        if not any(part.holes for part in parts.values()):
+            return _Part(reply)
+        properties = {name: part.holes for name, part in parts.items()}
+        return _Part(reply, {"type": "object", "properties": properties})
+
+    def _hole(self, targets: Sequence[Any], label: str) -> _Part:
+        self._program.notes.gaps.append(f"the reply's `{label}`" if label else "the reply")
+        lists_records = self._program.tool.name in self._program.catalog.sites
+        if lists_records and not self._program.is_write and isinstance(targets[0], list):
+            return _Part("[]")  # Another call's records would contradict the arguments.
+        samples = list({as_text(target): target for target in targets}.values())[:_MAX_SAMPLES]
+        kind, *others = {_TYPES.get(type(sample)) for sample in samples}
+        return _Part(None, ({"type": kind} if kind and not others else {}) | {SAMPLES: samples})
+
+    def _from_search(self, frame: Frame, targets: Sequence[Any]) -> str | None:
+        if self._search is None:
+            return None
+        key = field_source("first(shown)", self._search.site.entity.key)
+        forms = ["shown", f"{{x.{KEY}: x.{VALUE} for x in shown}}", key]
+        if (size := self._search.limit) and len(set(map(as_text, targets))) > 1:
+            pages = f"(len(found) + {size - 1}) // {size}"
+            forms += [
+                "len(found)",
+                "len(shown)",
+                pages,
+                f"max(1, {pages})",
+                "(shown != [] and found[-1:] != shown[-1:])",
+            ]
+        matches = [Match.of(frame.term(form), targets) for form in forms]
+        best = max(matches, key=lambda match: match.right.bit_count())
+        if any(term.is_given and term.values == list(targets) for term in frame.terms):
+            return None
+        return best.term.source if best.is_close or _undercounts(best, targets) else None
+
+
+def _undercounts(match: Match, targets: Sequence[Any]) -> bool:
+    """Whether it is a total that falls short only as one over a part of the table would."""
+    if match.term.source != "len(found)" or not all(type(target) is int for target in targets):
+        return False
+    is_over = sum(value > target for value, target in zip(match.term.values, targets, strict=True))
+    return 3 * match.right.bit_count() > len(targets) and is_over <= MAX_WRONG * len(targets)
+
+
+def _cut_at_arguments(frame: Frame, targets: Sequence[str]) -> dict[int, dict[str, str]]:
+    """By example, the parts of each text that quotes the usual arguments in the usual order."""
+    cuts: dict[tuple[str, ...], dict[int, dict[str, str]]] = defaultdict(dict)
+    for index, (example, text) in enumerate(zip(frame.examples, targets, strict=True)):
+        names = {v: n for n, v in example.call.args.items() if isinstance(v, str) and len(v) > 1}
+        if names:
+            values = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+            parts = re.split(rf"(?<!\w)({values})(?!\w)", text)
+            quoted = tuple(names[value] for value in parts[1::2])
+            cuts[quoted][index] = {f"part_{n}": part for n, part in enumerate(parts, start=1)}
+    quoted = max(cuts, key=lambda names: len(cuts[names]), default=())
+    return cuts[quoted] if quoted and 2 * len(cuts[quoted]) > len(targets) else {}
+
+
+def _usual_fields(targets: Sequence[dict[str, Any]]) -> list[str]:
+    counts = Counter(name for target in targets for name in target)
+    return [name for name, count in counts.items() if 2 * count > len(targets)]
+
+
+def _record_shown(frame: Frame, targets: Sequence[dict[str, Any]]) -> Term | None:
+    """The named record that the targets mostly equal, field by field."""
+    for term in (t for t in frame.terms if t.holds(Record) and t.source.isidentifier()):
+        pairs = [(v, t) for v, t in zip(term.values, targets, strict=True) if v and len(v) > 1]
+        same = sum(name in v and v[name] == t[name] for v, t in pairs for name in t)
+        shown = sum(name in t for v, t in pairs for name in v)
+        is_same = same >= _MIN_SAME_FIELDS * sum(len(target) for _, target in pairs)
+        if pairs and is_same and shown >= _MIN_SHOWN_FIELDS * sum(len(v) for v, _ in pairs):
+            return term
+    return None

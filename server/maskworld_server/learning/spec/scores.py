@@ -1,0 +1,96 @@
+"""Scores an induced spec on held-out episodes, tool by tool, and judges whether to train on it."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from maskworld_envs.learned.spec.calls import Call, Episode
+from maskworld_server.learning.spec.induction import Induced
+from maskworld_server.learning.spec.learning import recordings_of, world_of
+from maskworld_server.learning.spec.replay import Replayed, recall, replay
+
+Status = Literal["explained", "partly explained", "guessed", "left to the model"]
+
+MIN_ACCURACY = 0.75
+_MIN_EXPLAINED = 0.9
+_MIN_CALLS_TO_JUDGE = 5
+_MIN_HELD_OUT = 20
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How many calls to each tool got the logged reply."""
+
+    right: Counter[str]
+    total: Counter[str]
+
+    @classmethod
+    def of(cls, results: Iterable[tuple[Call, bool]]) -> "Tally":
+        tally = cls(Counter(), Counter())
+        for call, is_right in results:
+            tally.right[call.tool] += is_right
+            tally.total[call.tool] += 1
+        return tally
+
+    @classmethod
+    def of_replay(cls, replayed: Iterable[Replayed]) -> "Tally":
+        return cls.of((step.call, step.is_right) for step in replayed)
+
+    def count(self, tools: Iterable[str]) -> int:
+        return sum(self.total[tool] for tool in tools)
+
+    def share(self, tools: Sequence[str]) -> float | None:
+        total = self.count(tools)
+        return sum(self.right[tool] for tool in tools) / total if total else None
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    cold: Tally
+    """Of a world that knows nothing of the held-out episodes."""
+    given_records: Tally
+    """Of the same tools on the records that those episodes show, as the served world has them."""
+    recall: Tally
+
+
+def score_held_out(
+    induced: Induced, replayed: Sequence[Replayed], test: Sequence[Episode]
+) -> HeldOut:
+    """`induced` and `replayed` must know nothing of `test`."""
+    cold = world_of(induced, recordings_of(induced, replayed))
+    informed = world_of(induced.with_records_of([*induced.episodes, *test]))
+    return HeldOut(
+        cold=Tally.of_replay(replay(cold, test)),
+        given_records=Tally.of_replay(replay(informed, test)),
+        recall=Tally.of(recall(induced.episodes, test)),
+    )
+
+
+def status_of(tool: str, induced: Induced, logged: Tally) -> Status:
+    """`logged` tallies the spec's own replies, without recordings, on all the logs."""
+    share, has_hole = logged.share([tool]), "output" in induced.spec["tools"][tool]
+    if share is None:
+        return "guessed" if "reply" in induced.spec["tools"][tool] else "left to the model"
+    if share >= _MIN_EXPLAINED and not has_hole:
+        return "explained"
+    is_open = has_hole and "reply" not in induced.spec["tools"][tool]
+    return "left to the model" if is_open else "partly explained"
+
+
+def reasons_not_to_train(induced: Induced, held_out: HeldOut) -> list[str]:
+    tally, tools = held_out.given_records, list(induced.spec["tools"])
+    writers = [tool for tool in tools if tool in induced.catalog.writers]
+    reasons = []
+    if not induced.catalog.entities:
+        reasons.append("the replies show no records, so the world has no state to keep consistent")
+    if (count := tally.count(tools)) < _MIN_HELD_OUT:
+        return [*reasons, f"only {count} calls were held out, too few to verify the spec on"]
+    for kind, group in (("calls", tools), ("writes", writers)):
+        share = tally.share(group) or 0
+        if tally.count(group) >= _MIN_CALLS_TO_JUDGE and share < MIN_ACCURACY:
+            reasons.append(
+                f"the spec gets {share:.0%} of held-out {kind} right, even given their records "
+                f"(under {MIN_ACCURACY:.0%})"
+            )
+    return reasons

@@ -1,0 +1,298 @@
+"""Induces a search: a filter for each argument, an order, and a limit.
+
+Filters are chosen by coordinate descent on the number of calls that they get wrong. A call's
+matches are a bit mask over every version of every record.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from maskworld_envs.learned.spec import conventions
+from maskworld_envs.tools.state import Record, as_text
+from maskworld_server.learning.spec.atoms import indexes_of, mask_of
+from maskworld_server.learning.spec.catalog import EACH, Site
+from maskworld_server.learning.spec.filters import (
+    EQUAL,
+    Filter,
+    fields_of,
+    filter_by_name,
+    filters_for,
+    on_field,
+)
+from maskworld_server.learning.spec.paging import Paging, sort_field
+from maskworld_server.learning.spec.program import Program, Step
+from maskworld_server.learning.spec.terms import Example, argument_source, field_source, literal
+
+_MAX_CALLS = 400
+_MAX_FILTERS = 24
+_MAX_UNSOUND = 0.05
+_MIN_RIGHT = 0.3
+_MIN_FULL_PAGES = 0.2
+_SAME_KIND_BONUS = 0.3
+
+_Chosen = dict[str, Filter]
+
+
+@dataclass
+class Search:
+    site: Site
+    order: list[tuple[str, str]]
+    """Pairs of keys, the earlier first, that the table's order must follow."""
+    limit: int | None
+
+    @property
+    def finds_one(self) -> bool:
+        return EACH not in self.site.path and self.site.shape != "entry"
+
+
+@dataclass
+class _Query:
+    args: dict[str, Any]
+    shown: list[Record]
+    shown_mask: int
+    table_mask: int
+    is_cut: bool = False
+    """Whether a limit or a page may have hidden some matches."""
+
+
+def induce_search(program: Program) -> Search | None:
+    """Defines the names `found`, for all matches, and `shown`, for those that the reply lists."""
+    sites = program.catalog.sites.get(program.tool.name, [])
+    site = next((s for s in sites if s.path.count(EACH) == 1 or s.shape == "entry"), None)
+    if program.subjects and any(EACH not in s.path and s.shape == "object" for s in sites):
+        return None
+    site = site or _single_result(program, sites)
+    return _Learner(program, site).learn() if site else None
+
+
+def filter_clause(program: Program, argument: str, found: Filter) -> str:
+    """An optional argument filters only when it is given."""
+    if argument in program.tool.required:
+        return f"({found.source})" if found.kind == "any field" else found.source
+    source = argument_source(argument)
+    is_text = program.tool.properties[argument].get("type") in ("string", "array")
+    return f"({f'not {source}' if is_text else f'{source} == null'} or {found.source})"
+
+
+def is_given(value: Any) -> bool:
+    return value not in (None, "", [])
+
+
+def _single_result(program: Program, sites: list[Site]) -> Site | None:
+    """A tool that finds one record, or its key, by other fields than the key."""
+    if program.subjects or any(site.entity.is_singleton for site in sites):
+        return None
+    if sites:
+        return sites[0] if EACH not in sites[0].path and not sites[0].from_args else None
+    replies = {as_text(example.call.reply) for example in program.accepted}
+    for entity in program.catalog.entities.values():
+        if 3 * len(replies & entity.keys) > len(replies) > 1:
+            site = Site(program.tool.name, (), "scalar", entity.key_fields)
+            site.entity = entity
+            return site
+    return None
+
+
+class _Learner:
+    def __init__(self, program: Program, site: Site) -> None:
+        self._program, self._site, self._entity = program, site, site.entity
+        self._records: list[Record] = []
+        self._bits: dict[int, int] = {}
+        self._table_masks: dict[int, int] = {}
+        self._matches: dict[tuple[Filter, str], tuple[int, int]] = {}
+        self._unknown_masks: dict[Filter, int] = {}
+        unique = {(e.call.signature, e.call.text): e for e in program.accepted}
+        self._queries = [self._query(example) for example in list(unique.values())[:_MAX_CALLS]]
+        self._shown = [record for query in self._queries for record in query.shown]
+        self._paging = Paging.among(program.tool.properties)
+        self._first_page = self._paging.first_page(query.args for query in self._queries)
+        # These arguments are part of the records' key, so they filter even when they are absent.
+        self._scope = site.from_args if len(site.key_fields) > 1 else {}
+
+    def learn(self) -> Search | None:
+        if not self._shown:
+            return None
+        longest = max(len(query.shown) for query in self._queries)
+        for query in self._queries:
+            query.is_cut = len(query.shown) == longest or self._is_paged(query)
+        where = self._completeness()
+        chosen = self._descend(self._options())
+        where += self._constants(chosen)
+        if self._cost(chosen)[0] > (1 - _MIN_RIGHT) * len(self._queries):
+            return None
+        hidden = [(q, self._found(q, chosen) & ~q.shown_mask) for q in self._queries if q.is_cut]
+        for argument, found in (chosen | self._guesses(chosen)).items():
+            is_scope = argument in self._scope
+            where.append(
+                found.source if is_scope else filter_clause(self._program, argument, found)
+            )
+
+        step: Step = {"find": self._entity.name, "where": " and ".join(where)}
+        pairs = [pair for query in self._queries for pair in pairwise(query.shown)]
+        step |= {"sort": sort_field(pairs, self._entity.key), "as": "found"}
+        self._program.definitions["found"] = {key: value for key, value in step.items() if value}
+        limit = self._limit(hidden)
+        cut = self._paging.slice_source(limit, self._first_page)
+        self._program.definitions["shown"] = {"let": {"shown": f"found{cut}"}}
+        return Search(self._site, list(self._order(hidden, step["sort"])), limit)
+
+    def _query(self, example: Example) -> _Query:
+        table = example.tables[self._entity.name]
+        if id(table) not in self._table_masks:
+            for record in table.values():
+                if id(record) not in self._bits:
+                    self._bits[id(record)] = 1 << len(self._records)
+                    self._records.append(record)
+            self._table_masks[id(table)] = sum(self._bits[id(r)] for r in table.values())
+        listed = [table.get(record.key) for record in self._site.records(example.call)]
+        # A bare key shows nothing to filter by, unless the records are only keys.
+        shown = [r for r in listed if r and len(r) >= min(2, len(self._entity.fields))]
+        mask = sum({self._bits[id(record)] for record in shown})
+        return _Query(example.names["args"], shown, mask, self._table_masks[id(table)])
+
+    def _is_paged(self, query: _Query) -> bool:
+        is_full = query.args.get(self._paging.size or "") == len(query.shown)
+        return is_full or not self._paging.is_first_page(query.args, self._first_page)
+
+    def _keep(self, mask: int) -> None:
+        for query in self._queries:
+            query.table_mask &= mask
+
+    def _completeness(self) -> list[str]:
+        """Leaves out the records of which the logs showed only a part."""
+        call = next(c for c in self._program.tool.accepted if self._site.rows(c))
+        listed = [name for name in self._site.rows(call)[0] if all(name in r for r in self._shown)]
+        partial = [record for record in self._records if not record.keys() >= set(listed)]
+        clauses = []
+        while partial:
+            name = max(listed, key=lambda name: sum(name not in record for record in partial))
+            partial = [record for record in partial if name in record]
+            clauses.append(f"{name!r} in it")
+            self._keep(mask_of(name in record for record in self._records))
+        return clauses
+
+    def _options(self) -> dict[str, list[Filter]]:
+        """For each argument, the filters that accept what the replies show."""
+        fields, options = fields_of(self._shown[:_MAX_CALLS]), {}
+        for argument, schema in self._program.tool.properties.items():
+            queries = [q for q in self._queries if is_given(q.args.get(argument)) and q.shown]
+            if argument in self._scope:
+                options[argument] = [on_field(EQUAL, (argument,), argument)]
+            elif queries and argument not in self._paging.arguments:
+                about = str(schema.get("description", ""))
+                sample, lists = queries[0].args[argument], EACH in self._site.path
+                filters = filters_for(argument, sample, fields, about, lists=lists)
+                sound = [found for found in filters if _is_sound(found, argument, queries)]
+                options[argument] = sound[:_MAX_FILTERS]
+        return options
+
+    def _descend(self, options: dict[str, list[Filter]]) -> _Chosen:
+        """Where the logs cannot tell two filters apart, it takes the kind that the others have."""
+        chosen = {argument: filters[0] for argument, filters in options.items() if filters}
+        for _ in range(2):
+            for argument in chosen:
+                kinds = {f.kind for a, f in chosen.items() if a != argument} - {EQUAL.kind}
+                ranks = {
+                    found: (
+                        self._cost(chosen | {argument: found}),
+                        found.cost
+                        - _SAME_KIND_BONUS * (found.kind in kinds and "bound" not in found.kind),
+                    )
+                    for found in options[argument]
+                }
+                chosen[argument] = min(ranks, key=ranks.__getitem__)
+        return chosen
+
+    def _found(self, query: _Query, chosen: _Chosen) -> int:
+        """Each record is tested at most once for a value, and only if it is still a candidate."""
+        mask = query.table_mask
+        for argument, found in chosen.items():
+            if is_given(value := query.args.get(argument)) or argument in self._scope:
+                key = (found, as_text(value))
+                tested, passed = self._matches.get(key, (0, 0))
+                if untested := indexes_of(mask & ~tested):
+                    passed |= sum(1 << i for i in untested if found.test(self._records[i], value))
+                    self._matches[key] = (tested | mask, passed)
+                mask &= passed | (query.shown_mask & self._unknown(found))
+        return mask
+
+    def _unknown(self, found: Filter) -> int:
+        if found not in self._unknown_masks:
+            self._unknown_masks[found] = mask_of(map(found.is_unknown, self._records))
+        return self._unknown_masks[found]
+
+    def _cost(self, chosen: _Chosen) -> tuple[int, int]:
+        """The wrong calls. Then the wrong records, which guide the descent while most are wrong."""
+        calls = records = 0
+        for query in self._queries:
+            wrong = self._found(query, chosen) ^ query.shown_mask
+            wrong &= query.shown_mask if query.is_cut else wrong
+            calls += bool(wrong)
+            records += wrong.bit_count()
+        return calls, records
+
+    def _constants(self, chosen: _Chosen) -> Iterator[str]:
+        """A field that every result has the same value in, if that explains more calls."""
+        for name, value in self._shown[0].items():
+            if isinstance(value, str | bool) and all(r.get(name) == value for r in self._shown):
+                before, masks = self._cost(chosen)[0], [q.table_mask for q in self._queries]
+                self._keep(mask_of(record.get(name) == value for record in self._records))
+                if self._cost(chosen)[0] < before - 1:
+                    yield f"{field_source('it', name)} == {literal(value)}"
+                else:
+                    for query, mask in zip(self._queries, masks, strict=True):
+                        query.table_mask = mask
+
+    def _guesses(self, chosen: _Chosen) -> _Chosen:
+        guesses, notes = {}, self._program.notes
+        for argument in self._program.plain_arguments:
+            if argument in chosen or argument in self._paging.arguments:
+                continue
+            is_used = any(is_given(q.args.get(argument)) and q.shown for q in self._queries)
+            if not is_used and (found := filter_by_name(argument, fields_of(self._shown[:1]))):
+                guesses[argument] = found
+                notes.guesses.append(f"`{argument}` filters by the field of that name")
+            else:
+                (notes.gaps if is_used else notes.guesses).append(f"`{argument}` has no effect")
+        return guesses
+
+    def _limit(self, hidden: list[tuple[_Query, int]]) -> int | None:
+        """The longest reply's length if it cut matches or is common, or the description's."""
+        sizes = Counter(
+            len(query.shown)
+            for query in self._queries
+            if query.shown and self._paging.size not in query.args
+        )
+        longest = max(sizes, default=0)
+        has_cut = any(mask and len(query.shown) == longest for query, mask in hidden)
+        is_common = sizes[longest] >= max(_MIN_FULL_PAGES * sizes.total(), 10) and longest > 2
+        if self._site.shape == "entry":
+            return None
+        if longest and (has_cut or is_common):
+            return longest
+        stated = conventions.STATED_LIMIT.search(self._program.tool.description)
+        return int(stated[1]) if stated and int(stated[1]) >= longest else None
+
+    def _order(
+        self, hidden: list[tuple[_Query, int]], sort: str | None
+    ) -> Iterator[tuple[str, str]]:
+        """A match that a limit has cut off comes after the last one shown. A sort keeps ties."""
+        pairs = [pair for query in self._queries for pair in pairwise(query.shown)]
+        for query, mask in hidden:
+            if query.shown and self._paging.is_first_page(query.args, self._first_page):
+                pairs += [(query.shown[-1], self._records[index]) for index in indexes_of(mask)]
+        field = (sort or "").lstrip("-")
+        return ((a.key, b.key) for a, b in pairs if a.get(field) == b.get(field))
+
+
+def _is_sound(found: Filter, argument: str, queries: list[_Query]) -> bool:
+    allowed = int(_MAX_UNSOUND * len(queries))
+    for query in queries:
+        allowed -= not all(found.may_pass(record, query.args[argument]) for record in query.shown)
+        if allowed < 0:
+            return False
+    shown = [record for query in queries for record in query.shown]
+    return 2 * sum(map(found.is_unknown, shown)) < len(shown)

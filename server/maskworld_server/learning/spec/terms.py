@@ -1,0 +1,248 @@
+"""The examples that synthesis works on, and the terms that it builds expressions from.
+
+A term is an expression with its value on each example.
+"""
+
+import keyword
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from maskworld_envs.learned.spec.calls import Call
+from maskworld_envs.tools.expressions.budget import Budget
+from maskworld_envs.tools.expressions.evaluator import Evaluator, ExpressionError
+from maskworld_envs.tools.spec.functions import PURE
+from maskworld_envs.tools.state import Record, Records, as_text
+from maskworld_server.learning.spec.catalog import JOINED_KEY, Entity, is_distinctive
+
+_MAX_DEPTH = 3
+_MAX_FIELDS = 40
+_MAX_UNITS = 10**9
+_FIRST_ITEM_COST = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """A logged call, the records as they were before it, and the names bound so far."""
+
+    call: Call
+    tables: Records
+    names: dict[str, Any]
+    owner: int = 0
+    """For an item of a list, the index of the example that holds the list."""
+
+    def evaluate(self, source: str) -> Any:
+        """The expression's value, or None if it fails."""
+        evaluator = Evaluator(PURE, self._table, Budget(_MAX_UNITS))
+        evaluator.names.update(self.names)
+        try:
+            return evaluator.value(source, whole=False)
+        except ExpressionError:
+            return None
+
+    def _table(self, name: str) -> list[Record]:
+        return list(self.tables[name].values())
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    source: str
+    values: list[Any]
+    cost: float = 1
+    """A prior against it: the simplest term that fits is taken."""
+    label: str = ""
+    """The last field's name."""
+    is_given: bool = False
+    """Whether it is an argument, or a part of one."""
+    is_lookup: bool = False
+    """Whether it is null where something is not found."""
+    holder: "Term | None" = None
+    key: "Term | None" = None
+    """With `holder`, the parts of a term of the form `holder[key]`."""
+
+    @cached_property
+    def present(self) -> list[Any]:
+        return [value for value in self.values if value is not None]
+
+    @cached_property
+    def _types(self) -> set[type]:
+        return set(map(type, self.present))
+
+    @cached_property
+    def first_object(self) -> dict[str, Any]:
+        """If the values are lists of objects, a sample of those."""
+        items = (item for value in self.present if isinstance(value, list) for item in value[:1])
+        return next((item for item in items if isinstance(item, dict)), {})
+
+    def holds(self, *kinds: type) -> bool:
+        return bool(self._types) and self._types <= set(kinds)
+
+    def field(self, name: str) -> "Term":
+        values = [value.get(name) if isinstance(value, dict) else None for value in self.values]
+        return Term(field_source(self.source, name), values, self.cost + 1, name, self.is_given)
+
+
+def field_source(holder: str, name: str) -> str:
+    is_plain = name.isidentifier() and name.isascii() and not keyword.iskeyword(name)
+    return f"{holder}.{name}" if is_plain else f"{holder}[{name!r}]"
+
+
+def argument_source(name: str) -> str:
+    return field_source("args", name)
+
+
+def literal(value: Any) -> str:
+    """The source of a JSON value."""
+    if isinstance(value, dict):
+        return object_source({key: literal(inner) for key, inner in value.items()})
+    if isinstance(value, list):
+        return f"[{', '.join(map(literal, value))}]"
+    return repr(value) if isinstance(value, str) else as_text(value)
+
+
+def object_source(fields: Mapping[str, str]) -> str:
+    return "{" + ", ".join(f"{name!r}: {source}" for name, source in fields.items()) + "}"
+
+
+def lookup_source(items: str, wanted: Mapping[str, str]) -> str:
+    pairs = ", ".join(f"{name!r}, {source}" for name, source in wanted.items())
+    return f"lookup({items}, {pairs})"
+
+
+def without_source(holder: str, hidden: Iterable[str]) -> str:
+    names = ", ".join(map(repr, hidden))
+    return f"without({holder}, {names})" if names else holder
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Examples, with every term that their names lead to."""
+
+    examples: Sequence[Example]
+    entities: Mapping[str, Entity]
+    given: Set[str] = frozenset({"args"})
+    """The names whose values come from the caller."""
+    variable: str | None = None
+    """The innermost loop's."""
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def subset(self, indexes: Sequence[int]) -> "Frame":
+        if len(indexes) == len(self):
+            return self
+        return replace(self, examples=[self.examples[index] for index in indexes])
+
+    def each(self, items: Term, variable: str) -> "Frame":
+        """One example for each item of each example's list."""
+        examples = [
+            Example(example.call, example.tables, example.names | {variable: item}, owner)
+            for owner, (example, value) in enumerate(zip(self.examples, items.values, strict=True))
+            for item in (value if isinstance(value, list) else ())
+        ]
+        given = {*self.given, variable} if items.is_given else self.given
+        return Frame(examples, self.entities, given, variable)
+
+    def term(self, source: str, cost: float = 1) -> Term:
+        return Term(source, [example.evaluate(source) for example in self.examples], cost)
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """The simplest first."""
+        terms = [*self._plain, *(part for join in self.joins for part in _parts(join, 2))]
+        keys = [term for term in terms if term.is_given and term.holds(str)]
+        terms += [p for t in terms for member in _members(t, keys) for p in _parts(member, 1)]
+        return sorted(terms, key=lambda term: term.cost)
+
+    @cached_property
+    def joins(self) -> list[Term]:
+        """What the loop's item refers to: a record, an entry in one, or an item of a list."""
+        if self.variable is None or self.variable not in self.given:
+            return []
+        item = self._root(self.variable)
+        found = [*self._records_for(item), *self._entries_for(item), *self._items_for(item)]
+        return [replace(term, is_lookup=True) for term in found if term.present]
+
+    @cached_property
+    def _plain(self) -> list[Term]:
+        names = dict.fromkeys(name for example in self.examples for name in example.names)
+        return [part for name in names for part in _parts(self._root(name), _MAX_DEPTH)]
+
+    def _root(self, name: str) -> Term:
+        values = [example.names.get(name) for example in self.examples]
+        cost = 0 if name == self.variable else 0.25 if name == "args" else 0.5
+        return Term(name, values, cost, name, name in self.given)
+
+    def _records_for(self, item: Term) -> Iterator[Term]:
+        fields = {t.label: t for t in _parts(item, 1) if t.holds(str, int)}
+        for entity in self.entities.values():
+            if item.holds(str, int) and entity.key != JOINED_KEY:
+                parts = {entity.key: item}
+            else:
+                parts = {name: fields[name] for name in entity.key_fields if name in fields}
+            if parts and len(parts) == len(entity.key_fields):
+                rows = zip(self.examples, *(part.values for part in parts.values()), strict=True)
+                values = [e.tables[entity.name].get("/".join(map(as_text, k))) for e, *k in rows]
+                source = lookup_source(entity.name, {n: part.source for n, part in parts.items()})
+                yield Term(source, values, 1, entity.noun)
+
+    def _entries_for(self, item: Term) -> Iterator[Term]:
+        """For a key of a mapping that some record holds, such as a product's variants."""
+        if not item.holds(str) or not any(map(is_distinctive, item.present)):
+            return
+        wanted = set(item.present)
+        for entity in self.entities.values():
+            rows = self.examples[0].tables[entity.name].values()
+            for name in entity.fields:
+                if any(isinstance(r.get(name), dict) and wanted & r[name].keys() for r in rows):
+                    held, key = field_source("y", name), item.source
+                    source = f"first([{held}[{key}] for y in {entity.name} if {held}[{key}]])"
+                    yield replace(self.term(source, 1.5), label=name)
+
+    def _items_for(self, item: Term) -> Iterator[Term]:
+        fields = {t.label: t.source for t in _parts(item, 1) if t.holds(str, int)}
+        for other in (term for term in self._plain if term.first_object and not term.is_given):
+            if item.holds(str, int):
+                options = [{name: item.source} for name in other.first_object]
+            else:
+                options = [{name: s for name, s in fields.items() if name in other.first_object}]
+            is_derived = other.source.isidentifier()  # A list that was computed from the arguments.
+            for option in filter(None, () if is_derived else options):
+                yield replace(
+                    self.term(lookup_source(other.source, option), 1.5), label=other.label
+                )
+
+
+def _parts(term: Term, depth: int) -> Iterator[Term]:
+    """The term and its fields. Keys that are data, and differ by record, are no fields."""
+    yield term
+    if not depth:
+        return
+    objects = [value for value in term.present if isinstance(value, dict)]
+    counts = Counter(name for value in objects for name in value)
+    for name, count in counts.most_common(_MAX_FIELDS):
+        is_data = sum(map(str.isdigit, name)) > 2 or (depth < 3 and 5 * count < len(objects))
+        if name != JOINED_KEY and (term.is_given or not is_data):
+            yield from _parts(term.field(name), depth - 1)
+    if term.first_object:
+        values = [v[0] if isinstance(v, list) and v else None for v in term.values]
+        first = Term(f"first({term.source})", values, term.cost + _FIRST_ITEM_COST)
+        yield from _parts(first, min(depth - 1, 1))
+
+
+def _members(holder: Term, keys: list[Term]) -> Iterator[Term]:
+    """`holder[key]`, for the arguments that are often keys of it."""
+    if not holder.holds(dict, Record) or holder.is_given:
+        return
+    for key in keys:
+        values = [
+            mapping.get(name) if mapping else None
+            for mapping, name in zip(holder.values, key.values, strict=True)
+        ]
+        hits = sum(value is not None for value in values)
+        if 3 * hits >= min(len(holder.present), len(key.present)) > 0:
+            source = f"{holder.source}[{key.source}]"
+            cost, label = holder.cost + 1, holder.label
+            yield Term(source, values, cost, label, is_lookup=True, holder=holder, key=key)

@@ -1,0 +1,238 @@
+"""Synthesises an expression from its values on examples (programming by example).
+
+The search is top-down: an object, a list or a text is split into parts, and each part is matched
+against the terms. The logs show only some records, so a null term does not count against a match.
+"""
+
+import operator
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from maskworld_envs.learned.spec import conventions
+from maskworld_envs.learned.spec.calls import split_text
+from maskworld_envs.tools.expressions.evaluator import free_names, parse
+from maskworld_envs.tools.spec.functions import PURE
+from maskworld_envs.tools.state import Record, as_text
+from maskworld_server.learning.spec.arithmetic import explain_magnitude, explain_number
+from maskworld_server.learning.spec.atoms import atoms_of, mask_of
+from maskworld_server.learning.spec.conditions import separate
+from maskworld_server.learning.spec.matches import MAX_WRONG, Match, branch, is_close, matches_for
+from maskworld_server.learning.spec.terms import Frame, Term, literal, object_source, without_source
+
+_MAX_SOURCE = 3000
+_MAX_FIXED_ITEMS = 4
+_LOOP_VARIABLES = {None: "x", "x": "z"}
+
+
+class Synthesizer:
+    def __init__(self, define: Callable[[str, str], str] | None = None) -> None:
+        """`define` names a computed number, so that conditions can use it too."""
+        self._define = define
+
+    def explain(self, frame: Frame, targets: Sequence[Any], label: str = "") -> str | None:
+        """`label` is the name of the field that holds the targets."""
+        source = self._explain(frame, targets, label) if targets else None
+        return source if source and len(source) < _MAX_SOURCE else None
+
+    def _explain(self, frame: Frame, targets: Sequence[Any], label: str) -> str | None:
+        matches = matches_for(frame, targets, label)
+        best = matches[0] if matches else None
+        if all(as_text(target) == as_text(targets[0]) for target in targets):
+            if telling := next((m for m in matches if _is_no_coincidence(m, label)), None):
+                return telling.term.source
+            is_compound = isinstance(targets[0], dict | list | str)
+            return (is_compound and self._by_shape(frame, targets, label)) or literal(targets[0])
+        if best and best.is_close and not best.wrong and not best.term.is_given:
+            return best.term.source
+        if best and best.is_exact:
+            return best.term.source
+        if best and best.is_close and isinstance(targets[0], dict):
+            return best.term.source
+        may_have_default = best and best.term.is_given and not best.wrong
+        if may_have_default and (source := branch(frame, targets, matches)):
+            return source
+        source = self._by_shape(frame, targets, label) or branch(frame, targets, matches)
+        return source or (best.term.source if best and best.is_close else None)
+
+    def _by_shape(self, frame: Frame, targets: Sequence[Any], label: str) -> str | None:
+        kinds = {dict if isinstance(target, dict) else type(target) for target in targets}
+        if kinds == {dict}:
+            return self._object(frame, targets)
+        if kinds == {list}:
+            return self._list(frame, targets, label)
+        if kinds == {str}:
+            return self._text(frame, targets)
+        if kinds == {bool}:
+            groups = [1 << index for index, target in enumerate(targets) if target]
+            false = mask_of(not target for target in targets)
+            found = separate(frame, atoms_of(frame, false), groups, false, label)
+            return f"not ({found.negation})" if found and found.mask == sum(groups) else None
+        if kinds <= {int, float}:
+            if source := explain_number(frame, targets):
+                return self._named(frame, label, source)
+            if source := explain_magnitude(frame, targets):
+                return f"abs({self._named(frame, 'difference', source)})"
+        return None
+
+    def _named(self, frame: Frame, label: str, source: str) -> str:
+        return self._define(label, source) if self._define and not frame.variable else source
+
+    def _object(self, frame: Frame, targets: Sequence[dict[str, Any]]) -> str | None:
+        names = list(dict.fromkeys(name for target in targets for name in target))
+        for base in (term for term in frame.terms if term.holds(dict, Record)):
+            fields = dict.fromkeys(name for value in base.present for name in value)
+            hidden = [name for name in fields if name not in names]
+            if len(hidden) < len(names):
+                rest = [v and {k: v[k] for k in v if k not in hidden} for v in base.values]
+                if is_close(rest, targets):
+                    return without_source(base.source, hidden)
+        if any(len(target) < len(names) for target in targets):
+            return self._varying_object(frame, targets)
+        parts: dict[str, str] = {}
+        # Numbers go first, since another field may depend on the sign of one.
+        for name in sorted(names, key=lambda name: type(targets[0][name]) not in (int, float)):
+            if not (source := self.explain(frame, [target[name] for target in targets], name)):
+                return None
+            parts[name] = source
+            if "difference" in source:
+                frame = replace(frame)  # Its terms lack the new name.
+        return object_source({name: parts[name] for name in names})
+
+    def _varying_object(self, frame: Frame, targets: Sequence[dict[str, Any]]) -> str | None:
+        """One entry whose key varies: alone, or set in another object."""
+        empty = Term("", [{}] * len(targets))
+        for base in (empty, *(term for term in frame.terms if term.holds(dict, Record))):
+            entries = list(map(_one_new_entry, base.values, targets))
+            if all(entries):
+                keys, values = zip(*filter(None, entries), strict=True)
+                key = self.explain(frame, keys)
+                if key and (value := self.explain(frame, values)):
+                    spread = f"**{base.source}, " if base.source else ""
+                    return f"{{{spread}{key}: {value}}}"
+        return None
+
+    def _list(self, frame: Frame, targets: Sequence[list[Any]], label: str) -> str | None:
+        if not any(targets):
+            return "[]"
+        lists = [term for term in frame.terms if term.holds(list)]
+        sizes = list(map(len, targets))
+        for old in lists:
+            if source := self._edited_list(frame, old, targets, label):
+                return source
+        for old in (old for old in lists if old.label == label and not old.is_given):
+            if source := self._list_with_changed_items(frame, old, targets):
+                return source
+        if variable := _LOOP_VARIABLES.get(frame.variable):
+            items = [item for target in targets for item in target]
+            for old in (old for old in lists if [len(v or ()) for v in old.values] == sizes):
+                inner = frame.each(old, variable)
+                known = [i for i, e in enumerate(inner.examples) if e.names[variable] is not None]
+                source = self.explain(inner.subset(known), [items[i] for i in known], label)
+                if source and variable in free_names(parse(source))[0]:
+                    return f"[{source} for {variable} in {old.source}]"
+        if len(set(sizes)) > 1 or sizes[0] > _MAX_FIXED_ITEMS:
+            return None
+        parts = [self.explain(frame, column, label) for column in zip(*targets, strict=True)]
+        return f"[{', '.join(filter(None, parts))}]" if all(parts) else None
+
+    def _edited_list(
+        self, frame: Frame, old: Term, targets: Sequence[list[Any]], label: str
+    ) -> str | None:
+        """`old` with items appended, or with one item removed."""
+        pairs = list(zip(old.values, targets, strict=True))
+        if None in old.values or not (any(old.values) or old.label == label):
+            return None
+        if all(new[: len(items)] == items for items, new in pairs):
+            rest = self.explain(frame, [new[len(items) :] for items, new in pairs])
+            return rest and f"{old.source} + {rest}"
+        gone = [next((item for item in items if item not in new), None) for items, new in pairs]
+        kept = [[i for i in items if i != g] for items, g in zip(old.values, gone, strict=True)]
+        if None not in gone and kept == list(targets) and (item := self.explain(frame, gone)):
+            return f"[y for y in {old.source} if y != {item}]"
+        return None
+
+    def _list_with_changed_items(
+        self, frame: Frame, old: Term, targets: Sequence[list[Any]]
+    ) -> str | None:
+        """`old`, with some fields changed in the objects that a condition selects."""
+        if frame.variable or [len(value or ()) for value in old.values] != list(map(len, targets)):
+            return None
+        inner, news = frame.each(old, "x"), [item for target in targets for item in target]
+        olds = [example.names["x"] for example in inner.examples]
+        rows = [index for index, item in enumerate(olds) if item != news[index]]
+        if not 0 < len(rows) < len(olds) or not all(isinstance(i, dict) for i in (*olds, *news)):
+            return None
+        same = mask_of(map(operator.eq, olds, news))
+        selects = separate(inner, atoms_of(inner, same), [1 << row for row in rows], same)
+        if selects is None or selects.covered < len(rows):
+            return None
+        names = dict.fromkeys(n for r in rows for n in news[r] if olds[r].get(n) != news[r][n])
+        changes = [{name: news[row].get(name) for name in names} for row in rows]
+        source = self.explain(inner.subset(rows), changes)
+        return source and f"[{{**x, **{source}}} if {selects.source} else x for x in {old.source}]"
+
+    def _text(self, frame: Frame, targets: Sequence[str]) -> str | None:
+        """A template: fixed words, with terms between them."""
+        terms = [t for t in frame.terms if t.holds(str) and (t.is_given or len(set(t.present)) > 1)]
+        # Only a term that every text quotes can be one of its fields.
+        quoted = [t for t in terms if all(map(_quotes, targets, t.values))]
+        splits = [split_text(s, [t.values[i] for t in quoted]) for i, s in enumerate(targets)]
+        [(fixed, count)] = Counter(tuple(split[::2]) for split in splits).most_common(1)
+        if count < (1 - MAX_WRONG) * len(targets) or not "".join(fixed):
+            return None
+        rows = [index for index, split in enumerate(splits) if tuple(split[::2]) == fixed]
+        pieces: list[tuple[str, bool]] = [(fixed[0], False)]
+        for slot, words in enumerate(fixed[1:]):
+            texts = [splits[row][2 * slot + 1] for row in rows]
+            label = "_".join(w for w in conventions.stems(fixed[slot])[-3:] if len(w) > 3)
+            source = self._slot(frame.subset(rows), texts, label)
+            if source is None:
+                return None
+            is_field = bool(free_names(parse(source))[0])
+            pieces += [(source if is_field else texts[0], is_field), (words, False)]
+        return _template_source(pieces)
+
+    def _slot(self, frame: Frame, texts: list[str], label: str) -> str | None:
+        for term in (term for term in frame.terms if term.is_given and term.holds(str, int, float)):
+            if list(map(as_text, term.values)) == texts:
+                return term.source
+        numbers = [PURE["calculate"](text) if text[-1:].isdigit() else None for text in texts]
+        if list(map(as_text, numbers)) == texts and (found := self.explain(frame, numbers, label)):
+            return found
+        if None not in numbers and [f"{number:.2f}" for number in numbers] == texts:
+            amount = self.explain(frame, numbers, label)
+            return amount and f"money({amount})"
+        return self.explain(frame, texts, label)
+
+
+def _is_no_coincidence(match: Match, label: str) -> bool:
+    """Whether a term is a likelier source of a constant target than the constant itself."""
+    term = match.term
+    if match.wrong or not match.is_close:
+        return False
+    is_long = len(as_text(term.present[0])) > _MAX_FIXED_ITEMS and match.is_exact
+    is_new_key = term.source.startswith(conventions.NEW) and conventions.is_id_name(term.label)
+    is_new = is_new_key or (is_long and term.source.startswith(conventions.NEW))
+    return term.label == label or is_new or (is_long and term.is_given)
+
+
+def _one_new_entry(old: dict[str, Any] | None, new: dict[str, Any]) -> tuple[str, Any] | None:
+    if old is None or not old.keys() <= new.keys():
+        return None
+    changed = [(key, value) for key, value in new.items() if key not in old or old[key] != value]
+    return changed[0] if len(changed) == 1 else None
+
+
+def _quotes(text: str, value: str | None) -> bool:
+    return bool(value and value in text)
+
+
+def _template_source(pieces: Sequence[tuple[str, bool]]) -> str:
+    """Joins fixed texts and expressions, which are marked true, in an f-string if it can."""
+    if not any(is_field for _, is_field in pieces):
+        return repr("".join(text for text, _ in pieces))
+    if any(set(text) & set('"\\{}') or not text.isprintable() for text, _ in pieces):
+        return " + ".join(f"str({s})" if is_field else repr(s) for s, is_field in pieces if s)
+    return 'f"' + "".join(f"{{{s}}}" if is_field else s for s, is_field in pieces) + '"'

@@ -1,0 +1,129 @@
+"""Makes refused actions to train on: logs hold few of the near misses that a policy will try.
+
+This is positive-unlabelled learning. Logged actions are corrupted at random. A fact about an
+action, such as "its first name was never shown", marks a refusal if it is common among the
+corrupted actions, rare among accepted ones, and the logs do not speak against it.
+"""
+
+import random
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from maskworld_envs.learned.transcript.episodes import Episode
+from maskworld_envs.learned.transcript.features import Transcript
+from maskworld_envs.learned.transcript.history import NEVER, History
+from maskworld_envs.learned.transcript.tokenizer import Tokenizer
+from maskworld_server.learning.transcript.corruption import Corrupter
+
+MAX_SLOTS = 3
+MIN_EXPECTED = 10
+"""How often a fact would be among accepted actions, if it made no difference."""
+MAX_NEW_TEMPLATE_SHARE = 0.01
+MAX_TRIES = 4
+
+
+class Fact(NamedTuple):
+    kind: int
+    question: str
+    slot: int = 0
+    answer: Hashable = None
+
+
+class Evidence(NamedTuple):
+    """What a fact needs, to mark a refusal."""
+
+    max_accepted_ratio: float
+    """Its share of accepted actions, over its share of corrupted ones."""
+    min_refusals: int
+    min_refused_share: float
+    """Of the logged actions that have it."""
+
+
+NEVER_ACCEPTED = Evidence(0.08, 0, 0.7)
+OFTEN_REFUSED = Evidence(0.3, 3, 0.4)
+"""The logged policy knew when an action would work, so it succeeded more than another will."""
+_ABOUT_ORDER = ("since", "latest", "state")
+"""The order of actions may be only the logged policy's habit, so these need logged refusals."""
+
+
+class NearMisses:
+    def __init__(self, tokenizer: Tokenizer, episodes: Sequence[Episode]) -> None:
+        self._tokenizer = tokenizer
+        accepted = [step.action for episode in episodes for step in episode.steps if step.reply]
+        self._corrupter = Corrupter(tokenizer, accepted)
+        self._templates = Counter(tokenizer.parse(action)[0] for action in accepted)
+        seen_once = sum(count == 1 for count in self._templates.values())
+        # Good-Turing: how likely it is that an accepted action has a template that is new.
+        self._has_fixed_grammar = seen_once < MAX_NEW_TEMPLATE_SHARE * len(accepted)
+        self._is_possible = tokenizer.vocabulary.refusal is not None
+        self.refusing_facts = self._mine(episodes) if self._is_possible else set()
+
+    def draw(
+        self, episode: Episode, history: History, logged: Sequence[int], rng: random.Random
+    ) -> list[int] | None:
+        """An action that would be refused in place of `logged`, which follows `history`."""
+        for _ in range(MAX_TRIES if self._is_possible else 0):
+            tokens = self._corrupter.corrupt(episode, history, logged, rng)
+            if self._tokenizer.parse(tokens)[0] not in self._templates:
+                if self._has_fixed_grammar:
+                    return tokens
+            elif not self.refusing_facts.isdisjoint(self._facts(history, tokens)):
+                return tokens
+        return None
+
+    def _mine(self, episodes: Sequence[Episode]) -> set[Fact]:
+        rng = random.Random(0)
+        accepted, refused, corrupted = Counter[Fact](), Counter[Fact](), Counter[Fact]()
+        for episode in episodes:
+            transcript = Transcript(self._tokenizer, episode.opening)
+            for action, reply in episode.steps:
+                history = transcript.history
+                (accepted if reply else refused).update(self._facts(history, action))
+                if reply:
+                    changed = self._corrupter.corrupt(episode, history, action, rng)
+                    corrupted.update(self._facts(history, changed))
+                    transcript.append(action, reply)
+
+        def has(fact: Fact, evidence: Evidence) -> bool:
+            any_of_its_kind = Fact(fact.kind, "kind")
+            expected = accepted[any_of_its_kind] * corrupted[fact] / corrupted[any_of_its_kind]
+            logged = refused[fact] + accepted[fact]
+            return (
+                expected >= MIN_EXPECTED
+                and accepted[fact] <= evidence.max_accepted_ratio * expected
+                and refused[fact] >= max(evidence.min_refusals, evidence.min_refused_share * logged)
+            )
+
+        return {
+            fact
+            for fact in corrupted
+            if has(fact, OFTEN_REFUSED)
+            or (has(fact, NEVER_ACCEPTED) and fact.question not in _ABOUT_ORDER)
+        }
+
+    def _facts(self, history: History, tokens: Sequence[int]) -> list[Fact]:
+        template, names = self._tokenizer.parse(tokens)
+        if (kind := self._tokenizer.kinds.get(template)) is None:
+            return []
+        facts = [Fact(kind, "kind")]
+        if kind in history.latest:
+            not_since = set(range(len(self._tokenizer.kinds))) - {*history.kinds_since(kind)}
+            facts += [Fact(kind, "since", 0, other) for other in not_since]
+        for slot, name in enumerate(names[:MAX_SLOTS]):
+            status, latest = (
+                history.mentions.get(name, NEVER).status,
+                history.kinds_last_used_on(name),
+            )
+            facts.append(Fact(kind, "status", slot, status))
+            facts.append(Fact(kind, "state", slot, (status, *sorted(latest))))
+            for other in range(len(self._tokenizer.kinds)):
+                facts.append(Fact(kind, "latest", slot, (other, other in latest)))
+            if name[0] < self._tokenizer.size:
+                facts.append(Fact(kind, "word", slot, name[0]))
+                facts.append(Fact(kind, "fits", slot, self._corrupter.fits(template, slot, name)))
+            if slot:
+                facts.append(
+                    Fact(kind, "together", slot, history.last_seen_with(names[slot - 1], name))
+                )
+        return facts

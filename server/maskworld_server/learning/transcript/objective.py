@@ -1,0 +1,92 @@
+"""The loss: refusals, the next token of each reply, and masked blocks of replies."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from maskworld_envs.learned.transcript.features import Column
+from maskworld_envs.learned.transcript.tokenizer import REPLY
+from maskworld_server.backends.transcript.batches import Array, collate, pad
+from maskworld_server.backends.transcript.layers import Inputs, pick
+from maskworld_server.backends.transcript.network import MASKED, Memory, Network
+from maskworld_server.learning.transcript.dataset import Example
+
+REFUSAL_WEIGHT = 2.0
+DENOISER_WEIGHT = 0.4
+BLOCKS_PER_TOKEN = 0.08
+FIRST_BLOCK_ODDS = 8.0
+"""How much likelier a block is to start a reply than to start at some other token."""
+PINNED_BLOCK_RATE = 0.35
+MAX_MASKED_START = 3
+
+
+def loss(network: Network, examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
+    """For each token of a reply."""
+    inputs = Inputs.of(collate([example.row for example in examples]))
+    encoded = network.encode(inputs, Memory(*inputs.tokens.shape))
+    targets = _tensor([example.targets for example in examples])
+    weights = torch.from_numpy(pad([example.weights for example in examples]))
+
+    refused = _tensor([example.refused for example in examples], MASKED)
+    states = pick(encoded.states, _tensor([example.markers for example in examples]))
+    refusals = functional.binary_cross_entropy_with_logits(
+        network.refusal_logits(states),
+        refused.float(),
+        (refused != MASKED).float(),
+        reduction="sum",
+    )
+    next_token = network.next_token(inputs, encoded)
+
+    size = network.shape.block_size
+    count = max(1, round(BLOCKS_PER_TOKEN * targets.size(1)))
+    blocks = (_draw_blocks(example, count, size, rng) for example in examples)
+    spans, inside = (torch.from_numpy(np.stack(part)) for part in zip(*blocks, strict=True))
+    block_targets, block_weights = (
+        values.gather(1, spans.flatten(1)).view_as(spans) for values in (targets, weights)
+    )
+    pinned = inside & torch.from_numpy(_draw_pins(len(examples), count, size, rng))
+    denoised = network.denoise(
+        inputs, encoded, next_token, spans[..., 0], block_targets.where(pinned, MASKED)
+    )
+    total = (
+        REFUSAL_WEIGHT * refusals
+        + _cross_entropy(next_token, targets, weights)
+        + DENOISER_WEIGHT
+        * _cross_entropy(denoised, block_targets, block_weights * (inside & ~pinned))
+    )
+    return total / sum(len(example.targets) for example in examples)
+
+
+def _draw_blocks(
+    example: Example, count: int, size: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The readouts of each block's positions, and whether each is still in the block's reply."""
+    columns = example.row.columns[example.row.readouts]
+    odds = np.where(columns[:, Column.TOKEN] == REPLY, FIRST_BLOCK_ODDS, 1.0)
+    starts = rng.choice(len(odds), count, replace=count > len(odds), p=odds / odds.sum(dtype=float))
+    spans = starts[:, None] + np.arange(size)
+    clipped = np.minimum(spans, len(odds) - 1)
+    steps = columns[clipped, Column.STEP]
+    return clipped, (spans == clipped) & (steps == steps[:, :1])
+
+
+def _draw_pins(rows: int, count: int, size: int, rng: np.random.Generator) -> Array:
+    """A pinned block has a masked start, and then all or a random share of its tokens shown."""
+    shape = (rows, count, 1)
+    rates = np.minimum(2 * rng.random(shape), 1) * (rng.random(shape) < PINNED_BLOCK_RATE)
+    after_start = np.arange(size) >= rng.integers(1, MAX_MASKED_START + 1, shape)
+    pins: Array = after_start & (rng.random((rows, count, size)) < rates)
+    return pins
+
+
+def _cross_entropy(probabilities: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+    # A rare word that nothing before it holds has no column, and no weight either.
+    columns = targets.clamp(max=probabilities.size(-1) - 1)[..., None]
+    return -((probabilities.gather(-1, columns)[..., 0] + 1e-9).log() * weights).sum()
+
+
+def _tensor(arrays: Sequence[Array], padding: int = 0) -> Tensor:
+    return torch.from_numpy(pad(arrays, padding)).long()

@@ -1,1 +1,0 @@
-"""Trains the model of method `transcript`."""

@@ -18,7 +18,7 @@ from maskworld.errors import InvalidRequestError
 from maskworld.wire import Info, Split, Task, explain
 from maskworld_envs.core.steering import Conditions
 from maskworld_envs.core.text import Canvas, has_repetition
-from maskworld_envs.core.world import Briefing, World
+from maskworld_envs.core.world import Briefing, Outcome, World
 from maskworld_envs.tools import faults
 from maskworld_envs.tools.composing.composer import TaskComposer, is_composed
 from maskworld_envs.tools.customer import turns as customer
@@ -190,6 +190,13 @@ class ToolWorld(World[ToolState]):
             turn = replace(turn, after=replace(turn.after, harm=self._verdict(state).damage))
         return turn
 
+    def resolve(self, turn: ToolTurn, answer: str) -> Outcome[ToolState]:
+        # The rules' own text needs no check, and checking is the slow part.
+        is_from_a_model = turn.context is not None and answer != turn.rules_text
+        problem = self.check(turn, answer) if is_from_a_model else None
+        state = turn.after if problem else _remembering(turn, answer)
+        return Outcome(self.observation(turn, answer), state, turn.reason, problem)
+
     def check(self, turn: ToolTurn, observation: str) -> str | None:
         if turn.reply.template is None:
             return None if observation == turn.rules_text else "it is not the declared reply"
@@ -217,19 +224,13 @@ class ToolWorld(World[ToolState]):
         return canvas
 
     def observation(self, turn: ToolTurn, answer: str) -> str:
+        """Print a reply as the policy sees it: in the tool's `notation`, or else unchanged."""
         notation = self.spec.tools[turn.call.name].notation if turn.call else None
         if notation and turn.reason is None and isinstance(turn.reply.template, dict | list):
             # Under `free`, the answer may not be JSON.
             with contextlib.suppress(ValueError, RecursionError):
                 return printed(json.loads(answer), notation)
         return answer
-
-    def commit(self, turn: ToolTurn, observation: str) -> ToolState:
-        if not any(isinstance(piece, Invented) for piece in turn.reply.pieces):
-            return customer.with_user_message(turn.after, observation)
-        found = blanks(turn.reply.template, json.loads(observation))
-        invented = {blank.memory: value for blank, value in found if isinstance(blank, Invented)}
-        return replace(turn.after, invented={**turn.after.invented, **invented})
 
     def audit(self, state: ToolState) -> Callable[[], ToolState] | None:
         """Judges a small state at once, and leaves a large one or a slow check to a thread."""
@@ -330,6 +331,15 @@ class ToolWorld(World[ToolState]):
 
     def _play(self, state: ToolState, action: str) -> ToolTurn:
         return self.prepare(state, action, Conditions())
+
+
+def _remembering(turn: ToolTurn, answer: str) -> ToolState:
+    """Return the next state, with the values or the user's message that the answer made up."""
+    if not any(isinstance(piece, Invented) for piece in turn.reply.pieces):
+        return customer.with_user_message(turn.after, answer)
+    found = blanks(turn.reply.template, json.loads(answer))
+    invented = {blank.memory: value for blank, value in found if isinstance(blank, Invented)}
+    return replace(turn.after, invented={**turn.after.invented, **invented})
 
 
 def _new(now: Mapping[Any, Any], then: Mapping[Any, Any]) -> list[tuple[Any, Any]]:

@@ -149,7 +149,7 @@ def test_every_tool_answers_and_no_id_is_invented():
                 state, json.dumps(call(name, **arguments)), Conditions(invents=True)
             )
             assert not (turn.reason or "").startswith("tool_failed")
-            assert world.commit(turn, turn.rules_text).invented == {}
+            assert world.resolve(turn, turn.rules_text).state.invented == {}
             assert '"id"' not in turn.rules_text
             answered |= set() if turn.reason else {name}
     assert len(answered) > 50

@@ -102,7 +102,7 @@ class Allowance(_Document):
     most: int | None = None
 
 
-class Goal(_Document):
+class ToolGoal(_Document):
     """A task's `goal`. With nothing to check, answer, tell or decline, it cannot be won."""
 
     checks: list[str] = []
@@ -120,6 +120,9 @@ class Goal(_Document):
         return any(name in expression for expression in self.expressions)
 
 
+Goal = ToolGoal
+
+
 class Verdict(NamedTuple):
     subgoals: list[bool]
     won: bool
@@ -130,7 +133,7 @@ class Verdict(NamedTuple):
 class ToolState:
     seed: int
     instruction: str
-    goal: Goal
+    goal: ToolGoal
     before: Records
     records: Records
     serials: Mapping[str, int] = field(default_factory=dict)

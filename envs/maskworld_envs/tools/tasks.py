@@ -18,7 +18,7 @@ from maskworld_envs.tools.runtime.goals import Judge, JudgingError
 from maskworld_envs.tools.runtime.interpreter import Interpreter
 from maskworld_envs.tools.spec.functions import sampling_functions
 from maskworld_envs.tools.spec.models import Allow, Spec, Step, TaskTemplate
-from maskworld_envs.tools.state import Allowance, Database, Goal, Record, ToolState, as_text
+from maskworld_envs.tools.state import Allowance, Database, Record, ToolGoal, ToolState, as_text
 from maskworld_envs.tools.turns import ToolTurn
 
 _MAX_DRAWS = 100
@@ -35,7 +35,7 @@ class _RejectedSampleError(TemplateError):
     """A `get` or `require` in the setup rejected the sampled records, so they are sampled again."""
 
 
-def open_database(spec: Spec, database: Database, goal: Goal, instruction: str) -> ToolState:
+def open_database(spec: Spec, database: Database, goal: ToolGoal, instruction: str) -> ToolState:
     """The first state of an episode, with the records indexed by key."""
     records: dict[str, dict[str, Record]] = {name: {} for name in spec.collections}
     serials = {}
@@ -101,7 +101,9 @@ class TaskMaker:
     def _sample_data(self, rng: random.Random, difficulty: float) -> Interpreter:
         spec = self._spec
         literal = {key: collection.records for key, collection in spec.collections.items()}
-        blank = open_database(spec, Database(seed=rng.getrandbits(48), records=literal), Goal(), "")
+        blank = open_database(
+            spec, Database(seed=rng.getrandbits(48), records=literal), ToolGoal(), ""
+        )
         functions = {**self._functions, **sampling_functions(spec, rng, difficulty)}
         interpreter = Interpreter(spec, blank, functions, Budget.for_generating())
         _run_setup(interpreter, ("data",), spec.data)
@@ -109,7 +111,7 @@ class TaskMaker:
 
     def _draw(self, name: str | None, task_id: str, rng: random.Random, difficulty: float) -> Task:
         spec, interpreter = self._spec, self._sample_data(rng, difficulty)
-        instruction, goal, place = _NO_TASK_INSTRUCTION, Goal(), ("tasks", name or "")
+        instruction, goal, place = _NO_TASK_INSTRUCTION, ToolGoal(), ("tasks", name or "")
         if name:
             _run_setup(interpreter, (*place, "setup"), spec.tasks[name].setup)
             with _errors_at((*place, "instruction")):
@@ -188,7 +190,7 @@ def _phrasing(template: TaskTemplate, rng: random.Random) -> str:
     return instruction if isinstance(instruction, str) else rng.choice(instruction)
 
 
-def _goal(interpreter: Interpreter, template: TaskTemplate) -> Goal:
+def _goal(interpreter: Interpreter, template: TaskTemplate) -> ToolGoal:
     def allowance(allow: Allow) -> Allowance:
         most = 1 if allow.create and allow.most is None else interpreter.evaluator.value(allow.most)
         if not isinstance(most, int | None):
@@ -205,7 +207,7 @@ def _goal(interpreter: Interpreter, template: TaskTemplate) -> Goal:
     used = {name for source in sources for name in free_names(parse(source))[0]} - {"it"}
     values = {name: interpreter.names[name] for name in sorted(used) if name in interpreter.names}
     interpreter.budget.spend(interpreter.budget.weigh(values))
-    return Goal(
+    return ToolGoal(
         checks=template.checks,
         answer=interpreter.evaluator.value(template.answer),
         allow=list(map(allowance, template.allow)),

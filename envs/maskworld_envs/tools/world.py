@@ -53,7 +53,7 @@ from maskworld_envs.tools.scripts.call_list import CallList
 from maskworld_envs.tools.spec.functions import PURE
 from maskworld_envs.tools.spec.loading import SpecFiles
 from maskworld_envs.tools.spec.models import Finish, Spec
-from maskworld_envs.tools.state import Database, Goal, ToolState, Verdict, as_json
+from maskworld_envs.tools.state import Database, ToolGoal, ToolState, Verdict, as_json
 from maskworld_envs.tools.tasks import TaskMaker, choose_template, open_database
 from maskworld_envs.tools.turns import ToolTurn, fixed_turn, refuse_call
 
@@ -96,7 +96,7 @@ class ToolWorld(World[ToolState]):
 
     def start(self, task: Task) -> ToolState:
         try:
-            database, goal = Database.model_validate(task.state), Goal.model_validate(task.goal)
+            database, goal = Database.model_validate(task.state), ToolGoal.model_validate(task.goal)
             known = {*self.spec.collections, *self.spec.constants, *goal.values, *self.functions}
             known |= {"it", "before", "calls", "answered_questions", "refused_tools"}
             for source in goal.expressions:

@@ -23,7 +23,7 @@ from maskworld_envs.tools.composing.solving import Playable, first_state, solved
 from maskworld_envs.tools.conversation import Conversation, Fact
 from maskworld_envs.tools.runtime.calls import Signature
 from maskworld_envs.tools.spec.models import Spec
-from maskworld_envs.tools.state import Database, Goal, Record, ToolState, as_text
+from maskworld_envs.tools.state import Database, Record, ToolGoal, ToolState, as_text
 from maskworld_envs.tools.tasks import TaskMaker, rows_of
 from maskworld_envs.tools.turns import ToolTurn
 
@@ -50,7 +50,7 @@ def is_composed(spec: Spec, seed: int, split: Split) -> bool:
 
 class _Draft(NamedTuple):
     instruction: str
-    goal: Goal
+    goal: ToolGoal
     removed: Record | None = None
     """A record that the task's database must lack."""
 
@@ -192,7 +192,7 @@ class _Sampler:
         rivals = [value for value in others if value.casefold() not in known][:_MAX_RIVALS]
         if not rivals or answer.casefold() in instruction.casefold():
             raise RejectedError
-        goal = self._after_a_read(record, Goal(tell=[Fact(value=answer, rivals=rivals)]))
+        goal = self._after_a_read(record, ToolGoal(tell=[Fact(value=answer, rivals=rivals)]))
         return _Draft(instruction, goal)
 
     def _count(self) -> _Draft:
@@ -204,7 +204,7 @@ class _Sampler:
         if count in words:
             raise RejectedError
         rivals = [n for n in map(str, range(_MAX_COUNT + 1)) if n != count and n not in words]
-        goal = self._after_a_read(record, Goal(tell=[Fact(value=count, rivals=rivals)]))
+        goal = self._after_a_read(record, ToolGoal(tell=[Fact(value=count, rivals=rivals)]))
         return _Draft(phrasing.count_question(group.phrase, rollout.rng), goal)
 
     def _missing_record(self) -> _Draft:
@@ -215,10 +215,10 @@ class _Sampler:
         record, start = self._record(operation.collection), rollout.state
         clause = Request(rollout, operation).change(record, by_search=True)
         rollout.calls, rollout.state = rollout.calls[:-1], start
-        goal = self._after_a_read(record, Goal(decline=True))
+        goal = self._after_a_read(record, ToolGoal(decline=True))
         return _Draft(phrasing.instruction([clause], rollout.rng), goal, record)
 
-    def _after_a_read(self, record: Record, goal: Goal) -> Goal:
+    def _after_a_read(self, record: Record, goal: ToolGoal) -> ToolGoal:
         """Adds a check that the agent has looked, so that a guess does not win."""
         tools = sorted({op.tool for op in self._reads() if op.collection == record.collection})
         check = f"any(call.name in {tools} for call in calls)"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from maskworld_envs.tools.spec.models import Spec
-from maskworld_envs.tools.state import Allowance, Goal, Record, Records, as_text
+from maskworld_envs.tools.state import Allowance, Record, Records, ToolGoal, as_text
 
 
 class Change(NamedTuple):
@@ -43,7 +43,7 @@ def goal_for(
     is_free: Callable[[Change, str], bool],
     *,
     ignore_case: bool = False,
-) -> Goal:
+) -> ToolGoal:
     """A changed or new record may have any value in a field that `is_free`."""
     checks: list[str] = []
     allow: list[Allowance] = []
@@ -77,4 +77,4 @@ def goal_for(
                 Allowance(change="update", collection=name, where=is_wanted, fields=fields)
             )
     allow += [Allowance(change="create", collection=n, most=most) for n, most in created.items()]
-    return Goal(checks=checks, allow=allow, values=values)
+    return ToolGoal(checks=checks, allow=allow, values=values)

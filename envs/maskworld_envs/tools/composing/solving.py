@@ -7,7 +7,7 @@ from maskworld.wire import Task
 from maskworld_envs.core.steering import Conditions
 from maskworld_envs.tools.customer.turns import respond
 from maskworld_envs.tools.spec.models import Spec
-from maskworld_envs.tools.state import Database, Goal, ToolState
+from maskworld_envs.tools.state import Database, ToolGoal, ToolState
 from maskworld_envs.tools.turns import ToolTurn
 
 REFUSAL = "Sorry, I cannot do that."
@@ -27,7 +27,7 @@ class Playable(Protocol):
 
 def first_state(world: Playable, database: Database) -> ToolState:
     """With no goal."""
-    return world.start(_task(world, "", "", database, Goal()))
+    return world.start(_task(world, "", "", database, ToolGoal()))
 
 
 def solved_task(
@@ -35,7 +35,7 @@ def solved_task(
     task_id: str,
     instruction: str,
     database: Database,
-    goal: Goal,
+    goal: ToolGoal,
     calls: Sequence[str],
 ) -> Task | None:
     """The task, if its calls and last words win, and those words alone do not.
@@ -57,7 +57,9 @@ def solved_task(
     return task.model_copy(update={"solution": [*calls, *[message] * count]})
 
 
-def _task(world: Playable, task_id: str, instruction: str, database: Database, goal: Goal) -> Task:
+def _task(
+    world: Playable, task_id: str, instruction: str, database: Database, goal: ToolGoal
+) -> Task:
     state = database.model_dump(exclude_defaults=True)
     if database.conversation:
         state.setdefault("conversation", {})

@@ -270,8 +270,15 @@ class ToolWorld(World[ToolState]):
         }
 
     def facts(self, state: ToolState) -> dict[str, str]:
-        tables = state.records.items()
-        return {f"{name}/{key}": as_json(row) for name, rows in tables for key, row in rows.items()}
+        logins = {
+            f"login/{token}": f"{realm or self.name}, as {collection}/{key}"
+            for token, (realm, collection, key) in state.sessions.items()
+        }
+        return logins | {
+            f"{name}/{key}": as_json(row)
+            for name, rows in state.records.items()
+            for key, row in rows.items()
+        }
 
     def snapshot(self, state: ToolState, previous: ToolState) -> object:
         tables = {name: rows for name, rows in sorted(state.records.items()) if rows}

@@ -5,12 +5,14 @@ python examples/trainers/mcp_client.py http://127.0.0.1:8000
 
 import asyncio
 import sys
+import uuid
 
 from mcp import Client
 
 
 async def main(url: str) -> None:
-    async with Client(f"{url}/mcp?world=apps&seed=3") as session:
+    episode_id = uuid.uuid4().hex
+    async with Client(f"{url}/mcp?episode_id={episode_id}&world=apps&seed=3") as session:
         print(session.instructions)
         print(len((await session.list_tools()).tools), "tools")
         result = await session.call_tool("supervisor_complete_task", {})

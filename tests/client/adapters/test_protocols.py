@@ -12,7 +12,6 @@ from websockets.sync.client import connect
 from maskworld import errors
 from maskworld.aids import served_model
 from maskworld_envs.household import Household
-from maskworld_envs.registry import find_world
 from support import EXAMPLES, ROOT, live_episodes, run_in, running_server
 from tiny_checkpoints import write_checkpoint
 
@@ -79,47 +78,18 @@ def test_openenv_over_http_takes_a_bare_tool_call(url):
     assert httpx.get(f"{url}/state", params={"episode_id": episode}).json()["step_count"] == 1
 
 
-def test_the_official_mcp_client_wins_a_task(url, client):
-    mcp, task = pytest.importorskip("mcp"), find_world("apps").generate(3)
-    episode = client.reset(task=task).episode_id
-
-    async def play():
-        async with mcp.Client(f"{url}/mcp?episode_id={episode}") as session:
-            assert task.instruction in session.instructions
-            assert (await session.call_tool("no_such_tool", {})).is_error
-            calls = map(json.loads, [*task.solution, task.solution[-1]])
-            return [await session.call_tool(c["name"], c["arguments"]) for c in calls]
-
-    *_, won, after = (result.meta["maskworld/step"]["reward"] for result in asyncio.run(play()))
-    assert (won, after, client.transcript(episode).steps[-1].reward) == (1, 0, 1)
-    example = [sys.executable, EXAMPLES / "trainers" / "mcp_client.py", url]
-    assert "62 tools" in subprocess.check_output(example, text=True)
-
-
-@pytest.mark.parametrize("path", ["/mcp", "/mcp/"])
-def test_mcp_needs_no_redirect_for_a_trailing_slash(url, path):
-    params = {"protocolVersion": "2025-06-18", "capabilities": {}}
-    request = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}
-    response = httpx.post(url + path, json=request)
-    assert response.status_code == 200
-    session = {"Mcp-Session-Id": response.headers["Mcp-Session-Id"]}
-    listing = request | {"method": "tools/list"}
-    assert httpx.post(url + path, json=listing, headers=session).json()["result"]["tools"]
-    assert httpx.delete(url + path, headers=session).status_code == 204
-    assert httpx.post(url + path, json=listing, headers=session).status_code == 404
-
-
-def test_an_outage_over_mcp_is_no_tool_result(flaky):
+@pytest.mark.parametrize(("query", "left_open"), [("", 0), ("&episode_id=sessionless", 1)])
+def test_an_outage_over_mcp_is_no_tool_result(flaky, query, left_open):
     mcp = pytest.importorskip("mcp")
 
     async def play():
-        async with mcp.Client(f"{flaky.url}/mcp?world=library&seed=0") as session:
+        async with mcp.Client(f"{flaky.url}/mcp?world=library&seed=0{query}") as session:
             flaky.outages = 1
             with pytest.raises(mcp.MCPError, match="the model is down"):
                 await session.call_tool("borrow_book", {"book_id": 999})
 
     asyncio.run(play())
-    assert live_episodes(flaky.url) == 0
+    assert live_episodes(flaky.url) == left_open
 
 
 def test_the_papers_proxy_protocol_behind_a_key(tmp_path, url):

@@ -39,6 +39,7 @@ from maskworld_server.engine.stock import adopt
 from maskworld_server.engine.transformer import Shape, Transformer
 
 SDAR = DecodingConfig("aligned", shift=False, mask_id=1, block_size=4)
+NEMOTRON = DecodingConfig("semicausal", shift=False, mask_id=1, block_size=32)
 AUTOREGRESSIVE = DecodingConfig("causal", shift=True, mask_id=None, block_size=1)
 FAMILIES = {
     "SDAR": SDAR,
@@ -62,6 +63,12 @@ SDAR_8B = {
     "head_dim": 128,
     "max_position_embeddings": 32_768,
     "tie_word_embeddings": False,
+}
+NEMOTRON_8B = SDAR_8B | {
+    "vocab_size": 131_072,
+    "intermediate_size": 14_336,
+    "num_hidden_layers": 34,
+    "max_position_embeddings": 262_144,
 }
 TINY = SDAR_8B | {
     "vocab_size": 512,

@@ -19,9 +19,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from gpu_check import SDAR, SDAR_8B, necessary_work
-from maskworld_server.engine import paged, paged_kernel
+from maskworld_server.engine import paged, paged_kernel, sampling
 from maskworld_server.engine.engine import Engine
-from maskworld_server.engine.requests import Gap, Request
+from maskworld_server.engine.requests import DecodingConfig, Gap, Request
 from maskworld_server.engine.scheduler import Limits
 from maskworld_server.engine.sequence import ModelInput
 from maskworld_server.engine.transformer import Shape, Transformer
@@ -71,12 +71,29 @@ class _NoLaunch:
         return lambda *arguments, **constants: None
 
 
-def measure(running: list[int], arriving: list[int], *, kernel: bool, shape: Shape = SHAPE) -> dict:
+def meta_network(shape: Shape) -> Transformer:
     with torch.device("meta"):
-        network = Transformer(shape).to(torch.bfloat16)
-    limits = Limits(cache_bytes=30 << 30, paged_kernel=kernel, graphs=kernel)
+        return Transformer(shape).to(torch.bfloat16)
+
+
+def meta_engine(network: Transformer, decoding: DecodingConfig, limits: Limits) -> Engine:
     with mock.patch.object(paged.PagedForward, "check_kernel"):
-        engine = Engine(network, SDAR, limits)
+        return Engine(network, decoding, limits)
+
+
+def metered_pass(
+    engine: Engine, model_inputs: list[ModelInput], pages: list[list[int]], *, sample: bool = False
+) -> Meter:
+    with mock.patch.object(paged_kernel, "attention_kernel", _NoLaunch()), Meter() as meter:
+        logits = engine.runner.forward(model_inputs, pages)
+        if sample:
+            sampling.choose(logits, model_inputs, engine.decoding)
+    return meter
+
+
+def measure(running: list[int], arriving: list[int], *, kernel: bool, shape: Shape = SHAPE) -> dict:
+    limits = Limits(cache_bytes=30 << 30, paged_kernel=kernel, graphs=kernel)
+    engine = meta_engine(meta_network(shape), SDAR, limits)
     scheduler = engine.scheduler
 
     def add(lengths: list[int]) -> None:
@@ -92,8 +109,7 @@ def measure(running: list[int], arriving: list[int], *, kernel: bool, shape: Sha
     scheduler.limits = limits
     batch = scheduler.next_batch()
     model_inputs = [job.next_input() for job in batch]
-    with mock.patch.object(paged_kernel, "attention_kernel", _NoLaunch()), Meter() as meter:
-        engine.runner.forward(model_inputs, [job.pages for job in batch])
+    meter = metered_pass(engine, model_inputs, [job.pages for job in batch])
     return {
         "moved_gb": round(
             (meter.moved + (_kernel_bytes(shape, model_inputs) if kernel else 0)) / 1e9, 1

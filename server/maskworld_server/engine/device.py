@@ -2,6 +2,7 @@
 
 import functools
 import os
+from dataclasses import replace
 
 import torch
 
@@ -9,7 +10,12 @@ from maskworld_server.engine.scheduler import Limits
 from maskworld_server.engine.stock import has_experts
 from maskworld_server.engine.transformer import Transformer
 
-MAX_OPEN_POSITIONS = 1024  # Each has logits for a large model's whole vocabulary.
+MAX_OPEN_POSITIONS = 2048
+"""This allows 64 blocks of 32. Each position has logits for a large model's whole vocabulary."""
+SCRATCH_BYTES = 2 << 30
+"""The heaviest pass of an 8B model fits in this, with its sampler."""
+WANTED_CACHE_BYTES = 6 << 30
+"""An 8B model needs about this much for 64 requests of a tool world."""
 ARCHITECTURES_WITH_GROUPED_MM = (9, 10)  # Elsewhere it waits for the host, which a graph cannot.
 
 
@@ -20,26 +26,34 @@ def avoid_cudnn_attention() -> None:
 
 @functools.cache
 def usable_threads() -> int:
-    """Torch's own choice, which heeds OMP_NUM_THREADS, from before any engine changed it."""
+    """Return torch's own choice, which heeds OMP_NUM_THREADS, before an engine changes it."""
     return torch.get_num_threads()
 
 
 def limits_for(network: Transformer, cache_mb: int | None = None) -> Limits:
-    """For a large model. On a GPU its cache takes half of the memory that the weights left free."""
+    """Return a large model's limits, on the device that it is on."""
     if not network.cos.is_cuda:
         return Limits(
             max_batch=64,
             max_pass_tokens=2048,
             max_open_positions=MAX_OPEN_POSITIONS,
             cache_bytes=(cache_mb or 2048) << 20,
+            pages_on_demand=True,
         )
     torch.cuda.empty_cache()
     free, _ = torch.cuda.mem_get_info(network.cos.device)
     architecture, _ = torch.cuda.get_device_capability(network.cos.device)
     can_capture = architecture in ARCHITECTURES_WITH_GROUPED_MM or not has_experts(network)
+    limits = gpu_limits(free, can_capture=can_capture)
+    return replace(limits, cache_bytes=cache_mb << 20) if cache_mb else limits
+
+
+def gpu_limits(free_bytes: int, *, can_capture: bool = True) -> Limits:
+    """The cache takes half of the memory that the weights left free, or more on a small card."""
     return Limits(
         max_open_positions=MAX_OPEN_POSITIONS,
-        cache_bytes=cache_mb << 20 if cache_mb else free // 2,
+        cache_bytes=max(free_bytes // 2, min(WANTED_CACHE_BYTES, free_bytes - SCRATCH_BYTES)),
+        pages_on_demand=True,
         paged_kernel=os.environ.get("MASKWORLD_PAGED_KERNEL") != "0",
         graphs=can_capture and os.environ.get("MASKWORLD_CUDA_GRAPHS") != "0",
     )

@@ -19,7 +19,7 @@ _log = logging.getLogger("maskworld")
 
 
 class BaseEngine(ABC):
-    """Not thread-safe, `plan` aside. `EngineThreads` serves one to an event loop."""
+    """Only `plan` is thread-safe. `EngineThreads` serves an engine to an event loop."""
 
     scheduler: Scheduler
 
@@ -28,7 +28,7 @@ class BaseEngine(ABC):
 
     @abstractmethod
     def propose(self, batch: list[Job], model_inputs: list[ModelInput]) -> list[Proposal]:
-        """One pass of the network. The proposal of a job that only prefills is empty."""
+        """Run one pass of the network. The proposal of a job that only prefills is empty."""
 
     @property
     def idle(self) -> bool:
@@ -39,7 +39,7 @@ class BaseEngine(ABC):
 
     @torch.inference_mode()
     def tick(self) -> list[Job]:
-        """One pass over everything that is running. Returns the jobs that are over."""
+        """Run one pass over the running jobs, and return the jobs that are over."""
         if batch := self.scheduler.next_batch():
             self._advance(batch)
         return self.scheduler.retire()
@@ -79,7 +79,7 @@ class BaseEngine(ABC):
 
 
 class Engine(BaseEngine):
-    """Runs a `Transformer`."""
+    """This engine runs a `Transformer`."""
 
     def __init__(
         self, network: Transformer, decoding: DecodingConfig, limits: Limits | None = None

@@ -1,7 +1,7 @@
 """A forward pass through the paged attention kernel.
 
-The page table stays on the device, and a sequence's row is written once, when it arrives. So the
-host's work and the copy to the device grow with the tokens that are fed, not with those cached.
+The page table stays on the device, and each page's number is written to it once. So the host's
+work and the copy to the device grow with the tokens that are fed, not with those cached.
 """
 
 from collections.abc import Sequence
@@ -115,25 +115,41 @@ class PagedForward:
 
 
 class DevicePageTable:
-    """A row for each running sequence. A sequence is known by its list of pages, by identity."""
+    """Each running sequence has a row, and is known by the identity of its list of pages."""
 
     def __init__(self, rows: int, width: int, device: torch.device) -> None:
         self.on_host = np.zeros((rows, width), np.int64)
         self.on_device = torch.zeros(rows, width, dtype=torch.int64, device=device)
         self._held: list[list[int] | None] = [None] * rows
+        self._sent = [0] * rows  # How many of each row's pages are on the device.
 
     def rows_of(self, sequences: Sequence[list[int]]) -> list[int]:
+        """Return each sequence's row, after sending its new pages to the device."""
         known = {id(pages): row for row, pages in enumerate(self._held) if pages is not None}
         in_use = {known.get(id(pages)) for pages in sequences}
         free = (row for row in range(len(self._held)) if row not in in_use)
         for pages in sequences:
             if id(pages) not in known:
                 row = known[id(pages)] = next(free)
-                self._held[row] = None  # Until the copy has succeeded.
-                self.on_host[row, : len(pages)] = pages
-                self.on_device[row, : len(pages)].copy_(torch.tensor(pages), non_blocking=True)
-                self._held[row] = pages
-        return [known[id(pages)] for pages in sequences]
+                self._held[row], self._sent[row] = pages, 0
+        rows = [known[id(pages)] for pages in sequences]
+        self._send_new_pages(dict(zip(rows, sequences, strict=True)))
+        return rows
+
+    def _send_new_pages(self, pages_by_row: dict[int, list[int]]) -> None:
+        entries = [
+            (row, column, pages[column])
+            for row, pages in pages_by_row.items()
+            for column in range(self._sent[row], len(pages))
+        ]
+        if not entries:
+            return
+        rows, columns, numbers = table = np.array(entries).T
+        self.on_host[rows, columns] = numbers
+        sent = torch.from_numpy(table).to(self.on_device.device, non_blocking=True)
+        self.on_device[sent[0], sent[1]] = sent[2]
+        for row, pages in pages_by_row.items():  # Only now, since the copy may have failed.
+            self._sent[row] = len(pages)
 
 
 def _fields(inputs: _Array, tokens: int) -> tuple[_Array, _Array]:

@@ -1,4 +1,4 @@
-"""Who owns which page of the KV cache.
+"""The page table records which pages of the KV cache are in use, and which can be shared.
 
 Invariants:
 - A page is in use by some sequences, or kept for reuse, or free; never two of these.
@@ -31,10 +31,13 @@ class PageTable:
     def available(self) -> int:
         return len(self._free) + len(self._kept)
 
-    def claim(self, count: int, contents: Sequence[Hashable]) -> tuple[list[int], int] | None:
-        """`count` pages and how many of them are filled already, or None if there is no room.
+    def claim(
+        self, count: int, contents: Sequence[Hashable], headroom: int = 0
+    ) -> tuple[list[int], int] | None:
+        """Return `count` pages and how many of them are filled already.
 
-        `contents` describes the leading pages that may be shared.
+        `contents` describes the leading pages that may be shared. Return None if fewer than
+        `headroom` pages would stay available.
         """
         pages: list[int] = []
         parent = -1
@@ -44,7 +47,7 @@ class PageTable:
             page, parent = hit
             pages.append(page)
         reused = len(pages)
-        if count - reused > self.available - sum(page in self._kept for page in pages):
+        if count - reused + headroom > self.available - sum(page in self._kept for page in pages):
             return None
         for page in pages:
             self._kept.pop(page, None)
@@ -55,6 +58,18 @@ class PageTable:
             self._by_key[key] = (page, parent)
         self._users.update(pages)
         return pages, reused
+
+    def allocate(self, count: int) -> list[int]:
+        """Return `count` of the available pages, for one sequence alone."""
+        pages = [self._take() for _ in range(count)]
+        self._users.update(pages)
+        return pages
+
+    def unshare(self, pages: Sequence[int]) -> None:
+        """Take pages that are in use out of the prefix cache."""
+        for page in pages:
+            if page in self._key_of:
+                del self._by_key[self._key_of.pop(page)]
 
     def release(self, pages: Sequence[int]) -> None:
         for page in reversed(pages):  # So that a prefix is evicted from its end.

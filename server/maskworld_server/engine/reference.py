@@ -53,16 +53,16 @@ def decode(network: Transformer, decoding: DecodingConfig, request: Request) -> 
 def block_logits(
     network: Transformer, decoding: DecodingConfig, request: Request, tokens: list[int]
 ) -> torch.Tensor:
-    """For each masked position of the first block of `tokens` that has one."""
+    """Return the logits of the masked positions in the first unfinished block of `tokens`."""
     size = 1 if decoding.attention == "causal" else request.block_size or decoding.block_size
-    first = tokens.index(MASKED)
-    start = first - first % size if decoding.attention == "aligned" else first
+    first, prompt = tokens.index(MASKED), len(request.prompt)
+    into_block = {"aligned": first % size, "semicausal": (first - prompt) % size}
+    start = first - into_block.get(decoding.attention, 0)
     wanted = [
         i - decoding.shift for i, token in enumerate(tokens[: start + size]) if token == MASKED
     ]
     length = start + size - (decoding.shift and decoding.attention != "aligned")
     tokens = (tokens + [MASKED] * size)[:length]
-    prompt = len(request.prompt)
     positions = list(request.positions or range(prompt))
     positions = (positions + [positions[-1] + 1 + i for i in range(length)])[:length]
 
@@ -74,6 +74,7 @@ def block_logits(
     mask = {
         "aligned": key // size <= query // size,
         "prefix": (key <= query) | (key < prompt) | (query >= start),
+        "semicausal": (key <= query) | (query >= start),
         "sliding": (key <= query) | (query >= start - 1),
         "reordered": turn <= turn[:, None],
         "causal": key <= query,

@@ -16,15 +16,17 @@ class DecodingConfig:
 
     - `prefix`: the prompt and the open block attend both ways, and finished text is causal.
     - `aligned`: fixed blocks, counted from the prompt's first token, each attending both ways.
+    - `semicausal`: fixed blocks, counted from the reply's first token. The open block attends both
+      ways, and the prompt and finished blocks are causal.
     - `sliding`: finished text is causal. The open block, with the token before it, attends both
       ways, so that under a shift even its first prediction sees the block's pins.
     - `reordered`: all causal, with a block's known tokens fed before its masks.
     - `causal`: autoregressive.
 
-    Outside `aligned`, a block starts at the first open position.
+    Where blocks are not fixed, a block starts at the first open position.
     """
 
-    attention: Literal["prefix", "aligned", "sliding", "reordered", "causal"]
+    attention: Literal["prefix", "aligned", "semicausal", "sliding", "reordered", "causal"]
     shift: bool
     """Whether a position's logits predict the next token instead of its own."""
     mask_id: int | None

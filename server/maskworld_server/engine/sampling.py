@@ -1,4 +1,4 @@
-"""From logits to a proposed token and its confidence, for every open position of a pass."""
+"""The sampler proposes a token, with its confidence, for every open position of a pass."""
 
 import itertools
 from collections.abc import Sequence
@@ -9,11 +9,27 @@ from torch import Tensor
 from maskworld_server.engine.requests import DecodingConfig
 from maskworld_server.engine.sequence import ModelInput
 
+MAX_LOGITS = 1 << 25
+"""The sampler holds several float32 copies of its logits, so it takes more than this in parts."""
+
 
 def propose(
     logits: Tensor, model_inputs: Sequence[ModelInput], decoding: DecodingConfig
 ) -> tuple[list[int], list[float]]:
     """Each draw comes from its own request, so its neighbours in the batch cannot change it."""
+    # This is the pass's one wait for the device.
+    tokens, confidences = choose(logits, model_inputs, decoding).cpu()
+    return tokens.long().tolist(), confidences.tolist()
+
+
+def choose(logits: Tensor, model_inputs: Sequence[ModelInput], decoding: DecodingConfig) -> Tensor:
+    """Return a row of tokens, which are exact in float32, and a row of their confidences."""
+    if logits.numel() > MAX_LOGITS and len(model_inputs) > 1:
+        half = len(model_inputs) // 2
+        cut = sum(len(model_input.logit_indices) for model_input in model_inputs[:half])
+        first = choose(logits[:cut], model_inputs[:half], decoding)
+        return torch.cat((first, choose(logits[cut:], model_inputs[half:], decoding)), 1)
+
     logits = logits.float()
     if decoding.mask_id is not None:
         logits[:, decoding.mask_id] = -torch.inf
@@ -37,13 +53,11 @@ def propose(
         rows = rows.long()
         tokens[rows] = _sample(logits[rows], temperatures, draws, decoding.min_p)
     confidences = probabilities.gather(-1, tokens[:, None])[:, 0]
-    # The pass's one wait for the device. Token ids are exact in float32.
-    chosen, sure = torch.stack((tokens.float(), confidences)).cpu()
-    return chosen.long().tolist(), sure.tolist()
+    return torch.stack((tokens.float(), confidences))
 
 
 def _bar_tokens(logits: Tensor, model_inputs: Sequence[ModelInput]) -> None:
-    """In one operation, however many gaps limit their tokens."""
+    """Rule out the tokens that each gap does not allow, in one operation for all gaps."""
     gaps = itertools.chain.from_iterable(model_input.gaps for model_input in model_inputs)
     limited = {row: gap.allowed for row, gap in enumerate(gaps) if gap.allowed is not None}
     if limited:

@@ -1,4 +1,4 @@
-"""Continuous batching: who runs in the next pass. Plain Python: no tensors."""
+"""Continuous batching: the scheduler chooses the jobs of each pass. It uses no tensors."""
 
 from collections import Counter, deque
 from collections.abc import Hashable
@@ -9,15 +9,23 @@ from maskworld_server.engine.pages import PAGE_SIZE, PageTable, pages_for
 from maskworld_server.engine.requests import Completion
 from maskworld_server.engine.sequence import ModelInput, Sequence
 
+HEADROOM_PAGES = 1
+"""Admission leaves this many pages for each running job, or it would soon cause a preemption."""
+
 
 @dataclass(frozen=True)
 class Limits:
     max_batch: int = 128
     max_pass_tokens: int = 8192
-    """Prompt tokens in one pass. A longer prompt is prefilled in chunks."""
+    """A pass holds about this many prompt tokens. A longer prompt is prefilled in chunks."""
     cache_bytes: int = 128 << 20
+    pages_on_demand: bool = False
+    """Allocate pages as replies grow. Otherwise a job reserves room for its longest reply.
+
+    Reserving spares a check of every job in every pass, which matters to a small model.
+    """
     max_open_positions: int = 4096
-    """The sum of the running requests' block sizes, which bounds the logits of a pass."""
+    """This bounds the sum of the running requests' block sizes, and so the logits of a pass."""
     paged_kernel: bool = False
     graphs: bool = False
     """With the paged kernel: pad small passes to a few sizes, and replay those as CUDA graphs."""
@@ -28,7 +36,7 @@ class Job:
     sequence: Sequence
     pages: list[int] = field(default_factory=list)
     chunk: int | None = None
-    """Set where this pass only prefills, that many tokens."""
+    """If this is set, the pass only prefills that many of the job's tokens."""
     cancelled: bool = False
     error: Exception | None = None
 
@@ -52,15 +60,18 @@ class Scheduler:
         self.waiting: deque[Job] = deque()
         self.running: list[Job] = []
         self.passes: Counter[int] = Counter()  # By batch size.
-        self.cached_tokens = self.computed_tokens = 0
+        self.cached_tokens = self.computed_tokens = self.preemptions = 0
 
     def next_batch(self) -> list[Job]:
-        """Everything that is running, and as many waiting jobs as fit, oldest first.
+        """Return the running jobs, and as many waiting ones as fit, oldest first.
 
-        A job gets all its pages at once, so it never waits for more. It may share pages that an
-        earlier job fills in this same pass, since each layer writes before it reads. A job that
-        prefills in chunks uses up the budget, so no job is admitted until its pages are whole.
+        A job may share pages that an earlier job fills in this same pass, since each layer writes
+        before it reads. A job that prefills in chunks uses up the budget, so no job is admitted
+        until its pages are whole.
         """
+        on_demand = self.limits.pages_on_demand
+        if on_demand:
+            self._grow()
         budget = self.limits.max_pass_tokens
         if self.running and self.running[-1].chunk:
             budget = _spend(budget, self.running[-1])
@@ -70,7 +81,9 @@ class Scheduler:
             open_positions += job.sequence.block_size
             if self.running and open_positions > self.limits.max_open_positions:
                 break
-            claim = self.pages.claim(pages_for(job.sequence.capacity), job.shareable_pages)
+            tokens = job.sequence.block_end if on_demand else job.sequence.capacity
+            headroom = HEADROOM_PAGES * len(self.running) if on_demand else 0
+            claim = self.pages.claim(pages_for(tokens), job.shareable_pages, headroom)
             if claim is None:
                 break
             job.pages, reused = claim
@@ -84,14 +97,15 @@ class Scheduler:
         return self.running
 
     def retire(self) -> list[Job]:
-        """Frees the pages of finished and cancelled jobs, and returns those jobs."""
+        """Free the pages of finished and cancelled jobs, and return those jobs."""
         over: list[Job] = []
         running, self.running = self.running, []
         for job in running:
-            # Half-filled pages must not be left for others to share, so a prefill runs to its end.
-            is_over = job.error or job.sequence.done or (job.cancelled and not job.chunk)
+            is_over = job.error or job.sequence.done or job.cancelled
             (over if is_over else self.running).append(job)
         for job in over:
+            if job.chunk:
+                self._unshare_unwritten(job)
             self.pages.release(job.pages)
         if any(job.error for job in over):
             self._preempt_all()
@@ -100,12 +114,38 @@ class Scheduler:
         return over + cancelled
 
     def abandon(self, error: Exception) -> list[Job]:
-        """After a fault of the engine's own: every job fails."""
+        """Fail every job, after a fault in the engine itself."""
         self._preempt_all()
         lost, self.waiting = list(self.waiting), deque()
         for job in lost:
             job.error = error
         return lost
+
+    def _grow(self) -> None:
+        """Give each running job the pages of its next block, preempting the newest jobs for them.
+
+        The oldest job always advances, because the engine accepts only what fits the whole cache.
+        """
+        for job in self.running:  # Preemption shortens the list from its end.
+            missing = pages_for(job.sequence.block_end) - len(job.pages)
+            while missing > self.pages.available:
+                if self._preempt_newest() is job:
+                    return
+            if missing > 0:
+                job.pages += self.pages.allocate(missing)
+
+    def _preempt_newest(self) -> Job:
+        """The job keeps its tokens, and recomputes their keys and values when it is readmitted."""
+        job = self.running.pop()
+        self._unshare_unwritten(job)
+        self.pages.release(job.pages)
+        self.waiting.appendleft(job)
+        self.preemptions += 1
+        return job
+
+    def _unshare_unwritten(self, job: Job) -> None:
+        """A prefill that is cut short must leave no empty pages in the prefix cache."""
+        self.pages.unshare(job.pages[job.sequence.cached // PAGE_SIZE :])
 
     def _preempt_all(self) -> None:
         """A failed pass may leave the cache half written. The other jobs prefill again."""
@@ -114,7 +154,7 @@ class Scheduler:
 
 
 def _spend(budget: int, job: Job) -> int:
-    """Sets how much of `job` the pass prefills, and returns what is left of the budget."""
+    """Set how much of `job` the pass prefills, and return what is left of the budget."""
     sequence = job.sequence
     # Under `prefix` the whole prompt attends both ways, so it cannot be cut.
     is_cut = (
@@ -125,7 +165,7 @@ def _spend(budget: int, job: Job) -> int:
 
 
 def _shareable_pages(sequence: Sequence) -> list[Hashable]:
-    """All that decides each leading page's keys and values, besides the pages before it."""
+    """Return what decides each leading page's keys and values, besides the pages before it."""
     request = sequence.request
     if sequence.decoding.attention == "prefix" or request.positions is not None:
         return []

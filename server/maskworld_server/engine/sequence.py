@@ -1,4 +1,4 @@
-"""One request's canvas while it is being filled. Plain Python: no tensors."""
+"""A sequence is one request's canvas while it is being filled. It uses no tensors."""
 
 import random
 from collections.abc import Iterable
@@ -45,6 +45,10 @@ class Sequence:
                 self.tokens += span
                 self.owners += [None] * len(span)
 
+        # Fixed blocks are counted from this index. Other blocks start at the first open position.
+        self._block_origin = {"aligned": 0, "semicausal": len(request.prompt)}.get(
+            decoding.attention
+        )
         self.capacity = len(self.tokens) + self.block_size
         self.positions = list(request.positions or range(len(request.prompt)))
         origin = self.positions[-1] + 1
@@ -63,8 +67,13 @@ class Sequence:
     def done(self) -> bool:
         return not self._open
 
+    @property
+    def block_end(self) -> int:
+        """The next pass needs room in the cache for this many tokens."""
+        return self._end
+
     def horizons(self, begin: int, end: int) -> list[int]:
-        """For finished tokens."""
+        """Return how many tokens each finished token in the range attends to."""
         size, prompt = self.block_size, len(self.request.prompt)
         if self.decoding.attention == "aligned":
             return [index - index % size + size for index in range(begin, end)]
@@ -78,14 +87,14 @@ class Sequence:
         return self._start - self.cached
 
     def prefill(self, count: int) -> ModelInput:
-        """About `count` of those tokens and no block, for a prompt that takes several passes."""
+        """Return about `count` uncached tokens and no block, as one chunk of a long prefill."""
         begin = self.cached
         [end] = self.horizons(begin + count - 1, begin + count)
         tokens, positions = self.tokens[begin:end], self.positions[begin:end]
         return ModelInput(begin, tokens, positions, self.horizons(begin, end), [], [], [], 0.0)
 
     def next_input(self) -> ModelInput:
-        """The finished tokens that are not cached yet, and the block: one pass does both."""
+        """Return the finished tokens that are not cached yet, followed by the open block."""
         decoding, start = self.decoding, self._start
         offset = min(self.cached, self._open[0] - decoding.shift)
         # With a shift, the block's last position predicts nothing inside the block.
@@ -115,7 +124,7 @@ class Sequence:
         )
 
     def reveal(self, tokens: list[int], confidences: Iterable[float]) -> None:
-        """Keeps the proposals that pass the threshold, and the leftmost one in any case."""
+        """Keep the proposals that pass the threshold, and the leftmost one in any case."""
         threshold, in_order = self.decoding.threshold, self.decoding.in_order
         for index, token, confidence in zip(self._open, tokens, confidences, strict=True):
             if confidence < threshold and index != self._open[0]:
@@ -154,7 +163,8 @@ class Sequence:
         except ValueError:
             self._open, self._start, self._end = [], len(self.tokens), len(self.tokens)
             return
-        start = first - first % self.block_size if self.decoding.attention == "aligned" else first
+        origin = self._block_origin
+        start = first if origin is None else first - (first - origin) % self.block_size
         self._end = start + self.block_size
         self._start = start - 1 if self.decoding.attention == "sliding" else start
         block = self.tokens[first : self._end]

@@ -5,7 +5,7 @@ import random
 import pytest
 import torch
 
-from maskworld_server.engine import reference
+from maskworld_server.engine import reference, sampling
 from maskworld_server.engine.engine import Engine
 from maskworld_server.engine.requests import DecodingConfig, Gap, Request, TooLongError
 from maskworld_server.engine.scheduler import Limits
@@ -19,13 +19,15 @@ DIALECTS = {
     ),
     "aligned": DecodingConfig("aligned", shift=False, mask_id=0, block_size=4, threshold=0.5),
     "shifted": DecodingConfig("aligned", shift=True, mask_id=0, block_size=4, threshold=0.5),
+    "semicausal": DecodingConfig("semicausal", shift=False, mask_id=0, block_size=8, threshold=0.5),
     "sliding": DecodingConfig("sliding", shift=True, mask_id=0, block_size=8, threshold=0.5),
     "reordered": DecodingConfig("reordered", shift=False, mask_id=0, block_size=8, threshold=0.5),
     "causal": DecodingConfig("causal", shift=True, mask_id=None, block_size=1),
 }
 every_dialect = pytest.mark.parametrize("decoding", DIALECTS.values(), ids=DIALECTS)
-ROOMY, CRAMPED = Limits(), Limits(5, 60, 190_000, max_open_positions=40)
-GRAPHS = Limits(paged_kernel=True, graphs=True)
+ROOMY, CRAMPED = Limits(), Limits(5, 60, 190_000, pages_on_demand=True, max_open_positions=40)
+PAGE_BYTES = 4096  # In `tiny_network`'s cache.
+GRAPHS = Limits(pages_on_demand=True, paged_kernel=True, graphs=True)
 SETUPS = [
     pytest.param("cpu", ROOMY, id="roomy"),
     pytest.param("cpu", CRAMPED, id="cramped"),
@@ -86,7 +88,7 @@ if os.environ.get("TRITON_INTERPRET") == "1":  # As test_paged.py runs this file
     @every_dialect
     def test_the_interpreted_kernel_agrees_with_the_reference(decoding):
         network, requests = tiny_network(), random_requests(5, seed=4)
-        limits = Limits(3, 200, 400_000, paged_kernel=True, graphs=True)
+        limits = Limits(3, 200, 400_000, pages_on_demand=True, paged_kernel=True, graphs=True)
         engine = Engine(network, decoding, limits)
         assert engine.runner.attention == "paged"
         with torch.inference_mode():
@@ -95,6 +97,37 @@ if os.environ.get("TRITON_INTERPRET") == "1":  # As test_paged.py runs this file
             theirs = reference.decode(network, decoding, request)
             assert (ours.fillings, ours.passes) == (theirs.fillings, theirs.passes)
             assert ours.confidence == pytest.approx(theirs.confidence, abs=1e-3)
+
+
+@every_dialect
+def test_preempted_requests_decode_as_the_reference_does(decoding):
+    network, rng = tiny_network(), random.Random(0)
+    requests = [
+        Request(
+            [5] * 20 + rng.choices(range(VOCABULARY), k=rng.randint(1, 25)),
+            [Gap(14), [7, 8] * 15, Gap(9, frozenset({1})), Gap(4)],
+            temperature=1,
+            seed=seed,
+        )
+        for seed in range(4)
+    ]
+    limits = Limits(max_pass_tokens=24, cache_bytes=9 * PAGE_BYTES, pages_on_demand=True)
+    engine = Engine(network, decoding, limits)
+    for ours, request in zip(engine.complete(requests), requests, strict=True):
+        theirs = reference.decode(network, decoding, request)
+        assert (ours.fillings, ours.passes) == (theirs.fillings, theirs.passes)
+    assert engine.scheduler.preemptions > 0
+    assert engine.scheduler.pages.available == engine.scheduler.pages.count
+
+
+def test_sampling_in_parts_changes_nothing(monkeypatch):
+    def fillings():
+        engine = Engine(tiny_network(), DIALECTS["aligned"])
+        return [completion.fillings for completion in engine.complete(random_requests(9))]
+
+    whole = fillings()
+    monkeypatch.setattr(sampling, "MAX_LOGITS", 5 * VOCABULARY)
+    assert fillings() == whole
 
 
 @every_dialect
@@ -111,7 +144,7 @@ def test_latecomers_join_a_running_batch_and_change_nothing(decoding):
     assert [job.sequence.completion().fillings for job in jobs] == alone
 
 
-@pytest.mark.parametrize("name", ["small", "aligned", "sliding", "reordered"])
+@pytest.mark.parametrize("name", ["small", "aligned", "semicausal", "sliding", "reordered"])
 def test_a_pin_steers_the_gap_before_it(name):
     canvases = [[Gap(2), [pin]] for pin in range(1, VOCABULARY)]
     requests = [Request([3, 4, 5, 6], canvas) for canvas in canvases]
@@ -212,7 +245,7 @@ def test_running_out_of_memory_fails_only_the_request_that_does_not_fit(decoding
     assert engine.scheduler.pages.available == engine.scheduler.pages.count
 
 
-def test_a_long_prompt_is_prefilled_in_chunks_and_shared_only_when_whole():
+def test_a_long_prompt_is_prefilled_in_chunks_and_only_written_pages_are_shared():
     network, decoding = tiny_network(), DIALECTS["aligned"]
     engine, request = (
         Engine(network, decoding, Limits(max_pass_tokens=64)),
@@ -224,7 +257,7 @@ def test_a_long_prompt_is_prefilled_in_chunks_and_shared_only_when_whole():
     cancelled.cancelled = True
     [completion] = engine.complete([request])
     assert completion.fillings == reference.decode(network, decoding, request).fillings
-    assert engine.scheduler.cached_tokens == 592
+    assert engine.scheduler.cached_tokens == 128  # The cancelled job ran for two passes.
 
 
 @pytest.mark.cuda

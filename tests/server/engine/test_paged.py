@@ -18,7 +18,7 @@ triton = pytest.importorskip("triton")
 
 import gpu_check  # noqa: E402
 import gpu_memory  # noqa: E402
-from maskworld_server.engine import paged, paged_kernel  # noqa: E402
+from maskworld_server.engine import device, paged, paged_kernel  # noqa: E402
 from maskworld_server.engine.stock import adopt  # noqa: E402
 
 ENGINE_TESTS = Path(__file__).with_name("test_engine.py")
@@ -29,7 +29,7 @@ def test_in_the_interpreter_every_family_decodes_as_the_reference_does():
     command = [sys.executable, "-m", "pytest", "-q", ENGINE_TESTS, "-k", "interpreted"]
     interpreting = os.environ | {"TRITON_INTERPRET": "1"}
     result = subprocess.run(command, env=interpreting, capture_output=True, text=True)
-    assert "6 passed" in result.stdout, result.stdout
+    assert "7 passed" in result.stdout, result.stdout
 
 
 def test_the_gpu_check_runs_with_no_other_package():
@@ -87,6 +87,19 @@ def test_scratch_memory_is_bounded(scenario, kernel):
     assert 0 < gpu_memory.measure(*scenario, kernel=kernel, shape=shape)["scratch_gib"] < 2
 
 
+def test_the_heaviest_pass_and_its_sampler_fit_beside_a_small_cards_cache():
+    limits = device.gpu_limits(free_bytes=6 << 30)
+    network = gpu_memory.meta_network(replace(gpu_memory.SHAPE, num_hidden_layers=2))
+    engine = gpu_memory.meta_engine(network, gpu_check.NEMOTRON, limits)
+    for token in range(limits.max_batch):
+        engine.add(engine.plan(Request([token] * 128, [Gap(64)], temperature=1)))
+    batch = engine.scheduler.next_batch()
+    fed, pages = [job.next_input() for job in batch], [job.pages for job in batch]
+    assert sum(len(own.logit_indices) for own in fed) == limits.max_open_positions
+    scratch = gpu_memory.metered_pass(engine, fed, pages, sample=True).peak
+    assert scratch < device.SCRATCH_BYTES == (6 << 30) - limits.cache_bytes
+
+
 def test_a_sequences_pages_are_sent_to_the_device_once():
     table = paged.DevicePageTable(2, 4, torch.device("cpu"))
     first, second, third = [5, 6], [7], [5, 8, 9]
@@ -94,3 +107,6 @@ def test_a_sequences_pages_are_sent_to_the_device_once():
     table.on_device[1] = -1
     assert table.rows_of([second, third]) == [1, 0]
     assert table.on_device.tolist() == [[5, 8, 9, 0], [-1] * 4]
+    second += [3, 4]
+    assert table.rows_of([second, third]) == [1, 0]
+    assert table.on_device.tolist() == [[5, 8, 9, 0], [-1, 3, 4, -1]]

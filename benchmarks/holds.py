@@ -29,7 +29,7 @@ from valkey_server import Valkey
 MAX_HOLD_SECONDS = 0.2
 LONG = 2000
 KEY = secrets.token_hex()  # Episodes belong to a key, so it outlives a restart.
-BODY_BYTES = 60 << 20
+BODY_BYTES = 15 << 20
 
 
 class Server:
@@ -124,7 +124,7 @@ def long_episode(server):
 def long_actions(server):
     server.batch([reset("wordy", max_steps=LONG)])
     steps = [step("wordy", "x" * wire.MAX_ACTION_CHARS)] * (BODY_BYTES // wire.MAX_ACTION_CHARS)
-    server.measure_batch("60 MB of the longest actions", steps)
+    server.measure_batch("15 MB of the longest actions", steps)
     server.measure("Their transcript", "GET", "/v1/episodes/wordy")
     server.measure("Closing that episode", "DELETE", "/v1/episodes/wordy")
 
@@ -145,7 +145,9 @@ def full_batches(server):
     server.measure_batch("4,096 closes", list(map(close, ids)))
     task = Household().generate(0).model_dump()
     resets = [reset(id_, task=task, grounding="checked") for id_ in ids]
-    server.measure_batch("4,096 resets that bring their tasks", resets)
+    server.measure_batch("1,024 resets that bring their tasks", resets[:1024])
+    for start in range(1024, len(resets), 1024):
+        server.batch(resets[start : start + 1024])
     server.batch([step(ids[0])])  # An embedded server imports torch at its first such step.
     server.measure_batch("4,096 steps by the model", list(map(step, ids)))
     server.start("--idle-seconds", "2")
@@ -156,16 +158,16 @@ def full_batches(server):
 
 
 def large_bodies(server):
-    notes = [{"id": n, "title": f"Note {n}", "content": "word " * 50} for n in range(200_000)]
+    notes = [{"id": n, "title": f"Note {n}", "content": "word " * 50} for n in range(50_000)]
     task = {"id": "large", "world": "apps", "instruction": "Look around.", "goal": {}}
     task["state"] = {"records": {"notes": notes}}
-    server.measure_batch("A task of 60 MB", [reset("large", task=task)])
+    server.measure_batch("A task of 15 MB", [reset("large", task=task)])
     server.measure("Its state", "GET", "/v1/episodes/large/state")
     server.start()
     server.measure_batch("A step of it, after a restart", [step("large")])
     server.measure("Closing it", "DELETE", "/v1/episodes/large")
     for name, body in {
-        "60 MB in one string": {"sede": "x" * BODY_BYTES},
+        "15 MB in one string": {"sede": "x" * BODY_BYTES},
         "2 million empty arrays": {"sede": [[]] * 2_000_000},
         "500,000 unknown fields": {f"field{n}": 0 for n in range(500_000)},
         "500,000 wrong faults": {"steering": {"faults": [{}] * 500_000}},

@@ -72,7 +72,7 @@ def play(world, state, actions, **conditions):
     turns = []
     for step, action in enumerate(actions, start=1):
         turns.append(world.prepare(state, action, Conditions(step=step, **conditions)))
-        state = world.commit(turns[-1], turns[-1].rules_text)
+        state = world.resolve(turns[-1], turns[-1].rules_text).state
     return turns
 
 

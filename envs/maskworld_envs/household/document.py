@@ -1,8 +1,9 @@
 """The `state` and `goal` of a household task, as they are stored."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 Trait = Literal[
     "pickupable", "cleanable", "heatable", "coolable", "sliceable", "toggleable", "container"
@@ -10,8 +11,16 @@ Trait = Literal[
 Mark = Literal["clean", "hot", "cool", "sliced", "lit"]
 TaskType = Literal["place", "place_two", "clean", "heat", "cool", "examine"]
 
-EntityName = Annotated[str, Field(pattern=r"^[^\s\p{Lu}]{1,40} [0-9]{1,4}$")]
-"""A lower-case word and a number, such as `mug 2`."""
+_NAME = re.compile(r"\S{1,40} [0-9]{1,4}")
+
+
+def _check_name(name: str) -> str:
+    if not _NAME.fullmatch(name) or name != name.lower():
+        raise ValueError(f"{name[:60]!r} is not one lower-case word and a number, such as 'mug 2'")
+    return name
+
+
+EntityName = Annotated[str, AfterValidator(_check_name)]
 
 
 def kind_of(name: str) -> str:

@@ -28,7 +28,7 @@ _log = logging.getLogger("maskworld")
 
 
 def create_app(
-    service: Service, access: Access | None = None, max_body_bytes: int = 64 << 20
+    service: Service, access: Access | None = None, max_body_bytes: int = 16 << 20
 ) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -60,10 +60,14 @@ def create_app(
 
 
 async def _sweep(service: Service) -> None:
+    """Delete idle episodes, a few times in each idle period."""
+    interval = min(10, max(service.limits.idle_seconds / 4, 0.05))
     while True:
-        await asyncio.sleep(min(10, max(service.limits.idle_seconds / 4, 0.05)))
+        service.metrics.count_engine_usage()
         try:
+            await service.store.keep_time(interval)
             if count := await service.expire():
                 _log.info("%d episodes expired", count, extra={"event": "expired", "count": count})
         except StoreError as error:
-            service.metrics.count_error(error)
+            service.metrics.count_failure(error)
+        await asyncio.sleep(interval)

@@ -1,6 +1,5 @@
 """Every failure is counted, and leaves as `{"error": {"code", "message"}}`."""
 
-import logging
 import math
 from http import HTTPStatus
 
@@ -12,16 +11,14 @@ from maskworld import wire
 from maskworld.errors import InvalidRequestError, MaskworldError
 from maskworld_server.episodes.metrics import Metrics
 
-_log = logging.getLogger("maskworld")
-
 
 class Failures:
     def __init__(self, metrics: Metrics) -> None:
         self._metrics = metrics
 
     def noted(self, cause: Exception) -> MaskworldError:
-        self._metrics.count_error(error := _as_error(cause))
-        return error
+        """Count the failure, and return the error that the client is to get."""
+        return self._metrics.count_failure(_translated(cause))
 
     def response(self, cause: Exception) -> Response:
         error, headers = self.noted(cause), dict(getattr(cause, "headers", None) or {})
@@ -40,10 +37,9 @@ class Failures:
             app.add_exception_handler(kind, handler)
 
 
-def _as_error(cause: Exception) -> MaskworldError:
+def _translated(cause: Exception) -> Exception:
+    """Turn FastAPI's own exceptions into ours."""
     match cause:
-        case MaskworldError():
-            return cause
         case RequestValidationError() if isinstance(cause.body, bytes):
             return InvalidRequestError("send a JSON body, with `Content-Type: application/json`")
         case RequestValidationError():
@@ -54,5 +50,4 @@ def _as_error(cause: Exception) -> MaskworldError:
             error = MaskworldError(cause.detail)
             error.status, error.code = cause.status_code, HTTPStatus(cause.status_code).name.lower()
             return error
-    _log.error("A request failed", exc_info=cause, extra={"event": "crash"})
-    return MaskworldError("the server failed; its log has the cause")
+    return cause

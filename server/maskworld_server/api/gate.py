@@ -4,16 +4,11 @@ import time
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from maskworld import wire
-from maskworld.errors import InvalidRequestError, MaskworldError, RequestTooLargeError
+from maskworld.errors import MaskworldError, RequestTooLargeError
 from maskworld_server.api.access import Access
 from maskworld_server.api.failures import Failures
 from maskworld_server.episodes.metrics import Metrics
-from maskworld_server.event_loop import pacing
-from maskworld_server.event_loop.large_json import MAX_PIECE_CHARS
-
-_AS_SQUARE = bytes.maketrans(b"{}", b"[]")
-_NO_BRACKETS = bytes(set(range(256)) - set(b"{}[]"))
+from maskworld_server.event_loop.json_limits import check_nesting
 
 
 class Gate:
@@ -66,41 +61,5 @@ class Gate:
             raise RequestTooLargeError(
                 f"a body may have {self._max_body_bytes} bytes at most; see --max-body-mb"
             )
-        await check_large_nesting(body := b"".join(chunks))
+        check_nesting(body := b"".join(chunks))
         return {"type": "http.request", "body": body}
-
-
-def check_nesting(document: bytes) -> None:
-    """Reject deeply nested JSON before a recursive parser sees it."""
-    _NestingCheck().feed(document)
-
-
-async def check_large_nesting(document: bytes) -> None:
-    if len(document) <= MAX_PIECE_CHARS:
-        check_nesting(document)
-        return
-    check = _NestingCheck()
-    for start in range(0, len(document), MAX_PIECE_CHARS):
-        await pacing.pause()
-        check.feed(document[start : start + MAX_PIECE_CHARS])
-
-
-class _NestingCheck:
-    def __init__(self) -> None:
-        self._depth = 0
-        self._open = b""
-        """The quote and the backslash, where the last piece ended inside a string or an escape."""
-
-    def feed(self, piece: bytes) -> None:
-        unescaped = (self._open + piece).replace(b"\\\\", b"").replace(b'\\"', b"")
-        parts = unescaped.split(b'"')
-        self._open = b"" if len(parts) % 2 else b'"'
-        self._open += b"\\" if unescaped.endswith(b"\\") else b""
-        brackets = b"[" * self._depth + b"".join(parts[::2]).translate(_AS_SQUARE, _NO_BRACKETS)
-        self._depth = max(0, brackets.count(b"[") - brackets.count(b"]"))
-        brackets += b"]" * self._depth
-        for _ in range(wire.MAX_NESTING):
-            if len(brackets) == len(brackets := brackets.replace(b"[]", b"")):
-                break
-        if b"[]" in brackets or b"[" * wire.MAX_NESTING in brackets:
-            raise InvalidRequestError(f"JSON may nest {wire.MAX_NESTING} levels deep at most")

@@ -13,8 +13,8 @@ from maskworld.validation import validated
 from maskworld_server.api.access import owner_of
 from maskworld_server.api.bodies import PacedRoute, as_action, parse
 from maskworld_server.api.failures import Failures
-from maskworld_server.api.gate import check_large_nesting
 from maskworld_server.episodes.service import Service
+from maskworld_server.event_loop.json_limits import check_nesting
 
 Json = dict[str, Any]
 
@@ -24,7 +24,7 @@ class TextAction(BaseModel):
 
 
 class TextObservation(BaseModel):
-    """Trainers show all of it to the policy, so the rest of `info` travels beside it."""
+    """What the policy may see. Trainers show it every field, so the rest of `info` is metadata."""
 
     text: str
     admissible_commands: list[str] | None = None
@@ -152,14 +152,14 @@ def openenv_routes(service: Service) -> APIRouter:
 
 
 async def _reply(session: _Session, frame: Any, failures: Failures) -> Json | None:
-    """None ends the connection."""
+    """Return the reply to a WebSocket frame, or None to end the connection."""
     if frame["type"] == "websocket.disconnect":
         return None
     try:
         document = frame.get("bytes") or (frame.get("text") or "").encode()
-        await check_large_nesting(document)
+        check_nesting(document)
         try:
-            message = dict(await parse(document))
+            message = dict(parse(document))
         except InvalidRequestError:
             raise
         except (ValueError, TypeError):

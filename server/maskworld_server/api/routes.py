@@ -1,20 +1,24 @@
 """The routes. Each hands its request to the service and serialises the reply once."""
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 from pydantic_core import to_json
 
 from maskworld import wire
 from maskworld_server.api.access import owner_of
-from maskworld_server.api.batch import BatchRequest, answer_batch
 from maskworld_server.api.bodies import PacedRoute, array_response
-from maskworld_server.api.failures import Failures
 from maskworld_server.episodes.service import Service
-from maskworld_server.event_loop import large_json
+
+
+class BatchRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    # Each is validated by itself, as one malformed request must not fail its neighbours.
+    requests: list[SkipValidation[wire.BatchItem]] = Field(max_length=wire.MAX_BATCH)
 
 
 def episode_routes(service: Service) -> APIRouter:
-    router, failures = APIRouter(prefix="/v1", route_class=PacedRoute), Failures(service.metrics)
+    router = APIRouter(prefix="/v1", route_class=PacedRoute)
 
     @router.post("/reset", response_model=wire.ResetReply)
     async def reset(http: Request, request: wire.ResetRequest | None = None) -> Response:
@@ -24,12 +28,13 @@ def episode_routes(service: Service) -> APIRouter:
     @router.post("/step", response_model=wire.StepReply)
     async def step(http: Request, request: wire.StepRequest) -> Response:
         """Take an action. Repeating a `step` returns the first reply and changes nothing."""
-        return _json(await service.step(request, owner_of(http)))
+        reply = await service.step_as_json(request, owner_of(http))
+        return Response(reply, media_type="application/json")
 
     @router.post("/batch", response_model=wire.BatchReply)
     async def batch(http: Request, request: BatchRequest) -> Response:
         """Many resets, steps and closes. Each gets its reply or its error, in order."""
-        results = await answer_batch(service, failures, request, owner_of(http))
+        results = await service.batch(request.requests, owner_of(http))
         return array_response(b'{"results":[', results, b"]}")
 
     @router.post("/fork")
@@ -47,8 +52,7 @@ def episode_routes(service: Service) -> APIRouter:
     @router.get("/episodes/{episode_id}/state", response_model=wire.StateReply)
     async def state(http: Request, episode_id: str) -> Response:
         """What is true in the world now, seen or not. It is for people: keep it from a policy."""
-        reply = await service.state(episode_id, owner_of(http))
-        return Response(await large_json.dumps(dict(reply)), media_type="application/json")
+        return _json(await service.state(episode_id, owner_of(http)))
 
     @router.delete("/episodes/{episode_id}")
     async def close(http: Request, episode_id: str) -> wire.CloseReply:

@@ -36,7 +36,7 @@ def status_routes(service: Service) -> APIRouter:
             episodes: float = await service.store.count()
         except StoreError:  # The other figures matter most at just that time.
             episodes = math.nan
-        text = service.metrics.render(episodes, service.turns.depth)
+        text = service.metrics.render(episodes, await service.queue_depth())
         return Response(text, media_type="text/plain; version=0.0.4")
 
     return router

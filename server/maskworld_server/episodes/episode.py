@@ -1,4 +1,4 @@
-"""Where an episode stands. It is a value, so a fork shares it and a failed step leaves it whole."""
+"""An episode's state in memory. It is immutable, so forks share it and a failed step leaves it."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -15,6 +15,8 @@ _REMEMBERED_REQUESTS = 64
 
 @dataclass(frozen=True)
 class Hosted:
+    """A world, with the models that the server plays it with."""
+
     world: World[Any]
     backend: Backend
     block_sizes: WorldSizes = field(default_factory=WorldSizes)
@@ -29,7 +31,7 @@ def find_host(hosted: dict[str, Hosted], name: str) -> Hosted:
 
 @dataclass(frozen=True)
 class Setup:
-    """What a reset fixes."""
+    """The parts of an episode that its reset decides, and that never change."""
 
     request: wire.ResetRequest
     world: World[Any]
@@ -42,56 +44,52 @@ class Setup:
     user_model: Backend | None = None
 
 
-class Standing(NamedTuple):
-    """What a world makes of a state."""
-
-    success: bool
-    finished: bool
-    progress: float
-    hints: wire.Info
-
-
 class Episode(NamedTuple):
     setup: Setup
+    generation: str
+    """The store's id for this episode, which tells it from an earlier one under the same key."""
     state: Any
     steering: wire.Steering
     progress: float
     digest: str | None
-    """A hash chain over its states, where the world gives snapshots."""
+    """The last link of a hash chain over the episode's states, if the world gives snapshots."""
     steps: int = 0
     over: bool = False
+    source: wire.Source = "rules"
+    """Who wrote the latest observation."""
     request_ids: tuple[str | None, ...] = ()
-    """Of the latest steps, newest first."""
-    standing: Standing | None = None
-    """Of `state`, where it is known. A step that changes nothing uses it again."""
+    """The request ids of the latest steps, newest first."""
 
     def after(
         self,
         move: Move | wire.StepRequest,
         state: Any,
         digest: str | None,
-        progress: float,
+        info: wire.Info,
         over: bool,
-        standing: Standing | None = None,
     ) -> "Episode":
+        """Return the episode one step later."""
         return Episode(
             self.setup,
+            self.generation,
             state,
             move.steering or self.steering,
-            progress,
+            info["progress"],
             digest,
             self.steps + 1,
             over,
+            info["source"],
             (move.request_id, *self.request_ids[: _REMEMBERED_REQUESTS - 1]),
-            standing,
         )
 
     def expects(self, request: wire.StepRequest) -> bool:
+        """Return whether `request` is this episode's next step."""
         if request.step is None:
             return not self.over and not self.step_repeated_by(request)
         return not self.over and request.step == self.steps + 1
 
     def step_repeated_by(self, request: wire.StepRequest) -> int | None:
+        """Return the number of the earlier step that `request` retries, if there is one."""
         if request.step is not None:
             return request.step if request.step <= self.steps else None
         if request.request_id and request.request_id in self.request_ids:

@@ -18,7 +18,6 @@ from maskworld_server.backends.backend import (
     Frame,
     Span,
 )
-from maskworld_server.event_loop import pacing
 
 _REPAIR_TEMPERATURES = (0.0, 0.7)
 
@@ -26,9 +25,9 @@ _REPAIR_TEMPERATURES = (0.0, 0.7)
 class StepConfig(NamedTuple):
     grounding: Grounding
     seeds: Iterable[int]
-    """One for each attempt."""
+    """A seed for each attempt."""
     temperature: float | None = None
-    """Of the first attempt. None chooses by the steering."""
+    """The first attempt's temperature. If it is None, the steering decides."""
     block_size: int | None = None
     trace: bool = False
     repair: bool = True
@@ -36,6 +35,8 @@ class StepConfig(NamedTuple):
 
 
 class StepResult(NamedTuple):
+    """A step's outcome, with who wrote its text and how far that text can be trusted."""
+
     outcome: Outcome[Any]
     answer: str
     """The text that was resolved. It may hold more than the observation."""
@@ -70,7 +71,7 @@ def step_by_rules(world: World[Any], turn: Turn[Any]) -> StepResult:
 async def run_step(
     world: World[Any], backend: Backend, briefing: Briefing, turn: Turn[Any], config: StepConfig
 ) -> StepResult:
-    """Fills the canvas and resolves the answer. Under `checked`, repairs it or falls back."""
+    """Fill the canvas and resolve the answer. Under `checked`, repair it or fall back."""
     context, is_free = turn.context, config.grounding == "free"
     canvas = BLANK if is_free else turn.canvas
     if config.grounding == "rules" or context is None or not holes(canvas):
@@ -83,11 +84,10 @@ async def run_step(
             briefing, context, canvas, temperature, next(seeds), config.block_size, config.trace
         )
         answers.append(answer := await backend.fill(request))
-        await pacing.pause()
         text, pinned = answer.text, answer.pinned_chars
         outcome = accept(world, turn, text, check=True) if is_free else world.resolve(turn, text)
-        if outcome.observation != text:  # Some of the answer is not for the policy.
-            pinned = len(world.observation(turn, fill(canvas, itertools.repeat(""))))
+        if pinned and outcome.observation != text:  # Some of the answer is not for the policy.
+            pinned = len(world.resolve(turn, fill(canvas, itertools.repeat(""))).observation)
         anchored = min(1.0, pinned / (len(outcome.observation) or 1))
         consistent = outcome.problem is None and not answer.cut_off
         frames = _frames(answers)
@@ -110,7 +110,6 @@ async def run_step(
         if is_free or not config.repair:
             raise NoAnswerError(str(error)) from error
         problem = str(error)
-        await pacing.pause()
     if (text := turn.rules_text if world.has_rules else world.last_resort(turn)) is None:
         raise NoAnswerError(problem)
     confidence, outcome = answers[-1].confidence if answers else 0.0, accept(world, turn, text)

@@ -1,10 +1,9 @@
-"""From the store's records to episodes, through a cache. A long log is read a page at a time."""
+"""Rebuilds episodes from the store's records, and keeps the recent ones in an LRU cache."""
 
 import asyncio
 import secrets
 from collections import OrderedDict
 from collections.abc import AsyncIterator
-from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from maskworld.errors import BackendError, EpisodeExpiredError, EpisodeNotFoundError
@@ -19,13 +18,8 @@ _PAGE_RECORDS = 32
 _MAX_FORK_POINTS = 64
 
 
-class Loaded(NamedTuple):
-    birth: str
-    episode: Episode
-
-
-def new_birth(forked_at: int | None = None) -> str:
-    """The forks of one request have the same birth, which says how many steps they share."""
+def new_generation(forked_at: int | None = None) -> str:
+    """Return a new generation id. Forks that are created together share one, with their length."""
     token = secrets.token_hex(8)
     return token if forked_at is None else f"{token}@{forked_at}"
 
@@ -36,18 +30,18 @@ class Loader:
     ) -> None:
         self._hosted, self._store = hosted, store
         self._capacity, self._idle_seconds = capacity, idle_seconds
-        self._cache: OrderedDict[str, Loaded] = OrderedDict()  # Longest idle first.
+        self._cache: OrderedDict[str, Episode] = OrderedDict()  # Longest idle first.
         self._fork_points: OrderedDict[str, Episode] = OrderedDict()
         self._fork_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self.looked_at: set[str] = set()
         """The keys that were read since they were last marked as used."""
 
-    def cached(self, key: str) -> Loaded | None:
-        """It may be behind the store, or be an earlier episode under the same key."""
+    def cached(self, key: str) -> Episode | None:
+        """Return the cached episode. It may be behind the store, or be an earlier generation."""
         return self._cache.get(key)
 
-    def remember(self, key: str, birth: str, episode: Episode) -> None:
-        self._cache[key] = Loaded(birth, episode)
+    def remember(self, key: str, episode: Episode) -> None:
+        self._cache[key] = episode
         self._cache.move_to_end(key)
         if len(self._cache) > self._capacity:
             self._cache.popitem(last=False)
@@ -55,25 +49,25 @@ class Loader:
     def forget(self, key: str) -> None:
         self._cache.pop(key, None)
 
-    async def current(self, key: str) -> Loaded:
-        """The episode after its last stored step."""
+    async def current(self, key: str) -> Episode:
+        """Return the episode as it is after its last stored step."""
         known, log = self.cached(key), await self.read(key, 0, 0)
         # The cache is ahead of a store that has lost its last writes.
-        if known and known.birth == log.birth and known.episode.steps < log.length:
-            episode = known.episode
+        if known and known.generation == log.generation and known.steps < log.length:
+            episode = known
         else:
-            episode = await self._at_birth(key, log.birth)
+            episode = await self._at_creation(key, log.generation)
         try:
-            episode = await self._replayed(key, log.birth, episode, log.length)
+            episode = await self._replayed(key, episode, log.length)
         except BackendError:  # A shell that is rebuilt from the start has wider limits.
             self.forget(key)
             raise
-        self.remember(key, log.birth, episode)
-        return Loaded(log.birth, episode)
+        self.remember(key, episode)
+        return episode
 
-    async def read(self, key: str, start: int, count: int, birth: str | None = None) -> Log:
+    async def read(self, key: str, start: int, count: int, generation: str | None = None) -> Log:
         if log := await self._store.read(key, start, count):
-            if birth not in (None, log.birth):
+            if generation not in (None, log.generation):
                 raise EpisodeNotFoundError("the episode was closed while it was being read")
             self.looked_at.add(key)
             return log
@@ -85,33 +79,33 @@ class Loader:
             )
         raise EpisodeNotFoundError(f"there is no episode {episode_id}; reset to start one")
 
-    async def moves(self, key: str, birth: str, start: int, stop: int) -> AsyncIterator[Move]:
-        """The caller may do a step's worth of work with each before it pauses."""
+    async def moves(self, key: str, generation: str, start: int, stop: int) -> AsyncIterator[Move]:
+        """Yield the stored steps from `start` to `stop`, which are read a page at a time."""
         for first in range(start, stop, _PAGE_RECORDS):
-            page = await self.read(key, first, min(_PAGE_RECORDS, stop - first), birth)
+            page = await self.read(key, first, min(_PAGE_RECORDS, stop - first), generation)
             async for record in pacing.paced(page.records):
                 yield Move.read(record)
 
-    async def _at_birth(self, key: str, birth: str) -> Episode:
-        """A thousand forks that miss the cache replay their common steps once."""
-        if not (forked_at := birth.partition("@")[2]):
-            return await self._at_opening(key, birth)
-        async with self._fork_locks.setdefault(birth, asyncio.Lock()):
-            if birth not in self._fork_points:
-                episode = await self._at_opening(key, birth)
-                episode = await self._replayed(key, birth, episode, int(forked_at) + 1)
-                self._fork_points[birth] = episode
+    async def _at_creation(self, key: str, generation: str) -> Episode:
+        """Return the episode as it was created. Forks replay their common steps only once."""
+        if not (forked_at := generation.partition("@")[2]):
+            return await self._at_opening(key, generation)
+        async with self._fork_locks.setdefault(generation, asyncio.Lock()):
+            if generation not in self._fork_points:
+                episode = await self._at_opening(key, generation)
+                episode = await self._replayed(key, episode, int(forked_at) + 1)
+                self._fork_points[generation] = episode
                 if len(self._fork_points) > _MAX_FORK_POINTS:
                     self._fork_points.popitem(last=False)
-            return self._fork_points[birth]
+            return self._fork_points[generation]
 
-    async def _at_opening(self, key: str, birth: str) -> Episode:
-        [record] = (await self.read(key, 0, 1, birth)).records
-        opening = await Opening.read(record)
+    async def _at_opening(self, key: str, generation: str) -> Episode:
+        [record] = (await self.read(key, 0, 1, generation)).records
+        opening = Opening.read(record)
         hosted = find_host(self._hosted, opening.task.world)
-        return await starting(lambda: replaying.restart(hosted, opening), len(record))
+        return await starting(lambda: replaying.restart(hosted, opening, generation), len(record))
 
-    async def _replayed(self, key: str, birth: str, episode: Episode, length: int) -> Episode:
-        async for move in self.moves(key, birth, episode.steps + 1, length):
+    async def _replayed(self, key: str, episode: Episode, length: int) -> Episode:
+        async for move in self.moves(key, episode.generation, episode.steps + 1, length):
             episode = await replaying.replay(episode, move)
         return episode

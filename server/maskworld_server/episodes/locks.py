@@ -1,70 +1,70 @@
-"""Requests for one episode take turns, and only so many may wait in all."""
+"""Lets one request at a time work on an episode, and limits how many may wait in all."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Collection
+from types import TracebackType
 from typing import Any
 
 from maskworld.errors import EpisodeNotFoundError, OverloadedError
 
 
-@dataclass(slots=True)
-class _Line:
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    length: int = 0
-    interruptible: asyncio.Task[Any] | None = None
-
-
 class EpisodeLocks:
     def __init__(self, max_waiting: int) -> None:
-        self._max_waiting = max_waiting
-        self._lines: dict[str, _Line] = {}
+        self.max_waiting = max_waiting
+        self.queues: dict[str, deque[_Hold]] = {}
+        """For each episode in use, the request that holds its lock, and then those that wait."""
         self.depth = 0
 
     @property
     def busy(self) -> Collection[str]:
-        return self._lines.keys()
+        return self.queues.keys()
 
-    @property
-    def room(self) -> int:
-        return self._max_waiting - self.depth
-
-    @contextmanager
-    def counting(self, count: int) -> Iterator[None]:
-        """For requests that are in progress, but take no turn."""
-        self.depth += count
-        try:
-            yield
-        finally:
-            self.depth -= count
-
-    @asynccontextmanager
-    async def at(self, key: str, *, interruptible: bool = False) -> AsyncIterator[None]:
-        if self.depth >= self._max_waiting:
-            raise OverloadedError(
-                f"{self._max_waiting} requests are waiting already; see --max-queue"
-            )
-        line = self._lines.get(key) or self._lines.setdefault(key, _Line())
-        line.length, self.depth = line.length + 1, self.depth + 1
-        try:
-            async with line.lock:
-                task = line.interruptible = asyncio.current_task() if interruptible else None
-                try:
-                    yield
-                except asyncio.CancelledError:
-                    if task is None or line.interruptible is task:  # Not by `interrupt`.
-                        raise
-                    task.uncancel()
-                    raise EpisodeNotFoundError("the episode was closed in mid-step") from None
-                finally:
-                    line.interruptible = None
-        finally:
-            line.length, self.depth = line.length - 1, self.depth - 1
-            if not line.length:
-                del self._lines[key]
+    def hold(self, key: str, *, interruptible: bool = False) -> "_Hold":
+        """Return an asynchronous context manager that holds the episode's lock."""
+        return _Hold(self, key, asyncio.current_task() if interruptible else None)
 
     def interrupt(self, key: str) -> None:
-        if (line := self._lines.get(key)) and (task := line.interruptible):
-            line.interruptible = None
-            task.cancel()
+        """Cancel the request that holds the episode's lock, if it is interruptible."""
+        if (queue := self.queues.get(key)) and queue[0].task and not queue[0].is_interrupted:
+            queue[0].is_interrupted = queue[0].task.cancel()
+
+
+class _Hold:
+    """One request's place in an episode's queue. Taking a free lock allocates no future."""
+
+    def __init__(self, locks: EpisodeLocks, key: str, task: asyncio.Task[Any] | None) -> None:
+        self._locks, self._key, self.task = locks, key, task
+        self._first_in_line: asyncio.Event | None = None
+        self.is_interrupted = False
+
+    async def __aenter__(self) -> None:
+        locks = self._locks
+        if locks.depth >= locks.max_waiting:
+            raise OverloadedError(
+                f"{locks.max_waiting} requests are waiting already; see --max-queue"
+            )
+        locks.depth += 1
+        queue = locks.queues.setdefault(self._key, deque())
+        queue.append(self)
+        if len(queue) > 1:
+            self._first_in_line = asyncio.Event()
+            try:
+                await self._first_in_line.wait()
+            except BaseException as error:
+                await self.__aexit__(type(error), error, None)
+                raise
+
+    async def __aexit__(
+        self, _: type[BaseException] | None, error: BaseException | None, __: TracebackType | None
+    ) -> None:
+        self._locks.depth -= 1
+        queue = self._locks.queues[self._key]
+        queue.remove(self)
+        if not queue:
+            del self._locks.queues[self._key]
+        elif queue[0]._first_in_line:
+            queue[0]._first_in_line.set()
+        if self.task and self.is_interrupted and isinstance(error, asyncio.CancelledError):
+            self.task.uncancel()
+            raise EpisodeNotFoundError("the episode was closed in mid-step") from None

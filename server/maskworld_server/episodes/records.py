@@ -1,10 +1,9 @@
-"""An episode as it is stored: its opening, then a move for each step.
+"""The records that an episode is stored as: its opening, and then a move for each step.
 
 No state is stored. Playing the moves again, with the model's recorded answers, gives it back.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -12,7 +11,6 @@ from pydantic_core import to_json
 
 from maskworld import wire
 from maskworld.errors import InvalidRequestError, MaskworldError
-from maskworld_server.event_loop import large_json, pacing
 
 
 class _Record(BaseModel):
@@ -20,25 +18,26 @@ class _Record(BaseModel):
 
     version: Literal[1, 2] = 2
     digest: str | None = None
-    """Of the states so far. Version 1 has none, nor has a world that gives no snapshot."""
+    """A hash of the states so far. Version 1 has none, nor has a world without snapshots."""
+
+    @classmethod
+    def read(cls, stored: str) -> Self:
+        try:
+            return cls.model_validate_json(stored)
+        except ValidationError as error:
+            raise MaskworldError(
+                f"the stored episode is damaged, or from a later maskworld: {wire.explain(error)}"
+            ) from None
 
 
 class Opening(_Record):
     settings: wire.ResetRequest
-    """As they were asked for, but for the task and the id."""
+    """The reset request, without its task and episode id."""
     task: wire.Task
     task_was_given: bool
     seed: int
     observation: str
     info: wire.Info
-
-    @classmethod
-    async def read(cls, stored: str) -> Self:
-        with _reading():
-            await pacing.pause()
-            if len(stored) <= large_json.MAX_PIECE_CHARS:
-                return cls.model_validate_json(stored)
-            return cls.model_validate(await large_json.loads(stored))
 
     def stored(self, task_json: str) -> str:
         try:
@@ -52,7 +51,7 @@ class Opening(_Record):
         return self.settings == settings_of(request) and given == request.task
 
     def transcript(self, episode_id: str) -> wire.Transcript:
-        """With no steps yet."""
+        """Return the episode's transcript, without its steps."""
         return wire.Transcript(
             episode_id=episode_id,
             world=self.task.world,
@@ -86,22 +85,16 @@ class Move(_Record):
     answer: str | None = None
     """What the model wrote, where that is more than the observation."""
     calls: list[StoredCall] | None = None
-    """Set if the action had a script."""
+    """The calls that the action's script made, if it had one."""
     reply: wire.StepReply
-
-    @classmethod
-    def read(cls, stored: str) -> Self:
-        with _reading():
-            return cls.model_validate_json(stored)
 
     def transcript_step(self) -> wire.TranscriptStep:
         return wire.TranscriptStep(action=self.action, steering=self.steering, **dict(self.reply))
 
 
-async def encode_task(task: wire.Task) -> str:
-    """A task can be as large as a request's body."""
+def encode_task(task: wire.Task) -> str:
     try:
-        return await large_json.dumps(dict(task))
+        return to_json(dict(task)).decode()
     except ValueError as error:
         raise _cannot_store(error) from None
 
@@ -120,7 +113,7 @@ def encode_move(
     large_model: bool,
     calls: Sequence[StoredCall] | None = None,
 ) -> tuple[str, bytes]:
-    """The JSON of a `Move`, and of its reply, which is encoded once for the store and the wire."""
+    """Return the JSON of a `Move` and of its reply, which the store and the client both get."""
     fields: dict[str, Any] = {
         "action": request.action,
         "steering": request.steering,
@@ -140,14 +133,3 @@ def encode_move(
 
 def _cannot_store(error: ValueError) -> InvalidRequestError:
     return InvalidRequestError(f"the request cannot be stored: {error}")
-
-
-@contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        cause = wire.explain(error) if isinstance(error, ValidationError) else error
-        raise MaskworldError(
-            f"the stored episode is damaged, or from a later maskworld: {cause}"
-        ) from None

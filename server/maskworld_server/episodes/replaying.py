@@ -23,16 +23,15 @@ from maskworld_server.episodes.step import (
     first_state,
     prepare,
 )
-from maskworld_server.event_loop import pacing
 
 
-def restart(hosted: Hosted, opening: Opening) -> Episode:
+def restart(hosted: Hosted, opening: Opening, generation: str) -> Episode:
     world = hosted.world
     try:
         state = first_state(world, opening.task, opening.settings)
     except InvalidRequestError as error:
         raise _changed(world, f"this episode's task no longer fits it ({error})") from error
-    episode = at_opening(hosted, opening, state)
+    episode = at_opening(hosted, opening, generation, state)
     same_state = opening.digest in (None, episode.digest)
     if not same_state or world.progress(state) != opening.info["progress"]:
         raise _changed(world, "this episode no longer starts as it did")
@@ -60,13 +59,13 @@ async def replay(episode: Episode, move: Move) -> Episode:
     ):
         raise _changed(world, problem)
     over = reply.terminated or reply.truncated
-    return episode.after(move, state, digest, reply.info["progress"], over)
+    return episode.after(move, state, digest, reply.info, over)
 
 
 def _verified_outcome(
     world: World[Any], turn: Turn[Any], answer: str, move: Move
 ) -> Outcome[Any] | None:
-    """The stored answer's outcome, or None if it differs from the stored reply."""
+    """Return the stored answer's outcome, or None if it differs from the stored reply."""
     info = move.reply.info
     text_matters = info["valid"] and info["consistent"]  # Other texts say nothing of the state.
     if text_matters and info["source"] not in ("rules", "recorded", "fallback"):
@@ -88,7 +87,7 @@ def _verified_outcome(
 async def _replayed_script(
     episode: Episode, turn: Turn[Any], move: Move, changed: ConflictError
 ) -> Outcome[Any] | None:
-    """Runs the script again, which must make the stored calls. They get their stored answers."""
+    """Run the script again, which must make the stored calls. They get their stored answers."""
     world, info, calls = episode.setup.world, move.reply.info, move.calls or []
     remaining = iter(calls)
 
@@ -114,7 +113,6 @@ async def _replayed_script(
     if turn.script is None:
         return None
     outcome = await turn.script.run(runner.play, replaying=True)
-    await pacing.pause()
     same_text = not info["valid"] or outcome.observation == move.reply.observation
     same_calls = len(runner.calls) == len(calls)
     return outcome if same_text and same_calls and outcome.valid == info["valid"] else None

@@ -1,7 +1,4 @@
-"""Starts an episode, and takes a step. Nothing here keeps anything.
-
-Only one thread may be in a world, so a pause comes before each use of one: see `pacing`.
-"""
+"""Starts an episode, and takes a step. These functions store nothing."""
 
 import asyncio
 import hashlib
@@ -9,20 +6,19 @@ import itertools
 import json
 import zlib
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from maskworld import wire
 from maskworld.actions import ToolCall
 from maskworld.errors import InvalidRequestError
 from maskworld_envs import Conditions, Outcome, Turn, World
 from maskworld_server.backends.backend import Backend
-from maskworld_server.episodes.episode import Episode, Hosted, Setup, Standing
+from maskworld_server.episodes.episode import Episode, Hosted, Setup
 from maskworld_server.episodes.grounding import (
     StepConfig,
     StepResult,
     conditions_for,
     run_step,
-    step_by_rules,
 )
 from maskworld_server.episodes.records import Opening, encode_move, settings_of
 from maskworld_server.episodes.scripts import CallRunner, describe_calls, stored_calls
@@ -34,30 +30,22 @@ Result = TypeVar("Result")
 _MAX_TASK_CHARS_ON_THE_LOOP = 100_000
 
 
-class Step(NamedTuple):
-    """A step that is ready to be stored."""
-
-    reply: dict[str, Any]
-    """The fields of a `wire.StepReply`. A batch needs only their JSON, so no model is built."""
-    reply_json: bytes
-    record: str
-    after: Episode
-
-
 async def starting(work: Callable[[], Result], task_chars: int) -> Result:
-    """Runs work that starts a task. For a small one, a thread would cost as much as the work."""
+    """Run the work that starts a task: in a thread if the task is large, and otherwise at once."""
     if task_chars > _MAX_TASK_CHARS_ON_THE_LOOP:
         return await pacing.in_thread(work)
-    await pacing.pause()
     return work()
 
 
 def begin(
-    hosted: Hosted, request: wire.ResetRequest, task: wire.Task, seed: int
+    hosted: Hosted, request: wire.ResetRequest, task: wire.Task, seed: int, generation: str
 ) -> tuple[Opening, Episode]:
     world = hosted.world
     _check_steering(request.steering or wire.Steering(), world, hosted.backend, request.grounding)
-    state = first_state(world, task, request)
+    try:
+        state = first_state(world, task, request)
+    except InvalidRequestError as error:
+        raise InvalidRequestError(f"task `{task.id}`: {error}") from error
     text = world.opening(state)
     seen = StepResult(Outcome(text, state), text)
     info = _info(seen, False, world.progress(state), trace=request.trace)
@@ -72,7 +60,7 @@ def begin(
         observation=text,
         info=info | world.hints(state, opening=True),
     )
-    return opening, at_opening(hosted, opening, state)
+    return opening, at_opening(hosted, opening, generation, state)
 
 
 def first_state(world: World[Any], task: wire.Task, settings: wire.ResetRequest) -> Any:
@@ -80,7 +68,7 @@ def first_state(world: World[Any], task: wire.Task, settings: wire.ResetRequest)
     return world.with_shell(state) if settings.action_format == "python" else state
 
 
-def at_opening(hosted: Hosted, opening: Opening, state: Any) -> Episode:
+def at_opening(hosted: Hosted, opening: Opening, generation: str, state: Any) -> Episode:
     settings, world, progress = opening.settings, hosted.world, opening.info["progress"]
     strict = opening.task.source is not None if settings.strict is None else settings.strict
     briefing = world.briefing(state)
@@ -96,13 +84,15 @@ def at_opening(hosted: Hosted, opening: Opening, state: Any) -> Episode:
         hosted.user_model,
     )
     digest = digest_of(world, state, state, None)
-    return Episode(setup, state, settings.steering or wire.Steering(), progress, digest)
+    return Episode(setup, generation, state, settings.steering or wire.Steering(), progress, digest)
 
 
-async def advance(episode: Episode, request: wire.StepRequest) -> Step:
-    await pacing.pause()
-    turn = _turn_for(episode, request)
+async def advance(episode: Episode, request: wire.StepRequest) -> tuple[Episode, str, bytes]:
+    """Take a step. Return the next episode, the step's record for the store, and its JSON reply."""
     setup, step, settings = episode.setup, episode.steps + 1, episode.setup.request
+    if request.steering:
+        _check_steering(request.steering, setup.world, setup.backend, settings.grounding)
+    turn = prepare(episode, request.action, request.steering, large=setup.backend.large)
     seeds = (zlib.crc32(f"{setup.seed}/{step}/{attempt}".encode()) for attempt in itertools.count())
 
     async def resolve(turn: Turn[Any], call: ToolCall | None = None) -> StepResult:
@@ -124,19 +114,8 @@ async def advance(episode: Episode, request: wire.StepRequest) -> Step:
     conditions = conditions_of(episode, request.steering, large=setup.backend.large)
     runner = CallRunner(setup.world, conditions, resolve)
     outcome = await turn.script.run(runner.play, replaying=False)
-    await pacing.pause()
     state = await audited(setup.world, outcome.state)
     return _conclude(episode, request, runner.result(outcome), state)
-
-
-def advance_by_rules(episode: Episode, request: wire.StepRequest) -> Step | None:
-    """As `advance` under `rules`, with no waiting. None for a script, or if an audit is due."""
-    world = episode.setup.world
-    if (turn := _turn_for(episode, request)).script:
-        return None
-    result = step_by_rules(world, turn)
-    state = result.outcome.state
-    return None if world.audit(state) else _conclude(episode, request, result, state)
 
 
 def prepare(
@@ -147,7 +126,7 @@ def prepare(
 
 
 def conditions_of(episode: Episode, steering: wire.Steering | None, *, large: bool) -> Conditions:
-    """Of the next step. `steering` is given where that step changes it."""
+    """Return the next step's seed, steering and flags. Give `steering` if that step changes it."""
     setup, step, steering = episode.setup, episode.steps + 1, steering or episode.steering
     return conditions_for(
         setup.request.grounding, setup.seed, step, steering, strict=setup.strict, large=large
@@ -155,42 +134,27 @@ def conditions_of(episode: Episode, steering: wire.Steering | None, *, large: bo
 
 
 async def audited(world: World[Any], state: Any) -> Any:
-    if audit := world.audit(state):
-        state = await asyncio.to_thread(audit)
-        await pacing.pause()
-    return state
+    """Return the state after the world's audit of it, if the world asks for one."""
+    return await asyncio.to_thread(audit) if (audit := world.audit(state)) else state
 
 
 def digest_of(world: World[Any], state: Any, previous: Any, digest: str | None) -> str | None:
-    """The next link of the hash chain whose last is `digest`."""
+    """Return the hash of `digest` and the state's snapshot, which is the chain's next link."""
     if (snapshot := world.snapshot(state, previous)) is None:
         return None
     return hashlib.sha256(json.dumps([digest, snapshot], default=str).encode()).hexdigest()[:16]
 
 
-def _turn_for(episode: Episode, request: wire.StepRequest) -> Turn[Any]:
-    setup = episode.setup
-    if request.steering:
-        _check_steering(request.steering, setup.world, setup.backend, setup.request.grounding)
-    return prepare(episode, request.action, request.steering, large=setup.backend.large)
-
-
-def _conclude(episode: Episode, request: wire.StepRequest, result: StepResult, state: Any) -> Step:
+def _conclude(
+    episode: Episode, request: wire.StepRequest, result: StepResult, state: Any
+) -> tuple[Episode, str, bytes]:
     setup, number = episode.setup, episode.steps + 1
     world, settings = setup.world, setup.request
-    standing = episode.standing
-    if standing is None or state is not episode.state:
-        standing = Standing(
-            world.success(state),
-            bool(world.finished(state)),
-            world.progress(state),
-            world.hints(state, opening=False),
-        )
-    success, terminated, progress, hints = standing
-    progress = max(episode.progress, progress)
+    success, terminated = world.success(state), bool(world.finished(state))
+    progress = max(episode.progress, world.progress(state))
     truncated = not terminated and number >= settings.max_steps
     info = _info(result, success, progress, trace=settings.trace)
-    info.update(hints)
+    info.update(world.hints(state, opening=False))
     if settings.expert_plan:
         info["expert_plan"] = world.expert_plan(state)
     if result.calls is not None:
@@ -210,12 +174,12 @@ def _conclude(episode: Episode, request: wire.StepRequest, result: StepResult, s
     record, reply_json = encode_move(
         request, reply, result.answer, digest, large_model=setup.backend.large, calls=calls
     )
-    after = episode.after(request, state, digest, progress, terminated or truncated, standing)
-    return Step(reply, reply_json, record, after)
+    after = episode.after(request, state, digest, info, terminated or truncated)
+    return after, record, reply_json
 
 
 def _reward(episode: Episode, success: bool, progress: float) -> float:
-    """Progress never falls, so no subgoal pays twice. A win pays what is left of 1."""
+    """Return the step's reward. No subgoal pays twice, and a win pays what is left of 1."""
     shaping = episode.setup.request.shaping
     if success:
         return 1 - shaping * (episode.progress - episode.setup.first_progress)

@@ -13,7 +13,7 @@ class Coalescer(Generic[Item, Result]):
     def __init__(
         self, run: Callable[[list[Item]], Awaitable[Sequence[Result | BaseException]]]
     ) -> None:
-        """`run` gives each item's result or its exception. What it raises fails them all."""
+        """`run` returns a result or an exception for each item. If it raises, they all fail."""
         self._run = run
         self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
         self._flushes: set[asyncio.Task[None]] = set()

@@ -1,31 +1,35 @@
 """Time slicing for an event loop, so that no request keeps it from answering the others.
 
-Work whose amount a request decides calls `pause` before each short piece. A piece that cannot be
-made short goes to `in_thread`. `pause` waits for that thread too, for two reasons: worlds need not
-be thread-safe, and beside a busy thread each SQLite call would wait 5 ms for the interpreter's
-lock. Routes that never pause, such as `/health`, are answered throughout.
+Work that cannot be cut into short pieces, such as generating a task, goes to `in_thread`. Worlds
+need not be thread-safe, so no other request may run meanwhile. `time_sliced` enforces that: its
+coroutine resumes only while the thread is idle and the slice lasts. A long loop that never waits
+for anything calls `pause` as well, which only keeps the server responsive. Routes that are not time
+sliced, such as `/health`, are answered throughout.
 """
 
 import asyncio
+import functools
 import heapq
 import itertools
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+import types
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, ParamSpec, TypeVar
 from weakref import WeakKeyDictionary
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
 
 SLICE_SECONDS = 0.02
 _TURNS_BETWEEN_SLICES = 4  # Enough to accept a connection, read its request and answer it.
 
 
 class _Slice:
-    """It lasts until both clocks have run out, so a busy machine does not shorten it."""
+    """A slice lasts until both wall and CPU time run out, so a busy machine does not shorten it."""
 
     def __init__(self) -> None:
         self._end = time.perf_counter() + SLICE_SECONDS
@@ -44,7 +48,7 @@ _group: ContextVar[_Group | None] = ContextVar("group", default=None)
 
 
 class _Scheduler:
-    """Fair queueing on a virtual clock: the lowest ticket runs next."""
+    """Decides who runs next by fair queueing on a virtual clock: the lowest ticket goes first."""
 
     def __init__(self) -> None:
         self._slice: _Slice | None = None
@@ -93,7 +97,7 @@ class _Scheduler:
             self._wake()
 
     def _wake(self) -> None:
-        """Wakes twice as many as the last slice had time for. The surplus queues again."""
+        """Wake twice as many as the last slice had time for. The surplus queues again."""
         if self._thread_is_busy or not self._waiting:
             return
         count, self._admitted = 2 * self._admitted + 1, 0
@@ -118,13 +122,13 @@ def must_pause() -> bool:
 
 
 async def pause() -> None:
-    """Returns at once while the slice lasts, and otherwise when it is the caller's turn."""
+    """Return at once while the slice lasts, and otherwise when it is the caller's turn."""
     if (scheduler := _scheduler()).must_pause():
         await scheduler.wait()
 
 
 async def paced(items: Iterable[Item]) -> AsyncIterator[Item]:
-    """The items, with a pause before each."""
+    """Yield the items, with a pause before each."""
     scheduler = _scheduler()
     for item in items:
         if scheduler.must_pause():
@@ -132,20 +136,51 @@ async def paced(items: Iterable[Item]) -> AsyncIterator[Item]:
         yield item
 
 
-def while_slice_lasts(items: Iterable[Item]) -> Iterator[Item]:
-    """At least one of the items, if there are any. It follows a pause."""
+def time_sliced(
+    function: Callable[Arguments, Coroutine[Any, Any, Result]],
+) -> Callable[Arguments, Coroutine[Any, Any, Result]]:
+    """Make a coroutine function `pause` before it starts, and each time that it has waited."""
+
+    @functools.wraps(function)
+    async def sliced(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return await _run_in_slices(function(*args, **kwargs))
+
+    return sliced
+
+
+@types.coroutine
+def _run_in_slices(coroutine: Coroutine[Any, Any, Result]) -> Generator[Any, None, Result]:
+    """Drive `coroutine` as `await` would, with a pause before each of its stretches."""
     scheduler = _scheduler()
-    for item in items:
-        yield item
-        if scheduler.must_pause():
-            return
+    error: BaseException | None = None
+    try:
+        while True:
+            try:
+                if scheduler.must_pause():
+                    yield from scheduler.wait().__await__()
+            except asyncio.CancelledError as cancellation:
+                error = cancellation
+            try:
+                awaited = coroutine.throw(error) if error else coroutine.send(None)
+            except StopIteration as stop:
+                result: Result = stop.value
+                return result
+            try:
+                error = None
+                yield awaited
+            except (Exception, asyncio.CancelledError) as failure:
+                error = failure
+    finally:
+        error = None  # Its traceback refers to this frame, and would make a cycle.
+        coroutine.close()
 
 
 async def in_thread(work: Callable[[], Result]) -> Result:
+    """Run `work` in the loop's one worker thread, while time-sliced coroutines wait."""
     await pause()
     return await _scheduler().run_in_thread(work)
 
 
 def share_one_turn() -> None:
-    """The tasks that this one starts get one turn between them, so a batch counts as one caller."""
+    """Make the tasks that this one starts share one turn, so that a batch counts as one caller."""
     _group.set(_Group())

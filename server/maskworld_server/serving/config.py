@@ -40,7 +40,7 @@ class ServeConfig:
     max_episodes: int = 100_000
     cached_episodes: int = 10_000
     max_queue: int = 8192
-    max_body_mb: float = 64
+    max_body_mb: float = 16
     drain_seconds: int = 60
 
     log_format: LogFormat = "auto"

@@ -3,17 +3,20 @@
 --   PREFIX log:KEY     a list: a header, then the log's own records
 --   PREFIX shared:ID   such a list, frozen by a fork
 --   PREFIX holders     for each ID, how many lists have it as their parent
---   PREFIX used        each live key, scored by its last use on the store's own clock
+--   PREFIX used        each live key, scored by its last use
 --   PREFIX expired     each remembered key, scored by when it expired
+--   PREFIX clock       `seen`, when a server last called, and `downtime`, the sum of all gaps
 --
--- A header is `BIRTH`, or `BIRTH START ID` where the parent ID has the records before START.
+-- Times are on the store's own clock, which stands still while no server is up.
+--
+-- A header is `GENERATION`, or `GENERATION START ID` where the parent ID has the records before START.
 --
 -- When memory is full, only a script's first write can be refused. So one that must fail then
 -- begins by adding something, and one that must go on begins by removing something.
 local prefix = KEYS[1]
 local used, expired, holders = prefix .. 'used', prefix .. 'expired', prefix .. 'holders'
-local clock = redis.call('TIME')
-local now = clock[1] + clock[2] / 1e6
+local clock, time = prefix .. 'clock', redis.call('TIME')
+local now = time[1] + time[2] / 1e6 - (redis.call('HGET', clock, 'downtime') or 0)
 local operations = {}
 
 local function log(key) return prefix .. 'log:' .. key end
@@ -23,8 +26,8 @@ local function shared(id) return prefix .. 'shared:' .. id end
 local function header(list)
   local text = redis.call('LINDEX', list, 0)
   if not text then return nil end
-  local birth, start, parent = string.match(text, '^(%S+) (%d+) (%S+)$')
-  return birth or text, tonumber(start or 0), parent
+  local generation, start, parent = string.match(text, '^(%S+) (%d+) (%S+)$')
+  return generation or text, tonumber(start or 0), parent
 end
 
 local function length(list, start) return start + redis.call('LLEN', list) - 1 end
@@ -37,16 +40,16 @@ local function start_log(key, ...)
   redis.call('ZREM', expired, key)
 end
 
-function operations.create(key, birth, record, most)
+function operations.create(key, generation, record, most)
   if redis.call('EXISTS', log(key)) == 1 then return 0 end
   if not has_room(1, most) then return 'full' end
-  start_log(key, birth, record)
+  start_log(key, generation, record)
   return 1
 end
 
-function operations.fork(key, birth, their_birth, most)
+function operations.fork(key, generation, their_generation, most)
   local found, start, parent = header(log(key))
-  if found ~= birth then return false end
+  if found ~= generation then return false end
   local new = {}
   for i = 6, #ARGV do
     if redis.call('EXISTS', log(ARGV[i])) == 0 then new[#new + 1] = ARGV[i] end
@@ -55,22 +58,22 @@ function operations.fork(key, birth, their_birth, most)
   if not has_room(#new, most) then return 'full' end
   local total = length(log(key), start)
   if start < total then
-    parent = their_birth
+    parent = their_generation
     redis.call('HSET', holders, parent, 1)
     redis.call('RENAME', log(key), shared(parent))
-    start_log(key, table.concat({birth, total, parent}, ' '))
+    start_log(key, table.concat({generation, total, parent}, ' '))
   end
   redis.call('HINCRBY', holders, parent, #new)
-  for _, fork in ipairs(new) do start_log(fork, table.concat({their_birth, total, parent}, ' ')) end
+  for _, fork in ipairs(new) do start_log(fork, table.concat({their_generation, total, parent}, ' ')) end
   return new
 end
 
 function operations.append()
   local added = {}
   for i = 2, #ARGV, 4 do
-    local key, birth, number, record = unpack(ARGV, i, i + 3)
+    local key, generation, number, record = unpack(ARGV, i, i + 3)
     local found, start = header(log(key))
-    local is_next = found == birth and length(log(key), start) == tonumber(number)
+    local is_next = found == generation and length(log(key), start) == tonumber(number)
     if is_next then
       redis.call('RPUSH', log(key), record)
       redis.call('ZADD', used, now, key)
@@ -82,8 +85,8 @@ end
 
 function operations.read(key, first, count)
   local list = log(key)
-  local birth, start, parent = header(list)
-  if not birth then return false end
+  local generation, start, parent = header(list)
+  if not generation then return false end
   first = tonumber(first)
   local total, last, records = length(list, start), first + count - 1, {}
   while true do
@@ -92,7 +95,7 @@ function operations.read(key, first, count)
       local own = redis.call('LRANGE', list, from - start + 1, last - start + 1)
       for i, record in ipairs(own) do records[from - first + i] = record end
     end
-    if start <= first then return {birth, total, records} end
+    if start <= first then return {generation, total, records} end
     list = shared(parent)
     start, parent = select(2, header(list))
   end
@@ -127,6 +130,18 @@ function operations.expire(idle_seconds, at_once, remembered)
     redis.call('ZADD', expired, now, key)
   end
   return idle
+end
+
+function operations.keep_time(between_calls)
+  local last_use = redis.call('ZRANGE', used, -1, -1, 'WITHSCORES')[2]
+  local seen = redis.call('HGET', clock, 'seen') or last_use or now
+  local downtime = now - seen - between_calls
+  redis.call('HDEL', clock, 'seen')
+  if downtime > tonumber(between_calls) then
+    redis.call('HINCRBYFLOAT', clock, 'downtime', downtime)
+    now = now - downtime
+  end
+  redis.call('HSET', clock, 'seen', now)
 end
 
 function operations.has_expired(key) return redis.call('ZSCORE', expired, key) end

@@ -1,4 +1,4 @@
-"""Episodes in Redis or Valkey, which several replicas can share."""
+"""Keeps episodes in Redis or Valkey, which several replicas can share."""
 
 import contextlib
 import itertools
@@ -43,17 +43,19 @@ class RedisStore(Store):
         self._script = self._redis.register_script(_SCRIPT)
         self._calls = Coalescer[Sequence[Any], Any](self._send)
 
-    async def create(self, key: str, birth: str, record: str, max_logs: int) -> bool:
+    async def create(self, key: str, generation: str, record: str, max_logs: int) -> bool:
         if (
-            created := await self._calls.submit(("create", key, birth, record, max_logs))
+            created := await self._calls.submit(("create", key, generation, record, max_logs))
         ) == "full":
             raise no_room(max_logs)
         return bool(created)
 
     async def fork(
-        self, key: str, birth: str, forks: Sequence[str], their_birth: str, max_logs: int
+        self, key: str, generation: str, forks: Sequence[str], their_generation: str, max_logs: int
     ) -> list[str] | None:
-        new = await self._calls.submit(("fork", key, birth, their_birth, max_logs, *forks))
+        new = await self._calls.submit(
+            ("fork", key, generation, their_generation, max_logs, *forks)
+        )
         if new == "full":
             raise no_room(max_logs)
         return None if new is None else list(new)
@@ -74,6 +76,9 @@ class RedisStore(Store):
     async def expire(self, idle_seconds: float) -> list[str]:
         call = ("expire", idle_seconds, EXPIRIES_AT_ONCE, REMEMBERED_EXPIRIES)
         return list(await self._calls.submit(call))
+
+    async def keep_time(self, seconds_between_calls: float) -> None:
+        await self._calls.submit(("keep_time", seconds_between_calls))
 
     async def has_expired(self, key: str) -> bool:
         return await self._calls.submit(("has_expired", key)) is not None
@@ -124,7 +129,7 @@ class RedisStore(Store):
 
 
 def _eviction_policy(connection: redis.Redis) -> str | None:
-    """Managed services disable CONFIG, and an access list may forbid INFO, so both are asked."""
+    """Ask both INFO and CONFIG for the policy, since a managed service may forbid either."""
     with contextlib.suppress(redis.ResponseError, KeyError):
         return str(connection.info("memory")["maxmemory_policy"])
     with contextlib.suppress(redis.ResponseError, KeyError):

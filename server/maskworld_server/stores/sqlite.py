@@ -1,16 +1,15 @@
-"""Episodes in a SQLite file.
+"""Keeps episodes in a SQLite file.
 
-It runs on the event loop: a commit is one write to the log, which takes less time than handing
-the interpreter's lock to a thread and back for each statement. Only a very large record is
-written in a thread.
+It runs on the event loop: a commit is one write to the write-ahead log, which takes less time than
+handing the interpreter's lock to a thread and back for each statement.
 
 A row of `logs` has the records from `start` to `length`, and its `parent` has the earlier ones. A
 fork freezes the row: it loses its key, and becomes the parent of the episode and of its forks.
 `holders` is a reference count, of a row's key and its children. Rows at zero are garbage, which is
-deleted a little at a time.
+deleted a little at a time. The column `birth` holds the generation id.
 """
 
-import asyncio
+import contextlib
 import itertools
 import sqlite3
 import time
@@ -31,10 +30,10 @@ from maskworld_server.stores.store import (
 )
 
 Result = TypeVar("Result")
+WriteLock = Callable[[], contextlib.AbstractContextManager[object]]
 
 FORMAT_VERSION = 2
 _MAX_DELETED_AT_ONCE = 64
-_MAX_CHARS_ON_THE_LOOP = 4_000_000
 _APPLICATION_ID = int.from_bytes(b"mskw")
 _VERSION_1 = f"""
 PRAGMA auto_vacuum = INCREMENTAL;
@@ -85,11 +84,15 @@ WHERE chain.start < ?3 AND number >= ?2 AND number < ?3
 
 
 class SqliteStore(Store):
-    def __init__(self, path: Path | None = None) -> None:
-        """With no path, the episodes end with the process."""
+    def __init__(self, path: Path | None = None, write_lock: WriteLock | None = None) -> None:
+        """With no path, the episodes end with the process.
+
+        Processes that write to one file all the time should share a `write_lock`. SQLite's own way
+        to wait for a writer is to sleep and try again, which wastes more time than a commit takes.
+        """
         self.name = str(path or "memory")
+        self._write_lock = write_lock or contextlib.nullcontext
         self._writes = Coalescer[Callable[[], Any], Any](self._commit)
-        self._large_write = asyncio.Lock()  # For the calls that do not pause, and so could meet it.
         try:
             if path:
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -103,39 +106,36 @@ class SqliteStore(Store):
                 f"cannot keep episodes in {self.name} (--store): {error}"
             ) from error
 
-    async def create(self, key: str, birth: str, record: str, max_logs: int) -> bool:
+    async def create(self, key: str, generation: str, record: str, max_logs: int) -> bool:
         def change() -> bool:
             if not self._new_among([key], max_logs):
                 return False
             serial = self._db.execute(
                 "INSERT INTO logs (key, birth, length, used) VALUES (?, ?, 1, ?)",
-                (key, birth, time.time()),
+                (key, generation, time.time()),
             ).lastrowid
             self._db.execute("INSERT INTO records VALUES (?, 0, ?)", (serial, record))
             return True
 
-        if len(record) <= _MAX_CHARS_ON_THE_LOOP:
-            return await self._write(change)
-        async with self._large_write:
-            return await pacing.in_thread(lambda: self._commit_alone(change))
+        return await self._write(change)
 
     async def fork(
-        self, key: str, birth: str, forks: Sequence[str], their_birth: str, max_logs: int
+        self, key: str, generation: str, forks: Sequence[str], their_generation: str, max_logs: int
     ) -> list[str] | None:
         def change() -> list[str] | None:
             db, now = self._db, time.time()
             found = db.execute(
                 "SELECT serial, parent, start, length FROM logs WHERE key = ? AND birth = ?",
-                (key, birth),
+                (key, generation),
             ).fetchall()
             if not found:
                 return None
             [(serial, parent, start, length)] = found
             new = self._new_among(forks, max_logs)
-            children = [(fork, their_birth) for fork in new]
+            children = [(fork, their_generation) for fork in new]
             if new and start < length:
                 db.execute(_RELEASE, (key,))
-                children.append((key, birth))
+                children.append((key, generation))
                 parent = serial
             db.executemany(
                 "INSERT INTO logs (key, birth, parent, start, length, used) "
@@ -151,8 +151,8 @@ class SqliteStore(Store):
         def change() -> list[bool]:
             cursor, now = self._db.cursor(), time.time()
             added = [
-                cursor.execute(_GROW, (now, key, birth, number)).rowcount > 0
-                for key, birth, number, _ in entries
+                cursor.execute(_GROW, (now, key, generation, number)).rowcount > 0
+                for key, generation, number, _ in entries
             ]
             cursor.executemany(_ADD_RECORD, itertools.compress(entries, added))
             return added
@@ -160,12 +160,11 @@ class SqliteStore(Store):
         return await self._write(change)
 
     async def read(self, key: str, start: int, count: int) -> Log | None:
-        await pacing.pause()
         # One statement sees one version of the file. The row numbered -1 describes the log.
         if not (rows := sorted(self._query(_READ, key, start, start + count))):
             return None
-        (_, birth, length), *records = rows
-        return Log(birth, length, [body for _, body, _ in records])
+        (_, generation, length), *records = rows
+        return Log(generation, length, [body for _, body, _ in records])
 
     async def delete(self, key: str) -> None:
         def change() -> bool:
@@ -203,18 +202,28 @@ class SqliteStore(Store):
             pass
         await pacing.pause()
         try:
-            self._db.executescript("PRAGMA incremental_vacuum(4096); PRAGMA wal_checkpoint;")
+            with self._write_lock():
+                self._db.executescript("PRAGMA incremental_vacuum(4096); PRAGMA wal_checkpoint;")
         except sqlite3.Error as error:
             raise self._failure(error) from error
         return expired
 
+    async def keep_time(self, seconds_between_calls: float) -> None:
+        def change() -> None:
+            db, now = self._db, time.time()
+            db.execute("CREATE TABLE IF NOT EXISTS clock AS SELECT max(used) AS seen FROM logs")
+            downtime = now - (self._one("SELECT seen FROM clock") or now) - seconds_between_calls
+            if downtime > seconds_between_calls:
+                db.execute("UPDATE logs SET used = min(used + ?, ?)", (downtime, now))
+            db.execute("UPDATE clock SET seen = ?", (now,))
+
+        await self._write(change)
+
     async def has_expired(self, key: str) -> bool:
-        async with self._large_write:
-            return bool(self._query("SELECT 1 FROM expired WHERE key = ?", key))
+        return bool(self._query("SELECT 1 FROM expired WHERE key = ?", key))
 
     async def count(self) -> int:
-        async with self._large_write:
-            return int(self._query("SELECT logs FROM total")[0][0])
+        return int(self._query("SELECT logs FROM total")[0][0])
 
     async def close(self) -> None:
         self._db.close()
@@ -252,7 +261,7 @@ class SqliteStore(Store):
         self._db.execute("UPDATE logs SET holders = holders + ? WHERE serial = ?", (count, serial))
 
     def _collect_garbage(self) -> bool:
-        """Works until the time slice ends, and says whether it is done."""
+        """Delete unreferenced rows until the time slice ends, and return whether none is left."""
         while found := self._db.execute(_NEXT_GARBAGE).fetchall():
             [(serial, parent)] = found
             deleted = self._db.execute(
@@ -281,24 +290,18 @@ class SqliteStore(Store):
         return results
 
     def _commit_some(self, changes: list[Callable[[], Any]]) -> list[Any]:
-        """One transaction, with as many changes as the time slice has room for."""
+        """Commit one transaction, with as many of the changes as the time slice has room for."""
         results: list[Any] = []
-        with self._db:
+        with self._write_lock(), self._db:
             self._db.execute("BEGIN IMMEDIATE")
-            for change in pacing.while_slice_lasts(changes):
+            for change in changes:
                 try:
                     results.append(change())
                 except OverloadedError as refusal:
                     results.append(refusal)
+                if pacing.must_pause():
+                    break
         return results
-
-    def _commit_alone(self, change: Callable[[], Result]) -> Result:
-        try:
-            with self._db:
-                self._db.execute("BEGIN IMMEDIATE")
-                return change()
-        except sqlite3.Error as error:
-            raise self._failure(error) from error
 
     def _one(self, query: str, *values: Any) -> Any:
         rows = self._db.execute(query, values).fetchall()

@@ -1,4 +1,4 @@
-"""What is asked of a store. It keeps a log of records for each key, and knows no more of them."""
+"""The interface of a store, which keeps an append-only log of opaque records for each key."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
@@ -11,18 +11,18 @@ EXPIRIES_AT_ONCE = 256
 
 
 class Log(NamedTuple):
-    birth: str
-    """Tells this log from an earlier one under the same key. It has no spaces."""
+    generation: str
+    """An id without spaces, which tells this log from an earlier one under the same key."""
     length: int
     records: list[str]
-    """Those that were asked for."""
+    """The records that were asked for."""
 
 
 class Entry(NamedTuple):
-    """A record that is to be number `number` of one very log."""
+    """A record to append, if the log has this generation and exactly `number` records."""
 
     key: str
-    birth: str
+    generation: str
     number: int
     record: str
 
@@ -34,40 +34,44 @@ class Store(ABC):
     """
 
     name: str
-    """Where it is, for messages. It holds no password."""
+    """The store's path or address, for messages. It holds no password."""
 
     @abstractmethod
-    async def create(self, key: str, birth: str, record: str, max_logs: int) -> bool:
-        """Starts a log, unless the key has one. Raises `OverloadedError` past `max_logs` logs."""
+    async def create(self, key: str, generation: str, record: str, max_logs: int) -> bool:
+        """Start a log, unless the key has one. Raise `OverloadedError` past `max_logs` logs."""
 
     @abstractmethod
     async def fork(
-        self, key: str, birth: str, forks: Sequence[str], their_birth: str, max_logs: int
+        self, key: str, generation: str, forks: Sequence[str], their_generation: str, max_logs: int
     ) -> list[str] | None:
-        """Gives that very log's records to each of `forks` that has no log, and returns those.
+        """Give the log's records to each of `forks` that has no log, and return those keys.
 
-        The records are shared, and go with the last log that has them. Returns None if the log is
-        gone. Raises `OverloadedError`, and creates none, past `max_logs` logs.
+        The records are shared, and are deleted with the last log that has them. Return None if the
+        log is gone. Raise `OverloadedError`, and create none, past `max_logs` logs.
         """
 
     @abstractmethod
     async def append(self, entries: Sequence[Entry]) -> list[bool]:
-        """Adds each entry that comes next in its log, and says which did."""
+        """Append each entry that comes next in its log, and return which of them did."""
 
     @abstractmethod
     async def read(self, key: str, start: int, count: int) -> Log | None:
-        """Up to `count` records, from number `start` on."""
+        """Return up to `count` records, from number `start` on."""
 
     @abstractmethod
     async def delete(self, key: str) -> None: ...
 
     @abstractmethod
     async def touch(self, keys: Collection[str]) -> None:
-        """Marks the logs as used now."""
+        """Mark the logs as used now."""
 
     @abstractmethod
     async def expire(self, idle_seconds: float) -> list[str]:
-        """Drops up to `EXPIRIES_AT_ONCE` idle logs."""
+        """Delete up to `EXPIRIES_AT_ONCE` idle logs, and return their keys."""
+
+    @abstractmethod
+    async def keep_time(self, seconds_between_calls: float) -> None:
+        """Note that a server is up. A gap in these calls is downtime, which is not idle time."""
 
     @abstractmethod
     async def has_expired(self, key: str) -> bool: ...

@@ -102,13 +102,13 @@ def world(request, tmp_path_factory):
 def take(world, state, action, answer=None):
     turn = world.prepare(state, action, Conditions())
     answer = turn.rules_text if world.has_rules else answer or "Done."
-    if turn.context:
-        world.check(turn, mutated_text(answer, random.Random(action)))
-    state = world.commit(turn, answer)
-    world.facts(state), world.hints(state, opening=False)
-    assert 0 <= world.progress(state) <= 1
-    assert isinstance(world.observation(turn, answer), str)
-    return state
+    answers = [mutated_text(answer, random.Random(action))] if turn.context else []
+    for text in [*answers, answer]:  # Under `free` a bad answer stands, so it must be playable.
+        outcome = world.resolve(turn, text)
+        world.facts(outcome.state), world.hints(outcome.state, opening=False)
+        assert 0 <= world.progress(outcome.state) <= 1
+        assert isinstance(outcome.observation, str)
+    return outcome.state
 
 
 def actions_of(world, task):

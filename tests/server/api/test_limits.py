@@ -10,7 +10,7 @@ from websockets.exceptions import ConnectionClosedError
 from websockets.sync.client import connect
 
 from maskworld import Client, errors, wire
-from maskworld_server.api.gate import check_nesting
+from maskworld_server.event_loop.json_limits import check_nesting
 from remote_engine import Engine, says
 from support import metrics, running_server, until
 

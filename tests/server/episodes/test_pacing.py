@@ -1,29 +1,19 @@
 """No request keeps the event loop to itself. Work is counted; `benchmarks/holds.py` times it."""
 
 import asyncio
+import contextlib
 import gc
-import json
 import threading
 import weakref
 
 import httpx
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from pydantic_core import to_json
 
 from maskworld import errors, wire
 from maskworld_envs.household import Household
-from maskworld_server.api import gate
 from maskworld_server.api.app import create_app
-from maskworld_server.event_loop import collector, large_json, pacing
+from maskworld_server.event_loop import collector, pacing
 from support import Scripted, service_of
-
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(),
-    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
-    max_leaves=20,
-)
 
 
 class Counting(Household):
@@ -169,37 +159,28 @@ def test_only_one_thread_works_at_a_time_and_a_cancelled_caller_blocks_nobody():
     asyncio.run(scenario())
 
 
-def outcome(function, *arguments):
-    try:
-        return function(*arguments)
-    except ValueError:
-        return ValueError
+def test_a_time_sliced_coroutine_never_resumes_while_the_thread_works():
+    @pacing.time_sliced
+    async def use_a_world(awaited):
+        with contextlib.suppress(ValueError):
+            await awaited
+        resumed.append(may_end.is_set())
 
+    async def scenario():
+        answered, failing = asyncio.Future(), asyncio.Future()
+        users = [asyncio.create_task(use_a_world(each)) for each in (answered, failing, answered)]
+        await asyncio.sleep(0)
+        slow = asyncio.create_task(pacing.in_thread(lambda: may_end.wait(60)))
+        await asyncio.sleep(0.01)
+        answered.set_result(None), failing.set_exception(ValueError())
+        await asyncio.sleep(0.01)
+        users.pop().cancel()
+        may_end.set()
+        await asyncio.gather(slow, *users)
 
-@given(
-    JSON, st.integers(1, 40), st.sampled_from([None, 1]), st.integers(0), st.sampled_from(',]}[":')
-)
-def test_json_in_pieces_is_json(value, piece, indent, place, mistake):
-    text = json.dumps(value, indent=indent, ensure_ascii=False)
-    place %= len(text)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(large_json, "MAX_PIECE_CHARS", piece)
-        patch.setattr(large_json, "_MAX_PIECE_ITEMS", 2)
-        assert asyncio.run(large_json.dumps(value)) == to_json(value).decode()
-        for document in (text, text[:place], text[:place] + mistake + text[place:]):
-            ours = outcome(asyncio.run, large_json.loads(document.encode()))
-            assert ours == outcome(json.loads, document.encode())
-
-
-@given(st.text('[]{}"\\x'), st.integers(60, 68), st.integers(1, 50))
-def test_nesting_is_counted_across_pieces(text, levels, piece):
-    value = text
-    for level in range(levels):
-        value = [text, value] if level % 2 else {text: value}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gate, "MAX_PIECE_CHARS", piece)
-        found = outcome(asyncio.run, gate.check_large_nesting(json.dumps(value).encode()))
-    assert (found is ValueError) == (levels > wire.MAX_NESTING)
+    may_end, resumed = threading.Event(), []
+    asyncio.run(scenario())
+    assert resumed == [True, True]
 
 
 def test_a_request_with_countless_mistakes_is_refused_unread():

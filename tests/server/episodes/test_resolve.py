@@ -8,7 +8,7 @@ import pytest
 from maskworld import wire
 from maskworld_envs import BLANK, Briefing, Context, Outcome, Turn, World
 from maskworld_envs.household import Household
-from maskworld_envs.learned.dataset import dataset_of
+from maskworld_server.learning.datasets import dataset_of
 from maskworld_server.learning.evaluation.evaluator import Evaluator, cases_of
 from support import Scripted, service_of
 

@@ -23,9 +23,11 @@ def kept(store_url, request):
 
     def in_valkey():
         client = request.getfixturevalue("valkey").client
-        lists = list(client.scan_iter(_type="list"))
-        others = set(client.keys()) - {b"maskworld:1:expired"}
-        return sum(client.llen(name) - 1 for name in lists), len(others)
+        lengths = client.pipeline()
+        for name in client.scan_iter(_type="list", count=10_000):
+            lengths.llen(name)
+        others = set(client.keys()) - {b"maskworld:1:expired", b"maskworld:1:clock"}
+        return sum(length - 1 for length in lengths.execute()), len(others)
 
     def in_sqlite():
         with contextlib.closing(sqlite3.connect(store_url.removeprefix("sqlite:///"))) as db:
@@ -74,26 +76,29 @@ def test_a_random_tree_of_forks_reads_like_copied_lists(store_url, kept, seed):
                 assert await store.create(name, name, name, ROOM)
                 logs[name] = (name, [name])
                 continue
-            birth, records = logs[key]
+            generation, records = logs[key]
             if operation == "append":
-                stale = Entry(key, birth, len(records) - 1, "?"), Entry(key, "?", len(records), "?")
-                added = await store.append([*stale, Entry(key, birth, len(records), name)])
+                stale = (
+                    Entry(key, generation, len(records) - 1, "?"),
+                    Entry(key, "?", len(records), "?"),
+                )
+                added = await store.append([*stale, Entry(key, generation, len(records), name)])
                 assert added == [False, False, True]
                 records.append(name)
             elif operation == "fork":
                 forks = [f"{name}-{n}" for n in range(rng.randint(1, 2))]
                 assert await store.fork(key, "?", forks, name, ROOM) is None
-                assert await store.fork(key, birth, forks, name, ROOM) == forks
-                assert await store.fork(key, birth, forks, f"{name}-again", ROOM) == []
+                assert await store.fork(key, generation, forks, name, ROOM) == forks
+                assert await store.fork(key, generation, forks, f"{name}-again", ROOM) == []
                 logs.update({fork: (name, list(records)) for fork in forks})
             else:
                 await store.delete(key)
                 del logs[key]
             assert kept()[0] == len({record for _, records in logs.values() for record in records})
             for key in rng.sample([*logs], min(3, len(logs))):
-                birth, records = logs[key]
+                generation, records = logs[key]
                 start, count = rng.randint(0, len(records) + 1), rng.randint(0, 9)
-                expected = (birth, len(records), records[start : start + count])
+                expected = (generation, len(records), records[start : start + count])
                 assert await store.read(key, start, count) == expected
         assert await store.count() == len(logs)
         assert sorted(await store.expire(0)) == sorted(logs)
@@ -131,11 +136,11 @@ def test_version_1_episodes_can_be_forked_and_won(store_url, kept, tmp_path, req
     if store_url.startswith("redis"):  # As version 1 laid them out.
         client = request.getfixturevalue("valkey").client
         with contextlib.closing(sqlite3.connect(path)) as db:
-            for serial, key, birth, _, used in db.execute("SELECT * FROM logs"):
+            for serial, key, generation, _, used in db.execute("SELECT * FROM logs"):
                 rows = db.execute(
                     "SELECT body FROM records WHERE serial = ? ORDER BY number", [serial]
                 )
-                client.rpush(f"maskworld:1:log:{key}", birth, *(body for (body,) in rows))
+                client.rpush(f"maskworld:1:log:{key}", generation, *(body for (body,) in rows))
                 client.zadd("maskworld:1:used", {key: used})
     folder = STORED / "1"
     flags = ["--store", store_url, "--idle-seconds", 1e12]

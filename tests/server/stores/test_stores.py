@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import random
 import sqlite3
 
@@ -172,7 +173,8 @@ def test_the_limit_on_episodes_holds_across_replicas(replicas):
 def test_a_close_makes_room_for_the_reset_beside_it(replicas):
     async def scenario(service, _):
         await reset(service, "old")
-        _, reply = await asyncio.gather(service.close("old", after_steps=True), reset(service))
+        requests = [{"op": "close", "episode_id": "old"}, {"op": "reset", "episode_id": "e"}]
+        reply = wire.ResetReply.model_validate_json((await service.batch(requests))[1])
         assert reply.episode_id == "e"
 
     replicas(scenario, episodes=1)
@@ -237,25 +239,36 @@ def test_a_volatile_policy_loses_no_episode(valkey):
     asyncio.run(scenario())
 
 
-def test_the_fast_path_takes_only_steps_that_are_next_in_the_store(replicas):
+def test_a_stale_cache_never_decides_a_step(replicas):
     async def scenario(left, right):
-        names = ["next", "unnumbered", "repeated", "overtaken", "closed", "model"]
-        for name in (*names, "expected"):
-            await reset(left, name, grounding="free" if name == "model" else "rules")
-        await step(left, "look", "repeated", request_id="r")
-        await step(right, "look", "overtaken")
+        names = ["next", "repeated", "overtaken", "closed"]
+        for name in names:
+            await reset(left, name, grounding="rules")
+        await step(right, "look", "repeated", request_id="r")
+        await step(right, "inventory", "overtaken")
         await right.close("closed")
-        requests = {
-            index: wire.StepRequest(episode_id=name, action=TASK.solution[0], request_id="r")
-            for index, name in enumerate(names)
-        }
-        requests[0] = requests[0].model_copy(update={"step": 1})
-        reply = (await step(right, TASK.solution[0], "expected")).model_dump_json().encode()
-        assert await left.try_steps(requests) == {0: reply, 1: reply}
-        assert [await right.step_count(name) for name in names[:4]] == [1, 1, 1, 1]
-        assert await right.state("next") == await right.state("expected")
+        look = {"op": "step", "action": "look", "request_id": "r"}
+        results = await left.batch([look | {"episode_id": name} for name in names])
+        *replies, missing = map(json.loads, results)
+        assert [reply["step"] for reply in replies] == [1, 1, 2]
+        assert missing["error"]["code"] == "episode_not_found"
+        assert [await right.step_count(name) for name in names[:3]] == [1, 1, 2]
 
     replicas(scenario)
+
+
+def test_downtime_is_not_idle_time(replicas):
+    async def scenario(left, right):
+        await left.store.keep_time(0.01)
+        await reset(left, grounding="rules")
+        await asyncio.sleep(1.1)
+        await right.store.keep_time(0.01)
+        assert await right.expire() == 0
+        await asyncio.sleep(1.1)
+        await right.store.keep_time(60)  # This gap is no longer than was announced.
+        assert await right.expire() == 1
+
+    replicas(scenario, idle_seconds=1)
 
 
 def test_a_large_task_is_stored_and_read_whole(replicas):

@@ -99,6 +99,8 @@ class Turn(Generic[State]):
     """Set if the observation is a message from the user, which a user model may word instead."""
     source: Source = "rules"
     """Where `rules_text` comes from."""
+    is_reproducible: bool = True
+    """Whether every release writes the same `rules_text`. It may not if a value is made up."""
 
     @property
     def rules_text(self) -> str:

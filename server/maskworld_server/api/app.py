@@ -12,7 +12,7 @@ import maskworld
 from maskworld import wire
 from maskworld.errors import StoreError
 from maskworld_server.api.access import Access
-from maskworld_server.api.docs import ASSETS_PATH, declare_bearer_key
+from maskworld_server.api.docs import ASSETS_PATH, add_examples, declare_bearer_key
 from maskworld_server.api.failures import Failures
 from maskworld_server.api.gate import Gate
 from maskworld_server.api.mcp import mcp_routes
@@ -53,6 +53,7 @@ def create_app(
         app.include_router(routes(service))
     app.include_router(task_routes())
     app.include_router(playground_routes())
+    add_examples(app)
     if access and access.owners:
         declare_bearer_key(app)
     app.add_middleware(Gate, access or Access(), max_body_bytes, service.metrics)

@@ -3,6 +3,7 @@
 No state is stored. Playing the moves again, with the model's recorded answers, gives it back.
 """
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
@@ -50,12 +51,12 @@ class Opening(_Record):
         given = self.task if self.task_was_given else None
         return self.settings == settings_of(request) and given == request.task
 
-    def transcript(self, episode_id: str) -> wire.Transcript:
+    def transcript(self, episode_id: str, *, is_over: bool) -> wire.Transcript:
         """Return the episode's transcript, without its steps."""
         return wire.Transcript(
             episode_id=episode_id,
             world=self.task.world,
-            task_id=self.task.id,
+            task_id=self.task.id if is_over else self._masked_task_id(),
             instruction=self.task.instruction,
             seed=self.seed,
             grounding=self.settings.grounding,
@@ -64,6 +65,11 @@ class Opening(_Record):
             info=self.info,
             steps=[],
         )
+
+    def _masked_task_id(self) -> str:
+        """Return an id made from the first observation, as the real one can give the goal away."""
+        digest = hashlib.sha256(self.observation.encode(errors="replace")).hexdigest()
+        return f"hidden-{digest[:12]}"
 
 
 class StoredCall(BaseModel):

@@ -1,7 +1,7 @@
 """Plays stored steps again, with no model, and verifies that they turn out as they did.
 
-Each step must be as valid, and give the same progress and a text that still holds. In a world that
-users can edit, the digest of the state must agree too, where one was stored.
+Each step must be as valid as it was, and its stored text must still hold. The state must match its
+stored digest, or give the same progress where there is none.
 """
 
 from typing import Any
@@ -52,11 +52,11 @@ async def replay(episode: Episode, move: Move) -> Episode:
         raise _changed(world, problem)
     state = await audited(world, outcome.state)
     digest = digest_of(world, state, episode.state, episode.digest)
-    if (
-        move.digest not in (None, digest)
-        or max(episode.progress, world.progress(state)) != reply.info["progress"]
-        or world.finished(state) != reply.terminated
-    ):
+    if move.digest is None:  # Then the progress is the only witness of the state.
+        same_state = max(episode.progress, world.progress(state)) == reply.info["progress"]
+    else:
+        same_state = move.digest == digest
+    if not same_state or world.finished(state) != reply.terminated:
         raise _changed(world, problem)
     over = reply.terminated or reply.truncated
     return episode.after(move, state, digest, reply.info, over)
@@ -67,7 +67,8 @@ def _verified_outcome(
 ) -> Outcome[Any] | None:
     """Return the stored answer's outcome, or None if it differs from the stored reply."""
     info = move.reply.info
-    text_matters = info["valid"] and info["consistent"]  # Other texts say nothing of the state.
+    # Other texts say nothing of the state.
+    text_matters = info["valid"] and info["consistent"] and turn.is_reproducible
     if text_matters and info["source"] not in ("rules", "recorded", "fallback"):
         outcome = world.resolve(turn, answer)
         same_text = outcome.observation == move.reply.observation

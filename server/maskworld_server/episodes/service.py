@@ -120,8 +120,13 @@ class Service:
         """Return the transcript without its steps, and an iterator that reads those on demand."""
         log = await self._loader.read(key := key_of(owner, episode_id), 0, 1)
         opening = Opening.read(log.records[0])
+        is_over = False
+        if log.length > 1:
+            last = (await self._move(key, log.generation, log.length - 1)).reply
+            is_over = last.terminated or last.truncated
+        head = opening.transcript(episode_id, is_over=is_over)
         moves = self._loader.moves(key, log.generation, 1, log.length)
-        return opening.transcript(episode_id), (move.transcript_step() async for move in moves)
+        return head, (move.transcript_step() async for move in moves)
 
     async def step_count(self, episode_id: str, owner: str = "") -> int:
         return (await self._loader.read(key_of(owner, episode_id), 0, 0)).length - 1

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskworld.actions import MalformedCallError, final_answer, parse_call
+from maskworld.actions import MalformedCallError, code_in, final_answer, parse_call, quotes_command
 from support import call
 
 FIELDS = {"name": {"type": "string"}, "rows": {"type": "integer"}}
@@ -154,6 +154,70 @@ def test_a_call_may_have_no_arguments(action):
 def test_a_rejected_or_unfinished_call_is_none(action):
     with pytest.raises(MalformedCallError):
         parse_call(action, SCHEMAS)
+
+
+CODE = "```python\napis.garden.plant(name='fennel')\n```"
+OPENING_TAGS = [
+    *("<think>", "<thinking>", "<thought>", "<reasoning>", "<seed:think>", "[THINK]", "◁think▷"),
+    *("<|begin_of_thought|>", "<|channel|>analysis<|message|>", "analysis"),
+]
+
+
+@pytest.mark.parametrize("tag", OPENING_TAGS)
+@pytest.mark.parametrize("aside", ["", "The format is <x:thought>why</x:thought>, then: "])
+def test_nothing_in_unclosed_reasoning_is_an_answer(tag, aside):
+    for draft in (*SPELLINGS, CODE, "Action: go to bed 1", "<action>go to bed 1</action>"):
+        assert final_answer(f"{tag}Hm. {aside}\n{draft}") == ""
+
+
+@pytest.mark.parametrize(
+    "reasoning", ["<think>Hm.</thinking>", "<think>Use <thought> tags?</think>", "<think>" * 2]
+)
+def test_reasoning_with_unmatched_tags_still_ends(reasoning):
+    assert parse_call(f"{reasoning}</think>{SPELLINGS[0]}", SCHEMAS) == LEEK
+    assert parse_call(f"<think>Hm.</thinking>{SPELLINGS[0]}", SCHEMAS) == LEEK
+
+
+@pytest.mark.parametrize(
+    "rest",
+    ["\nBut wait, the bed may be", "\nNo. First,", "\nHm...", "\n不过我需要先", "\nNo.\n</thi"],
+)
+def test_an_action_in_untagged_reasoning_that_stops_short_is_only_quoted(rest):
+    for draft in SPELLINGS:
+        for action in (f"Okay, I could write\n{draft}{rest}", f"Maybe {draft} {rest.strip()}"):
+            with pytest.raises(MalformedCallError, match="stops in mid-sentence"):
+                parse_call(action, SCHEMAS)
+    for draft in (CODE, "<code>print(1)</code>"):
+        assert code_in(f"Okay, I could write\n{draft}{rest}") == ""
+    for draft in ("Action: go to bed 1", "<action>go to bed 1</action>"):
+        assert quotes_command(f"Okay, I could write\n{draft}{rest}")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "I will do it.\n{}",
+        "I will do it.\n{}\nThat should work.",
+        "I will do it.\n{}\nPAUSE",
+        "I will do it.\n{}\nConfidence: high",
+        "I will do it.\n{}\nObservation: it is done, and",
+        "I will do it.\n{}\nThought: next I",
+        "I will do it.\n{}\nand then wait<|im_end|>",
+        "Hm.</think>I will do it.\n{}\nand then wait",
+    ],
+)
+def test_an_action_with_finished_prose_around_it_runs(form):
+    assert parse_call(form.format(SPELLINGS[0]), SCHEMAS) == LEEK
+    assert code_in(form.format(CODE)) == "apis.garden.plant(name='fennel')"
+    assert not quotes_command(form.format("Action: go to bed 1"))
+
+
+def test_an_action_that_ends_with_a_word_is_not_cut_off():
+    react = 'Thought: I saw {"id": 1} (twice).\nAction: get_code\nAction Input: None'
+    assert parse_call(react, SCHEMAS) == ("get_code", {})
+    assert not quotes_command("My last action: look\nNow the bed. **Action:** go to bed 1")
+    assert code_in(script := 'fence = "```a```"\nfence') == script
+    assert code_in("Let me look.\n```python\nplants") == "plants"
 
 
 def test_two_calls_are_refused_in_any_format():

@@ -120,6 +120,8 @@ def test_a_call_is_mended(action):
         "send_money(to=exit())",
         "hello",
         f"Maybe {PAY}.\n</think>\nI will not pay.",
+        f"Maybe {PAY}, but first I",
+        'I could write send_money(to="Ann"), but first I',
         pytest.param(f"send_money(to={[1] * 30_000})", id="too much syntax"),
     ],
 )

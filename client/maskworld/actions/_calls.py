@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from maskworld.actions._cut_off import quotes_call
 from maskworld.actions._labels import ACTION, LINE_START, OBSERVATION, OBSERVATION_LINE, label
 from maskworld.actions._reasoning import final_answer, mask_values
 from maskworld.actions._values import DECODER, Schema, typed_arguments
@@ -123,6 +124,8 @@ def find_call(action: str, schemas: Mapping[str, Schema]) -> tuple[str | None, s
     Where the name is inside the JSON, it returns `(None, text that holds the call)`. Reasoning is
     dropped, and so is everything from the first observation that the policy hallucinated.
     """
+    if quotes_call(action):
+        raise MalformedCallError("The reply stops in mid-sentence. End it with the tool call.")
     text = final_answer(action)
     masked = mask_values(text)
     marker = _CALL_MARKER.search(masked)

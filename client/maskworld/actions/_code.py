@@ -3,6 +3,7 @@
 import re
 import textwrap
 
+from maskworld.actions._cut_off import is_amid_prose, may_be_cut_off
 from maskworld.actions._reasoning import final_answer
 
 _FENCE = re.compile(r"(?:^[ \t]{0,16}```|```(?=py))(?:python3?|py)?[ \t]{0,16}\r?\n", re.M | re.I)
@@ -12,14 +13,16 @@ _TAG_END = re.compile(r"</code>|\Z")
 
 
 def code_in(action: str) -> str:
-    """The first block in a fence or in `<code>` tags, or else all that is not reasoning.
+    """Return the first block in a fence or in `<code>` tags, or else all that is not reasoning.
 
     Later blocks rest on output that the policy imagined. A stop sequence may have cut off the end.
     """
-    text = final_answer(textwrap.dedent(action))
+    text = final_answer(type(action)(textwrap.dedent(action)))  # A `StoredAction` stays one.
     for opening, closing in ((_FENCE, _FENCE_END), (_TAG, _TAG_END)):
         if start := opening.search(text):
             end = closing.search(text, start.end())
             assert end is not None
+            if may_be_cut_off(action) and is_amid_prose(text, start.start(), end.end()):
+                return ""
             return textwrap.dedent(text[start.end() : end.start()]).strip()
     return text.strip()

@@ -20,6 +20,7 @@ _MARKER = re.compile(
     f"{_START}(?:(?P<opens>{_OPENS})|(?P<closes>{_CLOSES})|(?P<ends>{_ENDS}))", re.I
 )
 _THINK_TAG = re.compile(f"{_START}(?:{_OPENS}|(?P<closes>{_CLOSES}))", re.I)
+_LAST_OPENS = re.compile(rf"(?:{_OPENS})\s*\Z", re.I)
 _TURN_START = re.compile(
     r"(?:\s|<s>|<bos>|<\|begin_of_text\|>|<\|assistant\|>|<\|im_start\|>assistant"
     r"|<start_of_turn>model|<\|start_header_id\|>assistant<\|end_header_id\|>)*"
@@ -42,8 +43,31 @@ _VALUE = re.compile(
 )
 
 
+class StoredAction(str):
+    """Marks an action from store format 1 or 2, which must be read as it was when it ran.
+
+    Those formats ran an action that was quoted in untagged or in nested reasoning.
+    """
+
+    __slots__ = ()
+
+
+def has_markers(text: str) -> bool:
+    """Return whether the text has a reasoning tag, an end token or a Harmony channel."""
+    return bool(_MARKER.search(text) or _HARMONY.search(text))
+
+
+def has_reasoning_tag(text: str) -> bool:
+    return _THINK_TAG.search(text) is not None
+
+
+def opens_reasoning(prompt: str) -> bool:
+    """Return whether the prompt ends with an opening tag, so that the reply starts as reasoning."""
+    return _LAST_OPENS.search(prompt) is not None
+
+
 def mask_values(text: str) -> str:
-    """The text at the same length, with arguments blanked, since a marker in one is just text."""
+    """Blank the arguments, since a marker in one is just text. The length stays the same."""
 
     def blanked(value: re.Match[str]) -> str:
         if string := value[2]:
@@ -54,19 +78,40 @@ def mask_values(text: str) -> str:
 
 
 def final_answer(action: str) -> str:
-    """What the policy wrote outside its reasoning, up to the end of its turn."""
+    """Return what the policy wrote outside its reasoning, up to the end of its turn."""
     turn_start = _TURN_START.match(action)
     assert turn_start is not None
     text = action[turn_start.end() :]
-    if not (_MARKER.search(text) or _HARMONY.search(text)):
+    if not has_markers(text):
         return text.rstrip()
     masked, start = mask_values(text), 0
+    if not isinstance(action, StoredAction):
+        end = _start_of_unfinished_reasoning(masked)
+        text, masked = text[:end], masked[:end]
     if _HARMONY.search(masked):
         message = _HARMONY_ANSWER.search(masked)
         start = message.end() if message else len(text)
     elif (first := _THINK_TAG.search(masked)) and first["closes"]:
         start = first.end()  # The chat template supplied the opening tag.
     return _outside_reasoning(text[start:], masked[start:]).strip()
+
+
+def _start_of_unfinished_reasoning(masked: str) -> int:
+    """Return where a block opens that never closes, or else the text's length.
+
+    Reasoning often quotes the answer's format, so `<think>` may hold a `<reasoning>` block.
+    """
+    open_tags: dict[str, int] = {}
+    for tag in _THINK_TAG.finditer(masked):
+        name = re.sub(r"\W|begin|end", "", tag[0].lower())
+        if not tag["closes"]:
+            open_tags.setdefault(name, tag.start())
+        elif name in open_tags:
+            while open_tags.popitem()[0] != name:
+                pass
+        elif open_tags:  # Models also close `<think>` with `</thinking>`.
+            open_tags.popitem()
+    return min(open_tags.values(), default=len(masked))
 
 
 def _outside_reasoning(text: str, masked: str) -> str:

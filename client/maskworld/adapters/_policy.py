@@ -9,7 +9,7 @@ import torch
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer
 
-from maskworld.adapters._rollout import INSTRUCTIONS
+from maskworld.adapters._rollout import INSTRUCTIONS, decode_action
 
 _FIRST, _ACTION, _NEXT = "\ue000", "\ue001", "\ue002"
 MIN_CACHE_OCCUPANCY = 0.4
@@ -89,6 +89,7 @@ class ChatPolicy:
         and an action that matches no choice ends at once. Logits are never masked, because the
         trainer assumes that tokens were sampled from the full distribution.
         """
+        prompts = [c.completion[:] or c.prompt for c in conversations]
         generations = [
             _Generation(c, {self._tokenize_action(text): text for text in options or ()}, self._eos)
             for c, options in zip(conversations, choices, strict=True)
@@ -108,8 +109,8 @@ class ChatPolicy:
                 generation.write(token, logprob)
         return [
             generation.options.get(generation.tokens)
-            or self._tokenizer.decode(generation.tokens, skip_special_tokens=True).strip()
-            for generation in generations
+            or decode_action(self._tokenizer, prompt, generation.tokens).strip()
+            for prompt, generation in zip(prompts, generations, strict=True)
         ]
 
     def _encode(self, text: str) -> list[int]:

@@ -1,15 +1,17 @@
 """The episode state that the trainer adapters share."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from maskworld import wire
 from maskworld._actions import action_text
+from maskworld.actions import has_reasoning_tag, opens_reasoning
 from maskworld.errors import EpisodeNotFoundError, InvalidRequestError, MaskworldError
 
 INSTRUCTIONS = "Complete the task. Answer each observation with one action, and nothing else."
+_OPENING_TAG_TOKENS = 16
 
 
 @dataclass
@@ -50,6 +52,19 @@ class Rollout:
         if commands and (admissible := self.info.get("admissible_commands")):
             parts.append(f"Admissible commands: {', '.join(admissible)}")
         return "\n\n".join(parts)
+
+
+def decode_action(tokenizer: Any, prompt: Sequence[int], reply: Sequence[int]) -> str:
+    """Decode the policy's reply, keeping the tags that set its reasoning apart from its action.
+
+    The chat template may have written the opening tag, and some tokenizers hold the tags as
+    special tokens. Without them, a call that the reasoning only quotes would run.
+    """
+    whole: str = tokenizer.decode(reply)
+    plain: str = tokenizer.decode(reply, skip_special_tokens=True)
+    if opens_reasoning(tokenizer.decode(prompt[-_OPENING_TAG_TOKENS:])):
+        return f"<think>{whole}"
+    return whole if has_reasoning_tag(whole) and not has_reasoning_tag(plain) else plain
 
 
 def is_outage(error: MaskworldError) -> bool:

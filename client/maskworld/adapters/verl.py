@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopOutput
 
 from maskworld._client import DEFAULT_TIMEOUT, AsyncClient
-from maskworld.adapters._rollout import Rollout, is_outage, reset_fields
+from maskworld.adapters._rollout import Rollout, decode_action, is_outage, reset_fields
 from maskworld.adapters._sharing import loop_client
 from maskworld.errors import InvalidRequestError, MaskworldError
 
@@ -80,6 +80,7 @@ class AgentLoop(AgentLoopBase):  # type: ignore[misc]
                 request_id=request_id, prompt_ids=tokens, sampling_params=sampling
             )
             generation_seconds += time.perf_counter() - started
+            action = decode_action(self.tokenizer, tokens, output.token_ids)
             merged, mask, logprobs = await self.ct_merge_assistant_token(
                 tokens,
                 output.token_ids,
@@ -90,11 +91,11 @@ class AgentLoop(AgentLoopBase):  # type: ignore[misc]
             tokens = merged.token_ids
             if len(mask) > max_tokens:  # Training would see only part of this action.
                 break
-            action = self.tokenizer.decode(output.token_ids, skip_special_tokens=True)
             rollout.note(await client.step(**rollout.step_fields(action)))
             if rollout.done:
                 break
-            before = [*chat, {"role": "assistant", "content": action}]
+            written = self.tokenizer.decode(output.token_ids, skip_special_tokens=True)
+            before = [*chat, {"role": "assistant", "content": written}]
             chat = [
                 *before,
                 {"role": "user", "content": self._escape_special_tokens(rollout.text())},

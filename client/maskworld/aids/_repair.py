@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from maskworld.actions import MalformedCallError, decode_call, final_answer, find_call
+from maskworld.actions import MalformedCallError, decode_call, final_answer, find_call, quotes_call
 from maskworld.aids._base import Aid, Model, Outcome, TextEnv
 
 MIN_SIMILARITY = 0.85
@@ -51,6 +51,8 @@ class CallRepair(Aid):
         return observation, reward, terminated, truncated, info | {"repaired_action": repaired}
 
     def _repaired(self, action: str) -> str | None:
+        if quotes_call(action):
+            return None
         schemas = {
             tool["function"]["name"]: tool["function"].get("parameters", {}) for tool in self._tools
         }

@@ -1,4 +1,4 @@
-"""The action parser of store format 1. Do not change it.
+"""Reads stored actions as they were first read. Do not change the parser of format 1.
 
 An episode's state is rebuilt from its actions. The current parser reads some stored actions
 differently, so version-1 steps are replayed with the parser that first read them, bugs included.
@@ -7,7 +7,7 @@ differently, so version-1 steps are replayed with the parser that first read the
 import json
 import re
 
-from maskworld.actions import MalformedCallError, ToolCall, parse_call
+from maskworld.actions import MalformedCallError, StoredAction, ToolCall, parse_call
 
 _MAX_COMMAND_CHARS = 120
 _CALL_KEYS = ("name", "function", "tool_calls")
@@ -16,13 +16,18 @@ _PUT = re.compile(
 )
 
 
-class Version1Action(str):
+def as_stored(action: str, version: int) -> str:
+    """Mark the action with its store format, so that `prepare` reads it as that format did."""
+    return {1: Version1Action, 2: StoredAction}.get(version, str)(action)
+
+
+class Version1Action(StoredAction):
     """Marks an action that was stored in version 1. Pass it to `prepare` like any other."""
 
     __slots__ = ()
 
     def command(self) -> str:
-        """The household command that version 1 parsed from this action."""
+        """Return the household command that version 1 parsed from this action."""
         text = self.lower()
         if "</think>" in text:
             before, _, after = text.rpartition("</think>")
@@ -39,7 +44,7 @@ class Version1Action(str):
         return text
 
     def call(self) -> ToolCall:
-        """The tool call that version 1 parsed from this action. Raises `MalformedCallError`."""
+        """Return the tool call that version 1 parsed, or raise `MalformedCallError`."""
         text = self.strip()
         if not text.startswith(("{", "[")):
             before, closed, after = text.partition("</think>")
@@ -56,4 +61,4 @@ class Version1Action(str):
         if re.search(r'\{\s*"(name|function|type)"', text[end:]):
             raise MalformedCallError("Send one tool call at a time.")
         is_unnamed = isinstance(found, dict) and found.keys().isdisjoint(_CALL_KEYS)
-        return parse_call(text[:end], strict=is_unnamed or isinstance(found, str))
+        return parse_call(StoredAction(text[:end]), strict=is_unnamed or isinstance(found, str))

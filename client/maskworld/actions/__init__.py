@@ -18,6 +18,7 @@ from maskworld.actions._cut_off import quotes_command as quotes_command
 from maskworld.actions._labels import labelled_action as labelled_action
 from maskworld.actions._labels import starts_with_label as starts_with_label
 from maskworld.actions._reasoning import StoredAction as StoredAction
+from maskworld.actions._reasoning import ends_in_reasoning as ends_in_reasoning
 from maskworld.actions._reasoning import final_answer as final_answer
 from maskworld.actions._reasoning import has_reasoning_tag as has_reasoning_tag
 from maskworld.actions._reasoning import opens_reasoning as opens_reasoning

@@ -61,6 +61,11 @@ def has_reasoning_tag(text: str) -> bool:
     return _THINK_TAG.search(text) is not None
 
 
+def ends_in_reasoning(text: str) -> bool:
+    """Return whether the text opens a block of reasoning that it never closes."""
+    return _start_of_unfinished_reasoning(mask_values(text)) < len(text)
+
+
 def opens_reasoning(prompt: str) -> bool:
     """Return whether the prompt ends with an opening tag, so that the reply starts as reasoning."""
     return _LAST_OPENS.search(prompt) is not None

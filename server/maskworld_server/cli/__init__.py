@@ -33,7 +33,7 @@ COMMANDS = {
 """Each command's module and summary."""
 
 _MODULES_OF_EXTRAS = {
-    "server": "faker fastapi fastapi_offline ijson jinja2 jsonschema matplotlib nltk "
+    "server": "faker fastapi fastapi_offline httpx2 ijson jinja2 jsonschema matplotlib nltk openai "
     "prometheus_client psutil pyarrow pydantic_monty regex rich rouge_score rstr safetensors "
     "torch transformers uvicorn yaml",
     "finetune": "accelerate peft",

@@ -10,6 +10,7 @@ from maskworld import wire
 from maskworld_server.cli.output import print_report
 from maskworld_server.flags import add_setting, config_from, within
 from maskworld_server.rollouts.config import DEFAULT_EPISODES, RolloutConfig, ToolCalls
+from maskworld_server.terminal import printable
 
 EXIT_UNFINISHED = 3
 
@@ -41,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--extra-body", type=_json_object, metavar="JSON", help="more fields for each request")
     add("--concurrency", type=count, help="attempts at once; default 16")
     add("--timeout", type=within(float, 0.001), help="seconds for one request; default 600")
-    add("--retries", type=within(int, 0), help="of a request that meets an outage; default 3")
+    add("--retries", type=within(int, 0), help="of a request that meets an outage; default 6")
     add_setting(parser, "--policy-api-key", None, "the policy server's key", metavar="KEY")
 
     add = parser.add_argument_group("output").add_argument
@@ -52,21 +53,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from maskworld_server.rollouts.report import as_table
+    from maskworld_server.rollouts.report import as_table, warnings_of
     from maskworld_server.rollouts.runner import rollout
 
     config = config_from(RolloutConfig, vars(arguments))
     report = rollout(config)
     print_report(report, as_table(report), as_json=arguments.json)
     print(f"Browse the failures in {config.out / 'report.html'}", file=sys.stderr)
-    if not report["unfinished"]:
-        return 0
-    print(
-        f"error: {report['unfinished']} attempts are unfinished, and count in no score. Run the "
-        f"same command to play them. The last outage: {report['last_error']}",
-        file=sys.stderr,
-    )
-    return EXIT_UNFINISHED
+    for warning in warnings_of(report):
+        print(printable(f"warning: {warning}"), file=sys.stderr)
+    return EXIT_UNFINISHED if report["unfinished"] else 0
 
 
 def _json_object(text: str) -> dict[str, Any]:

@@ -4,24 +4,32 @@ import json
 from typing import Any, NamedTuple
 
 from maskworld import wire
+from maskworld.actions import ends_in_reasoning
 from maskworld_server.rollouts.config import RolloutConfig
-from maskworld_server.rollouts.policy import Function, Message, Reply
+from maskworld_server.rollouts.responses import Message, Reply
+from maskworld_server.rollouts.tool_names import ToolNames
 
 _TEXT_PROMPT = "Complete the task. Answer each observation with one action, and nothing else."
 _PYTHON_PROMPT = "Complete the task. Answer each observation with one fenced block of Python."
 _TOOLS_PROMPT = "Complete the task by calling the tools."
 
+_Call = dict[str, Any]
+
 
 class Action(NamedTuple):
     text: str
     call_id: str | None = None
-    """Set for a native tool call, whose observation goes back as a `tool` message."""
+    """This is set for a native tool call, whose observation goes back as a `tool` message."""
 
 
 class Chat:
     def __init__(self, opening: wire.ResetReply, config: RolloutConfig) -> None:
         offered = opening.info.get("tools", [])
-        self.tools: list[dict[str, Any]] = offered if config.tool_calls == "native" else []
+        native = offered if config.tool_calls == "native" else []
+        self._names = ToolNames(tool["function"]["name"] for tool in native)
+        self.tools = [tool | {"function": self._aliased(tool["function"])} for tool in native]
+        self.cut_off_replies = 0
+
         # A task's own system prompt also starts its opening, for agents that read only that.
         task_prompt = opening.info.get("system_prompt", "").strip()
         prompts = [prompt for prompt in (task_prompt, config.system_prompt) if prompt]
@@ -38,30 +46,29 @@ class Chat:
         ]
 
     def add_reply(self, reply: Reply) -> list[Action]:
-        """Appends the policy's message, and returns the actions in it, one for each step."""
-        message: Message = {"role": "assistant", "content": _encodable(reply.text)}
-        if reply.reasoning_content:
-            message["reasoning_content"] = _encodable(reply.reasoning_content)
+        """Append the policy's message whole, and return the actions in it, one for each step."""
+        # Servers write unused fields as null or [], and some refuse to take those back.
+        message = {name: value for name, value in reply.message.items() if value not in (None, [])}
+        calls = message.pop("tool_calls", [])
+        message |= {"role": "assistant", "content": message.get("content", None if calls else "")}
         self.messages.append(message)
-        calls = reply.tool_calls or []
-        if broken := next((c.function for c in calls if not _is_json_object(c.function)), None):
-            # Servers refuse a history with such a call, so it stays text. The world rejects it.
-            message["content"] = _call_text(broken)
-        elif calls:
-            message["tool_calls"] = [
-                {
-                    "id": call.id or f"call_{len(self.messages)}_{index}",
-                    "type": "function",
-                    "function": {
-                        "name": _encodable(call.function.name),
-                        "arguments": _arguments_text(call.function),
-                    },
-                }
-                for index, call in enumerate(calls)
-            ]
-            ids = [call["id"] for call in message["tool_calls"]]
-            return [Action(_call_text(c.function), id_) for c, id_ in zip(calls, ids, strict=True)]
-        return [Action(message["content"])]
+        self.cut_off_replies += reply.is_cut_off
+
+        text = text_of(message)
+        # A server that parses calls but not reasoning also finds the calls that reasoning quotes.
+        if reply.is_cut_off or reply.is_broken or (calls and ends_in_reasoning(text)):
+            _keep_as_text(calls, message)
+            return [Action("")]
+        if broken := [call for call in calls if not _has_object_arguments(call)]:
+            _keep_as_text(calls, message)
+            return [Action(self._action_text(broken[0]))]  # The world says what is wrong with it.
+        if not calls:
+            return [Action(text)]
+        message["tool_calls"] = [self._as_kept(call, index) for index, call in enumerate(calls)]
+        return [
+            Action(self._action_text(call), kept["id"])
+            for call, kept in zip(calls, message["tool_calls"], strict=True)
+        ]
 
     def add_observation(self, action: Action, step: wire.StepReply) -> None:
         content = _with_commands(step.observation, step.info)
@@ -73,9 +80,44 @@ class Chat:
             )
 
     def training_messages(self) -> list[Message]:
-        """Up to the policy's last message, since fine-tuning APIs refuse any other ending."""
-        end = max(i for i, message in enumerate(self.messages) if message["role"] == "assistant")
-        return self.messages[: end + 1]
+        """Return the chat up to the policy's last message, as fine-tuning APIs demand."""
+        replies = [i for i, message in enumerate(self.messages) if message["role"] == "assistant"]
+        return self.messages[: replies[-1] + 1] if replies else self.messages
+
+    def _aliased(self, function: dict[str, Any]) -> dict[str, Any]:
+        name = self._names.for_world(function.get("name") or "")
+        return function | {"name": self._names.for_provider(name)}
+
+    def _as_kept(self, call: _Call, index: int) -> _Call:
+        """Complete the call for the next request. Its other fields, such as a signature, stay."""
+        return call | {
+            "id": call.get("id") or f"c{len(self.messages):05}{index:03}",  # Mistral wants nine.
+            "type": "function",
+            "function": self._aliased(call["function"]) | {"arguments": _arguments_text(call)},
+        }
+
+    def _action_text(self, call: _Call) -> str:
+        return _call_text(self._names.for_world(call["function"].get("name") or ""), call)
+
+
+def text_of(message: Message) -> str:
+    """Return the message's text, without the parts that hold reasoning."""
+    content = message.get("content") or ""
+    if isinstance(content, str):
+        return content
+    parts = (part for part in content if part.get("type", "text") in ("text", "output_text"))
+    return "".join(str(part.get("text", "")) for part in parts)
+
+
+def _keep_as_text(calls: list[_Call], message: Message) -> None:
+    """Add the calls to the content, since servers refuse a broken or unanswered call."""
+    if not calls:
+        return
+    text = "\n".join(_call_text(call["function"].get("name") or "", call) for call in calls)
+    if isinstance(content := message["content"], list):
+        message["content"] = [*content, {"type": "text", "text": text}]
+    else:
+        message["content"] = f"{content}\n{text}" if content else text
 
 
 def _with_commands(observation: str, info: wire.Info) -> str:
@@ -84,23 +126,19 @@ def _with_commands(observation: str, info: wire.Info) -> str:
     return observation
 
 
-def _call_text(function: Function) -> str:
-    return f'{{"name": {json.dumps(function.name)}, "arguments": {_arguments_text(function)}}}'
+def _call_text(name: str, call: _Call) -> str:
+    return f'{{"name": {json.dumps(name)}, "arguments": {_arguments_text(call)}}}'
 
 
-def _arguments_text(function: Function) -> str:
-    if isinstance(function.arguments, dict):  # Some servers parse them.
-        return json.dumps(function.arguments)
-    return _encodable(function.arguments or "").strip() or "{}"
+def _arguments_text(call: _Call) -> str:
+    arguments = call["function"].get("arguments") or "{}"
+    if not isinstance(arguments, str):  # Some servers parse them.
+        return json.dumps(arguments)
+    return arguments if arguments.strip() else "{}"
 
 
-def _is_json_object(function: Function) -> bool:
+def _has_object_arguments(call: _Call) -> bool:
     try:
-        return isinstance(json.loads(_arguments_text(function)), dict)
+        return isinstance(json.loads(_arguments_text(call)), dict)
     except (ValueError, RecursionError):
         return False
-
-
-def _encodable(text: str) -> str:
-    """A policy can emit half a surrogate pair, which no request or file could hold."""
-    return text.encode(errors="replace").decode()

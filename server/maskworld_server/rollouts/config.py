@@ -15,7 +15,7 @@ ToolCalls = Literal["native", "text"]
 
 @dataclass(frozen=True, kw_only=True)
 class RolloutConfig:
-    """A field for each flag of `maskworld rollout`, whose `--help` describes them."""
+    """There is a field for each flag of `maskworld rollout`, whose `--help` describes them."""
 
     out: Path
     world: str | None = None
@@ -35,7 +35,7 @@ class RolloutConfig:
     extra_body: Mapping[str, Any] = field(default_factory=dict)
     concurrency: int = 16
     timeout: float = 600
-    retries: int = 3
+    retries: int = 6
 
     url: str | None = None
     split: wire.Split | None = None
@@ -44,20 +44,20 @@ class RolloutConfig:
     action_format: wire.ActionFormat | None = None
     max_steps: int | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """Any other fields of `wire.ResetRequest`."""
+    """This holds any other fields of `wire.ResetRequest`."""
 
     def reset_settings(self) -> dict[str, Any]:
-        """Only those that differ from the defaults, so that equal settings compare equal."""
+        """Return the settings that differ from the defaults, so that equal ones compare equal."""
         flags = self._given("split", "difficulty", "grounding", "action_format", "max_steps")
         request = validated(wire.ResetRequest, {**self.settings, **flags})
         return request.model_dump(mode="json", exclude_defaults=True)
 
     def request_fields(self) -> dict[str, Any]:
-        """What every request to the policy holds, besides the chat."""
+        """Return what every request to the policy holds, besides the chat."""
         return {**self._given("temperature", "max_tokens"), **self.extra_body}
 
     def scored_settings(self) -> dict[str, Any]:
-        """What a score depends on. A resumed run must have the same."""
+        """Return what a score depends on. A resumed run must have the same."""
         return {
             "seed": self.seed,
             "policy_model": self.policy_model,

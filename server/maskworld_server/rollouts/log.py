@@ -11,11 +11,11 @@ from maskworld import wire
 from maskworld.errors import InvalidRequestError
 from maskworld.files import read_text, replacing
 
-StopReason = Literal["won", "lost", "max_steps", "context_length"]
+StopReason = Literal["won", "lost", "max_steps", "context_length", "refused"]
 
 
 class Attempt(BaseModel):
-    """One line of `rollouts.jsonl`."""
+    """An attempt that has finished, as one line of `rollouts.jsonl` holds it."""
 
     version: Literal[1] = 1
     messages: list[dict[str, Any]]
@@ -25,7 +25,10 @@ class Attempt(BaseModel):
     progress: float
     steps: int
     invalid_steps: int
+    cut_off_replies: int = 0
     stop_reason: StopReason
+    refusal: str | None = None
+    """This is what the policy's server said, if it would not go on with the chat."""
     failed_checks: list[str] = []
     final_observation: str
     episode: int
@@ -59,7 +62,7 @@ class AttemptLog:
         self.attempts[attempt.episode, attempt.attempt] = attempt
 
     def rewrite(self) -> None:
-        """Sorts the files. The one that may gain lines goes first, so a crash loses none."""
+        """Sort the files. The one that may gain lines goes first, so a crash loses none."""
         paths = [self._failures, self._rollouts] if self._only_wins else [self._rollouts]
         ordered = [self.attempts[key] for key in sorted(self.attempts)]
         for path in paths:
@@ -79,7 +82,7 @@ def _line(attempt: Attempt) -> str:
 def _read(path: Path) -> Iterator[Attempt]:
     if not path.exists():
         return
-    # Bytes, because a killed run can leave its last line cut inside a character.
+    # It is read as bytes, because a killed run can leave its last line cut inside a character.
     with path.open("rb") as file:
         for number, line in enumerate(file, start=1):
             try:

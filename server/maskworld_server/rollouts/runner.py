@@ -5,7 +5,7 @@ import contextlib
 import hashlib
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +22,16 @@ from maskworld_server.rollouts.report import write_report
 from maskworld_server.rollouts.scores import summarize
 
 MAX_OUTAGES_IN_A_ROW = 8
+MAX_EARLY_REFUSALS = 2
 
 Show = Callable[[int, str], None]
 
 
 def rollout(config: RolloutConfig) -> dict[str, Any]:
-    """Plays the attempts that `config.out` lacks, and returns the report that it writes there.
+    """Play the attempts that `config.out` lacks, and return the report that is written there.
 
-    An attempt that meets an outage counts as `unfinished` and in no score. A later call plays it.
+    An attempt that meets an outage is `unfinished`, and the scores are then only bounds. A later
+    call plays it.
     """
     if config.world is None and config.tasks is None:
         raise InvalidRequestError("give --world or --tasks")
@@ -49,7 +51,8 @@ def rollout(config: RolloutConfig) -> dict[str, Any]:
         ):
             asyncio.run(run.play(missing, url, api_key, show))
         log.rewrite()
-    if not (attempts := _finished(log, jobs)):
+    attempts = _finished(log, jobs)
+    if not attempts and not run.policy_has_answered:
         raise BackendError(f"no attempt finished: {run.last_error}")
 
     report = {
@@ -59,7 +62,7 @@ def rollout(config: RolloutConfig) -> dict[str, Any]:
         "attempts": config.attempts,
         "unfinished": len(jobs) - len(attempts),
         "last_error": run.last_error,
-    } | summarize(attempts)
+    } | summarize(attempts, len(jobs) // config.attempts, config.attempts)
     write_report(report, attempts, config.out)
     return report
 
@@ -72,6 +75,9 @@ class _Run:
     wins: int
     last_error: str | None = None
     outages_in_a_row: int = 0
+    policy_has_answered: bool = False
+    early_refusals: list[Attempt] = field(default_factory=list)
+    """These are held back until another attempt shows that the server can hold a chat at all."""
 
     async def play(self, jobs: list[Job], url: str | None, api_key: str | None, show: Show) -> None:
         show(self.finished, f"{self.wins} won")
@@ -86,6 +92,13 @@ class _Run:
                         workers.create_task(self._work(queue, client, policy, show))
             except ExceptionGroup as errors:
                 raise errors.exceptions[0] from None
+        self.policy_has_answered = policy.has_answered
+        if len(self.early_refusals) > MAX_EARLY_REFUSALS:
+            raise InvalidRequestError(
+                "the policy's server refused every chat by its second request: "
+                f"{self.early_refusals[0].refusal}"
+            )
+        self._log_early_refusals()
 
     async def _work(
         self, queue: Iterator[Job], client: AsyncClient, policy: Policy, show: Show
@@ -98,21 +111,34 @@ class _Run:
                     raise  # A wrong setting, which no retry would mend.
                 self.last_error = str(error)
                 self.outages_in_a_row += 1
-                # A circuit breaker. It allows for all attempts at a task that the server rejects.
-                if self.outages_in_a_row >= MAX_OUTAGES_IN_A_ROW + self.config.attempts:
-                    return
             else:
                 self.outages_in_a_row = 0
-                self.log.add(attempt)
-                self.finished += 1
-                self.wins += int(attempt.success)
+                self._note(attempt)
                 show(self.finished, f"{self.wins} won")
+            # This circuit breaker allows for all attempts at one task that the server rejects.
+            failures = self.outages_in_a_row + len(self.early_refusals)
+            if failures >= MAX_OUTAGES_IN_A_ROW + self.config.attempts:
+                return
+
+    def _note(self, attempt: Attempt) -> None:
+        self.finished += 1
+        self.wins += int(attempt.success)
+        replies = sum(message["role"] == "assistant" for message in attempt.messages)
+        if attempt.stop_reason == "refused" and replies <= 1 and not self.log.attempts:
+            self.early_refusals.append(attempt)
+        else:
+            self.log.add(attempt)
+            self._log_early_refusals()
+
+    def _log_early_refusals(self) -> None:
+        while self.early_refusals:
+            self.log.add(self.early_refusals.pop())
 
 
 def _jobs(
     config: RolloutConfig, world: str | None, tasks: list[dict[str, Any]] | None
 ) -> list[Job]:
-    """A task's attempts are adjacent, so that the policy's server can share their prefix."""
+    """List the attempts. A task's are adjacent, so that the policy's server shares their prefix."""
     count = config.episodes or (len(tasks) if tasks else DEFAULT_EPISODES)
     if tasks and count > len(tasks):
         raise InvalidRequestError(
@@ -140,7 +166,7 @@ def _digest(tasks: list[dict[str, Any]]) -> str:
 
 @contextlib.contextmanager
 def _server(config: RolloutConfig, *, hosts_path: bool) -> Iterator[tuple[str | None, str | None]]:
-    """The URL and key to use. A world that is given as a path gets a server of its own."""
+    """Yield the URL and key to use. A world that is given as a path gets a server of its own."""
     if config.url or not hosts_path:
         yield config.url, None
         return

@@ -2,20 +2,24 @@
 
 import itertools
 import json
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib import resources
 from statistics import fmean
+from types import SimpleNamespace
 
 import pytest
 
 from llama_server import SMOLLM, find_llama_server, llama_server, smollm_folder, write_gguf
 from maskworld import errors
 from maskworld_envs.registry import find_world
+from maskworld_server.rollouts.chat import Chat
 from maskworld_server.rollouts.config import RolloutConfig
+from maskworld_server.rollouts.responses import Reply
 from maskworld_server.rollouts.runner import rollout
 from maskworld_server.rollouts.scores import pass_at_k, pass_hat_k, wilson_interval
-from support import EXAMPLES, live_episodes, run
+from support import EXAMPLES, STORED, live_episodes, run
 
 HOUSEHOLD = [find_world("household").generate(seed) for seed in range(4)]
 APPS = [find_world("apps").generate(seed) for seed in range(3)]
@@ -30,17 +34,19 @@ class PolicyServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url, self.requests = f"http://127.0.0.1:{self.server_port}/v1", []
-        self.answer = solve
+        self.answer, self.heads = solve, []
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
+        self.server.heads.append((self.path, self.headers))
         answer = self.server.answer(request["messages"])
         if isinstance(answer, dict):
             answer = 200, {"choices": [{"message": {"role": "assistant"} | answer}]}
         self.send_response(answer[0])
+        self.send_header("Retry-After-Ms", "1")
         self.end_headers()
         self.wfile.write(json.dumps(answer[1]).encode())
 
@@ -164,7 +170,11 @@ def test_an_outage_is_no_loss_and_a_second_run_plays_only_what_is_missing(play, 
 
     policy.answer = fails_in_the_second_task
     report = play(world="household", episodes=3)
-    assert (report["success_rate"], report["finished"], report["unfinished"]) == (1, 2, 1)
+    assert (report["success_rate"], report["finished"], report["unfinished"]) == (None, 2, 1)
+    assert report["success_rate_bounds"] == pytest.approx([2 / 3, 1])
+    assert {scores["success_rate"] for scores in report["by_task_type"].values()} == {None}
+    page = (tmp_path / "report.html").read_text()
+    assert ("66.7% to 100.0%" in page, "% (" in page) == (True, False)
     assert "overloaded" in report["last_error"]
 
     with (tmp_path / "rollouts.jsonl").open("ab") as file:
@@ -177,10 +187,157 @@ def test_an_outage_is_no_loss_and_a_second_run_plays_only_what_is_missing(play, 
         play(world="household", policy_model="another")
 
 
-def test_a_short_outage_is_waited_out(play, policy):
-    statuses = iter([200, 503, 503, 503])
-    policy.answer = lambda messages: (503, {}) if next(statuses, 200) == 503 else solve(messages)
-    assert play(world="household", episodes=1, retries=1)["success_rate"] == 1
+@pytest.mark.parametrize("outage", [(503, {}), (200, {"choices": [{"finish_reason": "error"}]})])
+def test_a_short_outage_is_waited_out(play, policy, outage):
+    is_down = iter([False, True, True, True])
+    policy.answer = lambda messages: outage if next(is_down, False) else solve(messages)
+    assert play(world="household", episodes=1, retries=3)["success_rate"] == 1
+
+
+def test_bounds_count_unfinished_attempts_as_lost_and_as_won(play, policy):
+    play(world="household", episodes=1)
+    policy.answer = lambda messages: (503, {}) if len(messages) > 2 else solve(messages)
+    report = play(world="household", episodes=2, attempts=2)
+    assert report["success_rate_bounds"] == [0.25, 1]
+    assert (report["pass_at_k"]["2"], report["pass_at_k_bounds"]["2"]) == (None, [0.5, 1])
+    assert (report["pass_hat_k"]["2"], report["pass_hat_k_bounds"]["2"]) == (None, [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("refusal", "stop_reason"),
+    [
+        ((400, {"error": "Range of input length should be [1, 30720]"}), "context_length"),
+        ((400, {"error": "请求无效"}), "refused"),
+        ((400, {"error": {"code": "tool_use_failed", "failed_generation": GIVE_UP}}), "max_steps"),
+        ((500, {"error": "error parsing tool call"}), "max_steps"),
+    ],
+)
+def test_a_policy_that_wins_half_scores_half(play, policy, tmp_path, refusal, stop_reason):
+    policy.answer = lambda m: refusal if task_of(m) is APPS[0] and len(m) > 2 else solve(m)
+    report = play(world="apps", episodes=2, retries=2, max_steps=20)
+    assert (report["success_rate"], report["stop_reasons"]) == (0.5, {stop_reason: 1, "won": 1})
+    lost = rows(tmp_path / "rollouts.jsonl")[0]
+    assert lost["task_id"] == APPS[0].id
+    chats = [json.dumps(r["messages"]) for r in policy.requests if len(r["messages"]) > 2]
+    assert len(chats) == len(set(chats))  # A retry would be a second chance.
+
+
+def test_a_refusal_of_every_request_is_an_outage_in_any_words(play, policy):
+    count = itertools.count()
+    policy.answer = lambda m: (400, {"error": "余额不足"}) if next(count) else solve(m)
+    report = play(world="household", episodes=1)
+    assert (report["finished"], report["success_rate_bounds"]) == (0, [0, 1])
+
+
+def test_a_server_that_takes_no_second_turn_is_an_error_and_no_score(play, policy, tmp_path):
+    policy.answer = lambda m: (400, {"error": "bad role"}) if len(m) > 2 else solve(m)
+    with pytest.raises(errors.InvalidRequestError, match=r"refused every chat.*bad role"):
+        play(world="household", episodes=4)
+    assert rows(tmp_path / "rollouts.jsonl") == []
+
+
+def test_a_task_that_a_content_filter_refuses_is_lost(play, policy):
+    filtered = 400, {"error": {"code": "content_filter"}}
+    policy.answer = lambda m: filtered if task_of(m) is HOUSEHOLD[0] else solve(m)
+    assert play(world="household", episodes=2)["stop_reasons"] == {"refused": 1, "won": 1}
+
+
+def test_the_policys_message_is_sent_back_and_saved_whole(play, policy, tmp_path):
+    thinking = [{"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}]
+    extras = {"content": thinking, "reasoning": "Hm.", "reasoning_details": [{"signature": "c2"}]}
+    signature = {"id": "abc", "type": "function", "extra_content": {"thought_signature": "c3"}}
+    [call] = tool_calls(APPS[0].solution[0])["tool_calls"]
+    whole = {"role": "assistant", **extras, "tool_calls": [call | signature]}
+    unused = {"audio": None, "annotations": []}
+    policy.answer = lambda m: solve(m) if len(m) > 2 else whole | unused
+    assert play(world="apps", episodes=1)["success_rate"] == 1
+    assert policy.requests[-1]["messages"][2] == whole
+    assert rows(tmp_path / "rollouts.jsonl")[0]["messages"][2] == whole
+
+
+def test_a_field_that_the_server_will_not_take_back_is_only_saved(play, policy, tmp_path):
+    def answer(messages):
+        if any("reasoning_content" in message for message in messages):
+            return 400, {"error": {"message": "property 'reasoning_content' is unsupported"}}
+        return solve(messages) | {"reasoning_content": "Hm."}
+
+    policy.answer = answer
+    assert play(world="household", episodes=1)["success_rate"] == 1
+    assert len(policy.requests) == len(HOUSEHOLD[0].solution) + 1
+    assert rows(tmp_path / "rollouts.jsonl")[0]["messages"][2]["reasoning_content"] == "Hm."
+
+
+@pytest.mark.parametrize(
+    ("message", "finish_reason", "cut_off"),
+    [
+        ({"content": f"I could write {GIVE_UP}"}, "length", 1),
+        ({"content": None, "reasoning": f"I could write {GIVE_UP}"}, "length", 1),
+        (tool_calls(GIVE_UP), "length", 1),
+        (tool_calls(GIVE_UP) | {"content": "<think>I could write"}, "tool_calls", 0),
+    ],
+)
+def test_a_reply_that_was_cut_off_is_a_wasted_step(
+    play, policy, tmp_path, message, finish_reason, cut_off
+):
+    policy.answer = lambda _: (
+        200,
+        {"choices": [{"message": message, "finish_reason": finish_reason}]},
+    )
+    report = play(world="apps", episodes=1, max_steps=2)
+    assert (report["stop_reasons"], report["cut_off_replies"]) == ({"max_steps": 1}, 2 * cut_off)
+    assert ("Replies cut off" in (tmp_path / "report.html").read_text()) == bool(cut_off)
+    assert "supervisor_complete_task" in json.dumps(
+        rows(tmp_path / "rollouts.jsonl")[0]["messages"]
+    )
+    sent_back = policy.requests[-1]["messages"][2]
+    assert (bool(sent_back["content"]), "tool_calls" in sent_back) == (True, False)
+
+
+def test_a_tool_name_that_providers_refuse_has_an_alias():
+    tools = [{"type": "function", "function": {"name": "chores.finish"}}]
+    opening = SimpleNamespace(observation="Finish it.", info={"tools": tools})
+    chat = Chat(opening, RolloutConfig(out=None, policy_url="", policy_model=""))
+    assert chat.tools[0]["function"]["name"] == "chores_finish"
+    calls = [{"function": {"name": name}} for name in ("chores_finish", "chores.finish", "no such")]
+    actions = chat.add_reply(Reply({"tool_calls": calls}))
+    assert [json.loads(a.text)["name"] for a in actions] == [*["chores.finish"] * 2, "no such"]
+    kept = [call["function"]["name"] for call in chat.messages[-1]["tool_calls"]]
+    assert kept == ["chores_finish", "chores_finish", "no_such"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "key", "path", "credentials"),
+    [
+        ("", None, "/v1/chat/completions", {}),
+        ("/x/chat/completions", " k\n", "/x/chat/completions", {"Authorization": "Bearer k"}),
+        (
+            "/openai/deployments/d?api-version=1",
+            "k",
+            "/openai/deployments/d/chat/completions?api-version=1",
+            {"Authorization": "Bearer k", "api-key": "k"},
+        ),
+    ],
+)
+def test_only_the_key_that_was_given_is_sent(
+    play, policy, monkeypatch, suffix, key, path, credentials
+):
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "secret")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Token: secret\nAuthorization: secret")
+    policy_url = policy.url.removesuffix("/v1") + suffix
+    play(world="household", episodes=1, max_steps=1, policy_url=policy_url, policy_api_key=key)
+    [(sent_to, headers)] = policy.heads
+    assert (sent_to, "secret" in str(headers)) == (path, False)
+    assert {n: headers[n] for n in ("Authorization", "api-key") if n in headers} == credentials
+
+
+def test_a_stored_run_resumes(play, policy, tmp_path):
+    shutil.copytree(STORED / "2" / "rollout", tmp_path, dirs_exist_ok=True)
+    stored = rows(tmp_path / "rollouts.jsonl") + rows(tmp_path / "failures.jsonl")
+    report = play(world="household", episodes=3, max_steps=7)
+    assert (report["finished"], report["unfinished"]) == (3, 0)
+    assert {task_of(request["messages"]).id for request in policy.requests} == {HOUSEHOLD[2].id}
+    assert rows(tmp_path / "rollouts.jsonl")[:2] == [row | {"cut_off_replies": 0} for row in stored]
 
 
 def test_only_wins_keeps_the_losses_apart_and_in_the_score(play, policy, tmp_path):
@@ -205,9 +362,16 @@ def test_a_full_context_window_ends_an_attempt_unless_the_opening_fills_it(play,
 def test_wrong_settings_stop_the_run(play, policy):
     with pytest.raises(errors.UnknownWorldError):
         play(world="nowhere")
-    policy.answer = lambda _: (401, {"error": "bad key"})
-    with pytest.raises(errors.InvalidRequestError, match="HTTP 401"):
-        play(world="household")
+    for status, message in (
+        (401, "bad key sk-12345"),
+        (404, "no model"),
+        (400, "top_k is too big"),
+    ):
+        policy.answer = lambda _, refusal=(status, {"error": message}): refusal
+        with pytest.raises(errors.InvalidRequestError, match=f"HTTP {status}") as raised:
+            play(world="household", policy_api_key="sk-12345", concurrency=1, retries=6)
+        assert "sk-12345" not in str(raised.value)
+    assert len(policy.requests) == 3
 
 
 def test_a_policy_that_never_answers_is_given_up_on(play, policy):
@@ -241,6 +405,7 @@ def smollm(tmp_path_factory):
         pytest.skip(f"{SMOLLM} cannot be had: {error}")
 
 
+@pytest.mark.peer
 def test_llama_server_from_a_full_context_to_an_outage(play, smollm, tmp_path):
     with llama_server(smollm, "--ctx-size", "512", "--parallel", "1") as (policy_url, server):
         settings = {"policy_url": policy_url, "max_tokens": 4, "episodes": 1, "temperature": 0}
@@ -253,6 +418,7 @@ def test_llama_server_from_a_full_context_to_an_outage(play, smollm, tmp_path):
     assert (report["finished"], report["unfinished"]) == (1, 1)
 
 
+@pytest.mark.peer
 def test_llama_servers_tool_calls_are_played_and_answered(play, smollm, tmp_path):
     """SmolLM2 knows no tools, so a logit bias opens Qwen's tag, and the grammar does the rest."""
     trl = pytest.importorskip("trl")

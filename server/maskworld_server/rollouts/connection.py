@@ -29,7 +29,7 @@ class Connection:
         self._key = (config.policy_api_key or "").strip()
         self._credentials = _credentials(url, self._key)
         self._timeout = config.timeout
-        self._fields = {"model": config.policy_model} | config.request_fields()
+        self._fields: dict[str, Any] = {"model": config.policy_model} | config.request_fields()
         self._client = openai.AsyncOpenAI(
             base_url=base_url,
             default_query=dict(url.params),

@@ -25,7 +25,7 @@ GROUP = 64
 
 @contextlib.contextmanager
 def server(store):
-    started = ServerProcess(["--store", store])
+    started = ServerProcess(["--workers=1", "--store", store])
     try:
         with Client(started.address.url, api_key=started.address.api_key, timeout=600) as client:
             yield client, psutil.Process(started.process.pid)

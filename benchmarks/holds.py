@@ -39,7 +39,9 @@ class Server:
     def start(self, *flags):
         """A restart empties the cache."""
         self.stop()
-        self._process = ServerProcess(["--store", self._store, "--api-key", KEY, *flags])
+        self._process = ServerProcess(
+            ["--workers=1", "--store", self._store, "--api-key", KEY, *flags]
+        )
         self.url = self._process.address.url
         self._usage = psutil.Process(self._process.process.pid)
         headers = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}

@@ -9,7 +9,8 @@ import sys
 from dataclasses import replace
 
 from maskworld_server.bench.throughput import in_batches, time_server
-from maskworld_server.bench.workload import Script, usable_cores, write_scripts
+from maskworld_server.bench.workload import Script, write_scripts
+from maskworld_server.cores import usable_cores
 
 
 def cut(scripts: list[Script], steps: int) -> list[Script]:
@@ -19,7 +20,7 @@ def cut(scripts: list[Script], steps: int) -> list[Script]:
 
 
 def measure(scripts: list[Script], rounds: int) -> dict[str, float]:
-    timing = time_server(scripts, "checked", in_batches, rounds)
+    timing = time_server(scripts, "checked", in_batches, workers=usable_cores(), rounds=rounds)
     return {"ms_per_step": 1000 / timing.steps_per_second, "server_mb": timing.server_mb}
 
 

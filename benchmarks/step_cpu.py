@@ -53,7 +53,7 @@ def main():
     houses = [world.start(world.generate(seed)) for seed in range(EPISODES)]
     walks = [random_walk(house, STEPS, seed) for seed, house in enumerate(houses)]
     with tempfile.TemporaryDirectory() as folder:
-        process = ServerProcess(["--store", str(Path(folder, "episodes.sqlite"))])
+        process = ServerProcess(["--store", str(Path(folder, "episodes.sqlite")), "--workers=1"])
         url, key = process.address
         server, headers = psutil.Process(process.process.pid), {"Authorization": f"Bearer {key}"}
         try:

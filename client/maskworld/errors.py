@@ -100,6 +100,14 @@ class StoreFullError(StoreError):
     retry_after = None
 
 
+class WorkerError(MaskworldError):
+    """One of the server's workers died. Send the request again: it will not be applied twice."""
+
+    code = "worker_failed"
+    status = 503
+    retry_after = 0.2
+
+
 class ServerUnreachableError(MaskworldError):
     """No reply came before the deadline."""
 

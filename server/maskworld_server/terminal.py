@@ -1,10 +1,23 @@
-"""Keeps control characters in users' text from acting on the terminal."""
+"""What a command prints: errors as one line, and users' text with control characters escaped."""
 
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO, cast
+
+from maskworld.errors import MaskworldError
+
+_MODULES_OF_EXTRAS = {
+    "server": "faker fastapi fastapi_offline filelock httpx2 ijson jinja2 jsonschema matplotlib "
+    "nltk openai prometheus_client psutil pyarrow regex rich rouge_score rstr safetensors torch "
+    "transformers uvicorn wasmtime yaml zstandard",
+    "finetune": "accelerate peft",
+    "metrics": "mauve",
+    "ray": "ray",
+    "redis": "redis",
+}
+_EXTRAS = {name: extra for extra, names in _MODULES_OF_EXTRAS.items() for name in names.split()}
 
 # C0 and C1 controls but for tabs and line ends, bidirectional overrides, and lone surrogates.
 _UNSAFE = re.compile(
@@ -13,7 +26,7 @@ _UNSAFE = re.compile(
 
 
 def printable(text: str) -> str:
-    """With JSON's escapes, so that JSON stays valid."""
+    """Escape control characters, in JSON's notation so that JSON stays valid."""
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
@@ -34,7 +47,22 @@ class _EscapingStream:
 
 @contextmanager
 def escaping_output() -> Iterator[None]:
-    """All that is printed or logged inside is made `printable`."""
+    """Pass everything that is printed or logged inside this block through `printable`."""
     out, errors = (cast(TextIO, _EscapingStream(stream)) for stream in (sys.stdout, sys.stderr))
     with redirect_stdout(out), redirect_stderr(errors):
         yield
+
+
+@contextmanager
+def errors_as_messages() -> Iterator[None]:
+    """Exit with a one-line message, and no traceback, on an error that the user can mend."""
+    try:
+        yield
+    except (MaskworldError, OSError) as error:
+        sys.exit(printable(f"error: {error}"))
+    except ModuleNotFoundError as error:
+        if (extra := _EXTRAS.get((error.name or "").partition(".")[0])) is None:
+            raise
+        sys.exit(f"error: this needs {error.name}: install maskworld with its `{extra}` extra")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -2,11 +2,13 @@ import subprocess
 import sys
 
 DIES = """
-import multiprocessing, gymnasium as gym, maskworld, pytest
+import multiprocessing, time, gymnasium as gym, maskworld, pytest
 from maskworld import _embedded, errors
 
 def kill():
     _embedded._server.process.kill()
+    while not _embedded.loss_of(_embedded._server.address.url):  # Its workers follow it.
+        time.sleep(0.01)
 
 def in_worker():
     env.reset(seed=7)

@@ -6,7 +6,7 @@ import gc
 import json
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,9 @@ _LOADED = {"event": "loaded"}
 
 SHIPPED = Path(__file__).parent.parent / "models"
 
+ModelLoader = Callable[[str, int | None], Backend]
+"""Loads a model into our own engine, from its name and the size of its cache in megabytes."""
+
 
 @dataclass(frozen=True)
 class ModelSettings:
@@ -33,6 +36,11 @@ class ModelSettings:
     cache_mb: int | None = None
     lazy: bool = False
     """Load a shipped model at its first request, so that `rules` never pays for torch."""
+    load: ModelLoader | None = None
+    """Replaces `load_local`, for workers that share a model."""
+
+    def load_local(self, model: str) -> Backend:
+        return (self.load or load_local)(model, self.cache_mb)
 
 
 def backends_for(worlds: Iterable[World[Any]], settings: ModelSettings) -> dict[str, Backend]:
@@ -57,7 +65,7 @@ def backends_for(worlds: Iterable[World[Any]], settings: ModelSettings) -> dict[
     backends = {}
     for name, hosted in by_name.items():
         if hosted.own_model and name not in chosen:
-            backends[name] = load_local(str(hosted.own_model.resolve()), settings.cache_mb)
+            backends[name] = settings.load_local(str(hosted.own_model.resolve()))
             backends[name].name = name
             continue
         wanted = chosen.get(name) or chosen.get("") or hosted.small_model
@@ -110,8 +118,8 @@ def _backend(model: str, ours: dict[str, Any], settings: ModelSettings) -> Backe
             short_prompt=ours.get("prompt") == "short",
         )
     if settings.lazy and folder_of(model).parent == SHIPPED:
-        return _LazyBackend(folder_of(model).name)
-    return load_local(model, settings.cache_mb)
+        return _LazyBackend(folder_of(model).name, settings)
+    return settings.load_local(model)
 
 
 def load_local(model: str, cache_mb: int | None = None) -> Backend:
@@ -158,8 +166,8 @@ def load_local(model: str, cache_mb: int | None = None) -> Backend:
 
 
 class _LazyBackend(Backend):
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, settings: ModelSettings) -> None:
+        self.name, self._load = name, functools.partial(settings.load_local, name)
         self._backend: Backend | None = None
         self._loading = asyncio.Lock()
 
@@ -167,7 +175,7 @@ class _LazyBackend(Backend):
         if self._backend is None:
             async with self._loading:
                 try:
-                    self._backend = self._backend or await asyncio.to_thread(load_local, self.name)
+                    self._backend = self._backend or await asyncio.to_thread(self._load)
                 except ImportError as error:
                     raise BackendError(f"{error}: install maskworld's `server` extra") from error
                 gc.freeze()  # As at start-up: collections need not walk all of torch.

@@ -1,4 +1,4 @@
-"""Steps per second of maskworld, for each kind of client, against real ALFWorld's."""
+"""Times maskworld with each kind of client, and real ALFWorld on the same steps."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -14,8 +14,10 @@ from maskworld_server.bench.throughput import (
     one_by_one,
     time_server,
 )
-from maskworld_server.bench.workload import play_for_real, usable_cores, write_scripts
+from maskworld_server.bench.workload import play_for_real, write_scripts
+from maskworld_server.cores import usable_cores
 from maskworld_server.progress import progress_bar
+from maskworld_server.workers.routing import REQUESTS_FOR_EACH_WORKER
 
 _RUNS: dict[str, tuple[wire.Grounding, Player]] = {
     "checked": ("checked", in_batches),
@@ -31,6 +33,8 @@ class BenchConfig:
     """A folder of ALFWorld games. By default, games are generated."""
     episodes: int = 64
     steps: int = 30
+    workers: int | None = None
+    """The server's workers. By default there is one for each core, if it gets 16 episodes."""
     real: bool = True
     """Whether to time real ALFWorld too."""
 
@@ -41,15 +45,19 @@ def bench(config: BenchConfig) -> dict[str, Any]:
     if config.real:
         with progress_bar("Real ALFWorld", len(scripts)) as show:
             scripts, real_rate = play_for_real(scripts, lambda done: show(done, ""))
+    workers = config.workers or max(
+        1, min(usable_cores(), len(scripts) // REQUESTS_FOR_EACH_WORKER)
+    )
     report: dict[str, Any] = {
         "episodes": len(scripts),
         "steps": sum(len(script.actions) for script in scripts),
         "cores": usable_cores(),
+        "workers": workers,
         "real_steps_per_second": real_rate,
     }
     with progress_bar("maskworld", len(_RUNS)) as show:
         for done, (name, (grounding, player)) in enumerate(_RUNS.items(), start=1):
-            timing = time_server(scripts, grounding, player)
+            timing = time_server(scripts, grounding, player, workers=workers)
             speedup = timing.steps_per_second / real_rate if real_rate else None
             report[name] = asdict(timing) | {"speedup": speedup}
             show(done, name)
@@ -60,7 +68,8 @@ def as_table(report: dict[str, Any]) -> Table:
     episodes, real_rate = report["episodes"], report["real_steps_per_second"]
     table = Table(
         *("Engine", "Steps/s", "Speed-up", "Right", "p50 ms", "p99 ms", "Server MB"),
-        title=f"{episodes} episodes, {report['steps']} steps, {report['cores']} cores",
+        title=f"{episodes} episodes, {report['steps']} steps, {report['cores']} cores, "
+        f"{report['workers']} workers",
         caption="Steps/s counts right answers only; under checked, the model's own.",
     )
     if real_rate:

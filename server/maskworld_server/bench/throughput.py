@@ -25,11 +25,14 @@ _TIMEOUT = 600
 @dataclass(frozen=True)
 class Timing:
     steps_per_second: float
-    """Right answers only. Where there is a model, only its own first answers."""
+    """Only right answers count. Where there is a model, they must be its own first answers."""
     right: float
     p50_ms: float
     p99_ms: float
     server_mb: float
+    """The resident memory of all the server's processes."""
+    worker_mb: float
+    """The resident memory of the largest one."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ Player = Callable[[_Server, list[Script], list[str]], list[_Sample]]
 
 
 def in_batches(server: _Server, scripts: list[Script], ids: list[str]) -> list[_Sample]:
-    """As a vector environment does: one request for all episodes' next step."""
+    """Send one request for all episodes' next steps, as a vector environment does."""
     samples = []
     for step in range(max(len(script.actions) for script in scripts)):
         live = [(s, i) for s, i in zip(scripts, ids, strict=True) if step < len(s.actions)]
@@ -71,7 +74,7 @@ def in_batches(server: _Server, scripts: list[Script], ids: list[str]) -> list[_
 
 
 def one_by_one(server: _Server, scripts: list[Script], ids: list[str]) -> list[_Sample]:
-    """A client and a thread for each episode, sending single steps."""
+    """Send single steps, with a client and a thread for each episode."""
 
     def play(client: Client, script: Script, episode_id: str) -> list[_Sample]:
         samples = []
@@ -87,7 +90,7 @@ def one_by_one(server: _Server, scripts: list[Script], ids: list[str]) -> list[_
 
 
 def from_coroutines(server: _Server, scripts: list[Script], ids: list[str]) -> list[_Sample]:
-    """As verl does: a coroutine for each episode, sending single steps on one `AsyncClient`."""
+    """Send single steps on one `AsyncClient`, with a coroutine for each episode, as verl does."""
 
     async def play(client: AsyncClient, script: Script, episode_id: str) -> list[_Sample]:
         samples = []
@@ -109,18 +112,24 @@ def from_coroutines(server: _Server, scripts: list[Script], ids: list[str]) -> l
 
 
 def time_server(
-    scripts: list[Script], grounding: wire.Grounding, player: Player, rounds: int = _ROUNDS
+    scripts: list[Script],
+    grounding: wire.Grounding,
+    player: Player,
+    *,
+    workers: int,
+    rounds: int = _ROUNDS,
 ) -> Timing:
-    """The median round, after one to warm up. Resets are left out, as for the real simulator."""
+    """Time the median round, after a warm-up. Resets are left out, as for the real simulator."""
     source = "rules" if grounding == "rules" else "model"
-    rates, latencies, resident = [], [], 0
-    with _fresh_server(len(scripts) if player is one_by_one else 1) as server:
+    rates, latencies = [], []
+    with _fresh_server(len(scripts) if player is one_by_one else 1, workers) as server:
         for warm in [False, *[True] * rounds]:
             ids = _reset(server.clients[0], scripts, grounding)
             started = time.perf_counter()
             samples = player(server, scripts, ids)
             seconds = time.perf_counter() - started
-            resident = max(resident, server.process.memory_info().rss)
+            processes = [server.process, *server.process.children()]
+            megabytes = [process.memory_info().rss / 1e6 for process in processes]
             server.clients[0].batch({"op": "close", "episode_id": episode_id} for episode_id in ids)
             right = sum(
                 s.reply.info["source"] == source
@@ -132,15 +141,17 @@ def time_server(
                 latencies += [1000 * sample.seconds for sample in samples]
     latencies.sort()
     p50, p99 = (latencies[len(latencies) * percent // 100] for percent in (50, 99))
-    return Timing(statistics.median(rates), right / len(samples), p50, p99, resident / 1e6)
+    rate = statistics.median(rates)
+    return Timing(rate, right / len(samples), p50, p99, sum(megabytes), max(megabytes))
 
 
 @contextmanager
-def _fresh_server(client_count: int) -> Iterator[_Server]:
-    """With the default kind of store, on the disk where that is kept."""
+def _fresh_server(client_count: int, workers: int) -> Iterator[_Server]:
+    """Start a server with the default kind of store, on the disk where that is kept."""
     (home := Path(default_store(0)).parent).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=home) as folder:
-        server = ServerProcess(["--store", str(Path(folder, "episodes.sqlite"))])
+        store = Path(folder, "episodes.sqlite")
+        server = ServerProcess([f"--store={store}", f"--workers={workers}"])
         url, api_key = server.address
         clients = [Client(url, api_key=api_key, timeout=_TIMEOUT) for _ in range(client_count)]
         try:

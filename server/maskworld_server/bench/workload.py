@@ -2,7 +2,6 @@
 
 import itertools
 import multiprocessing
-import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -15,6 +14,7 @@ from maskworld_envs.household import Household
 from maskworld_envs.household.importer import find_games, import_game
 from maskworld_envs.household.walks import random_walk
 from maskworld_envs.simulators.alfworld import RealGame, require_alfworld
+from maskworld_server.cores import usable_cores
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,6 @@ class Script:
     actions: list[str]
     observations: list[str]
     """The right answers: the rules', until `play_for_real` puts the real simulator's here."""
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def write_scripts(games: Path | None, episodes: int, steps: int) -> list[Script]:

@@ -12,8 +12,7 @@ import sys
 from collections.abc import Container, Sequence
 
 import maskworld
-from maskworld.errors import MaskworldError
-from maskworld_server.terminal import escaping_output, printable
+from maskworld_server.terminal import errors_as_messages, escaping_output
 
 COMMANDS = {
     "demo": ("demo", "watch the model play a task to its win"),
@@ -32,31 +31,12 @@ COMMANDS = {
 }
 """Each command's module and summary."""
 
-_MODULES_OF_EXTRAS = {
-    "server": "faker fastapi fastapi_offline httpx2 ijson jinja2 jsonschema matplotlib nltk openai "
-    "prometheus_client psutil pyarrow pydantic_monty regex rich rouge_score rstr safetensors "
-    "torch transformers uvicorn yaml",
-    "finetune": "accelerate peft",
-    "metrics": "mauve",
-    "ray": "ray",
-    "redis": "redis",
-}
-_EXTRAS = {name: extra for extra, names in _MODULES_OF_EXTRAS.items() for name in names.split()}
-
 
 def main(argv: Sequence[str] | None = None) -> None:
     argv = sys.argv[1:] if argv is None else argv
     chosen = [word for word in argv if not word.startswith("-")][:1]
-    try:
+    with errors_as_messages():
         sys.exit(_run(build_parser(chosen).parse_args(argv)))
-    except (MaskworldError, OSError) as error:
-        sys.exit(printable(f"error: {error}"))
-    except ModuleNotFoundError as error:
-        if (extra := _EXTRAS.get((error.name or "").partition(".")[0])) is None:
-            raise
-        sys.exit(f"error: this needs {error.name}: install maskworld with its `{extra}` extra")
-    except KeyboardInterrupt:
-        sys.exit(130)
 
 
 def build_parser(with_flags: Container[str] = COMMANDS) -> argparse.ArgumentParser:

@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("games", nargs="?", type=Path, help="ALFWorld games; default: generated")
     add("--episodes", type=within(int, 1, wire.MAX_BATCH))
     add("--steps", type=within(int, 1), help="for each episode")
+    add("--workers", type=within(int, 1), help="of the server; default: one for each core")
     add("--no-real", dest="real", action="store_false", help="skip real ALFWorld")
     add("--json", action="store_true")
     parser.set_defaults(run=run)

@@ -10,12 +10,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
 
 
-def run(arguments: argparse.Namespace) -> None:
-    from maskworld_server.ray_serve.local import serve_on_ray
-    from maskworld_server.serving.server import serve
-
+def run(arguments: argparse.Namespace) -> int | None:
     config = serve_config(vars(arguments))
-    if config.ray and not config.embedded:
+    if config.ray:
+        from maskworld_server.ray_serve.local import serve_on_ray
+
         serve_on_ray(config)
+    elif config.max_workers > 1:
+        from maskworld_server.workers.supervisor import supervise
+
+        return supervise(config)
     else:
+        from maskworld_server.serving.server import serve
+
         serve(config)
+    return None

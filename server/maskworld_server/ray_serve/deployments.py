@@ -15,9 +15,11 @@ from maskworld_envs.registry import all_worlds
 from maskworld_server.api.access import Access
 from maskworld_server.api.app import create_app
 from maskworld_server.backends.backend import Backend
+from maskworld_server.backends.forwarding import Traits
+from maskworld_server.episodes.service import Service
 from maskworld_server.event_loop.collector import keep_collections_short
-from maskworld_server.ray_serve.backend import Call, RayBackend, Traits
-from maskworld_server.serving.app import build_access, build_service, load_backends
+from maskworld_server.ray_serve.backend import Call, RayBackend
+from maskworld_server.serving.app import build_access, host_worlds, limits_of, load_backends
 from maskworld_server.serving.config import ServeConfig
 from maskworld_server.serving.flags import parse_serve_flags, with_list_variables
 from maskworld_server.serving.logs import set_up_logs
@@ -27,7 +29,7 @@ _FAST_SCALING = {"look_back_period_s": 12, "upscale_delay_s": 3}  # Rollouts com
 
 
 def build(args: dict[str, Any]) -> serve.Application:
-    """For a Serve config's `import_path`. `args["flags"]` holds flags of `maskworld serve`."""
+    """Build the application for a Serve config. `args["flags"]` has flags of `maskworld serve`."""
     if unknown := set(args) - {"flags"}:
         raise InvalidRequestError(f"the only argument is `flags`, not `{min(unknown)}`")
     flags = args.get("flags") or []
@@ -90,7 +92,8 @@ class Api:
         }
         assert config.store
         store = open_store(config.store)
-        service = build_service(config, all_worlds(config.worlds), backends, store)
+        hosted = host_worlds(config, all_worlds(config.worlds), backends)
+        service = Service(hosted, store, limits_of(config))
         service.metrics.labels["replica"] = serve.get_replica_context().replica_id.unique_id
         self._app = create_app(service, access, config.max_body_bytes)
         keep_collections_short()

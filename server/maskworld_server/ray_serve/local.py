@@ -15,8 +15,8 @@ from maskworld_envs.registry import all_worlds
 from maskworld_server.api.access import is_loopback
 from maskworld_server.serving.app import build_access
 from maskworld_server.serving.config import ServeConfig
+from maskworld_server.serving.listening import bind, http_url
 from maskworld_server.serving.logs import set_up_logs
-from maskworld_server.serving.server import bind, http_url
 from maskworld_server.stores.opening import open_store
 
 

@@ -1,4 +1,4 @@
-"""Builds the ASGI application from a `ServeConfig`. Ray's replicas use the same parts."""
+"""Builds the ASGI application from a `ServeConfig`. Workers and Ray use the same parts."""
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,12 +14,17 @@ from maskworld_server.api.access import Access, is_loopback
 from maskworld_server.api.app import create_app
 from maskworld_server.backends.backend import Backend
 from maskworld_server.backends.block_profile import Profile
-from maskworld_server.backends.loading import ModelSettings, backends_for, chat_backend
+from maskworld_server.backends.loading import (
+    ModelLoader,
+    ModelSettings,
+    backends_for,
+    chat_backend,
+    load_local,
+)
 from maskworld_server.episodes.episode import Hosted
 from maskworld_server.episodes.service import Limits, Service
 from maskworld_server.serving.config import ServeConfig
 from maskworld_server.stores.opening import default_store, open_store
-from maskworld_server.stores.store import Store
 
 __all__ = ["build_app"]
 
@@ -34,12 +39,13 @@ def build_app(config: ServeConfig) -> FastAPI:
     access = build_access(config, exposed=not is_loopback(config.host))
     worlds = all_worlds(config.worlds)
     store = open_store(config.store or default_store(config.port))
-    service = build_service(config, worlds, load_backends(config, worlds), store)
+    hosted = host_worlds(config, worlds, load_backends(config, worlds))
+    service = Service(hosted, store, limits_of(config))
     return create_app(service, access, config.max_body_bytes)
 
 
 def build_access(config: ServeConfig, *, exposed: bool) -> Access:
-    """`exposed` says that other machines can reach the server, which then needs a key."""
+    """Check the API keys. A server that is `exposed` to other machines must have one."""
     keys = config.api_keys
     if not all(key.strip() and key.isascii() and key.strip().isprintable() for key in keys):
         raise InvalidRequestError("an API key must be printable ASCII, and not blank")
@@ -51,14 +57,16 @@ def build_access(config: ServeConfig, *, exposed: bool) -> Access:
     return Access.of(keys, public=config.allow_unauthenticated)
 
 
-def load_backends(config: ServeConfig, worlds: Iterable[World[Any]]) -> dict[str, Backend]:
-    settings = _model_settings(config)
+def load_backends(
+    config: ServeConfig, worlds: Iterable[World[Any]], load: ModelLoader = load_local
+) -> dict[str, Backend]:
+    settings = _model_settings(config, load)
     if config.user_model and not config.models:  # The remote server only plays the user.
         settings = replace(settings, backend_url=None)
     return backends_for(worlds, settings)
 
 
-def _model_settings(config: ServeConfig) -> ModelSettings:
+def _model_settings(config: ServeConfig, load: ModelLoader) -> ModelSettings:
     return ModelSettings(
         config.models,
         config.backend_url,
@@ -66,15 +74,23 @@ def _model_settings(config: ServeConfig) -> ModelSettings:
         config.backend_timeout,
         config.cache_mb,
         lazy=config.embedded,
+        load=load,
     )
 
 
-def build_service(
-    config: ServeConfig, worlds: Sequence[World[Any]], backends: Mapping[str, Backend], store: Store
-) -> Service:
-    limits = Limits(
+def limits_of(config: ServeConfig) -> Limits:
+    return Limits(
         config.idle_seconds, config.max_episodes, config.max_queue, config.cached_episodes
     )
+
+
+def host_worlds(
+    config: ServeConfig,
+    worlds: Sequence[World[Any]],
+    backends: Mapping[str, Backend],
+    load: ModelLoader = load_local,
+) -> list[Hosted]:
+    """Pair each world with its back end, its block sizes and the user model."""
     names = [world.name for world in worlds]
     profile = Profile.read(config.blocks, names) if config.blocks else Profile()
     for name in names:
@@ -82,6 +98,6 @@ def build_service(
             _log.warning(
                 "The block sizes of `%s` were measured with another model, %s", name, measured
             )
-    user = chat_backend(config.user_model, _model_settings(config)) if config.user_model else None
-    hosted = [Hosted(world, backends[world.name], profile.of(world.name), user) for world in worlds]
-    return Service(hosted, store, limits)
+    settings = _model_settings(config, load)
+    user = chat_backend(config.user_model, settings) if config.user_model else None
+    return [Hosted(world, backends[world.name], profile.of(world.name), user) for world in worlds]

@@ -1,13 +1,17 @@
 """A server's configuration."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from maskworld_server.cores import usable_cores
 from maskworld_server.flags import BACKEND_TIMEOUT
 
 __all__ = ["ServeConfig"]
+
+MAX_WORKERS = 255
 
 LogFormat = Literal["auto", "json", "text"]
 LogLevel = Literal["debug", "info", "warning", "error"]
@@ -19,6 +23,8 @@ class ServeConfig:
 
     host: str = "127.0.0.1"
     port: int = 8000
+    workers: int | Literal["auto"] = 1
+    """Only `maskworld serve` starts workers. `build_app` builds one process's application."""
 
     worlds: Sequence[str] = ()
     """Paths of specs and learned worlds, to host beside the built-in ones."""
@@ -52,6 +58,16 @@ class ServeConfig:
 
     embedded: bool = False
     """The private server of one client process. It loads models lazily, and ends with its owner."""
+
+    @property
+    def min_workers(self) -> int:
+        return 1 if self.workers == "auto" else self.workers
+
+    @property
+    def max_workers(self) -> int:
+        if self.workers == "auto":  # Workers need Unix sockets.
+            return min(usable_cores(), MAX_WORKERS) if os.name == "posix" else 1
+        return self.workers
 
     @property
     def max_body_bytes(self) -> int:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
+from maskworld.errors import InvalidRequestError
 from maskworld_server.flags import (
     add_remote_server,
     add_setting,
@@ -17,7 +18,7 @@ from maskworld_server.flags import (
     one_of,
     within,
 )
-from maskworld_server.serving.config import LogFormat, LogLevel, ServeConfig
+from maskworld_server.serving.config import MAX_WORKERS, LogFormat, LogLevel, ServeConfig
 
 
 def add_serve_flags(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +26,13 @@ def add_serve_flags(parser: argparse.ArgumentParser) -> None:
     positive, seconds = within(int, 1), within(float, 0.001)
     setting("--host", default.host, "address to listen on")
     setting("--port", default.port, "0 takes a free one", type=within(int, 0, 65535))
+    setting(
+        "--workers",
+        None,
+        "processes behind the one port (default 1); `auto` adds them as the load grows",
+        type=_worker_count,
+        metavar="N",
+    )
     parser.add_argument(
         "--model",
         dest="models",
@@ -90,6 +98,16 @@ def add_serve_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--embedded", action="store_true", help=argparse.SUPPRESS)
 
 
+def _worker_count(text: str) -> int | str:
+    if (text := text.strip().lower()) == "auto":
+        return text
+    if not text.isdecimal() or not 1 <= int(text) <= MAX_WORKERS:
+        raise argparse.ArgumentTypeError(f"must be `auto`, or from 1 to {MAX_WORKERS}")
+    if int(text) > 1 and os.name != "posix":
+        raise argparse.ArgumentTypeError("more than one needs Linux or macOS")
+    return int(text)
+
+
 def parse_serve_flags(flags: Sequence[str]) -> ServeConfig:
     parser = argparse.ArgumentParser("maskworld serve")
     add_serve_flags(parser)
@@ -97,7 +115,13 @@ def parse_serve_flags(flags: Sequence[str]) -> ServeConfig:
 
 
 def serve_config(flags: Mapping[str, Any]) -> ServeConfig:
-    return with_list_variables(config_from(ServeConfig, flags))
+    config = with_list_variables(config_from(ServeConfig, flags))
+    if config.embedded:
+        workers = flags["workers"] or "auto"
+        return replace(config, host="127.0.0.1", port=0, ray=False, workers=workers)
+    if config.ray and config.workers != 1:
+        raise InvalidRequestError("Ray has replicas, and no workers: use --api-replicas")
+    return config
 
 
 def with_list_variables(config: ServeConfig) -> ServeConfig:

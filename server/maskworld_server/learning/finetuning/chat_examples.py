@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from maskworld.errors import InvalidRequestError
 from maskworld_envs import World
-from maskworld_envs.learned.dataset import dataset_of
 from maskworld_envs.traces.trace import Trace
 from maskworld_server.backends.backend import FillRequest
 from maskworld_server.backends.chat import ChatTemplate
 from maskworld_server.backends.prompts import CHATS, PromptKind
+from maskworld_server.learning.datasets import dataset_of
 
 _log = logging.getLogger("maskworld")
 

@@ -3,6 +3,8 @@
 import contextlib
 import io
 import random
+import re
+import warnings
 from collections import deque
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -22,6 +24,11 @@ from maskworld.validation import validated
 
 GENERATED = "generated"
 _TEXTWORLD_SEED = 1234
+_OLD_PUT = re.compile(r"[\s>]*put \S+ \d+ (?:in|on)", re.I)
+_OLD_PUT_WARNING = (
+    "This agent writes `put … in/on …`, but ALFWorld 0.4.2 takes only `move … to …` and answers "
+    "`Nothing happens.` To accept both, pass strict=False to `install` or to `AlfredTWEnv`."
+)
 
 Infos = dict[str, list[Any]]
 
@@ -44,6 +51,7 @@ class BatchEnv:
         self.gamefiles, self.batch_size = list(map(str, gamefiles)), batch_size
         self._settings, self._connection = dict(settings), connection
         self._rollouts: list[Rollout] = []
+        self._warns_of_put = bool(settings.get("strict"))
         self.last_commands: Sequence[str | None] = []
         self.seed(_TEXTWORLD_SEED)
 
@@ -52,7 +60,7 @@ class BatchEnv:
         return tuple(rollout.observation for rollout in self._rollouts)
 
     def seed(self, seed: int | None = None) -> list[int | None]:
-        """Restarts the order of the games. It is the order that TextWorld gives for this seed."""
+        """Restart the order of the games. It is the order that TextWorld gives for this seed."""
         self._shuffler = np.random.RandomState(seed)
         self._order = list(self.gamefiles)
         self._episode_seeds = random.Random(None if seed is None else int(seed))
@@ -76,11 +84,14 @@ class BatchEnv:
     def step(
         self, commands: Sequence[str]
     ) -> tuple[tuple[str, ...], tuple[float, ...], tuple[bool, ...], Infos]:
-        """The observations, the scores so far, which games are over, and the infos."""
+        """Return the observations, the scores so far, which games are over, and the infos."""
         if not self._rollouts:
             raise InvalidRequestError("call reset() first")
         if isinstance(commands, str) or len(commands) != self.batch_size:
             raise InvalidRequestError(f"step() takes a list of {self.batch_size} commands")
+        if self._warns_of_put and any(_OLD_PUT.match(str(command)) for command in commands):
+            self._warns_of_put = False
+            warnings.warn(_OLD_PUT_WARNING, stacklevel=2)
         live = [pair for pair in zip(self._rollouts, commands, strict=True) if not pair[0].done]
         replies = self._send([{"op": "step"} | r.step_fields(command) for r, command in live])
         for (rollout, _), reply in zip(live, replies, strict=True):
@@ -113,7 +124,7 @@ class BatchEnv:
         return process_client(**self._connection)
 
     def _peek(self, count: int) -> list[tuple[str, int]]:
-        """The next games, each with a seed for its steering. Every epoch is shuffled again."""
+        """Return the next games, each with a seed for its steering. Every epoch is shuffled."""
         while len(self._upcoming) < count:
             self._shuffler.shuffle(self._order)
             self._upcoming += [(game, self._episode_seeds.getrandbits(31)) for game in self._order]
@@ -127,7 +138,7 @@ class BatchEnv:
         return request | {"task": self._import(gamefile), "seed": seed}
 
     def _import(self, gamefile: str) -> wire.Task:
-        """The server parses the game, so the client needs none of the world's code."""
+        """Have the server parse the game, so that the client needs none of the world's code."""
         fields = {"source": gamefile, "game": read_text(Path(gamefile))}
         body = encoded(validated(wire.ImportRequest, fields))
         return self._client._send(Call("POST", "/v1/tasks/import", wire.Task, body))
@@ -153,7 +164,7 @@ class BatchEnv:
 
 
 def _name(gamefile: str, opening: str) -> str:
-    """A generated task is named like a real one, since agents read the task type from the path."""
+    """Name a generated task like a real one, since agents read the task type from the path."""
     if not gamefile.startswith(f"{GENERATED}:"):
         return gamefile
     _, split, seed = gamefile.split(":")

@@ -1,5 +1,7 @@
 """A drop-in replacement for `alfworld.agents.environment`. It does not need ALFWorld installed."""
 
+import argparse
+import functools
 import os
 import warnings
 from collections.abc import Mapping
@@ -9,19 +11,20 @@ from typing import Any
 from maskworld import wire
 from maskworld._client import DEFAULT_TIMEOUT
 from maskworld._embedded import find_server
+from maskworld.adapters._stand_in import StandIn
 from maskworld.adapters._textworld import GENERATED, BatchEnv
 from maskworld.alfworld_games import TASK_TYPES, task_type_of_game, why_excluded
 from maskworld.errors import InvalidRequestError
 from maskworld.validation import validated
 
-__all__ = ["AlfredTWEnv", "get_environment"]
+__all__ = ["AlfredTWEnv", "get_environment", "install"]
 
 _PATH_KEYS = {
     "train": "data_path",
     "eval_in_distribution": "eval_id_data_path",
     "eval_out_of_distribution": "eval_ood_data_path",
 }
-# Our split, the first seed, and the number of games in ALFWorld's split.
+# Each has our split, the first seed, and the number of games in ALFWorld's split.
 _GENERATED_SPLITS = {
     "train": ("train", 0, 3553),
     "eval_in_distribution": ("train", 1 << 30, 140),
@@ -29,6 +32,17 @@ _GENERATED_SPLITS = {
 }
 _TYPE_IDS = dict(enumerate(TASK_TYPES.values(), start=1))
 _DEFAULT_MAX_STEPS = 50
+_installed_settings: dict[str, Any] = {}
+
+
+def install(**settings: Any) -> None:
+    """Stand in for the `alfworld` package in this process, so that an agent's imports stay.
+
+    `settings` become the defaults of every `AlfredTWEnv`. Call it before `import alfworld`.
+    """
+    _stand_in().install()
+    _installed_settings.clear()
+    _installed_settings.update(settings)
 
 
 def get_environment(env_type: str) -> type["AlfredTWEnv"]:
@@ -50,7 +64,7 @@ class AlfredTWEnv:
         if train_eval not in _PATH_KEYS:
             raise InvalidRequestError(f"`train_eval` must be one of {', '.join(_PATH_KEYS)}")
         self.config, self.train_eval = config or {}, train_eval
-        self.settings = dict(self._option("maskworld") or {}) | settings
+        self.settings = _installed_settings | dict(self._option("maskworld") or {}) | settings
         self._connection = {
             "url": self.settings.pop("url", None),
             "api_key": self.settings.pop("api_key", None),
@@ -62,7 +76,7 @@ class AlfredTWEnv:
         self.collect_game_files()
 
     def collect_game_files(self, verbose: bool = False) -> None:
-        """Sets `game_files` and `num_games`. `verbose` prints why each other game is skipped."""
+        """Set `game_files` and `num_games`. `verbose` prints why each other game is skipped."""
         path_key = f"dataset.{_PATH_KEYS[self.train_eval]}"
         folder = self._option(path_key) if self._option("dataset") else GENERATED
         if folder is None:
@@ -95,7 +109,7 @@ class AlfredTWEnv:
         return BatchEnv(self.game_files, batch_size, defaults | self.settings, self._connection)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle names this process's server. Otherwise each Ray actor would start its own."""
+        """Name this process's server in the pickle, or each Ray actor would start its own."""
         address = find_server(self._connection["url"], self._connection["api_key"])
         return vars(self) | {"_connection": self._connection | address._asdict()}
 
@@ -107,7 +121,7 @@ class AlfredTWEnv:
 
 
 def _find_games(folder: str, task_types: set[str], verbose: bool) -> list[str]:
-    """In `os.walk`'s order, as ALFWorld's are, so that a seed gives the same games in both."""
+    """List the games in `os.walk`'s order, as ALFWorld does, so that a seed gives the same ones."""
     if not Path(folder).is_dir():
         raise InvalidRequestError(
             f"{folder}: no such folder; set ALFWORLD_DATA, or give `{GENERATED}` as the data path"
@@ -127,3 +141,40 @@ def _find_games(folder: str, task_types: set[str], verbose: bool) -> list[str]:
     if not games:
         raise InvalidRequestError(f"{folder} holds no playable game.tw-pddl of those task types")
     return games
+
+
+@functools.cache
+def _stand_in() -> StandIn:
+    # Importing ALFWorld sets this variable, and its configs count on that.
+    data = os.environ.setdefault("ALFWORLD_DATA", str(Path.home() / ".cache" / "alfworld"))
+    # Releases before 0.4 had the class where `get_environment` is now.
+    environment = {"AlfredTWEnv": AlfredTWEnv, "get_environment": get_environment}
+    contents: dict[str, dict[str, Any]] = {
+        "alfworld": {"ALFWORLD_DATA": data},
+        "alfworld.info": {"ALFWORLD_DATA": data},
+        "alfworld.agents": {},
+        "alfworld.agents.environment": environment,
+        "alfworld.agents.environment.alfred_tw_env": {"AlfredTWEnv": AlfredTWEnv},
+        "alfworld.agents.modules": {},
+        "alfworld.agents.modules.generic": {"load_config": _load_config},
+    }
+    return StandIn("alfworld", contents)
+
+
+def _load_config() -> Any:
+    """Read the config that the command line names, with its `-p section.key=value` overrides."""
+    import yaml
+
+    parser = argparse.ArgumentParser()
+    parser.add_argument("config_file", type=Path)
+    parser.add_argument("-p", "--params", nargs="+", default=[], metavar="SECTION.KEY=VALUE")
+    arguments = parser.parse_args()
+    config = yaml.safe_load(arguments.config_file.read_bytes())
+    for override in arguments.params:
+        dotted_key, _, value = override.partition("=")
+        *sections, key = dotted_key.split(".")
+        section = config
+        for name in sections:
+            section = section.setdefault(name, {})
+        section[key] = yaml.safe_load(value)
+    return config

@@ -1,7 +1,10 @@
+import importlib
 import json
 import pickle
+import re
 import shutil
 import sys
+import warnings
 
 import pytest
 
@@ -69,6 +72,7 @@ def test_it_lists_and_orders_games_as_the_real_class_does(real, folder):
             env.skip(2)
 
 
+@pytest.mark.filterwarnings("ignore:This agent writes")
 def test_a_batch_plays_side_by_side_with_the_real_class(real, folder):
     config = config_for(folder, max_steps=7, task_types=[1, 2])
     ours, theirs = (kind(config, OOD).init_env(2) for kind in (alfworld.AlfredTWEnv, real))
@@ -110,6 +114,61 @@ def test_the_evaluation_loop_of_react_and_reflexion(source, folder, url):
     assert trials[0] == trials[1]
     assert len(set(trials[0])) == 6
     assert live_episodes(url) == before
+
+
+@pytest.fixture
+def no_alfworld(monkeypatch):
+    """Hides the real package from the test, and undoes `install` after it."""
+
+    def take_modules():
+        names = [name for name in sys.modules if name.partition(".")[0] == "alfworld"]
+        return {name: sys.modules.pop(name) for name in names}
+
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    monkeypatch.setattr(alfworld, "_installed_settings", {})
+    monkeypatch.setenv("ALFWORLD_DATA", "data")
+    real_modules = take_modules()
+    yield
+    take_modules()
+    sys.modules.update(real_modules)
+
+
+@pytest.mark.parametrize("strict", [True, False])
+def test_an_agent_that_writes_put_wins_or_is_warned_once(no_alfworld, strict):
+    alfworld.install(strict=strict, max_steps=12)
+    module = importlib.reload(importlib.import_module("alfworld.agents.environment"))  # Reflexion
+    env = module.AlfredTWEnv({}, train_eval="train").init_env(batch_size=1)
+    env.seed(3)
+    infos, dones = env.reset()[1], [False]
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        while not dones[0]:
+            command = re.sub("move (.+) to", r"put \1 in/on", infos["extra.expert_plan"][0][0])
+            *_, dones, infos = env.step([command])
+    env.close()
+    assert infos["won"] == [not strict]
+    assert sum("strict=False" in str(warning.message) for warning in caught) == int(strict)
+
+
+def test_the_stand_in_has_what_alfworlds_own_example_imports(no_alfworld, tmp_path):
+    alfworld.install()
+    alfworld.install()
+    from alfworld.agents.environment import get_environment
+    from alfworld.agents.modules import generic
+
+    (tmp_path / "config.yaml").write_text("env: {type: AlfredTWEnv, task_types: [1]}")
+    sys.argv = ["agent.py", str(tmp_path / "config.yaml"), "-p", "env.task_types=[2, 3]"]
+    config = generic.load_config()
+    assert config["env"]["task_types"] == [2, 3]
+    assert get_environment(config["env"]["type"]) is alfworld.AlfredTWEnv
+    with pytest.raises(ModuleNotFoundError, match="no stand-in for alfworld"):
+        importlib.import_module("alfworld.env")
+
+
+def test_the_stand_in_refuses_to_come_after_the_real_package(no_alfworld):
+    sys.modules["alfworld"] = sys
+    with pytest.raises(errors.InvalidRequestError, match="before anything imports"):
+        alfworld.install()
 
 
 def test_the_workers_of_verl_agent(folder, url, monkeypatch):

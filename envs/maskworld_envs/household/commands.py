@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from maskworld.actions import final_answer, labelled_action
+from maskworld.actions import final_answer, labelled_action, quotes_command
 from maskworld_envs.core.stored_actions import Version1Action
 from maskworld_envs.core.text import Name
 
@@ -63,6 +63,8 @@ def tidy(action: str) -> str:
     """The first command in a policy's output, in ALFWorld's spelling. It never guesses a name."""
     if isinstance(action, Version1Action):
         return action.command()
+    if quotes_command(action):
+        return ""
     answer = final_answer(action).lower()
     first_line, _, rest = answer.partition("\n")
     # The prompt may have supplied the first label. Two bare commands are a plan: take neither.

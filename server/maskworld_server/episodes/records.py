@@ -17,7 +17,8 @@ from maskworld.errors import InvalidRequestError, MaskworldError
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
 
-    version: Literal[1, 2] = 2
+    version: Literal[1, 2, 3] = 2
+    """Moves are written in version 3, which differs from 2 only in how the action is parsed."""
     digest: str | None = None
     """A hash of the states so far. Version 1 has none, nor has a world without snapshots."""
 
@@ -134,7 +135,7 @@ def encode_move(
         members, reply_json = to_json(fields)[1:-1], to_json(reply, inf_nan_mode="null")
     except ValueError as error:
         raise _cannot_store(error) from None
-    return (b'{"version":2,%s,"reply":%s}' % (members, reply_json)).decode(), reply_json
+    return (b'{"version":3,%s,"reply":%s}' % (members, reply_json)).decode(), reply_json
 
 
 def _cannot_store(error: ValueError) -> InvalidRequestError:

@@ -9,7 +9,7 @@ from typing import Any
 from maskworld.actions import ToolCall
 from maskworld.errors import ConflictError, InvalidRequestError
 from maskworld_envs import Outcome, Turn, World
-from maskworld_envs.core.stored_actions import Version1Action
+from maskworld_envs.core.stored_actions import as_stored
 from maskworld_envs.core.world import STOPPED, accept
 from maskworld_server.episodes.episode import Episode, Hosted
 from maskworld_server.episodes.grounding import StepResult
@@ -41,7 +41,7 @@ def restart(hosted: Hosted, opening: Opening, generation: str) -> Episode:
 async def replay(episode: Episode, move: Move) -> Episode:
     world, reply = episode.setup.world, move.reply
     problem = f"step {reply.step} of this episode no longer does what it did"
-    action = Version1Action(move.action) if move.version == 1 else move.action
+    action = as_stored(move.action, move.version)
     turn = prepare(episode, action, move.steering, large=move.large_model)
     answer = reply.observation if move.answer is None else move.answer
     if move.calls is None:

@@ -3,6 +3,8 @@ import json
 import shutil
 import sqlite3
 
+import pytest
+
 from maskworld import Client, load_tasks
 from support import STORED, running_server
 
@@ -27,3 +29,14 @@ def test_version_1_steps_are_replayed_as_they_were_read(tmp_path):
     ):
         assert client.transcript("household").steps[0].action.startswith("Action: look")
         assert client.step("household", last).info["success"]
+
+
+@pytest.mark.parametrize(("version", "is_open"), [("2", True), ("3", False)])
+def test_an_action_in_cut_off_reasoning_has_the_effect_that_it_had(tmp_path, version, is_open):
+    """The episode quotes `open cabinet 8`, which version 2 ran and version 3 does not."""
+    store = shutil.copy(STORED / version / "cut-off-reasoning.sqlite", tmp_path)
+    with (
+        running_server("--store", store, "--idle-seconds", 1e12) as (url, _),
+        Client(url) as client,
+    ):
+        assert client.step("quoted", "take plate 2 from cabinet 8").info["valid"] == is_open

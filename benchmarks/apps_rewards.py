@@ -11,7 +11,8 @@ from typing import Any
 
 from maskworld import Steering, Task
 from maskworld_envs import Conditions
-from maskworld_envs.apps.v1.world import AppsV1
+from maskworld_envs.registry import find_world
+from maskworld_envs.tools import ToolWorld
 
 Call = dict[str, Any]
 
@@ -28,7 +29,7 @@ def call(name: str, /, **arguments: Any) -> Call:
 class Trial:
     """A task, with its solution split into the work and the last call."""
 
-    def __init__(self, world: AppsV1, task: Task) -> None:
+    def __init__(self, world: ToolWorld, task: Task) -> None:
         self.world, self.task = world, task
         *self.work, self.finish = map(json.loads, task.solution or ())
         self.states = [world.start(task)]
@@ -129,7 +130,7 @@ def _near_misses(trial: Trial, right: Call) -> Iterator[Call]:
 
 
 def main(seeds: int) -> None:
-    world = AppsV1()
+    world = find_world("apps-v1")
     tried, won, lengths = Counter(), Counter(), defaultdict(list)
     answers: dict[str, Counter[str]] = defaultdict(Counter)
     for name, template in world.spec.tasks.items():

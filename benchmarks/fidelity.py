@@ -103,12 +103,11 @@ def main(folder: Path | None, real: bool) -> None:
     for steering in ({"style": "terse"}, {"style": "verbose"}, STEERED):
         against_the_check(client, f"household, {steering}", walks, steering=steering)
 
-    plays = explorations("apps")
+    plays = explorations("apps-v1")
     for grounding in ("checked", "free"):
         for steering in (None, STEERED):
             title = f"apps, {grounding}, {steering}"
             against_the_check(client, title, plays, grounding=grounding, steering=steering)
-    against_the_check(client, "apps-v1, checked", explorations("apps-v1"))
 
 
 if __name__ == "__main__":

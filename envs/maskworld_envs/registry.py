@@ -12,22 +12,22 @@ from maskworld_envs.household import Household
 ENTRY_POINT_GROUP = "maskworld.worlds"
 
 
-def _apps() -> World[Any]:
+def _apps_v1() -> World[Any]:
     from maskworld_envs.apps import SPEC, Apps  # Tool worlds need the `server` extra.
 
-    return Apps.load(SPEC)
+    return Apps.built_in(SPEC)
 
 
-def _apps_v1() -> World[Any]:
-    from maskworld_envs.apps.v1.world import AppsV1
+def _apps_v0() -> World[Any]:
+    from maskworld_envs.apps import V0_SPEC, Apps
 
-    return AppsV1()
+    return Apps.built_in(V0_SPEC)
 
 
 BUILT_IN: dict[str, Callable[[], World[Any]]] = {
     "household": Household,
-    "apps": _apps,
     "apps-v1": _apps_v1,
+    "apps": _apps_v0,
 }
 
 

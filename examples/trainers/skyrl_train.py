@@ -10,7 +10,7 @@ from skyrl.train.config.config import EnvironmentConfig, SkyRLGymConfig, SkyRLTr
 
 DEFAULTS = [
     "environment.env_class=maskworld",
-    "environment.skyrl_gym.maskworld.world=apps",
+    "environment.skyrl_gym.maskworld.world=apps-v1",
     "environment.skyrl_gym.maskworld.shaping=0.5",
     "generator.max_turns=30",  # The default is 1.
     "generator.max_input_length=24576",  # The whole chat, tools included. The default is 512.

@@ -1,28 +1,32 @@
-"""The `apps` world. It is a plain spec, plus the steps that train its model. `v1` builds on it."""
+"""The built-in apps. `apps.yaml` is the spec of Apps-v1, and `v0/` holds that of Apps-v0."""
 
-import datetime
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
+from typing import Self
 
-from maskworld_envs.apps.supervisor import APP_DESCRIPTIONS, supervisors_today
 from maskworld_envs.tools import ToolWorld
 from maskworld_envs.tools.dataset import training_turns
-from maskworld_envs.tools.state import ToolState
+from maskworld_envs.tools.spec.loading import SpecFiles
+from maskworld_envs.tools.spec.models import Spec
 from maskworld_envs.tools.turns import ToolTurn
 
-SPEC = Path(__file__).with_name("apps.yaml")
+SPEC = Path(__file__).parent / "apps.yaml"
+V0_SPEC = Path(__file__).parent / "v0" / "apps.yaml"
 
 
 class Apps(ToolWorld):
-    def _api_name(self, tool: str) -> tuple[str, str]:
-        app, _, api = tool.partition("_")
-        return app, api
+    """A tool world that also generates the training data of the small tool model."""
 
-    def _app_description(self, app: str) -> str:
-        return APP_DESCRIPTIONS[app]
-
-    def _today(self, state: ToolState) -> datetime.date:
-        return supervisors_today(state) or super()._today(state)
+    @classmethod
+    def built_in(cls, path: Path) -> Self:
+        """Load one of the two specs above. The tests lint them, so no server has to."""
+        return cls(_read(path))
 
     def practice(self, seed: int) -> Iterator[ToolTurn]:
         return training_turns(self, seed)
+
+
+@cache
+def _read(path: Path) -> Spec:
+    return Spec.model_validate(SpecFiles.read(path).merged)

@@ -1,10 +1,31 @@
 version: 2
-name: apps
+name: apps-v1
 description: A person's music, payments, messages, files and notes apps, run by an assistant.
 intro: |
-  You work for a supervisor, and act in their apps. Each app needs a login:
-  supervisor_list_accounts has the usernames and passwords. Change only what the task asks for.
-  When you are done, call supervisor_complete_task, with the answer if the task asks a question.
+  You work for a supervisor, and act in their apps. Each app needs a login, with the email from the supervisor app's
+  show_profile and a password from its show_account_passwords. Lists come in pages, from page_index 0 until one is empty.
+  Change only what the task asks for: a wrong change counts even if you undo it.
+  When you are done, call the supervisor app's complete_task, with the answer if the task asks a question.
+  If the task cannot be done as asked, change nothing, and call it with status "fail".
+
+apps:
+  supervisor: Your supervisor's profile, passwords and contacts, and the task to complete.
+  music: Songs, likes and playlists.
+  payments: A wallet and cards, payments to and from people, and payment requests.
+  messages: Text messages to and from your supervisor's contacts.
+  files: Files in folders.
+  notes: Notes with titles and tags.
+today: first(profiles).today
+
+api_docs: true
+http_errors: true
+strict_judging: true
+lasting_faults: true
+
+on_reset:
+  - {create: active_tasks, values: {id: 1, instruction: instruction}}
+
+# The task that a seed gives depends on the order of these files, and of the templates in them.
 include:
   - supervisor.yaml
   - music.yaml
@@ -12,4 +33,11 @@ include:
   - messages.yaml
   - files.yaml
   - notes.yaml
-  - tasks.yaml
+  - supervisor_details.yaml
+  - tasks/across_apps.yaml
+  - tasks/declining.yaml
+  - tasks/files_and_notes.yaml
+  - tasks/from_v0.yaml
+  - tasks/messages.yaml
+  - tasks/music.yaml
+  - tasks/payments.yaml

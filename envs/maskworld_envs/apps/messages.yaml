@@ -16,13 +16,14 @@ data:
       read: item[0] == me.email or chance(0.5)
 
 x-shared:
-  - &auth {authenticate: args.token, realm: messages, as: user}
-  - &page {type: integer, minimum: 1, default: 1}
-  - &paged {page: integer, pages: integer, total: integer}
-  - &paginate {page: found, number: args.page, size: 5, as: result}
+  - &token {type: string, description: From this app's login.}
+  - &auth {authenticate: args.access_token, realm: messages, as: user}
+  - &page_index {type: integer, minimum: 0, default: 0, description: From 0.}
+  - &page_limit {type: integer, minimum: 1, maximum: 20, default: 5}
+  - &paginate {page: found, number: args.page_index + 1, size: args.page_limit, as: result}
   - &query {type: string, default: ""}
-  - &message {id: integer, sender: string, receiver: string, text: string, date: string, read: boolean}
-  - &messages {items: {type: array, items: {properties: *message}}, <<: *paged}
+  - &message {message_id: integer, sender: string, receiver: string, text: string, date: string, read: boolean}
+  - &messages {type: array, items: {properties: *message}}
   - &get_message {get: messages, key: args.message_id, as: message}
   - &get_receiver {get: people, key: args.receiver_email}
   - &send
@@ -31,68 +32,68 @@ x-shared:
     values: {sender: user.username, receiver: args.receiver_email, text: text, date: "profiles[0].today", read: true}
 
 tools:
-  messages_login:
+  messages__login:
     description: Logs in to messages, and returns the token that its other tools need.
-    input: {username: string, password: string}
-    output: {token: string, message: string}
+    input: {username: {type: string, description: Your supervisor's email.}, password: string}
+    output: {access_token: string, token_type: string, message: string}
     steps:
       - login: accounts
         realm: messages
         where: "[it.app, it.username, it.password] == ['messages', args.username, args.password]"
         as: token
-    reply: {token: token}
+    reply: {access_token: token, token_type: "'Bearer'"}
 
-  messages_logout:
+  messages__logout:
     description: Ends the session of a token.
-    input: {token: string}
+    input: {access_token: *token}
     output: {message: string}
     steps:
       - *auth
-      - logout: args.token
+      - logout: args.access_token
 
-  messages_search:
-    description: Your messages, newest first, by their text or the other person's email.
-    input: {token: string, query: *query, page: *page}
+  messages__search:
+    description: Your messages, newest first, by their text or the other person's email. Pages after the last are empty.
+    input: {access_token: *token, query: *query, page_index: *page_index, page_limit: *page_limit}
     output: *messages
     steps:
       - *auth
       - {find: messages, query: args.query, fields: [sender, receiver, text], sort: -date, as: found}
       - *paginate
-    reply: result
+    reply: result.items
 
-  messages_list_unread:
-    description: The messages that you have not marked as read, newest first.
-    input: {token: string, page: *page}
+  messages__list_unread:
+    description: The messages that you have not marked as read, newest first. Pages after the last are empty.
+    input: {access_token: *token, page_index: *page_index, page_limit: *page_limit}
     output: *messages
     steps: [*auth, {find: messages, where: not it.read, sort: -date, as: found}, *paginate]
-    reply: result
+    reply: result.items
 
-  messages_show:
+  messages__show:
     description: One message.
-    input: {token: string, message_id: integer}
+    input: {access_token: *token, message_id: integer}
     output: *message
     steps: [*auth, *get_message]
     reply: message
 
-  messages_send:
+  messages__send:
     description: Sends a message to someone your supervisor knows.
-    input: {token: string, receiver_email: string, text: {type: string, minLength: 1}}
+    input: {access_token: *token, receiver_email: string, text: {type: string, minLength: 1}}
     output: &sent {message_id: integer, message: string}
     steps: [*auth, *get_receiver, {let: {text: args.text}}, *send]
     reply: {message_id: sent.id}
     summary: {verb: sent, about: "message to {args.receiver_email}"}
 
-  messages_forward:
+  messages__forward:
     description: Sends a message's text on to someone else.
-    input: {token: string, message_id: integer, receiver_email: string}
+    input: {access_token: *token, message_id: integer, receiver_email: string}
     output: *sent
     steps: [*auth, *get_message, *get_receiver, {let: {text: message.text}}, *send]
     reply: {message_id: sent.id}
     summary: {verb: sent, about: "message to {args.receiver_email}"}
 
-  messages_mark_read:
+  messages__mark_read:
     description: Marks a message as read.
-    input: {token: string, message_id: integer}
+    input: {access_token: *token, message_id: integer}
     output: {message: string}
     steps:
       - *auth
@@ -100,8 +101,8 @@ tools:
       - {require: not message.read, code: wrong_state, about: "message {args.message_id}"}
       - {update: message, set: {read: true}}
 
-  messages_delete:
+  messages__delete:
     description: Deletes a message.
-    input: {token: string, message_id: integer}
+    input: {access_token: *token, message_id: integer}
     output: {message: string}
     steps: [*auth, *get_message, {delete: message}]

@@ -27,12 +27,13 @@ data:
   - {create: likes, each: "sample(songs, scaled(3, 9))", values: {song_id: item.id}}
 
 x-shared:
-  - &auth {authenticate: args.token, realm: music, as: user}
-  - &page {type: integer, minimum: 1, default: 1}
-  - &paged {page: integer, pages: integer, total: integer}
-  - &paginate {page: found, number: args.page, size: 5, as: result}
+  - &token {type: string, description: From this app's login.}
+  - &auth {authenticate: args.access_token, realm: music, as: user}
+  - &page_index {type: integer, minimum: 0, default: 0, description: From 0.}
+  - &page_limit {type: integer, minimum: 1, maximum: 20, default: 5}
+  - &paginate {page: found, number: args.page_index + 1, size: args.page_limit, as: result}
   - &query {type: string, default: ""}
-  - &song {id: integer, title: string, artist: string, genre: string, year: integer, plays: integer}
+  - &song {song_id: integer, title: string, artist: string, genre: string, year: integer, plays: integer}
   - &songs {type: array, items: {properties: *song}}
   - &get_song {get: songs, key: args.song_id, as: song}
   - &get_playlist {get: playlists, key: args.playlist_id, as: playlist}
@@ -43,55 +44,55 @@ x-shared:
     about: playlist {args.title}
 
 tools:
-  music_login:
+  music__login:
     description: Logs in to music, and returns the token that its other tools need.
-    input: {username: string, password: string}
-    output: {token: string, message: string}
+    input: {username: {type: string, description: Your supervisor's email.}, password: string}
+    output: {access_token: string, token_type: string, message: string}
     steps:
       - login: accounts
         realm: music
         where: "[it.app, it.username, it.password] == ['music', args.username, args.password]"
         as: token
-    reply: {token: token}
+    reply: {access_token: token, token_type: "'Bearer'"}
 
-  music_logout:
+  music__logout:
     description: Ends the session of a token.
-    input: {token: string}
+    input: {access_token: *token}
     output: {message: string}
     steps:
       - *auth
-      - logout: args.token
+      - logout: args.access_token
 
-  music_search_songs:
-    description: Songs whose title, artist or genre hold every word of the query, by title.
-    input: {token: string, query: *query, page: *page}
-    output: {items: *songs, <<: *paged}
+  music__search_songs:
+    description: Songs whose title, artist or genre hold every word of the query, by title. Pages after the last are empty.
+    input: {access_token: *token, query: *query, page_index: *page_index, page_limit: *page_limit}
+    output: *songs
     steps:
       - *auth
       - {find: songs, query: args.query, fields: [title, artist, genre], sort: title, as: found}
       - *paginate
-    reply: result
+    reply: result.items
 
-  music_show_song:
+  music__show_song:
     description: One song.
-    input: {token: string, song_id: integer}
+    input: {access_token: *token, song_id: integer}
     output: *song
     steps: [*auth, *get_song]
     reply: song
 
-  music_list_liked_songs:
-    description: The songs that you like.
-    input: {token: string, page: *page}
-    output: {items: *songs, <<: *paged}
+  music__list_liked_songs:
+    description: The songs that you like. Pages after the last are empty.
+    input: {access_token: *token, page_index: *page_index, page_limit: *page_limit}
+    output: *songs
     steps:
       - *auth
       - {find: songs, where: "it.id in [like.song_id for like in likes]", sort: title, as: found}
       - *paginate
-    reply: result
+    reply: result.items
 
-  music_like_song:
+  music__like_song:
     description: Likes a song.
-    input: {token: string, song_id: integer}
+    input: {access_token: *token, song_id: integer}
     output: {message: string}
     steps:
       - *auth
@@ -99,9 +100,9 @@ tools:
       - {create: likes, values: {song_id: args.song_id}}
     summary: {verb: added, about: "like of song {args.song_id}"}
 
-  music_unlike_song:
+  music__unlike_song:
     description: Takes back a like.
-    input: {token: string, song_id: integer}
+    input: {access_token: *token, song_id: integer}
     output: {message: string}
     steps:
       - *auth
@@ -109,28 +110,26 @@ tools:
       - delete: like
     summary: {verb: removed, about: "like of song {args.song_id}"}
 
-  music_search_playlists:
-    description: Your playlists and other people's, by title or owner.
-    input: {token: string, query: *query, page: *page}
-    output:
-      items: {type: array, items: {properties: {id: integer, title: string, owner: string}}}
-      <<: *paged
+  music__search_playlists:
+    description: Your playlists and other people's, by title or owner. Pages after the last are empty.
+    input: {access_token: *token, query: *query, page_index: *page_index, page_limit: *page_limit}
+    output: {type: array, items: {properties: {playlist_id: integer, title: string, owner: string}}}
     steps:
       - *auth
       - {find: playlists, query: args.query, fields: [title, owner], as: found}
       - *paginate
-    reply: result
+    reply: result.items
 
-  music_show_playlist:
+  music__show_playlist:
     description: A playlist with its songs.
-    input: {token: string, playlist_id: integer}
-    output: {id: integer, title: string, owner: string, songs: *songs}
+    input: {access_token: *token, playlist_id: integer}
+    output: {playlist_id: integer, title: string, owner: string, songs: *songs}
     steps: [*auth, *get_playlist]
     reply: "{**playlist, 'songs': [s for id in playlist.song_ids for s in songs if s.id == id]}"
 
-  music_create_playlist:
+  music__create_playlist:
     description: Makes an empty playlist.
-    input: {token: string, title: {type: string, minLength: 1}}
+    input: {access_token: *token, title: {type: string, minLength: 1}}
     output: {playlist_id: integer, message: string}
     steps:
       - *auth
@@ -138,9 +137,9 @@ tools:
       - {create: playlists, values: {owner: user.username, title: args.title, song_ids: []}, as: playlist}
     reply: {playlist_id: playlist.id}
 
-  music_rename_playlist:
+  music__rename_playlist:
     description: Renames one of your playlists.
-    input: {token: string, playlist_id: integer, title: {type: string, minLength: 1}}
+    input: {access_token: *token, playlist_id: integer, title: {type: string, minLength: 1}}
     output: {message: string}
     steps:
       - *auth
@@ -149,15 +148,15 @@ tools:
       - *free_title
       - {update: playlist, set: {title: args.title}}
 
-  music_delete_playlist:
+  music__delete_playlist:
     description: Deletes one of your playlists.
-    input: {token: string, playlist_id: integer}
+    input: {access_token: *token, playlist_id: integer}
     output: {message: string}
     steps: [*auth, *get_playlist, *own_playlist, {delete: playlist}]
 
-  music_add_to_playlist:
+  music__add_to_playlist:
     description: Adds a song to one of your playlists.
-    input: {token: string, playlist_id: integer, song_id: integer}
+    input: {access_token: *token, playlist_id: integer, song_id: integer}
     output: {song_count: integer, message: string}
     steps:
       - *auth
@@ -170,9 +169,9 @@ tools:
     reply: {song_count: len(playlist.song_ids)}
     summary: {verb: added, about: "song {args.song_id}"}
 
-  music_remove_from_playlist:
+  music__remove_from_playlist:
     description: Removes a song from one of your playlists.
-    input: {token: string, playlist_id: integer, song_id: integer}
+    input: {access_token: *token, playlist_id: integer, song_id: integer}
     output: {song_count: integer, message: string}
     steps:
       - *auth

@@ -16,56 +16,55 @@ data:
       pinned: chance(0.2)
 
 x-shared:
-  - &auth {authenticate: args.token, realm: notes, as: user}
-  - &page {type: integer, minimum: 1, default: 1}
-  - &paged {page: integer, pages: integer, total: integer}
-  - &paginate {page: found, number: args.page, size: 5, as: result}
+  - &token {type: string, description: From this app's login.}
+  - &auth {authenticate: args.access_token, realm: notes, as: user}
+  - &page_index {type: integer, minimum: 0, default: 0, description: From 0.}
+  - &page_limit {type: integer, minimum: 1, maximum: 20, default: 5}
+  - &paginate {page: found, number: args.page_index + 1, size: args.page_limit, as: result}
   - &query {type: string, default: ""}
   - &tags {type: array, items: string}
   - &get_note {get: notes, key: args.note_id, as: note}
 
 tools:
-  notes_login:
+  notes__login:
     description: Logs in to notes, and returns the token that its other tools need.
-    input: {username: string, password: string}
-    output: {token: string, message: string}
+    input: {username: {type: string, description: Your supervisor's email.}, password: string}
+    output: {access_token: string, token_type: string, message: string}
     steps:
       - login: accounts
         realm: notes
         where: "[it.app, it.username, it.password] == ['notes', args.username, args.password]"
         as: token
-    reply: {token: token}
+    reply: {access_token: token, token_type: "'Bearer'"}
 
-  notes_logout:
+  notes__logout:
     description: Ends the session of a token.
-    input: {token: string}
+    input: {access_token: *token}
     output: {message: string}
     steps:
       - *auth
-      - logout: args.token
+      - logout: args.access_token
 
-  notes_search:
-    description: The notes whose title, content or tags hold every word of the query.
-    input: {token: string, query: *query, page: *page}
-    output:
-      items: {type: array, items: {properties: {id: integer, title: string, tags: *tags, pinned: boolean}}}
-      <<: *paged
+  notes__search:
+    description: The notes whose title, content or tags hold every word of the query. Pages after the last are empty.
+    input: {access_token: *token, query: *query, page_index: *page_index, page_limit: *page_limit}
+    output: {type: array, items: {properties: {note_id: integer, title: string, tags: *tags, pinned: boolean}}}
     steps:
       - *auth
       - {find: notes, query: args.query, fields: [title, content, tags], sort: title, as: found}
       - *paginate
-    reply: result
+    reply: result.items
 
-  notes_show:
+  notes__show:
     description: One note, with its content.
-    input: {token: string, note_id: integer}
-    output: {id: integer, title: string, content: string, tags: *tags, pinned: boolean}
+    input: {access_token: *token, note_id: integer}
+    output: {note_id: integer, title: string, content: string, tags: *tags, pinned: boolean}
     steps: [*auth, *get_note]
     reply: note
 
-  notes_create:
+  notes__create:
     description: Writes a new note.
-    input: {token: string, title: {type: string, minLength: 1}, content: string, tags: {<<: *tags, default: []}}
+    input: {access_token: *token, title: {type: string, minLength: 1}, content: string, tags: {<<: *tags, default: []}}
     output: {note_id: integer, message: string}
     steps:
       - *auth
@@ -73,21 +72,21 @@ tools:
       - {create: notes, values: {title: args.title, content: args.content, tags: args.tags, pinned: false}, as: note}
     reply: {note_id: note.id}
 
-  notes_edit:
+  notes__edit:
     description: Replaces a note's content.
-    input: {token: string, note_id: integer, content: string}
+    input: {access_token: *token, note_id: integer, content: string}
     output: {message: string}
     steps: [*auth, *get_note, {update: note, set: {content: args.content}}]
 
-  notes_append:
+  notes__append:
     description: Adds a line to the end of a note.
-    input: {token: string, note_id: integer, line: string}
+    input: {access_token: *token, note_id: integer, line: string}
     output: {message: string}
     steps: [*auth, *get_note, {update: note, set: {content: 'it.content + "\n" + args.line'}}]
 
-  notes_add_tag:
+  notes__add_tag:
     description: Tags a note.
-    input: {token: string, note_id: integer, tag: {type: string, minLength: 1}}
+    input: {access_token: *token, note_id: integer, tag: {type: string, minLength: 1}}
     output: {tags: *tags, message: string}
     steps:
       - *auth
@@ -98,15 +97,15 @@ tools:
     reply: note
     summary: {verb: added, about: "tag {args.tag}"}
 
-  notes_set_pinned:
+  notes__set_pinned:
     description: Pins or unpins a note.
-    input: {token: string, note_id: integer, pinned: boolean}
+    input: {access_token: *token, note_id: integer, pinned: boolean}
     output: {pinned: boolean, message: string}
     steps: [*auth, *get_note, {update: note, set: {pinned: args.pinned}}]
     reply: note
 
-  notes_delete:
+  notes__delete:
     description: Deletes a note.
-    input: {token: string, note_id: integer}
+    input: {access_token: *token, note_id: integer}
     output: {message: string}
     steps: [*auth, *get_note, {delete: note}]

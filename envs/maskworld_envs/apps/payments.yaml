@@ -5,7 +5,7 @@ collections:
   wallets: {key: owner, noun: wallet of}
   cards: {}
   payments: {}
-  requests: {noun: payment request}
+  requests: {noun: request}
 
 data:
   - create: wallets
@@ -32,14 +32,15 @@ data:
       status: "'pending' if chance(0.75) else pick(['approved', 'denied'])"
 
 x-shared:
-  - &auth {authenticate: args.token, realm: payments, as: user}
-  - &page {type: integer, minimum: 1, default: 1}
-  - &paged {page: integer, pages: integer, total: integer}
-  - &paginate {page: found, number: args.page, size: 5, as: result}
+  - &token {type: string, description: From this app's login.}
+  - &auth {authenticate: args.access_token, realm: payments, as: user}
+  - &page_index {type: integer, minimum: 0, default: 0, description: From 0.}
+  - &page_limit {type: integer, minimum: 1, maximum: 20, default: 5}
+  - &paginate {page: found, number: args.page_index + 1, size: args.page_limit, as: result}
   - &query {type: string, default: ""}
   - &amount {type: number, minimum: 0.01, maximum: 100000}
   - &note {type: string, default: ""}
-  - &payment {id: integer, sender: string, receiver: string, amount: number, note: string, date: string}
+  - &payment {payment_id: integer, sender: string, receiver: string, amount: number, note: string, date: string}
   - &my_wallet {get: wallets, key: user.username, as: wallet}
   - &get_card {get: cards, key: args.card_id, as: card}
   - &round {let: {amount: "round(args.amount, 2)"}}
@@ -51,43 +52,42 @@ x-shared:
   - &pending {require: request.status == 'pending', code: wrong_state, about: "payment request {args.request_id}"}
 
 tools:
-  payments_login:
+  payments__login:
     description: Logs in to payments, and returns the token that its other tools need.
-    input: {username: string, password: string}
-    output: {token: string, message: string}
+    input: {username: {type: string, description: Your supervisor's email.}, password: string}
+    output: {access_token: string, token_type: string, message: string}
     steps:
       - login: accounts
         realm: payments
         where: "[it.app, it.username, it.password] == ['payments', args.username, args.password]"
         as: token
-    reply: {token: token}
+    reply: {access_token: token, token_type: "'Bearer'"}
 
-  payments_logout:
+  payments__logout:
     description: Ends the session of a token.
-    input: {token: string}
+    input: {access_token: *token}
     output: {message: string}
     steps:
       - *auth
-      - logout: args.token
+      - logout: args.access_token
 
-  payments_show_balance:
+  payments__show_balance:
     description: The money in your wallet.
-    input: {token: string}
+    input: {access_token: *token}
     output: {balance: number}
     steps: [*auth, *my_wallet]
     reply: wallet
 
-  payments_list_cards:
+  payments__list_cards:
     description: Your cards, with the money available on each.
-    input: {token: string}
-    output:
-      cards: {type: array, items: {properties: {id: integer, name: string, available: number}}}
+    input: {access_token: *token}
+    output: {type: array, items: {properties: {card_id: integer, name: string, available: number}}}
     steps: [*auth]
-    reply: {cards: cards}
+    reply: cards
 
-  payments_top_up:
+  payments__top_up:
     description: Moves money from a card to your wallet.
-    input: {token: string, card_id: integer, amount: *amount}
+    input: {access_token: *token, card_id: integer, amount: *amount}
     output: {balance: number, message: string}
     steps:
       - *auth
@@ -100,9 +100,9 @@ tools:
     reply: wallet
     summary: {verb: added, about: "sum of ${money(amount)}"}
 
-  payments_withdraw:
+  payments__withdraw:
     description: Moves money from your wallet to a card.
-    input: {token: string, card_id: integer, amount: *amount}
+    input: {access_token: *token, card_id: integer, amount: *amount}
     output: {balance: number, message: string}
     steps:
       - *auth
@@ -115,9 +115,9 @@ tools:
     reply: wallet
     summary: {verb: removed, about: "sum of ${money(amount)}"}
 
-  payments_send:
+  payments__send:
     description: Pays someone from your wallet.
-    input: {token: string, receiver_email: string, amount: *amount, note: *note}
+    input: {access_token: *token, receiver_email: string, amount: *amount, note: *note}
     output: {payment_id: integer, balance: number, message: string}
     steps:
       - *auth
@@ -139,14 +139,15 @@ tools:
     reply: {payment_id: payment.id, balance: wallet.balance}
     summary: {verb: sent, about: "payment of ${money(amount)}"}
 
-  payments_search:
-    description: Your payments, newest first, by the other person's email or the note.
+  payments__search:
+    description: Your payments, newest first, by the other person's email or the note. Pages after the last are empty.
     input:
-      token: string
+      access_token: *token
       query: *query
       direction: {enum: [sent, received, both], default: both}
-      page: *page
-    output: {items: {type: array, items: {properties: *payment}}, <<: *paged}
+      page_index: *page_index
+      page_limit: *page_limit
+    output: {type: array, items: {properties: *payment}}
     steps:
       - *auth
       - find: payments
@@ -156,18 +157,18 @@ tools:
         sort: -date
         as: found
       - *paginate
-    reply: result
+    reply: result.items
 
-  payments_show_payment:
+  payments__show_payment:
     description: One payment.
-    input: {token: string, payment_id: integer}
+    input: {access_token: *token, payment_id: integer}
     output: *payment
     steps: [*auth, {get: payments, key: args.payment_id, as: payment}]
     reply: payment
 
-  payments_request:
+  payments__request:
     description: Asks someone to pay you.
-    input: {token: string, payer_email: string, amount: *amount, note: *note}
+    input: {access_token: *token, payer_email: string, amount: *amount, note: *note}
     output: {request_id: integer, message: string}
     steps:
       - *auth
@@ -179,27 +180,26 @@ tools:
         values: {requester: user.username, payer: args.payer_email, amount: amount, note: args.note, status: "'pending'"}
     reply: {request_id: request.id}
 
-  payments_list_requests:
-    description: Payment requests from you and to you.
+  payments__list_requests:
+    description: Payment requests from you and to you. Pages after the last are empty.
     input:
-      token: string
+      access_token: *token
       status: {enum: [pending, approved, denied, any], default: any}
-      page: *page
+      page_index: *page_index
+      page_limit: *page_limit
     output:
+      type: array
       items:
-        type: array
-        items:
-          properties: {id: integer, requester: string, payer: string, amount: number, note: string, status: string}
-      <<: *paged
+        properties: {request_id: integer, requester: string, payer: string, amount: number, note: string, status: string}
     steps:
       - *auth
       - {find: requests, where: "args.status in [it.status, 'any']", as: found}
       - *paginate
-    reply: result
+    reply: result.items
 
-  payments_approve_request:
+  payments__approve_request:
     description: Pays a pending request from your wallet.
-    input: {token: string, request_id: integer}
+    input: {access_token: *token, request_id: integer}
     output: {balance: number, message: string}
     steps:
       - *auth
@@ -218,16 +218,16 @@ tools:
     reply: wallet
     summary: {verb: sent, about: "payment for request {args.request_id}"}
 
-  payments_deny_request:
+  payments__deny_request:
     description: Turns down a pending request.
-    input: {token: string, request_id: integer}
+    input: {access_token: *token, request_id: integer}
     output: {status: string, message: string}
     steps: [*auth, *get_request, *asked_of_me, *pending, {update: request, set: {status: "'denied'"}}]
     reply: request
 
-  payments_cancel_request:
+  payments__cancel_request:
     description: Withdraws a pending request of yours.
-    input: {token: string, request_id: integer}
+    input: {access_token: *token, request_id: integer}
     output: {message: string}
     steps:
       - *auth

@@ -37,32 +37,26 @@ data:
       app: item
       username: me.email
       password: f'{pick(ADJECTIVES)}-{pick(NOUNS)}-{randint(100, 999)}'
+  # The solutions log in with these.
+  - let:
+      logins: "{account.app: only(account, 'username', 'password') for account in accounts}"
 
 x-person: &person {name: string, email: string, relationship: string}
 
 tools:
-  supervisor_show_profile:
+  supervisor__show_profile:
     description: Your supervisor's name and email, and today's date.
     output: {name: string, email: string, today: string}
     reply: profiles[0]
 
-  supervisor_list_accounts:
-    description: Your supervisor's username and password for each app.
-    output:
-      accounts: {type: array, items: {properties: {app: string, username: string, password: string}}}
-    reply: {accounts: accounts}
-
-  supervisor_search_people:
-    description: The people your supervisor knows, by name or relationship.
+  supervisor__search_people:
+    description: The people your supervisor knows, by name or relationship. Pages after the last are empty.
     input:
       query: {type: string, default: ""}
       relationship: {enum: [friend, family, coworker, roommate, any], default: any}
-      page: {type: integer, minimum: 1, default: 1}
-    output:
-      items: {type: array, items: {properties: *person}}
-      page: integer
-      pages: integer
-      total: integer
+      page_index: {type: integer, minimum: 0, default: 0, description: From 0.}
+      page_limit: {type: integer, minimum: 1, maximum: 20, default: 5}
+    output: {type: array, items: {properties: *person}}
     steps:
       - find: people
         where: args.relationship in [it.relationship, 'any']
@@ -70,10 +64,10 @@ tools:
         fields: [name, email]
         sort: name
         as: found
-      - {page: found, number: args.page, size: 8, as: result}
-    reply: result
+      - {page: found, number: args.page_index + 1, size: args.page_limit, as: result}
+    reply: result.items
 
-  supervisor_show_person:
+  supervisor__show_person:
     description: One person, by email.
     input: {email: string}
     output: *person
@@ -81,10 +75,12 @@ tools:
       - {get: people, key: args.email, as: person}
     reply: person
 
-  supervisor_complete_task:
+  supervisor__complete_task:
     description: Ends the episode. If the task asks a question, give the bare answer.
     input:
-      answer: {type: [string, number, "null"], default: null}
+      answer: {type: [string, number, array, "null"], default: null}
+      status: {enum: [success, fail], default: success, description: Use fail if the task cannot be done.}
     output: {message: string}
     steps:
+      - {create: refusals, if: args.status == 'fail'}
       - finish: args.answer

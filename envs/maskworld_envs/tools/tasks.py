@@ -56,6 +56,19 @@ def open_database(spec: Spec, database: Database, goal: ToolGoal, instruction: s
     return replace(state, dialogue=dialogue, new_ids=database.new_ids)
 
 
+def after_reset(spec: Spec, state: ToolState, functions: Functions) -> ToolState:
+    """Run the spec's `on_reset` steps. What they change belongs to the first state."""
+    if not spec.on_reset:
+        return state
+    interpreter = Interpreter(spec, state, functions, Budget.for_judging())
+    interpreter.names["instruction"] = state.instruction
+    with _errors_at(("on_reset",)):
+        interpreter.perform(spec.on_reset)
+    if refusal := interpreter.refusal:
+        raise TemplateError(("on_reset",), f"it refuses the task ({refusal.kind}: {refusal.about})")
+    return replace(interpreter.state, before=interpreter.state.records)
+
+
 def rows_of(state: ToolState) -> dict[str, list[dict[str, Any]]]:
     return {name: list(map(dict, records.values())) for name, records in state.records.items()}
 
@@ -113,6 +126,7 @@ class TaskMaker:
         spec, interpreter = self._spec, self._sample_data(rng, difficulty)
         instruction, goal, place = _NO_TASK_INSTRUCTION, ToolGoal(), ("tasks", name or "")
         if name:
+            interpreter.names.update(spec.tasks[name].constants)
             _run_setup(interpreter, (*place, "setup"), spec.tasks[name].setup)
             with _errors_at((*place, "instruction")):
                 instruction = interpreter.evaluator.text(_phrasing(spec.tasks[name], rng))
@@ -120,7 +134,8 @@ class TaskMaker:
                 goal = _goal(interpreter, spec.tasks[name])
 
         database = Database(seed=interpreter.state.seed, records=rows_of(interpreter.state))
-        interpreter.state = open_database(spec, database, goal, instruction)
+        start = open_database(spec, database, goal, instruction)
+        interpreter.state = after_reset(spec, start, self._functions)
         try:
             solution = self._solve(interpreter, place, spec.tasks[name]) if name else None
         except JudgingError as error:
@@ -203,12 +218,13 @@ def _goal(interpreter: Interpreter, template: TaskTemplate) -> ToolGoal:
             most=most,
         )
 
-    sources = [*template.checks, *filter(None, (allow.where for allow in template.allow))]
+    checks = template.check_expressions
+    sources = [*checks, *filter(None, (allow.where for allow in template.allow))]
     used = {name for source in sources for name in free_names(parse(source))[0]} - {"it"}
     values = {name: interpreter.names[name] for name in sorted(used) if name in interpreter.names}
     interpreter.budget.spend(interpreter.budget.weigh(values))
     return ToolGoal(
-        checks=template.checks,
+        checks=checks,
         answer=interpreter.evaluator.value(template.answer),
         allow=list(map(allowance, template.allow)),
         values=values,

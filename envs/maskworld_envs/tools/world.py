@@ -50,22 +50,26 @@ from maskworld_envs.tools.schemas.validation import Validator
 from maskworld_envs.tools.scripts import python
 from maskworld_envs.tools.scripts.apis import DOCS_TOOLS, Apis
 from maskworld_envs.tools.scripts.call_list import CallList
+from maskworld_envs.tools.scripts.responses import http_error
 from maskworld_envs.tools.spec.functions import PURE
 from maskworld_envs.tools.spec.loading import SpecFiles
 from maskworld_envs.tools.spec.models import Finish, Spec
 from maskworld_envs.tools.state import Database, ToolGoal, ToolState, Verdict, as_json
-from maskworld_envs.tools.tasks import TaskMaker, choose_template, open_database
+from maskworld_envs.tools.tasks import TaskMaker, after_reset, choose_template, open_database
 from maskworld_envs.tools.turns import ToolTurn, fixed_turn, refuse_call
 
 _MAX_INLINE_JUDGING = 50_000
 _DEFAULT_TODAY = datetime.date(2025, 1, 1)
+_USAGE = f"Call one tool at a time, as {CALL_FORMAT}"
+_USAGE_WITH_API_DOCS = (
+    f"Call a tool as {CALL_FORMAT}, or several as a JSON list. Tools are named APP__API, and "
+    "api_docs__show_app_descriptions lists the apps."
+)
 
 
 class ToolWorld(World[ToolState]):
     small_model = "tools-small"
     can_lose_replies = True
-    has_api_docs = False
-    """Whether JSON calls can use the `api_docs` tools, as Python actions always can."""
 
     def __init__(self, spec: Spec, functions: Functions | None = None) -> None:
         self.spec, self.name, self.description = spec, spec.name, spec.description
@@ -107,7 +111,8 @@ class ToolWorld(World[ToolState]):
             raise InvalidRequestError(f"the task is malformed: {explain(error)}") from error
         except ExpressionError as error:
             raise InvalidRequestError(f"the task's goal is wrong: {error}") from error
-        return open_database(self.spec, database, goal, task.instruction)
+        state = open_database(self.spec, database, goal, task.instruction)
+        return after_reset(self.spec, state, self.functions)
 
     def with_shell(self, state: ToolState) -> ToolState:
         return replace(state, shell=b"")
@@ -132,23 +137,30 @@ class ToolWorld(World[ToolState]):
         return self._apis_with_user if state.dialogue else self._apis
 
     def _api_name(self, tool: str) -> tuple[str, str]:
-        """The tool's place under `apis`: `app__api` is split, and others are under the world."""
-        app, _, api = tool.partition("__") if "__" in tool.strip("_") else (self.name, "", tool)
+        """Return the app and the API by which a Python action calls the tool."""
+        if "__" in tool.strip("_"):
+            app, _, api = tool.partition("__")
+        else:
+            app = next((app for app in self.spec.apps if tool.startswith(f"{app}_")), "")
+            app, api = (app, tool.removeprefix(f"{app}_")) if app else (self.name, tool)
         return re.sub(r"\W", "_", app), re.sub(r"\W", "_", api)
 
     def _app_description(self, app: str) -> str:
-        return self.description
+        return self.spec.apps.get(app, self.description)
 
     def _today(self, state: ToolState) -> datetime.date:
-        """The date on which the clock of Python actions stands still."""
+        """Return the date on which the clock of Python actions stands still."""
+        if self.spec.today:
+            with contextlib.suppress(ExpressionError, ValueError):  # The records may give none.
+                today = self._interpreter(state).evaluator.value(self.spec.today)
+                return datetime.date.fromisoformat(str(today))
         return _DEFAULT_TODAY
 
     def opening(self, state: ToolState) -> str:
         if state.dialogue:
             return customer.opening(state, self.spec.intro, python.USAGE)
-        usage = (
-            f"Call one tool at a time, as {CALL_FORMAT}" if state.shell is None else python.USAGE
-        )
+        json_usage = _USAGE_WITH_API_DOCS if self.spec.api_docs else _USAGE
+        usage = json_usage if state.shell is None else python.USAGE
         return "\n\n".join(
             filter(None, (self.spec.intro.strip(), usage, f"Task: {state.instruction}"))
         )
@@ -171,7 +183,7 @@ class ToolWorld(World[ToolState]):
                 return customer.user_turn(state, message)
             call = read_call(action, strict=conditions.strict, schemas=self._inputs)
             if call.name not in self.signatures:
-                if call.name in DOCS_TOOLS and (self.has_api_docs or state.shell is not None):
+                if call.name in DOCS_TOOLS and (self.spec.api_docs or state.shell is not None):
                     return fixed_turn(state, as_json(self._apis_in(state).look_up(call)))
                 raise unknown_tool(call.name, list(self.signatures))
             tool = call.name
@@ -224,7 +236,9 @@ class ToolWorld(World[ToolState]):
         return canvas
 
     def observation(self, turn: ToolTurn, answer: str) -> str:
-        """Print a reply as the policy sees it: in the tool's `notation`, or else unchanged."""
+        """Print a reply as the policy sees it, under the spec's `http_errors` and `notation`."""
+        if self.spec.http_errors and turn.reason is not None:
+            return http_error(answer, turn.reason)
         notation = self.spec.tools[turn.call.name].notation if turn.call else None
         if notation and turn.reason is None and isinstance(turn.reply.template, dict | list):
             # Under `free`, the answer may not be JSON.
@@ -266,7 +280,7 @@ class ToolWorld(World[ToolState]):
         if state.dialogue:
             return customer.opening_info(state.dialogue.conversation, self._tools)
         return {
-            "tools": [*self._apis.docs_tools, *self._tools] if self.has_api_docs else self._tools
+            "tools": [*self._apis.docs_tools, *self._tools] if self.spec.api_docs else self._tools
         }
 
     def facts(self, state: ToolState) -> dict[str, str]:
@@ -300,7 +314,7 @@ class ToolWorld(World[ToolState]):
         if not self.spec.strict_judging:  # Then the verdict may not have looked for damage.
             with contextlib.suppress(JudgingError):
                 verdict = verdict._replace(damage=Judge(self.spec, state, self.functions).damage())
-        return failed_checks(state, verdict, has_ended=self._may_end(state))
+        return failed_checks(self.spec, state, verdict, has_ended=self._may_end(state))
 
     def tool_names(self) -> frozenset[str]:
         return frozenset(self.signatures)

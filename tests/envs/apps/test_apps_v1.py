@@ -6,7 +6,6 @@ import pytest
 from apps_rewards import FINISH, Trial, call, flawed_attempts
 from maskworld import Steering
 from maskworld_envs import Conditions
-from maskworld_envs.apps.v1.world import FUNCTIONS
 from maskworld_envs.registry import find_world
 from maskworld_envs.tools.exploring import guess_call
 from maskworld_envs.tools.runtime.answers import is_same_answer
@@ -27,7 +26,7 @@ def observe(state, action, **conditions):
 
 
 def test_the_spec_passes_lint_and_is_as_large_as_promised():
-    assert lint(world.spec, FUNCTIONS) == []
+    assert lint(world.spec) == []
     assert sum(not name.endswith("_declined") for name in TEMPLATES) >= 60
     assert all(len(set(template.instruction)) >= 3 for template in TEMPLATES.values())
 

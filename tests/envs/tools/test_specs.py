@@ -71,6 +71,56 @@ def test_check_plays_the_tasks(tmp_path, right, wrong, message):
     assert message in result.stderr
 
 
+SHOP = """
+version: 2
+name: shop
+apps: {cart: What you are about to buy.}
+today: first(orders).date
+http_errors: true
+collections: {orders: {records: [{id: 1, date: "2031-05-06"}]}, memos: {}}
+on_reset: [{create: memos, values: {text: instruction}}]
+tools:
+  cart_clear: {steps: [{get: orders, key: 1, as: order}, {delete: order}]}
+  read_memo: {reply: "memos[0].text"}
+tasks:
+  clear: &clear
+    constants: {when: now}
+    instruction: Clear the cart {when}.
+    checks: {The cart is empty.: not orders}
+    allow: [{delete: orders}]
+    solution: [{call: read_memo}, {call: cart_clear}]
+  clear_later: {<<: *clear, constants: {when: later}}
+"""
+
+
+def test_a_spec_declares_its_apps_its_date_and_what_a_reset_does(tmp_path):
+    (path := tmp_path / "spec.yaml").write_text(SHOP)
+    world = ToolWorld.load(path)
+    task = world.tasks.make("clear_later", 0, "train", 0.5)
+    start = world.start(task)
+    assert world.failed_checks(start) == ["This does not hold: The cart is empty."]
+    read, cleared, refused = play(world, start, [*task.solution, call("cart_clear")])
+    assert (read.rules_text, world.success(cleared.after)) == ('"Clear the cart later."', True)
+    assert world.resolve(refused, refused.rules_text).observation.startswith("Response status")
+    assert world._apis.names()[-2:] == [("cart", "clear"), ("shop", "read_memo")]
+    assert [str(world._today(s)) for s in (start, cleared.after)] == ["2031-05-06", "2025-01-01"]
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ("text: instruction", "text: task", r":8:\d+: on_reset.0.values.text: there is no name"),
+        ("first(orders)", "first(order)", r":5:1: today: there is no name"),
+        ("not orders}", "not order}", r":16:\d+: tasks.clear.checks.The cart is empty.: there is"),
+        ("not orders}", "[1]}", r":16:\d+: tasks.clear.checks.The cart is empty.: Input should"),
+    ],
+)
+def test_a_mistake_in_those_keys_is_named_by_its_line(tmp_path, right, wrong, message):
+    (path := tmp_path / "spec.yaml").write_text(SHOP.replace(right, wrong))
+    with pytest.raises(InvalidRequestError, match=message):
+        ToolWorld.load(path)
+
+
 def test_a_mistake_in_an_included_file_names_that_file(tmp_path):
     (tmp_path / "main.yaml").write_text(f"{LIBRARY}include: [more.yaml]\n")
     (tmp_path / "more.yaml").write_text("data:\n  - let: {a: 1}\n  - create: shelves\n")

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
+from maskworld_envs.tools.spec.models import Spec
 from maskworld_envs.tools.state import ToolState, Verdict, as_json
 
 
-def failed_checks(state: ToolState, verdict: Verdict, *, has_ended: bool) -> list[str]:
-    """It never gives the right answer away."""
+def failed_checks(spec: Spec, state: ToolState, verdict: Verdict, *, has_ended: bool) -> list[str]:
+    """Return a sentence for each reason for the loss. None of them gives the right answer."""
     if not (met := verdict.subgoals):
         return ["The task has no goal, so it cannot be won."]
-    pairs = zip(_complaints(state), met, strict=True)
+    pairs = zip(_complaints(spec, state), met, strict=True)
     failed = list(dict.fromkeys(complaint for complaint, holds in pairs if not holds))
     if verdict.damage:
         failed.append(f"The task does not allow this change: {verdict.damage}.")
@@ -18,11 +19,11 @@ def failed_checks(state: ToolState, verdict: Verdict, *, has_ended: bool) -> lis
     return failed
 
 
-def _complaints(state: ToolState) -> Iterator[str]:
-    """What to say of each subgoal if it is not met, in the order of `Judge.subgoals`."""
+def _complaints(spec: Spec, state: ToolState) -> Iterator[str]:
+    """Yield what to say of each subgoal if it is not met, in the order of `Judge.subgoals`."""
     goal = state.goal
     for check in goal.checks:
-        yield f"This does not hold: {check}"
+        yield f"This does not hold: {_description(spec, check)}"
     if goal.answer is not None and state.answer is None:
         yield "The agent did not give the answer that the task needs."
     elif goal.answer is not None:
@@ -31,3 +32,13 @@ def _complaints(state: ToolState) -> Iterator[str]:
         yield "The agent did not tell the user what they asked for, or listed guesses."
     if goal.decline:
         yield "The agent did not decline the request."
+
+
+def _description(spec: Spec, check: str) -> str:
+    """Return a template's description of the check, or else the check. A goal stores only that."""
+    for template in spec.tasks.values():
+        if isinstance(template.checks, dict):
+            for description, expression in template.checks.items():
+                if expression == check:
+                    return description
+    return check

@@ -112,6 +112,7 @@ PURE: Functions = {
     "str": Builtin(as_text, per_call=8, per_weight=2),
     "sum": Builtin(lambda numbers: sum(numbers), per_weight=0.25),
     "timestamp": Builtin(matching.timestamp, per_call=4, per_weight=1),
+    "trim": Builtin(str.strip, per_weight=1),
     "unique": Builtin(_unique, per_item=10, per_weight=2),
     "upper": Builtin(str.upper, per_weight=1),
     "values": Builtin(lambda mapping: list(mapping.values())),

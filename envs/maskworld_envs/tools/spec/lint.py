@@ -44,6 +44,8 @@ def lint(spec: parts.Spec, functions: Iterable[str] = ()) -> list[Mistake]:
         linter.collection(("collections", name), collection)
     for name, tool in spec.tools.items():
         linter.tool(("tools", name), tool, everywhere | {"args"})
+    linter.steps(("on_reset",), spec.on_reset, everywhere | {"instruction"})
+    linter.value(("today",), spec.today, everywhere)
 
     linter.functions |= set(sampling_functions(spec, random.Random(), 0))
     generated = linter.steps(("data",), spec.data, everywhere)
@@ -79,7 +81,7 @@ class _Linter:
         closed = inputs and not inputs.get("additionalProperties")
         self._arguments = set(inputs.get("properties", {})) if closed else None
         names = self.steps((*place, "steps"), tool.steps, names)
-        self._value((*place, "reply"), tool.reply, names)
+        self.value((*place, "reply"), tool.reply, names)
         if isinstance(tool.reply, dict) and (declared := outputs.get("properties")):
             for key in tool.reply:
                 self._known((*place, "reply", key), key, declared, "field in `output` called")
@@ -88,13 +90,13 @@ class _Linter:
         self._arguments = None
 
     def task(self, place: Place, task: parts.TaskTemplate, names: set[str]) -> None:
-        names = self.steps((*place, "setup"), task.setup, names)
+        names = self.steps((*place, "setup"), task.setup, names | set(task.constants))
         if isinstance(task.instruction, str):
             self._template((*place, "instruction"), task.instruction, names)
         else:
             for index, phrasing in enumerate(task.instruction):
                 self._template((*place, "instruction", index), phrasing, names)
-        self._value((*place, "answer"), task.answer, names)
+        self.value((*place, "answer"), task.answer, names)
         self.steps((*place, "solution"), task.solution, names)
         steps = (step for tool in self.spec.tools.values() for step in tool.steps)
         if task.answer and not any(isinstance(step, parts.Finish) for step in steps):
@@ -102,14 +104,14 @@ class _Linter:
 
         generating, self.functions = self.functions, self._goal_functions
         names = names | {"before", "calls"}
-        self._value((*place, "checks"), task.checks, names)
+        self.value((*place, "checks"), task.checks, names)
         for index, allow in enumerate(task.allow):
             for key, value in allow.model_dump(exclude_none=True).items():
                 here = (*place, "allow", index, key)
                 if key in ("create", "update", "delete"):
                     self._known(here, value, self.spec.collections, "collection")
                 elif key != "fields":
-                    self._value(here, value, names | {"it"})
+                    self.value(here, value, names | {"it"})
         self.functions = generating
 
     def steps(
@@ -123,7 +125,7 @@ class _Linter:
             for key, value in written.items():
                 here = (*place, index, key)
                 if key == "each":
-                    self._value(here, value, names)
+                    self.value(here, value, names)
                 elif key in _COLLECTION_KEYS:
                     self._known(here, value, self.spec.collections, "collection")
                 elif key == "call":
@@ -131,13 +133,13 @@ class _Linter:
                 elif key in _TEMPLATE_KEYS:
                     self._template(here, value, inner)
                 elif key in _PER_RECORD_KEYS:
-                    self._value(here, value, inner | {"it"})
+                    self.value(here, value, inner | {"it"})
                 elif key in _EXPRESSION_KEYS:
-                    self._value(here, value, inner)
+                    self.value(here, value, inner)
             for path in written["set"] if isinstance(written.get("set"), dict) else ():
                 self._template((*place, index, "set", path), path, inner | {"it"})
             for name, value in written.get("let", {}).items():
-                self._value((*place, index, "let", name), value, inner | names)
+                self.value((*place, index, "let", name), value, inner | names)
                 names.add(name)
             for name in filter(None, [written.get("as"), *written.get("let", {})]):
                 names.add(name)
@@ -160,12 +162,12 @@ class _Linter:
 
     def _template(self, place: Place, template: str, names: set[str]) -> None:
         for source in template_fields(template):
-            self._value(place, source, names)
+            self.value(place, source, names)
 
-    def _value(self, place: Place, source: Any, names: set[str]) -> None:
+    def value(self, place: Place, source: Any, names: set[str]) -> None:
         if isinstance(source, dict | list):
             for key, item in source.items() if isinstance(source, dict) else enumerate(source):
-                self._value((*place, key), item, names)
+                self.value((*place, key), item, names)
         elif isinstance(source, str):
             try:
                 self._expression(place, parse(source), names)

@@ -1,6 +1,7 @@
 """Loads a spec and the files that it includes. Each mistake is reported with its file and line."""
 
 import itertools
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,7 @@ from maskworld_envs.tools.spec.lint import Mistake, lint
 from maskworld_envs.tools.spec.models import Spec
 
 _SECTIONS = {"constants": dict, "collections": dict, "tools": dict, "tasks": dict, "data": list}
+_UNION_OPTION = re.compile(r"(?:list|dict)\[.*\]")
 
 
 @dataclass
@@ -74,9 +76,10 @@ class SpecFiles:
 
 
 def _as_written(location: Place) -> Place:
-    """Pydantic puts a step's kind into the path, where the file has no such level."""
+    """Drop the levels that Pydantic adds to a path: a step's kind, or the option of a union."""
+    location = tuple(part for part in location if not _UNION_OPTION.fullmatch(str(part)))
     for index, (name, number) in enumerate(itertools.pairwise(location)):
-        if name in ("steps", "setup", "data") and isinstance(number, int):
+        if name in ("steps", "setup", "data", "on_reset") and isinstance(number, int):
             return location[: index + 2] + location[index + 3 :]
     return location
 

@@ -213,14 +213,21 @@ class Allow(_Part):
 class TaskTemplate(_Part):
     difficulty: float = Field(0.5, ge=0, le=1)
     split: Literal["train", "test"] | None = Field(None, description="Default: both.")
+    constants: dict[Identifier, Any] = Field({}, description="Literal values for this template.")
     setup: list[Step] = []
     instruction: Template | Annotated[list[Template], Field(min_length=1)] = Field(
         description="One phrasing, or several to draw from."
     )
-    checks: list[Expression] = Field([], description="What must hold in the final state.")
+    checks: list[Expression] | dict[str, Expression] = Field(
+        [], description="What must hold in the final state: a list, or each under its description."
+    )
     answer: Expression | None = Field(None, description="What a `finish` step must be given.")
     allow: list[Allow] = Field([], description="Any change beyond these is damage, and loses.")
     solution: list[Call] = Field(min_length=1)
+
+    @property
+    def check_expressions(self) -> list[str]:
+        return list(self.checks.values()) if isinstance(self.checks, dict) else self.checks
 
     @model_validator(mode="after")
     def _has_a_goal(self) -> Self:
@@ -248,6 +255,12 @@ class Spec(_Part):
     include: list[str] = Field([], description="Files beside this one that add to its sections.")
     intro: str = Field("", description="Shown before each task's instruction.")
     error_reply: str | None = Field(None, description="For errors, with `{code}` and `{message}`.")
+    http_errors: bool = Field(False, description="Print each error as a status code and a message.")
+    apps: dict[Identifier, str] = Field(
+        {}, description="Each app's description. Its tools are named `APP__API` or `APP_API`."
+    )
+    api_docs: bool = Field(False, description="Offer the `api_docs` tools to JSON calls too.")
+    today: Expression | None = Field(None, description="The ISO date that Python actions see.")
     strict_judging: bool = Field(
         False, description="Damage loses even if undone, and answers are matched by type."
     )
@@ -259,6 +272,7 @@ class Spec(_Part):
     tools: dict[str, Tool] = Field(min_length=1)
     schemas: dict[str, dict[str, Any]] = Field({}, description="For `$ref: '#/schemas/NAME'`.")
     data: list[Step] = Field([], description="Steps that generate each task's records.")
+    on_reset: list[Step] = Field([], description="Steps that run as each episode starts.")
     tasks: dict[str, TaskTemplate] = {}
     composed_tasks: float = Field(
         0, ge=0, le=1, description="The share of tasks that are composed from the tools."

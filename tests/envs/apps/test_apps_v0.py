@@ -6,6 +6,7 @@ import pytest
 from maskworld_envs import Conditions
 from maskworld_envs.registry import find_world
 from maskworld_envs.tools.exploring import explore
+from maskworld_envs.tools.spec.lint import lint
 from support import call, play
 
 world = find_world("apps")
@@ -23,11 +24,12 @@ def logged_in(app, task):
     return login, turn.after, json.loads(turn.rules_text)["token"]
 
 
-def test_it_is_as_large_as_promised():
+def test_the_spec_passes_lint_and_is_as_large_as_promised():
     def apps_used(template):
         return {step.call.partition("_")[0] for step in template.solution} - {"supervisor"}
 
     templates = list(world.spec.tasks.values())
+    assert lint(world.spec) == []
     assert len(world.spec.tools) >= 50
     assert len(templates) >= 20
     assert sum(len(apps_used(template)) > 1 for template in templates) >= len(templates) / 2

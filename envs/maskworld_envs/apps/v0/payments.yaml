@@ -1,0 +1,237 @@
+constants:
+  EXPENSES: [groceries, taxi, concert tickets, pizza, electricity, birthday gift, coffee, parking, cinema]
+
+collections:
+  wallets: {key: owner, noun: wallet of}
+  cards: {}
+  payments: {}
+  requests: {noun: payment request}
+
+data:
+  - create: wallets
+    each: emails
+    values: {owner: item, balance: "randint(40000, 90000) / 100"}
+  - create: cards
+    each: sample(['Everyday', 'Travel', 'Savings'], 2)
+    values: {name: item, available: "randint(500, 2000) if index else randint(1, 20)"}
+  - create: payments
+    each: "[sample([me.email, pick(people[:5]).email], 2) for n in range(scaled(8, 24))]"
+    values:
+      sender: item[0]
+      receiver: item[1]
+      amount: randint(300, 9000) / 100
+      note: pick(EXPENSES)
+      date: add_days(today, -1 - 2 * index)
+  - create: requests
+    each: sample(people, scaled(4, 8))
+    values:
+      requester: item.email if index % 4 else me.email
+      payer: me.email if index % 4 else item.email
+      amount: randint(5, 45)
+      note: pick(EXPENSES)
+      status: "'pending' if chance(0.75) else pick(['approved', 'denied'])"
+
+x-shared:
+  - &auth {authenticate: args.token, realm: payments, as: user}
+  - &page {type: integer, minimum: 1, default: 1}
+  - &paged {page: integer, pages: integer, total: integer}
+  - &paginate {page: found, number: args.page, size: 5, as: result}
+  - &query {type: string, default: ""}
+  - &amount {type: number, minimum: 0.01, maximum: 100000}
+  - &note {type: string, default: ""}
+  - &payment {id: integer, sender: string, receiver: string, amount: number, note: string, date: string}
+  - &my_wallet {get: wallets, key: user.username, as: wallet}
+  - &get_card {get: cards, key: args.card_id, as: card}
+  - &round {let: {amount: "round(args.amount, 2)"}}
+  - &covered {require: wallet.balance >= amount, code: insufficient, about: wallet balance}
+  - &debit {update: wallet, set: {balance: "round(it.balance - amount, 2)"}}
+  - &credit {update: theirs, set: {balance: "round(it.balance + amount, 2)"}}
+  - &get_request {get: requests, key: args.request_id, as: request}
+  - &asked_of_me {require: request.payer == user.username, code: forbidden, about: "payment request {args.request_id}"}
+  - &pending {require: request.status == 'pending', code: wrong_state, about: "payment request {args.request_id}"}
+
+tools:
+  payments_login:
+    description: Logs in to payments, and returns the token that its other tools need.
+    input: {username: string, password: string}
+    output: {token: string, message: string}
+    steps:
+      - login: accounts
+        realm: payments
+        where: "[it.app, it.username, it.password] == ['payments', args.username, args.password]"
+        as: token
+    reply: {token: token}
+
+  payments_logout:
+    description: Ends the session of a token.
+    input: {token: string}
+    output: {message: string}
+    steps:
+      - *auth
+      - logout: args.token
+
+  payments_show_balance:
+    description: The money in your wallet.
+    input: {token: string}
+    output: {balance: number}
+    steps: [*auth, *my_wallet]
+    reply: wallet
+
+  payments_list_cards:
+    description: Your cards, with the money available on each.
+    input: {token: string}
+    output:
+      cards: {type: array, items: {properties: {id: integer, name: string, available: number}}}
+    steps: [*auth]
+    reply: {cards: cards}
+
+  payments_top_up:
+    description: Moves money from a card to your wallet.
+    input: {token: string, card_id: integer, amount: *amount}
+    output: {balance: number, message: string}
+    steps:
+      - *auth
+      - *round
+      - *my_wallet
+      - *get_card
+      - {require: card.available >= amount, code: insufficient, about: "balance of card {args.card_id}"}
+      - {update: card, set: {available: "round(it.available - amount, 2)"}}
+      - {update: wallet, set: {balance: "round(it.balance + amount, 2)"}}
+    reply: wallet
+    summary: {verb: added, about: "sum of ${money(amount)}"}
+
+  payments_withdraw:
+    description: Moves money from your wallet to a card.
+    input: {token: string, card_id: integer, amount: *amount}
+    output: {balance: number, message: string}
+    steps:
+      - *auth
+      - *round
+      - *my_wallet
+      - *get_card
+      - *covered
+      - *debit
+      - {update: card, set: {available: "round(it.available + amount, 2)"}}
+    reply: wallet
+    summary: {verb: removed, about: "sum of ${money(amount)}"}
+
+  payments_send:
+    description: Pays someone from your wallet.
+    input: {token: string, receiver_email: string, amount: *amount, note: *note}
+    output: {payment_id: integer, balance: number, message: string}
+    steps:
+      - *auth
+      - *round
+      - *my_wallet
+      - {get: wallets, key: args.receiver_email, as: theirs}
+      - {require: args.receiver_email != user.username, about: receiver}
+      - *covered
+      - *debit
+      - *credit
+      - create: payments
+        as: payment
+        values:
+          sender: user.username
+          receiver: args.receiver_email
+          amount: amount
+          note: args.note
+          date: profiles[0].today
+    reply: {payment_id: payment.id, balance: wallet.balance}
+    summary: {verb: sent, about: "payment of ${money(amount)}"}
+
+  payments_search:
+    description: Your payments, newest first, by the other person's email or the note.
+    input:
+      token: string
+      query: *query
+      direction: {enum: [sent, received, both], default: both}
+      page: *page
+    output: {items: {type: array, items: {properties: *payment}}, <<: *paged}
+    steps:
+      - *auth
+      - find: payments
+        where: args.direction in ['both', 'sent' if it.sender == user.username else 'received']
+        query: args.query
+        fields: [sender, receiver, note]
+        sort: -date
+        as: found
+      - *paginate
+    reply: result
+
+  payments_show_payment:
+    description: One payment.
+    input: {token: string, payment_id: integer}
+    output: *payment
+    steps: [*auth, {get: payments, key: args.payment_id, as: payment}]
+    reply: payment
+
+  payments_request:
+    description: Asks someone to pay you.
+    input: {token: string, payer_email: string, amount: *amount, note: *note}
+    output: {request_id: integer, message: string}
+    steps:
+      - *auth
+      - *round
+      - {get: wallets, key: args.payer_email}
+      - {require: args.payer_email != user.username, about: payer}
+      - create: requests
+        as: request
+        values: {requester: user.username, payer: args.payer_email, amount: amount, note: args.note, status: "'pending'"}
+    reply: {request_id: request.id}
+
+  payments_list_requests:
+    description: Payment requests from you and to you.
+    input:
+      token: string
+      status: {enum: [pending, approved, denied, any], default: any}
+      page: *page
+    output:
+      items:
+        type: array
+        items:
+          properties: {id: integer, requester: string, payer: string, amount: number, note: string, status: string}
+      <<: *paged
+    steps:
+      - *auth
+      - {find: requests, where: "args.status in [it.status, 'any']", as: found}
+      - *paginate
+    reply: result
+
+  payments_approve_request:
+    description: Pays a pending request from your wallet.
+    input: {token: string, request_id: integer}
+    output: {balance: number, message: string}
+    steps:
+      - *auth
+      - *get_request
+      - *asked_of_me
+      - *pending
+      - *my_wallet
+      - let: {amount: request.amount}
+      - *covered
+      - {get: wallets, key: request.requester, as: theirs}
+      - *debit
+      - *credit
+      - create: payments
+        values: {sender: user.username, receiver: request.requester, amount: amount, note: request.note, date: "profiles[0].today"}
+      - {update: request, set: {status: "'approved'"}}
+    reply: wallet
+    summary: {verb: sent, about: "payment for request {args.request_id}"}
+
+  payments_deny_request:
+    description: Turns down a pending request.
+    input: {token: string, request_id: integer}
+    output: {status: string, message: string}
+    steps: [*auth, *get_request, *asked_of_me, *pending, {update: request, set: {status: "'denied'"}}]
+    reply: request
+
+  payments_cancel_request:
+    description: Withdraws a pending request of yours.
+    input: {token: string, request_id: integer}
+    output: {message: string}
+    steps:
+      - *auth
+      - *get_request
+      - {require: request.requester == user.username, code: forbidden, about: "payment request {args.request_id}"}
+      - *pending
+      - delete: request

@@ -137,14 +137,6 @@ class WorldEnv(gymnasium.Env[str, str]):
         """A pickle may be loaded often or never, so it names a snapshot that nobody owns."""
         return vars(self) | {"_episode": self._forked(owner=None)}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_episode" not in state:  # Pickled by an earlier release.
-            episode = Episode(state["episode_id"], state["_steps"], steering=state["_new_steering"])
-            state = state | {"_episode": episode}
-        vars(self).update(state)
-        if "_sampler" not in state:
-            self._sampler = TaskSampler(len(self._tasks or ()))
-
     def _clone(self, episode: Episode) -> Self:
         clone = object.__new__(type(self))
         generator = copy.deepcopy(self._np_random)

@@ -36,13 +36,13 @@ class Episode(NamedTuple):
 
     drawn_seed: int | None = None
     """The seed of an unseeded reset that has not returned. Its retry uses the same one."""
+    drawn_task: int | None = None
+    """That reset's index into the task list."""
     next_reset: wire.ResetRequest | None = None
     """A reset that has not returned, as the caller gave it."""
     next_id: str | None = None
     """The id that we chose for it."""
     to_close: tuple[str, ...] = ()
-    drawn_task: int | None = None
-    """As `drawn_seed`, for the index into the task list. It is last because pickles go by order."""
 
     def live_id(self) -> str:
         if self.id is None:

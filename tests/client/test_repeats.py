@@ -232,18 +232,6 @@ def test_a_vector_envs_copy_goes_on_alone(url, duplicate, mode):
     twin.close()
 
 
-def test_a_pickle_from_the_first_release_goes_on(url):
-    with WorldEnv(url=url, **RULES) as env:
-        env.reset(seed=7)
-        env.step("look")
-        state = vars(env) | {"episode_id": env.episode_id, "_steps": 1, "_new_steering": None}
-        del state["_episode"]
-        with object.__new__(WorldEnv) as loaded:
-            loaded.__setstate__(state | {"_clients": {}})
-            loaded.step("help")
-            assert (actions_of(env), actions_of(loaded)) == (["look"], ["look", "help"])
-
-
 def test_a_forked_process_leaves_its_parents_episode_alone(url):
     with WorldEnv(url=url, **RULES) as env:
         env.reset(seed=7)

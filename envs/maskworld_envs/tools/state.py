@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic import BaseModel, ConfigDict, Field
 
 from maskworld_envs.tools.conversation import Conversation, Dialogue, Fact
 
@@ -85,11 +85,6 @@ class Database(_Document):
     new_ids: dict[str, list[int | str]] = Field(
         default={}, description="By collection, keys to give out first, in place of the spec's."
     )
-
-    @model_serializer(mode="wrap")
-    def _without_empty_new_ids(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """So that a seed gives the same task as it did before this field existed."""
-        return {k: v for k, v in serialize(self).items() if k != "new_ids" or v}
 
 
 class Allowance(_Document):

@@ -139,12 +139,12 @@ class TaskMaker:
         try:
             solution = self._solve(interpreter, place, spec.tasks[name]) if name else None
         except JudgingError as error:
-            raise TemplateError((*place, "checks"), str(error)) from None
+            raise TemplateError((*place, "checks"), error.detail) from None
         return Task(
             id=task_id,
             world=spec.name,
             instruction=instruction,
-            state=database.model_dump(exclude={"conversation"}),
+            state=database.model_dump(include={"seed", "records"}),
             goal=goal.model_dump(exclude_defaults=True),
             solution=solution,
         )

@@ -34,6 +34,7 @@ LOST_REPLY = INJECTED_FAULT + "lost_reply"
 class ToolTurn(Turn[ToolState]):
     reply: Reply
     call: ToolCall | None = None
+    is_reproducible: bool = True
 
     @property
     def took_effect(self) -> bool:
@@ -97,6 +98,7 @@ def take_call(
         wording=tuple(hole_for(p)[1] for p in reply.pieces if isinstance(p, Blank)),
         reply=reply,
         call=call,
+        is_reproducible=bool(reason) or not interpreter.has_invented,
     )
 
 

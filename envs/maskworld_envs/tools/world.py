@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import json
+import logging
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -66,6 +67,8 @@ _USAGE_WITH_API_DOCS = (
     "api_docs__show_app_descriptions lists the apps."
 )
 
+_log = logging.getLogger("maskworld")
+
 
 class ToolWorld(World[ToolState]):
     small_model = "tools-small"
@@ -75,7 +78,7 @@ class ToolWorld(World[ToolState]):
         self.spec, self.name, self.description = spec, spec.name, spec.description
         self.reports_failed_checks = spec.strict_judging
         self.functions = {**PURE, **(functions or {})}
-        schemas = SpecSchemas(spec.schemas, spec.version)
+        schemas = SpecSchemas(spec.schemas)
         self.signatures = {key: Signature(key, tool, schemas) for key, tool in spec.tools.items()}
         self._inputs = {name: signature.input for name, signature in self.signatures.items()}
         self.tasks = TaskMaker(spec, self.functions, self._play, self.success)
@@ -265,7 +268,9 @@ class ToolWorld(World[ToolState]):
         return self._may_end(state) and self._verdict(state).won
 
     def progress(self, state: ToolState) -> float:
-        """The share of subgoals met. Winning, which needs no damage, counts as one more."""
+        """Return the share of subgoals met. Winning, which needs no damage, counts as one more."""
+        if state.goal.decline and not state.finished:
+            return 0.0  # Progress after a mere look or a "no" would show that "no" is the answer.
         subgoals, won, damage = self._verdict(state)
         if damage and self.spec.strict_judging:  # It cannot be won any more.
             return 0.0
@@ -324,12 +329,21 @@ class ToolWorld(World[ToolState]):
 
     def _verdict(self, state: ToolState, budget: Budget | None = None) -> Verdict:
         if id(self) not in state.verdicts:
-            judge = Judge(self.spec, state, self.functions, budget)
-            subgoals = judge.subgoals()
-            all_met = bool(subgoals) and all(subgoals) and self._may_end(state)
-            damage = judge.damage() if all_met or self.spec.strict_judging else None
-            state.verdicts[id(self)] = Verdict(subgoals, all_met and damage is None, damage)
+            try:
+                state.verdicts[id(self)] = self._judge(state, budget)
+            except JudgingError as error:
+                will_be_retried = error.ran_out and budget is not None
+                if not will_be_retried:
+                    _log.warning("%s: %s", self.name, error.detail)
+                raise
         return state.verdicts[id(self)]
+
+    def _judge(self, state: ToolState, budget: Budget | None) -> Verdict:
+        judge = Judge(self.spec, state, self.functions, budget)
+        subgoals = judge.subgoals()
+        all_met = bool(subgoals) and all(subgoals) and self._may_end(state)
+        damage = judge.damage() if all_met or self.spec.strict_judging else None
+        return Verdict(subgoals, all_met and damage is None, damage)
 
     def _python_turn(self, state: ToolState, action: str, conditions: Conditions) -> ToolTurn:
         code = action.strip() if conditions.strict else code_in(action)

@@ -43,6 +43,16 @@ def test_only_the_whole_solution_wins(composed):
             assert not is_won(world, task, damaging)
 
 
+def test_progress_does_not_show_that_a_task_must_be_declined():
+    definitions = read_definitions(EXAMPLES / "helpdesk_tools.json")
+    world = ToolWorld(Spec.model_validate(draft_spec("draft", definitions)))
+    task = next(task for task in map(world.generate, range(200)) if task.goal.get("decline"))
+    probe = call("respond", content="Sorry, I cannot. Shall I go ahead?")
+    actions = [*task.solution[:-1], probe, task.solution[-1]]
+    *before, last = (world.progress(turn.after) for turn in play(world, world.start(task), actions))
+    assert (set(before), last) == ({0}, 1)
+
+
 def test_each_id_in_a_solution_was_given_or_shown_before(composed):
     world, tasks = composed
     for task in tasks:

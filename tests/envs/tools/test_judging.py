@@ -122,11 +122,13 @@ def test_generating_blames_a_check_that_cannot_be_judged():
     "check",
     [ENDLESS, "1 / 0 > 0", "things[0].n > 'five'", "things[0].n.x", "sum(t.m for t in things)"],
 )
-def test_a_check_that_fails_is_an_error(check):
+def test_a_check_that_fails_is_an_error_and_only_the_log_quotes_it(check, caplog):
     allow = [{"change": "create", "collection": "things", "where": check}]
     for goal in ({"checks": [check]}, {"checks": ["true"], "allow": allow}):
-        with pytest.raises(InvalidRequestError, match="cannot be judged"):
+        with pytest.raises(InvalidRequestError, match="cannot be judged") as caught:
             wins(task_with([{"n": 0}], **goal), ADD, END)
+        assert "`" not in str(caught.value)
+        assert check in caplog.messages[-1]
 
 
 @pytest.mark.parametrize(

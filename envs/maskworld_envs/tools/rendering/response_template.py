@@ -120,6 +120,7 @@ class TemplateBuilder:
         memory += f":{schema.get('type')}"  # Two tools may give one field different types.
         if memory in state.invented and Validator(schema).is_valid(state.invented[memory]):
             return state.invented[memory]
+        self.interpreter.has_invented = True
         seed = f"{state.seed}/{memory}"
         rng = MeteredRandom(seed, self.interpreter.budget) if self.in_list else random.Random(seed)
         value = rng.choice(schema[SAMPLES]) if schema.get(SAMPLES) else invent(schema, meaning, rng)

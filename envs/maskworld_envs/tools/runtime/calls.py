@@ -59,7 +59,7 @@ class Signature:
 
     def __init__(self, name: str, tool: Tool, schemas: SpecSchemas | None = None) -> None:
         self.name, self.description = name, tool.description
-        schemas = schemas or SpecSchemas({}, version=1)
+        schemas = schemas or SpecSchemas({})
         self._shown = schemas.parameters(tool.input)
         self.input: Schema = schemas.tree(self._shown)
         self.output: Schema | None = schemas.reply_tree(tool.output) if tool.output else None

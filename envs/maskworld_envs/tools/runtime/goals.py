@@ -19,11 +19,16 @@ _MAX_EXACT_FLOAT = 2**53
 
 
 class JudgingError(InvalidRequestError):
-    """A goal's expression failed, so the state is neither won nor lost."""
+    """A goal's expression failed, so the state is neither won nor lost.
+
+    A policy can see the message in mid-episode, so only `detail` quotes the expression.
+    """
 
     def __init__(self, check: str, cause: ExpressionError) -> None:
-        super().__init__(f"the task's check `{check}` cannot be judged: {cause}")
         self.ran_out = isinstance(cause, TooMuchWorkError)
+        self.detail = f"the task's check `{check}` cannot be judged: {cause}"
+        why = cause if self.ran_out else "an expression failed"
+        super().__init__(f"the task cannot be judged: {why}. The server's log names the check")
 
 
 class Judge:

@@ -54,6 +54,8 @@ class Interpreter:
         self._copies: dict[int, Any] = {}
         self.refusal: Event | None = None
         self.effect: Event | None = None
+        self.has_invented = False
+        """Whether the reply holds a value from the seeded generator."""
         self.conditions: list[tuple[Text, Event]] = []
         """Each precondition as text, with the refusal that it guards."""
 

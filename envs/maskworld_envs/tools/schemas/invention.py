@@ -1,22 +1,19 @@
 """Seeded fake values that fit a JSON Schema. A field's name selects the kind of value."""
 
-import contextlib
 import datetime
 import itertools
 import math
 import random
-import re
 import uuid
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
 from faker import Faker
-from rstr.xeger import Xeger
 
 from maskworld_envs.tools.naming import singular, words_of
 from maskworld_envs.tools.schemas.normalising import (
-    BRIEF,
+    MAX_INVENTED,
     OMITTED,
     Schema,
     options_of,
@@ -116,15 +113,14 @@ def _array(schema: Schema, meaning: str, rng: random.Random) -> list[Any]:
     if inner is False or (not min_items and isinstance(inner, dict) and OMITTED in inner):
         return []
     count = min(
-        max(rng.randint(1, schema.get(BRIEF, 3)), min_items), schema.get("maxItems", 10_000)
+        max(rng.randint(1, schema.get(MAX_INVENTED, 3)), min_items), schema.get("maxItems", 10_000)
     )
     items: list[Any] = []
     for _ in range(10 * count):
-        # Version 1 specs go on drawing, since their seeds' later values depend on it.
-        if len(items) == count and BRIEF in schema:
+        if len(items) == count:
             break
         item = invent({} if inner is True else inner, meaning, rng)
-        if len(items) < count and not (schema.get("uniqueItems") and item in items):
+        if not (schema.get("uniqueItems") and item in items):
             items.append(item)
     return items
 
@@ -210,26 +206,12 @@ _STRING_PROVIDERS: dict[str, Callable[[Faker], str]] = {
 }
 
 
-class _ReproducibleRandom(random.Random):
-    """Sorts before choosing: for `[^x]` rstr passes a set, whose order varies by process."""
-
-    def choice(self, seq: Any) -> Any:
-        if all(isinstance(option, str) for option in seq):
-            seq = sorted(option for option in seq if option.isalnum()) or sorted(seq)
-        return super().choice(seq)
-
-
 @cache
 def _faker() -> Faker:
     return Faker("en_US", use_weighting=False)
 
 
 def _pattern_candidates(schema: Schema, rng: random.Random) -> Iterator[str]:
-    if BRIEF not in schema:  # Version 1 specs use rstr, so that their seeds give the same values.
-        writer = Xeger(rng)
-        with contextlib.suppress(re.error, LookupError, ValueError):
-            for _ in range(50):
-                yield writer.xeger(schema["pattern"]).encode().decode()  # No lone surrogates.
     yield from samples(schema["pattern"], schema.get("minLength", 0), random.Random(rng.random()))
     examples = itertools.chain(schema.get("examples", []), map(schema.get, ("example", "default")))
     yield from (example for example in examples if isinstance(example, str))
@@ -239,7 +221,7 @@ def _string(schema: Schema, words: list[str], rng: random.Random) -> str:
     shortest, longest = schema.get("minLength", 0), schema.get("maxLength", 10_000)
     if "pattern" in schema:
         validator = Validator(schema)
-        candidates = _pattern_candidates(schema, _ReproducibleRandom(rng.random()))
+        candidates = _pattern_candidates(schema, random.Random(rng.random()))
         return next((text for text in candidates if validator.is_valid(text)), "")
     # `name` is tried last, so that `file_name` gives a file's name and not a person's.
     hints = [*reversed(words_of(schema.get("format", ""))), *sorted(words, key="name".__eq__)]

@@ -10,8 +10,8 @@ DEFS = "#/$defs/"
 """How every reference starts that normalising keeps."""
 OMITTED = "x-maskworld-omitted"
 """Marks a part that was not unfolded: any value passes, and none is invented unless required."""
-BRIEF = "x-maskworld-brief"
-"""Marks a list or a pattern for short invented values. On a list, it is their greatest length."""
+MAX_INVENTED = "x-maskworld-brief"
+"""On a list, this keyword gives the most items that are invented for it."""
 
 TYPE_NAMES = {
     **dict.fromkeys(("dict", "map", "hashmap"), "object"),

@@ -3,7 +3,7 @@ that values can be generated from.
 """
 
 from maskworld_envs.tools.schemas.normalising import (
-    BRIEF,
+    MAX_INVENTED,
     OMITTED,
     Schema,
     object_schema,
@@ -23,10 +23,9 @@ _MAX_ITEMS = 3
 class SpecSchemas(References):
     """References to the spec's `schemas` are kept. Those within one tool are folded in."""
 
-    def __init__(self, shared: dict[str, Schema], version: int) -> None:
+    def __init__(self, shared: dict[str, Schema], version: int = 2) -> None:
         super().__init__({"schemas": shared})
         self._has_shared = bool(shared)
-        self._is_original_format = version == 1 and not shared
 
     def name_for(self, reference: str) -> str | None:
         is_shared = self._has_shared and reference.startswith(SHARED)
@@ -51,8 +50,6 @@ class SpecSchemas(References):
         return self._unfolded(self.self_contained(schema), ("",) if is_record else ())
 
     def _unfolded(self, schema: Schema, trail: tuple[str, ...]) -> Schema:
-        if self._is_original_format:  # Its seeds must go on giving the same values.
-            return schema
         unfolder = _Unfolder(schema.get("$defs", {}))
         return unfolder.children(without(schema, "$defs"), trail, in_list=False)
 
@@ -102,8 +99,8 @@ class _Unfolder:
                 unfolded = if_room(option) if has_value else visit(option)
                 has_value |= OMITTED not in unfolded and unfolded.get("type") != "null"
                 node["anyOf"].append(unfolded)
-        if "pattern" in node or "array" in node.get("type", ""):
-            node[BRIEF] = 1 if in_list else _MAX_ITEMS
+        if "array" in node.get("type", ""):
+            node[MAX_INVENTED] = 1 if in_list else _MAX_ITEMS
         return node
 
 

@@ -125,7 +125,7 @@ def sampling_functions(spec: Spec, rng: random.Random, difficulty: float) -> Fun
     """The seeded random functions, which only `data` and a task's `setup` may call."""
 
     def fake_arguments(tool: str) -> dict[str, Any]:
-        schemas = SpecSchemas(spec.schemas, spec.version)
+        schemas = SpecSchemas(spec.schemas)
         return invent_arguments(schemas.tree(schemas.parameters(spec.tools[tool].input)), rng)
 
     def fake_field(noun: str, field: str, schema: Schema | None = None) -> Any:

@@ -58,7 +58,7 @@ class _Linter:
     def __init__(self, spec: parts.Spec, functions: set[str]) -> None:
         self.spec, self.functions = spec, functions
         self.mistakes: list[Mistake] = []
-        self.schemas = SpecSchemas(spec.schemas, spec.version)
+        self.schemas = SpecSchemas(spec.schemas)
         self._goal_functions = set(functions)
         self._arguments: set[str] | None = None
 

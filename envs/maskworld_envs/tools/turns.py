@@ -34,7 +34,6 @@ LOST_REPLY = INJECTED_FAULT + "lost_reply"
 class ToolTurn(Turn[ToolState]):
     reply: Reply
     call: ToolCall | None = None
-    is_reproducible: bool = True
 
     @property
     def took_effect(self) -> bool:

@@ -1,6 +1,6 @@
 import asyncio
 import json
-import random
+from random import Random
 
 import gymnasium as gym
 import jsonschema
@@ -13,8 +13,10 @@ from maskworld_envs.core.text import holes
 from maskworld_envs.registry import find_world
 from maskworld_envs.tools import ToolWorld
 from maskworld_envs.tools.exploring import explore
+from maskworld_envs.tools.rendering import response_template
 from maskworld_envs.tools.rendering.response_template import Message
 from maskworld_envs.tools.rendering.templates import REFUSALS, SUCCESSES
+from maskworld_envs.tools.schemas.invention import invent
 from maskworld_envs.tools.spec.models import Spec
 from support import Scripted, call, play, service_of
 
@@ -69,7 +71,7 @@ def corruptions(turn, rng):
 
 
 def test_a_changed_fact_is_caught():
-    rng = random.Random(0)
+    rng = Random(0)
     missed = [bad for t in PRACTICE for bad in corruptions(t, rng) if apps.check(t, bad) is None]
     assert missed == []
 
@@ -155,6 +157,17 @@ def test_the_same_question_gets_the_same_answer_200_steps_later(large):
     assert body["city"] == "Oslo"
     assert (body["summary"] == "Drizzle.") == large
     assert (first.info["source"], again.info["source"]) == ("model" if large else "rules", "rules")
+
+
+def test_an_episode_goes_on_after_the_generator_has_changed(monkeypatch):
+    before = service_of(WEATHER, Scripted(lambda _: ""))
+    after = service_of(WEATHER, Scripted(lambda _: ""), before.store)
+    ask = wire.StepRequest(episode_id="e", action=call("forecast", city="Oslo"))
+    asyncio.run(before.reset(wire.ResetRequest(world="weather", episode_id="e", seed=0)))
+    first = asyncio.run(before.step(ask))
+    monkeypatch.setattr(response_template, "invent", lambda *given: invent(*given[:2], Random(1)))
+    second = asyncio.run(after.step(ask))
+    assert (second.step, second.observation != first.observation) == (2, True)
 
 
 def test_ids_come_from_the_seed_whatever_the_model():

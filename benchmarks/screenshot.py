@@ -1,4 +1,4 @@
-"""Takes docs/playground.png. It needs `chromium` on the PATH.
+"""Take docs/playground.png. It needs `chromium` on the PATH.
 
 python benchmarks/screenshot.py
 """
@@ -40,7 +40,9 @@ def main():
         first.get_by_role("button", name="Fork", exact=True).click()
         for action in SOLUTION[1:3]:
             act(first, action)
-        page.get_by_role("combobox", name="Style").select_option("verbose")
+        second.locator(".steering summary").click()
+        second.get_by_label("Style").select_option("verbose")
+        second.locator(".steering summary").click()
         for action in ("take fork 1 from countertop 1", "go to cabinet 1"):
             act(second, action)
         first.get_by_label("Denoising pass").last.fill("1")

@@ -2,7 +2,9 @@
 
 const TIMEOUT_MS = 120_000;
 const UNREACHABLE = "The server is not answering. Check that it is running, then try again.";
-const EXPIRED = "The server no longer has this episode. It was closed, or idle for too long.";
+const EXPIRED = "The episode was idle for too long, and has expired on the server.";
+const NOT_FOUND = "The server has no such episode.";
+const OUTAGES = ["unreachable", "unauthorized", "overloaded", "store_failed"];
 
 let key = "";
 
@@ -31,10 +33,16 @@ export function isGone(error) {
   return error.code === "episode_not_found" || error.code === "episode_expired";
 }
 
+// An outage may pass, and says nothing about the episode that was asked for.
+export function isOutage(error) {
+  return OUTAGES.includes(error.code);
+}
+
 function failure(problem) {
   let { message } = problem;
   if (problem.code === "unreachable") message = UNREACHABLE;
-  if (isGone(problem)) message = EXPIRED;
+  if (problem.code === "episode_expired") message = EXPIRED;
+  if (problem.code === "episode_not_found") message = NOT_FOUND;
   if (problem.code === "unauthorized") {
     message = key ? "That API key is wrong. Check it and try again." : "This server needs an API key.";
   }

@@ -1,18 +1,17 @@
-// The open branches. The URL's fragment lists them, as `#A=ID&B=ID.A.3`, so a reload finds them.
+// The branches on the page.
+//
+// The page never deletes an episode, since another tab or a program may be playing it. An episode
+// that nobody plays expires on the server.
 
+import { writeAddress } from "./address.js";
 import { button } from "./dom.js";
 
 export const branches = [];
-
-export function savedBranches() {
-  return [...new URLSearchParams(location.hash.slice(1))].map(([name, value]) => {
-    const [id, parent, step] = value.split(".");
-    return { name, id, origin: parent ? { parent, step } : null };
-  });
-}
+const closed = []; // Each has a branch and the place where it stood. The latest comes last.
 
 export function unusedName() {
-  const taken = new Set(branches.flatMap(({ name, origin }) => [name, origin?.parent]));
+  const known = [...branches, ...closed.map(({ branch }) => branch)];
+  const taken = new Set(known.flatMap(({ name, origin }) => [name, origin?.parent]));
   for (let index = 0; ; index++) {
     const lap = Math.floor(index / 26);
     const name = String.fromCharCode(65 + (index % 26)) + (lap ? lap + 1 : "");
@@ -20,40 +19,54 @@ export function unusedName() {
   }
 }
 
-export function add(branch) {
-  branches.push(branch);
-  document.getElementById("branches").append(branch.root);
+export function named(name) {
+  return branches.find((branch) => branch.name === name);
+}
+
+export function add(branch, place = branches.length) {
+  document.getElementById("branches").insertBefore(branch.root, branches[place]?.root ?? null);
+  branches.splice(place, 0, branch);
   update();
 }
 
 export function remove(branch) {
-  if (!branches.includes(branch)) return;
   branches.splice(branches.indexOf(branch), 1);
   branch.root.remove();
   update();
 }
 
-// Takes every branch off the page, and leaves the URL and the server alone.
+// Removes a branch, and offers to bring it back.
+export function close(branch) {
+  closed.push({ branch, place: branches.indexOf(branch) });
+  remove(branch);
+  document.querySelector("#tabs .undo").focus({ preventScroll: true });
+}
+
+// Takes every branch off the page, and leaves the URL alone.
 export function clear() {
   for (const branch of branches.splice(0)) branch.root.remove();
+  closed.length = 0;
 }
 
-export function update() {
-  const entries = branches.map(({ name, id, origin }) => [
-    name,
-    origin ? `${id}.${origin.parent}.${origin.step}` : id,
-  ]);
-  history.replaceState(null, "", `#${new URLSearchParams(entries)}`);
-
-  const tabs = document.getElementById("tabs");
-  tabs.replaceChildren(...branches.map((branch) => button("", branch.name, () => branch.reveal())));
-  tabs.hidden = branches.length < 2;
-  compareFacts();
+export function save() {
+  writeAddress(branches);
 }
 
-// Each branch is compared with the first one that plays the same task.
+// A fork is compared with its parent, as long as that is open.
 export function compareFacts() {
-  for (const branch of branches) {
-    branch.showFacts(branches.find(({ taskKey }) => taskKey === branch.taskKey));
-  }
+  for (const branch of branches) branch.showFacts(named(branch.origin?.parent));
+}
+
+function undoClose() {
+  const { branch, place } = closed.pop();
+  add(branch, place);
+  branch.reveal();
+}
+
+function update() {
+  save();
+  const tabs = branches.map((branch) => button("", branch.name, () => branch.reveal()));
+  const undo = closed.slice(-1).map(({ branch }) => button("undo", `Undo closing ${branch.name}`, undoClose));
+  document.getElementById("tabs").replaceChildren(...undo, ...tabs);
+  compareFacts();
 }

@@ -1,18 +1,22 @@
-// One episode as a column. A fork is another column beside it.
+// A branch shows one episode as a column. A fork is another column beside it.
 
-import { call } from "./api.js";
+import { call, isGone } from "./api.js";
 import * as board from "./board.js";
 import { Composer } from "./composer.js";
 import { element, fromTemplate, withErrorBanner } from "./dom.js";
 import { showFacts } from "./facts.js";
-import { currentSteering } from "./settings.js";
+import { describeSettings } from "./settings.js";
+import { SteeringPanel } from "./steering.js";
 import { showStep } from "./step.js";
 
 // After these errors, the server may hold a step that this page has not seen.
 const OUT_OF_SYNC = ["unreachable", "store_failed", "conflict", "episode_over"];
+// From these sizes on, a branch has room to show its panels beside or below the transcript.
+const WIDE_PIXELS = 960;
+const TALL_PIXELS = 820;
 
 export function fetchTranscript(id) {
-  return call("GET", `episodes/${encodeURIComponent(id)}`);
+  return call("GET", `episodes/${id}`);
 }
 
 export class Branch {
@@ -23,22 +27,30 @@ export class Branch {
   unsent = []; // Actions that wait for their turn. The first is in flight.
   #queue = Promise.resolve();
 
-  constructor(transcript, name = board.unusedName(), origin = null) {
-    const { episode_id: id, world, task_id: taskId, seed, observation, info } = transcript;
-    Object.assign(this, { id, name, origin, taskId, opening: { observation, info } });
-    this.taskKey = JSON.stringify([world, taskId, seed]);
+  // `settings` are those of the reset, of which a transcript has only some. `edits` are changes to
+  // the steering that no step has sent yet.
+  constructor(transcript, { name, origin = null, settings = {}, edits = {} }) {
+    const { episode_id: id, world, seed, grounding, steps } = transcript;
+    if (!name || board.named(name)) name = board.unusedName();
+    Object.assign(this, { id, name, origin, opening: transcript });
+    this.settings = { ...settings, world, seed, grounding };
 
-    const source = origin ? `from ${origin.parent} at step ${origin.step}` : `${world}, seed ${seed}`;
-    this.part("h2").append(`Branch ${name} `, element("small", "", source));
+    const source = origin ? [`from ${origin.parent} at step ${origin.step}`] : [];
+    const phrases = [...source, ...describeSettings(this.settings)];
+    this.part("h2").textContent = `Branch ${name}`;
+    this.part(".settings").append(...phrases.map((phrase) => element("span", "", phrase)));
     this.part(".task").textContent = transcript.instruction;
     this.part(".task").hidden = !transcript.instruction;
-    this.part(".state").open = !matchMedia("(max-width: 760px)").matches;
     for (const button of this.root.querySelectorAll("[data-do]")) {
       button.onclick = withErrorBanner(() => this[button.dataset.do]());
     }
-    this.composer = new Composer(this, info.tools ?? []);
-    this.part(".steps").append(showStep(null, this.opening, { animate: false }));
-    for (const step of transcript.steps) this.#append(step, { animate: false });
+    this.composer = new Composer(this, transcript.info.tools ?? []);
+    const steering = [transcript, ...steps].findLast((item) => item.steering).steering;
+    this.steering = new SteeringPanel(this.part(".steering"), steering, { ...edits }, board.save);
+    const { observation, info } = transcript;
+    this.part(".steps").append(showStep(null, { observation, info }, { animate: false }));
+    for (const step of steps) this.#append(step, { animate: false });
+    this.#watchSize();
     board.add(this);
     this.#showStatus();
   }
@@ -70,9 +82,9 @@ export class Branch {
         this.unsent.shift();
       } catch (error) {
         const later = this.unsent.splice(0).slice(1).map((queued) => queued.action);
-        if (!board.branches.includes(this)) return; // Closing a branch cancels its step.
         if (!this.composer.restore(action)) later.unshift(action);
         if (later.length) error.message += ` Not played: ${later.join("; ")}`;
+        if (isGone(error)) error.message += " You can still export it from this page.";
         throw error;
       } finally {
         this.#showUnsent();
@@ -87,27 +99,28 @@ export class Branch {
       const { episode_ids: [id] } = await call("POST", "fork", { episode_id: this.id });
       const transcript = await fetchTranscript(id);
       const origin = { parent: this.name, step: transcript.steps.length };
-      const fork = new Branch(transcript, board.unusedName(), origin);
+      const fork = new Branch(transcript, { origin, settings: this.settings, edits: this.steering.edits });
       fork.reveal();
       if (this.#catchUp(transcript).length) await this.refreshFacts();
       await fork.refreshFacts();
     });
   }
 
+  // If the episode has expired, or the server is down, the steps on the page are exported.
   async export() {
-    const transcript = await fetchTranscript(this.id);
+    const transcript = await fetchTranscript(this.id).catch(() => ({ ...this.opening, steps: this.steps }));
+    const { world, seed } = this.settings;
     const file = new Blob([`${JSON.stringify(transcript)}\n`], { type: "application/json" });
     const link = Object.assign(document.createElement("a"), {
       href: URL.createObjectURL(file),
-      download: `${this.taskId}-${this.name}.json`,
+      download: `${world}-${seed}-${this.name}.json`,
     });
     link.click();
     URL.revokeObjectURL(link.href);
   }
 
-  async close() {
-    board.remove(this);
-    await call("DELETE", `episodes/${this.id}`);
+  close() {
+    board.close(this);
   }
 
   async refreshFacts() {
@@ -116,11 +129,25 @@ export class Branch {
     this.facts = facts;
     board.compareFacts();
     this.part(".outcome ul").replaceChildren(...failedChecks.map((text) => element("li", "", text)));
-    this.#scrollToEnd();
   }
 
-  showFacts(baseline) {
-    if (this.facts) showFacts(this.part(".state"), this, baseline);
+  showFacts(parent) {
+    if (this.facts) showFacts(this.part(".state"), this, parent);
+  }
+
+  // The transcript has the first claim on space, so a small branch keeps its panels folded.
+  #watchSize() {
+    new ResizeObserver(([{ contentRect: { width, height } }]) => {
+      let layout = height >= TALL_PIXELS ? "tall" : "small";
+      if (width >= WIDE_PIXELS) layout = "wide";
+      if (!width || layout === this.root.dataset.layout) return;
+      this.root.dataset.layout = layout;
+      for (const panel of this.root.querySelectorAll("details")) {
+        panel.name = layout === "small" ? this.name : ""; // Of panels with one name, one is open.
+      }
+      this.part(".state").open = layout !== "small";
+      this.part(".steering").open = layout === "wide";
+    }).observe(this.root);
   }
 
   // Steps and forks run one at a time, in the order in which they were asked for.
@@ -133,8 +160,9 @@ export class Branch {
   async #play(action) {
     const step = this.steps.length + 1;
     try {
-      const request = { episode_id: this.id, action, step, steering: currentSteering() };
-      this.#append({ action, ...(await call("POST", "step", request)) }, { animate: true });
+      const move = { action, steering: this.steering.change };
+      const reply = await call("POST", "step", { episode_id: this.id, step, ...move });
+      this.#receive({ ...reply, ...move }, { animate: true });
     } catch (error) {
       if (!OUT_OF_SYNC.includes(error.code)) throw error;
       const missed = this.#catchUp(await fetchTranscript(this.id));
@@ -146,9 +174,16 @@ export class Branch {
 
   #catchUp(transcript) {
     const missed = transcript.steps.slice(this.steps.length);
-    for (const step of missed) this.#append(step, { animate: false });
+    for (const step of missed) this.#receive(step, { animate: false });
     if (missed.length) this.#showStatus();
     return missed;
+  }
+
+  #receive(step, options) {
+    this.#append(step, options);
+    if (!step.steering) return;
+    this.steering.accept(step.steering);
+    board.save();
   }
 
   #append(step, options) {
@@ -178,10 +213,6 @@ export class Branch {
       ? "Lost: the episode ran out of steps."
       : "Lost: the episode ended before the goal was met.";
     this.composer.update();
-    this.#scrollToEnd();
-  }
-
-  #scrollToEnd() {
-    this.part(".steps").scrollTop = this.part(".steps").scrollHeight;
+    this.part(".transcript").scrollTop = 0; // It is laid out from the bottom, so this is its end.
   }
 }

@@ -1,4 +1,4 @@
-// Where an action is written: the text box, the suggested commands, and the tools.
+// The composer is where an action is written. It has the text box, the suggested commands, and the tools.
 
 import { button, element, withErrorBanner } from "./dom.js";
 import { ToolForm } from "./tool-form.js";
@@ -6,7 +6,7 @@ import { ToolForm } from "./tool-form.js";
 export class Composer {
   constructor(branch, tools) {
     Object.assign(this, { branch, tools: tools.map((tool) => tool.function), toolForm: null });
-    this.form = branch.part("form");
+    this.form = branch.part(".act");
     this.input = branch.part(".act > input");
     this.form.classList.toggle("with-tools", tools.length > 0);
     this.form.onsubmit = withErrorBanner(() => this.#submit());
@@ -76,6 +76,7 @@ export class Composer {
       (this.toolForm.firstControl ?? this.input).focus({ preventScroll: true });
     });
     choice.append(element("code", "", tool.name), " ", element("small", "", tool.description));
+    choice.title = tool.description ?? "";
     return choice;
   }
 }

@@ -1,4 +1,4 @@
-// DOM helpers. They set textContent and never innerHTML, so a world's text cannot inject markup.
+// These DOM helpers set textContent and never innerHTML, so a world's text cannot inject markup.
 
 export function element(tag, className, text) {
   return Object.assign(document.createElement(tag), { className, textContent: text });
@@ -10,6 +10,12 @@ export function button(className, text, onclick) {
 
 export function fromTemplate(id) {
   return document.getElementById(id).content.firstElementChild.cloneNode(true);
+}
+
+export function showSliderValues(form) {
+  for (const slider of form.querySelectorAll("input[type=range]")) {
+    slider.closest("label").querySelector(".value").textContent = slider.valueAsNumber.toFixed(2);
+  }
 }
 
 export function showError(error) {

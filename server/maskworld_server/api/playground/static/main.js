@@ -1,28 +1,31 @@
-// Connecting, restoring the branches in the URL, and starting an episode.
+// Connects to the server, restores the branches in the URL, and starts episodes.
 
-import { call, isGone, useKey } from "./api.js";
+import { readAddress, recall } from "./address.js";
+import { call, isOutage, useKey } from "./api.js";
 import * as board from "./board.js";
 import { Branch, fetchTranscript } from "./branch.js";
 import { showError, withErrorBanner } from "./dom.js";
-import { resetRequest } from "./settings.js";
+import { fillForm, readSettings, resetRequest } from "./settings.js";
 
 const { access, episode } = document.forms;
-let worlds = null; // Null until the page has connected and restored its branches.
+const MAX_QUOTED_CHARS = 40;
+let worlds = null; // This is null until the page has connected and restored its branches.
 
-// A new episode opens beside the others. It replaces only one in which nothing has happened.
+// A new episode opens beside the others. It takes the place only of one in which nothing has happened.
 async function start() {
   describeWorld();
-  const { episode_id: id } = await call("POST", "reset", resetRequest());
+  const settings = readSettings();
+  const { episode_id: id } = await call("POST", "reset", resetRequest(settings));
   const transcript = await fetchTranscript(id);
-  const closing = board.branches.filter(isUntouched).map((branch) => branch.close());
-  const branch = new Branch(transcript);
+  board.branches.filter(isUntouched).forEach(board.remove);
+  const branch = new Branch(transcript, { settings });
   branch.reveal();
-  await Promise.all([branch.refreshFacts(), ...closing]);
+  await branch.refreshFacts();
 }
 
 function isUntouched(branch) {
   const hasRelatives = branch.origin || board.branches.some((b) => b.origin?.parent === branch.name);
-  return !branch.steps.length && !branch.unsent.length && !hasRelatives;
+  return !branch.steps.length && !branch.unsent.length && !branch.steering.change && !hasRelatives;
 }
 
 function describeWorld() {
@@ -30,35 +33,38 @@ function describeWorld() {
   document.getElementById("about").textContent = `${description} Model: ${model}.`;
 }
 
-// Nothing changes until every request has succeeded, so an outage cannot drop a branch from the URL.
+// Nothing changes until every request is answered, so an outage cannot drop a branch from the URL.
 async function connect() {
   worlds = null;
+  const { saved, unknown } = readAddress();
   const listed = (await call("GET", "worlds")).worlds;
-  const saved = board.savedBranches();
-  const transcripts = await Promise.all(saved.map(({ id }) => fetchTranscript(id).catch(unlessGone)));
+  const fetched = await Promise.all(saved.map(fetchSaved));
   worlds = listed;
   access.hidden = true;
   episode.elements.world.replaceChildren(...worlds.map(({ name }) => new Option(name)));
 
   board.clear();
-  const gone = [];
-  for (const [index, { name, origin }] of saved.entries()) {
-    if (transcripts[index]) new Branch(transcripts[index], name, origin);
-    else gone.push(name);
+  const problems = unknown.map((part) => `"#${part.slice(0, MAX_QUOTED_CHARS)}" names no episode.`);
+  for (const { transcript, error, ...options } of fetched) {
+    if (transcript) new Branch(transcript, options);
+    else problems.push(`Could not open ${options.name ? `branch ${options.name}` : options.id}. ${error.message}`);
   }
-  if (gone.length) showError(new Error(`The server no longer has branch ${gone.join(", ")}.`));
-  const last = transcripts.findLast(Boolean);
-  if (!last) return start();
-  if (worlds.some(({ name }) => name === last.world)) episode.elements.world.value = last.world;
-  episode.elements.seed.value = last.seed;
+  if (problems.length) showError(new Error(problems.join("\n")));
+
+  fillForm(recall("form") ?? board.branches.at(-1)?.settings ?? {});
+  if (!board.branches.length) return start();
   describeWorld();
   board.branches[0].reveal();
   await Promise.all(board.branches.map((branch) => branch.refreshFacts()));
 }
 
-function unlessGone(error) {
-  if (!isGone(error)) throw error;
-  return null;
+async function fetchSaved(saved) {
+  try {
+    return { ...saved, transcript: await fetchTranscript(saved.id) };
+  } catch (error) {
+    if (isOutage(error)) throw error;
+    return { ...saved, error };
+  }
 }
 
 access.onsubmit = withErrorBanner(() => {

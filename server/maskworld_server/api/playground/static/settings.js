@@ -1,34 +1,34 @@
-// The forms on the left.
+// The form that starts an episode.
 
-const { episode, steering } = document.forms;
+import { remember } from "./address.js";
+import { showSliderValues } from "./dom.js";
+
+const { episode } = document.forms;
 const MAX_STEPS = 200;
 
-export function currentSteering() {
-  const { style, noise, fault, rate, directives } = Object.fromEntries(new FormData(steering));
-  return {
-    style,
-    noise: Number(noise),
-    faults: Number(rate) ? [{ kind: fault, rate: Number(rate) }] : [],
-    directives: directives.trim() || null,
-  };
-}
-
-export function resetRequest() {
+// Returns the form's settings, as a reset takes them. An empty field is left to the server.
+export function readSettings() {
   const { world, grounding, ...numbers } = Object.fromEntries(new FormData(episode));
-  const request = { world, grounding, steering: currentSteering(), trace: true, max_steps: MAX_STEPS };
-  for (const [name, value] of Object.entries(numbers)) {
-    if (value !== "") request[name] = Number(value);
-  }
-  return request;
+  const given = Object.entries(numbers).filter(([, text]) => text !== "");
+  return { world, grounding, ...Object.fromEntries(given.map(([name, text]) => [name, Number(text)])) };
 }
 
-function showSliderValues() {
-  for (const slider of document.querySelectorAll("aside input[type=range]")) {
-    slider.closest("label").querySelector(".value").textContent = slider.valueAsNumber.toFixed(2);
-  }
+export function resetRequest(settings) {
+  return { ...settings, trace: true, max_steps: MAX_STEPS };
 }
 
-steering.onsubmit = (event) => event.preventDefault();
-document.querySelector("aside").addEventListener("input", showSliderValues);
-addEventListener("pageshow", showSliderValues); // Going back restores the sliders' positions.
-showSliderValues();
+export function fillForm(values) {
+  for (const [name, value] of Object.entries(values)) episode.elements[name].value = value;
+  const { world } = episode.elements;
+  if (!world.value) world.selectedIndex = 0; // The server no longer hosts that world.
+  showSliderValues(episode);
+}
+
+export function describeSettings({ world, seed, grounding, ...numbers }) {
+  const rest = Object.entries(numbers).map(([name, value]) => `${name.replace("_", " ")} ${value}`);
+  return [world, `seed ${seed}`, grounding, ...rest];
+}
+
+episode.addEventListener("input", () => showSliderValues(episode));
+episode.addEventListener("change", () => remember("form", Object.fromEntries(new FormData(episode))));
+showSliderValues(episode);

@@ -1,6 +1,7 @@
-// One step: its action, its denoising, and who wrote the text.
+// Shows one step: its action, its denoising, and who wrote the text.
 
 import { element, fromTemplate } from "./dom.js";
+import { describeSteering } from "./steering.js";
 
 const MAX_ANIMATION_MS = 1600;
 
@@ -34,7 +35,6 @@ export function showStep(action, reply, { animate }) {
   if (animates) {
     timer = setInterval(() => {
       show(slider.valueAsNumber + 1);
-      if (!item.nextSibling) item.parentElement.scrollTop = item.parentElement.scrollHeight;
       if (slider.valueAsNumber === last) clearInterval(timer);
     }, Math.min(220, MAX_ANIMATION_MS / last));
   }
@@ -50,11 +50,12 @@ function framesOf({ observation, info }) {
   return [...frames, [{ text: observation, kind }]];
 }
 
-function notes({ info, reward, terminated, truncated }) {
+function notes({ info, reward, terminated, truncated, steering }) {
   const parts = [];
   if (info.source === "model" || info.source === "repaired") {
     parts.push(`confidence ${info.confidence.toFixed(2)}`);
   }
+  if (steering) parts.push(`steering: ${describeSteering(steering)}`);
   if (!info.consistent) parts.push("fails the check");
   if (info.reason) parts.push(info.reason);
   if (reward > 0) parts.push(`reward ${reward}`);

@@ -1,4 +1,4 @@
-"""The vocabulary that client and server share.
+"""These types are the vocabulary that client and server share.
 
 Requests refuse unknown fields, so a misspelt setting is an error. Replies ignore them, so an old
 client works with a newer server.
@@ -23,7 +23,7 @@ MAX_FORKS = 1024
 MAX_NESTING = 64
 MAX_GAME_CHARS = 1_000_000
 INJECTED_FAULT = "injected fault: "
-"""How `info["reason"]` starts where steering made the action fail. The kind follows."""
+"""`info["reason"]` starts with this where steering made the action fail. The kind follows."""
 
 EpisodeId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,128}$")]
 RequestId = Annotated[
@@ -42,7 +42,7 @@ class _Closed(BaseModel):
 
 
 class Fault(_Closed):
-    """Makes an action fail, at a rate or at one step. Under `lost_reply` it still takes effect."""
+    """A fault fails an action, at a rate or at one step. Under `lost_reply` it takes effect too."""
 
     kind: Literal[FaultKind, "lost_reply"]
     rate: float | None = Field(default=None, ge=0, le=1)
@@ -57,7 +57,7 @@ class Fault(_Closed):
 
 
 class Steering(_Closed):
-    """How observations are worded, and which actions are made to fail."""
+    """Steering says how observations are worded, and which actions are made to fail."""
 
     style: Style = "canonical"
     noise: float = Field(default=0, ge=0, le=1, description="Chance of an irrelevant detail.")
@@ -66,7 +66,7 @@ class Steering(_Closed):
 
 
 class Task(_Closed):
-    """A starting state and a goal, both in the form that `world` defines."""
+    """A task has a starting state and a goal, both in the form that `world` defines."""
 
     version: Literal[1] = 1
     id: str
@@ -209,12 +209,12 @@ class TranscriptStep(StepReply):
 
 
 class Transcript(BaseModel):
-    """What the policy saw and did. It holds no goal and no solution."""
+    """A transcript has what the policy saw and did. It holds no goal and no solution."""
 
     version: Literal[1] = 1
     episode_id: str
     world: str
-    task_id: str
+    task_id: str = Field(description="It is masked until the episode is over.")
     instruction: str
     seed: int
     grounding: Grounding
@@ -239,10 +239,17 @@ class _Errors(Protocol):
 
 
 def explain(error: _Errors) -> str:
-    """One line that names the first few fields at fault in a validation error."""
-    problems = [
-        ": ".join(filter(None, (".".join(map(str, problem["loc"])), problem["msg"])))
-        for problem in error.errors()
-    ]
+    """Return one line that names the first few fields at fault in a validation error."""
+    problems = error.errors()
     more = f" (and {len(problems) - 3} more)" if len(problems) > 3 else ""
-    return "; ".join(problems[:3])[:1000] + more
+    return "; ".join(map(_describe, problems[:3]))[:1000] + more
+
+
+def _describe(problem: Any) -> str:
+    message = problem["msg"].removeprefix("Value error, ")
+    # Only a misspelt name is quoted. Another value, such as an unknown field's, may be a secret.
+    is_wrong_name = problem["type"] in ("string_pattern_mismatch", "literal_error")
+    if is_wrong_name and isinstance(value := problem.get("input"), str):
+        message += f", not {value[:60]!r}"
+    field = ".".join(map(str, problem["loc"]))
+    return f"{field}: {message}" if field else message

@@ -5,6 +5,7 @@ import base64
 import contextlib
 import itertools
 import json
+import re
 import runpy
 import sys
 import uuid
@@ -26,7 +27,7 @@ VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 
 @pytest.fixture(scope="module")
 def task():
-    return find_world("apps").generate(3)
+    return find_world("apps-v1").generate(3)
 
 
 @pytest.fixture
@@ -63,7 +64,7 @@ def test_the_official_client_wins_a_named_episode(named, client, task, mode, ver
             if mode != MODERN:  # A client that is pinned to a version does not ask for them.
                 assert task.instruction in session.instructions
             assert (await session.call_tool("no_such_tööl", {})).is_error
-            assert "supervisor_complete_task" in {
+            assert "supervisor__complete_task" in {
                 t.name for t in (await session.list_tools()).tools
             }
             calls = map(json.loads, [*task.solution, task.solution[-1]])
@@ -81,7 +82,7 @@ def test_a_client_joins_an_episode_that_was_reset(url, client, task, mode):
 
     async def play():
         async with mcp.Client(f"{url}/mcp?episode_id={episode}", mode=mode) as session:
-            return await session.call_tool("supervisor_complete_task", {})
+            return await session.call_tool("supervisor__complete_task", {})
 
     assert step_of(asyncio.run(play()))["step"] == len(client.transcript(episode).steps) == 2
 
@@ -104,7 +105,7 @@ def test_clients_that_share_a_url_without_a_name_never_share_an_episode(url):
 def test_the_example_runs(url, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["mcp_client.py", url])
     runpy.run_path(str(EXAMPLES / "trainers" / "mcp_client.py"))
-    assert "62 tools" in capsys.readouterr().out
+    assert re.search(r"\d+ tools\n.* reward: 0", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +113,7 @@ def test_the_example_runs(url, monkeypatch, capsys):
     [
         (modern("server/discover"), schema.DiscoverResult),
         (modern("tools/list"), schema.ListToolsResult),
-        (modern("tools/call", name="supervisor_complete_task"), schema.CallToolResult),
+        (modern("tools/call", name="supervisor__complete_task"), schema.CallToolResult),
     ],
 )
 def test_modern_results_follow_the_specifications_schema(named, request_, model):
@@ -124,7 +125,7 @@ def test_modern_results_follow_the_specifications_schema(named, request_, model)
 @pytest.mark.parametrize("header", ["MCP-Protocol-Version", "Mcp-Method", "Mcp-Name"])
 @pytest.mark.parametrize("value", [None, "2025-11-25", "=?base64?!?="])
 def test_a_header_that_contradicts_the_body_starts_nothing(named, client, header, value):
-    request = modern("tools/call", name="supervisor_complete_task")
+    request = modern("tools/call", name="supervisor__complete_task")
     del request["headers"][header]
     if value:
         request["headers"][header] = value
@@ -182,7 +183,7 @@ def test_a_session_ends_with_delete_and_needs_no_redirect(url, path):
 @contextlib.asynccontextmanager
 async def two_workers():
     """Two apps that share nothing but their store, and a function that posts to each in turn."""
-    store, world = SqliteStore(), find_world("apps")
+    store, world = SqliteStore(), find_world("apps-v1")
     apps = [create_app(service_of(world, Scripted(str), store)) for _ in range(2)]
     turns = itertools.cycle(apps)
 

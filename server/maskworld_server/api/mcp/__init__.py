@@ -113,7 +113,7 @@ async def _join(service: Service, episode_id: str, owner: str) -> wire.Transcrip
 
 
 async def _start(service: Service, settings: Json, owner: str) -> wire.Transcript:
-    request = validated(wire.ResetRequest, {"world": "apps"} | settings)
+    request = validated(wire.ResetRequest, {"world": "apps-v1"} | settings)
     episode_id = (await service.reset(request, owner)).episode_id
     try:
         return await _join(service, episode_id, owner)

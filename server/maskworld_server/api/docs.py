@@ -1,4 +1,4 @@
-"""The pages `/docs` and `/redoc`. They hold no secret and need no key; what they call does."""
+"""Sets up `/docs` and `/redoc`. The pages hold no secret and need no key; what they call does."""
 
 import json
 from typing import Any

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 
+import httpx
 import pytest
 
 from maskworld import Client, wire
@@ -535,25 +536,33 @@ def test_a_guarded_server_asks_for_its_key(open_tab, url):
     expect(page.locator(".observation")).to_contain_text("Your task is")
 
 
-def test_every_example_in_the_api_docs_works_in_order_offline_and_with_a_key(open_tab, url):
+def test_the_api_docs_execute_an_example_offline_and_with_a_key(open_tab, url):
     page = open_tab(f"{url}/docs", with_key=False)
     press(page, "Authorize")
     page.locator(".auth-container input").fill(KEY)
     page.get_by_role("button", name="Apply credentials").click()
     press(page, "Close")
+    page.get_by_text("/v1/reset", exact=True).click()
+    press(page, "Try it out")
+    press(page, "Execute")
+    expect(page.locator(".live-responses-table")).to_contain_text("Your task is")
 
+
+def test_every_example_in_the_api_docs_works_in_the_pages_order(url):
+    """This sends what Execute sends, since Swagger UI takes seconds to draw each operation."""
     replies = {}
-    for operation in page.locator(".opblock").all():
-        operation.locator(".opblock-summary-control").click()
-        operation.locator(".try-out__btn").click()
-        with page.expect_response(lambda reply: reply.request.resource_type == "fetch") as reply:
-            operation.locator(".execute").click()
-        replies[reply.value.request.method, reply.value.url.removeprefix(url)] = reply.value
-        operation.locator(".opblock-summary-control").click()
+    with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {KEY}"}, timeout=60) as http:
+        for path, operations in http.get("/openapi.json").json()["paths"].items():
+            for method, operation in operations.items():
+                values = {p["name"]: p["example"] for p in operation.get("parameters", [])}
+                content = operation.get("requestBody", {}).get("content")
+                body = content["application/json"]["example"] if content else None
+                query = None if "{" in path else values
+                reply = http.request(method, path.format(**values), params=query, json=body)
+                replies[method, path] = reply
 
-    assert "needs a chat model" in replies.pop(("POST", "/predict")).text()  # This server has none.
-    assert replies["POST", "/v1/step"].json()["info"]["valid"]
-    assert replies["GET", "/v1/episodes/example/state"].json()["step"] == 1
+    assert "needs a chat model" in replies.pop(("post", "/predict")).text  # This server has none.
+    assert replies["post", "/v1/step"].json()["info"]["valid"]
+    assert replies["get", "/v1/episodes/{episode_id}/state"].json()["step"] == 1
     for route, reply in replies.items():
-        assert reply.ok, route
-        assert reply.status == 204 or '"error":' not in reply.text(), route
+        assert reply.is_success and '"error":' not in reply.text, route

@@ -1,4 +1,4 @@
-"""The page at `/`. It holds no secret, so it needs no key; what it calls does."""
+"""Serves the page at `/`. It holds no secret, so it needs no key; what it calls does."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-// A form for one tool's arguments, built from its JSON Schema. It writes the call as JSON text.
+// Builds a form for one tool's arguments from its JSON Schema. The form writes the call as JSON text.
 
 import { button, element } from "./dom.js";
 
@@ -21,7 +21,7 @@ export class ToolForm {
     onChange(this.#call());
   }
 
-  // Joined as text, since JSON.parse would round an integer above 2^53.
+  // The call is joined as text, since JSON.parse would round an integer above 2^53.
   #call() {
     const members = this.fields
       .map((field) => [JSON.stringify(field.name), field.json()])
@@ -47,7 +47,7 @@ class Field {
     this.root.append(caption, this.control, element("small", "", declared("description") ?? ""));
   }
 
-  // The value as JSON text, or null to leave the argument out.
+  // Returns the value as JSON text, or null to leave the argument out.
   json() {
     const text = this.control.value;
     this.control.setCustomValidity("");
@@ -88,7 +88,7 @@ class Field {
   }
 }
 
-// The schema, and all that it refers to or combines.
+// Returns the schema, and all that it refers to or combines.
 function branchesOf(schema, root) {
   const found = new Set([schema]);
   for (const node of found) {
@@ -101,7 +101,7 @@ function branchesOf(schema, root) {
   return [...found].filter((node) => node && typeof node === "object");
 }
 
-// The JSON Schema type of the value that `text` spells, or null if it is not JSON.
+// Returns the JSON Schema type of the value that `text` spells, or null if it is not JSON.
 function jsonType(text) {
   try {
     const value = JSON.parse(text);

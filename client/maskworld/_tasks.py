@@ -1,5 +1,6 @@
-"""Task files."""
+"""Reads task files."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -7,18 +8,25 @@ from typing import Any
 from pydantic import ValidationError
 
 from maskworld.errors import InvalidRequestError
-from maskworld.files import json_documents, read_text
+from maskworld.files import read_json_values
 from maskworld.wire import Task, explain
 
 
 def load_tasks(path: str | os.PathLike[str]) -> list[dict[str, Any]]:
-    """The task documents in a file from `maskworld tasks`. A bad line is an error that names it."""
+    """Return the tasks in a file from `maskworld tasks`. A bad line is an error that names it."""
+    documents = []
+    for line, value in read_json_values(Path(path)):
+        if isinstance(value, list):
+            documents += [(f"task {number}", item) for number, item in enumerate(value, start=1)]
+        else:
+            documents.append((f"line {line}", value))
     tasks = []
-    for place, document in json_documents(read_text(Path(path)), "task"):
+    for place, document in documents:
         try:
-            tasks.append(Task.model_validate_json(document).model_dump(exclude_none=True))
+            task = Task.model_validate_json(json.dumps(document))
         except ValidationError as error:
             raise InvalidRequestError(f"{path}, {place}: {explain(error)}") from error
+        tasks.append(task.model_dump(exclude_none=True))
     if not tasks:
         raise InvalidRequestError(f"{path} holds no tasks")
     return tasks

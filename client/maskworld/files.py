@@ -1,46 +1,77 @@
-"""Reading users' files the way they were really saved, and writing without loss.
+"""Reads users' files, and writes files without loss.
 
-Not public: maskworld's own packages share this module, and it may change in any release.
+This module is not public: maskworld's own packages share it, and it may change in any release.
 """
 
-import codecs
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from maskworld.errors import InvalidRequestError
 
+_SPACE = re.compile(r"[\s\ufeff]*")  # Files that were joined have a byte-order mark each.
+_JSON_MISTAKES = {
+    r",\s*[\]}]": "JSON allows no comma after the last item",
+    r",?\s*(//|/\*|#)": "JSON allows no comments",
+    r",?\s*['‘’“”]": "JSON needs straight double quotes",  # noqa: RUF001
+    r",?\s*(True|False|None)\b": "JSON writes true, false and null in lower case",
+}
+
 
 def read_text(path: Path) -> str:
-    """The file's text, whatever its byte-order mark and line endings."""
+    """Return the file's text, decoded as `json.loads` would decode it, with Unix line endings."""
     try:
         raw = path.read_bytes()
-        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = raw.decode("utf-16" if wide else "utf-8-sig")
+        text = raw.decode(json.detect_encoding(raw))
     except OSError as error:
         raise InvalidRequestError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
-        raise InvalidRequestError(f"{path}: not UTF-8 text (byte {error.start})") from error
+        cause = f"not UTF-8 text (byte {error.start}); save it as UTF-8"
+        raise InvalidRequestError(f"{path}: {cause}") from error
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def json_documents(text: str, noun: str) -> list[tuple[str, str]]:
-    """Each one's place and text: one a line or, as editors leave them, indented or in an array."""
+def json_values(text: str, decoder: json.JSONDecoder | None = None) -> Iterator[tuple[int, Any]]:
+    """Yield each JSON value in the text, with the number of the line on which it starts.
+
+    A JSON document is one such value, and JSON Lines is one on each line.
+    """
+    decoder = decoder or json.JSONDecoder()
+    line, start, end = 1, 0, 0
+    while (space := _SPACE.match(text, end)) and space.end() < len(text):
+        line += text.count("\n", start, space.end())
+        start = space.end()
+        value, end = decoder.raw_decode(text, start)
+        yield line, value
+
+
+def read_json_values(path: Path) -> list[tuple[int, Any]]:
+    """Return the `json_values` of a file. An error gives the line, the column and the cause."""
     try:
-        whole = json.loads(text)
-    except (ValueError, RecursionError):
-        lines = (line.lstrip("\ufeff").strip() for line in text.split("\n"))  # Joined files too.
-        return [(f"line {number}", line) for number, line in enumerate(lines, start=1) if line]
-    is_chat = isinstance(whole, list) and any(isinstance(m, dict) and "role" in m for m in whole)
-    rows = whole if isinstance(whole, list) and not is_chat else [whole]
-    return [(f"{noun} {number}", json.dumps(row)) for number, row in enumerate(rows, start=1)]
+        return list(json_values(read_text(path)))
+    except json.JSONDecodeError as error:
+        cause = f"line {error.lineno} is not JSON: {json_mistake(error)}"
+        raise InvalidRequestError(f"{path}:{error.lineno}:{error.colno}: {cause}") from None
+    except RecursionError:
+        raise InvalidRequestError(f"{path}: it is nested too deeply") from None
+
+
+def json_mistake(error: json.JSONDecodeError) -> str:
+    """Name the mistake, if it is one that people make when they edit JSON by hand."""
+    before = error.doc[: error.pos].rstrip()
+    start = len(before) - 1 if before.endswith(",") else error.pos
+    for pattern, mistake in _JSON_MISTAKES.items():
+        if re.compile(pattern).match(error.doc, start):
+            return mistake
+    return error.msg.removesuffix(" at").removesuffix(" starting")
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
-    """Writes beside `path` and renames at the end, so that a failure leaves the old file whole."""
+    """Write beside `path` and rename at the end, so that a failure leaves the old file whole."""
     if path.exists() and not path.is_file():  # A pipe or /dev/stdout cannot be renamed over.
         with path.open("w", encoding="utf-8") as stream:
             yield stream

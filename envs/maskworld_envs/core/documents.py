@@ -12,7 +12,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from maskworld.errors import InvalidRequestError
-from maskworld.files import read_text
+from maskworld.files import json_mistake, read_text
 from maskworld_envs.core.yaml_syntax import AmbiguousValue, Dumper, Loader, declared_version
 
 Place = tuple[str | int, ...]
@@ -26,7 +26,7 @@ _log = logging.getLogger("maskworld")
 
 
 def on_one_line(value: Any) -> str:
-    """`value` as flow-style YAML."""
+    """Write `value` as flow-style YAML."""
     text = yaml.dump(
         [value],
         None,
@@ -49,16 +49,16 @@ class Document:
 
     @classmethod
     def read(cls, path: Path) -> "Document":
-        """Loads a third-party file, as JSON or YAML 1.2."""
+        """Load a third-party file, as JSON or YAML 1.2."""
         return cls._read(path, is_version_1=False)
 
     @classmethod
     def read_versioned(cls, path: Path) -> "Document":
-        """Loads a file in one of our formats. Without `version: 2`, numbers follow YAML 1.1."""
+        """Load a file in one of our formats. Without `version: 2`, numbers follow YAML 1.1."""
         return cls._read(path, is_version_1=None)
 
     def read_included(self, path: Path) -> "Document":
-        """Loads a file that this one includes, under this one's version."""
+        """Load a file that this one includes, under this one's version."""
         return self._read(path, self.is_version_1)
 
     @classmethod
@@ -78,7 +78,8 @@ class Document:
                 data = loader.construct_document(root) if root else None
             _check_plain(data)
         except json.JSONDecodeError as error:
-            raise InvalidRequestError(f"{path}:{error.lineno}:{error.colno}: {error.msg}") from None
+            place = f"{path}:{error.lineno}:{error.colno}"
+            raise InvalidRequestError(f"{place}: {json_mistake(error)}") from None
         except yaml.MarkedYAMLError as error:
             raise InvalidRequestError(f"{_at(path, error.problem_mark)}: {error.problem}") from None
         except (yaml.YAMLError, ValueError, RecursionError) as error:
@@ -86,7 +87,7 @@ class Document:
         return cls(path, text, data, is_version_1, tuple(ambiguous))
 
     def warn(self) -> None:
-        """Logs a warning for each ambiguous unquoted value."""
+        """Log a warning for each ambiguous unquoted value."""
         by_position = {(value.mark.line, value.mark.column): value for value in self.ambiguous}
         for position in sorted(by_position)[:_MAX_WARNINGS]:
             mark, problem = by_position[position]
@@ -95,7 +96,7 @@ class Document:
             _log.warning("%s: and %d more such values", self.path, len(by_position) - _MAX_WARNINGS)
 
     def validated(self, model: type[_Model]) -> _Model:
-        """The data as `model`. An error lists each invalid value by file, line and column."""
+        """Validate the data as `model`. An error gives each bad value's line and column."""
         self.warn()
         try:
             return model.model_validate(self.data or {})
@@ -107,7 +108,7 @@ class Document:
             raise InvalidRequestError("\n".join(lines)) from None
 
     def locate(self, place: Place) -> str:
-        """`file:line:column` of the value at `place`, or of the nearest one around it."""
+        """Return `file:line:column` of the value at `place`, or of the nearest one around it."""
         node = self._tree
         mark = node and node.start_mark
         for step in place:
@@ -133,7 +134,7 @@ def _at(path: Path, mark: Any) -> str:
 
 
 def _check_plain(data: Any) -> None:
-    """Rejects values that JSON cannot hold, and aliases that expand without bound."""
+    """Reject values that JSON cannot hold, and aliases that expand without bound."""
     pending = [data]
     for _ in range(_MAX_VALUES):
         if not pending:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from maskworld import actions
 from maskworld_envs.traces.events import Event, ToolCall, ToolReply, Utterance
 from maskworld_envs.traces.pairing import pair_replies
+from maskworld_envs.traces.rows import LogError
 from maskworld_envs.traces.tool_definitions import openai_tools
 from maskworld_envs.traces.trace import GroundTruth, Message, Trace, Transition
 
@@ -21,24 +22,28 @@ _END_OF_CHAT = re.compile(r"###(STOP|TRANSFER|OUT-OF-SCOPE)###")  # From simulat
 
 @dataclass
 class Chat:
-    """What a reader found in a log about one conversation."""
+    """A chat is what a reader found in a log about one conversation."""
 
     id: str
     events: list[Event]
     tools: Any = None
-    """Tool definitions, in any format."""
+    """The tools' definitions may be in any format."""
     system_prompt: str = ""
-    """For logs that keep it apart. System messages among the events take precedence."""
+    """Some logs keep it apart. System messages among the events take precedence."""
     task_id: Any = None
     brief: str = ""
     ground_truth: GroundTruth | None = None
     reward: float | None = None
     is_graded: bool = False
-    """Whether the log has rewards at all. Without them, its chats count as demonstrations."""
+    """If a log has no rewards at all, its chats count as demonstrations."""
 
     @property
     def rules(self) -> str:
         return "\n\n".join(self.texts("system")) or self.system_prompt
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [event for event in self.events if isinstance(event, ToolCall)]
 
     def texts(self, role: str) -> list[str]:
         return [e.text for e in self.events if isinstance(e, Utterance) and e.role == role]
@@ -51,10 +56,8 @@ class Chat:
         calls = pair_replies(events, schemas)
         steps = [_step(calls[event], event) for event in events if isinstance(event, ToolReply)]
         dialogue = _dialogue(self.events)
-        if not steps:
-            has_calls = any(isinstance(event, ToolCall) for event in self.events)
-            if has_calls or {message.role for message in dialogue} != {"user", "assistant"}:
-                raise ValueError(NO_STEPS)
+        if not steps and (self.calls or {m.role for m in dialogue} != {"user", "assistant"}):
+            raise LogError(NO_STEPS)
         is_won = (self.reward or 0) > 0 if self.is_graded else True
         return Trace(
             id=self.id,
@@ -89,7 +92,7 @@ def _step(call: ToolCall, reply: ToolReply) -> Transition:
 
 
 def _dialogue(events: list[Event]) -> list[Message]:
-    """What the user and the assistant said to each other, without reasoning or markup."""
+    """Return what the user and the assistant said to each other, without reasoning or markup."""
     messages, step = [], 0
     for event, following in itertools.zip_longest(events, events[1:]):
         role: Literal["user", "assistant"]

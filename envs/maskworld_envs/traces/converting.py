@@ -1,14 +1,21 @@
 """Converts logs of any format to a file of traces, and counts what they hold."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from maskworld.errors import InvalidRequestError
 from maskworld.files import replacing
 from maskworld_envs.traces.files import log_files
-from maskworld_envs.traces.reading import Episode, Skipped, no_episodes_error, stream_logs
+from maskworld_envs.traces.reading import (
+    Causes,
+    LeftOut,
+    LocatedTrace,
+    Skipped,
+    no_episodes_error,
+    stream_logs,
+)
 from maskworld_envs.traces.rows import decode_json
 
 
@@ -22,24 +29,25 @@ class ToolUsage:
 @dataclass
 class Summary:
     formats: Counter[str] = field(default_factory=Counter)
-    """The number of episodes in each format."""
+    """This counts the episodes in each format."""
     without_steps: int = 0
     steps: int = 0
     text_steps: int = 0
-    """Steps whose action is not a tool call."""
+    """These steps have an action that is not a tool call."""
     user_turns: int = 0
     with_system_prompt: int = 0
     with_ground_truth: int = 0
     with_reward: int = 0
     with_positive_reward: int = 0
     tools: dict[str, ToolUsage] = field(default_factory=dict)
-    skipped: Counter[str] = field(default_factory=Counter)
-    """The number of rows that were skipped for each cause."""
-    first_skipped: dict[str, Skipped] = field(default_factory=dict)
+    skipped: Causes = field(default_factory=Causes)
+    """These rows gave no episode."""
+    left_out: Causes = field(default_factory=Causes)
+    """These calls are in an episode's row, but are none of its steps."""
 
-    def add_episode(self, episode: Episode) -> None:
-        trace = episode.trace
-        self.formats[episode.format] += 1
+    def add_trace(self, found: LocatedTrace) -> None:
+        trace = found.trace
+        self.formats[found.format] += 1
         self.without_steps += not trace.steps
         self.steps += len(trace.steps)
         self.user_turns += sum(message.role == "user" for message in trace.dialogue)
@@ -61,12 +69,14 @@ class Summary:
                 case _:
                     self.text_steps += 1
 
-    def add_skipped(self, skipped: Skipped) -> None:
-        self.skipped[skipped.cause] += 1
-        self.first_skipped.setdefault(skipped.cause, skipped)
 
-
-def convert_logs(paths: Iterable[Path], out: Path, *, games: Path | None = None) -> Summary:
+def convert_logs(
+    paths: Iterable[Path],
+    out: Path,
+    *,
+    games: Path | None = None,
+    fields: Mapping[str, str] | None = None,
+) -> Summary:
     """Write one trace a line. If this fails, a file that was at `out` is left as it was."""
     files = list(log_files(paths))
     if out.is_dir() or out.suffix.lower() in (".gz", ".parquet", ".csv"):
@@ -75,13 +85,18 @@ def convert_logs(paths: Iterable[Path], out: Path, *, games: Path | None = None)
         raise InvalidRequestError(f"{out} is one of the logs; write the traces somewhere else")
     summary = Summary()
     with replacing(out) as file:
-        for found in stream_logs(files, games=games):
-            if isinstance(found, Skipped):
-                summary.add_skipped(found)
-            else:
-                file.write(f"{found.trace.model_dump_json(exclude_none=True)}\n")
-                summary.add_episode(found)
+        for found in stream_logs(files, games=games, fields=fields):
+            match found:
+                case Skipped():
+                    summary.skipped.add(*found)
+                case LeftOut():
+                    summary.left_out.add(*found)
+                case LocatedTrace():
+                    file.write(f"{found.trace.model_dump_json(exclude_none=True)}\n")
+                    summary.add_trace(found)
         if not summary.formats:
-            first = next(map(str, summary.first_skipped.values()), None)
-            raise no_episodes_error(summary.skipped.total(), first)
+            problems = (
+                f"{place}: {cause}" for cause, place in summary.skipped.first_places.items()
+            )
+            raise no_episodes_error(summary.skipped.counts.total(), next(problems, None))
     return summary

@@ -1,9 +1,9 @@
-"""Streams the rows of a log file: JSON Lines, JSON, Parquet or CSV, gzipped or not."""
+"""Streams the rows of a log file: JSON, JSON Lines, CSV, Parquet or Inspect's, gzipped or not."""
 
-import codecs
 import csv
 import gzip
 import io
+import json
 import re
 import shutil
 import tempfile
@@ -16,25 +16,27 @@ from typing import IO, Any, NamedTuple, TextIO, cast
 import ijson
 
 from maskworld.errors import InvalidRequestError
+from maskworld.files import json_mistake, json_values
 from maskworld_envs.traces import envelopes
+from maskworld_envs.traces.eval_files import inspect_samples
+from maskworld_envs.traces.formats.messages import is_message
 from maskworld_envs.traces.parquet import parquet_rows
-from maskworld_envs.traces.rows import Row, load_json
+from maskworld_envs.traces.rows import DECODER, LogError, Row, as_list, load_json
 from maskworld_envs.traces.run_folders import RUN_FILES, run_episodes
 
-LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet")
-MAX_FIRST_LINE = 4_000_000
-"""A longer first line is streamed as a JSON document, and is never held whole."""
+LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet", ".traj", ".eval")
 MAX_CSV_CELL = 2**31 - 1
 
-_GZIP_MAGIC, _PARQUET_MAGIC = b"\x1f\x8b", b"PAR1"
+_GZIP_MAGIC, _PARQUET_MAGIC, _ZIP_MAGIC = b"\x1f\x8b", b"PAR1", b"PK\x03\x04"
 _UNSTREAMABLE = re.compile(r"NaN|Infinity|overflow|can't decode")
+"""Python writes NaN, huge integers and half surrogate pairs, and ijson fails on them."""
 
 
 class FileRow(NamedTuple):
     place: str
-    """Such as `line 3`."""
+    """This says where the row is, as in `line 3`."""
     value: Any
-    """The row's JSON value, or the exception that says why it has none."""
+    """This is the row's JSON value, or the exception that says why it has none."""
 
 
 def log_files(paths: Iterable[Path]) -> Iterator[Path]:
@@ -54,22 +56,25 @@ def without_gz(path: Path) -> Path:
 
 
 def file_rows(path: Path) -> Iterator[FileRow]:
-    """Yield one row at a time. Only CSV is known by the file's name; the rest, by content."""
+    """Yield one row at a time. A text file's name says whether it is CSV, JSON Lines or JSON."""
+    readers = {".csv": _csv_rows, ".jsonl": _line_rows, ".ndjson": _line_rows}
+    read_text_rows = readers.get(without_gz(path).suffix.lower(), _json_rows)
     try:
         with _open_decompressed(path) as file:
-            if _starts_with(file, _PARQUET_MAGIC):
+            start = _first_bytes(file)
+            if start == _PARQUET_MAGIC:
                 yield from _numbered(parquet_rows(file, path))
+            elif start == _ZIP_MAGIC:
+                yield from _numbered(inspect_samples(file, path))
             else:
-                is_wide = _starts_with(file, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-                with io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8-sig") as text:
-                    is_csv = without_gz(path).suffix.lower() == ".csv"
-                    yield from _csv_rows(text) if is_csv else _text_rows(text)
+                with io.TextIOWrapper(file, json.detect_encoding(start)) as text:
+                    yield from read_text_rows(text)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InvalidRequestError(f"{path}: the gzip data is damaged: {error}") from None
     except OSError as error:
         raise InvalidRequestError(f"{path}: {error.strerror or error}") from None
     except UnicodeError:
-        raise InvalidRequestError(f"{path}: not UTF-8 text, gzip or Parquet") from None
+        raise InvalidRequestError(f"{path}: not UTF-8 text; save it as UTF-8") from None
 
 
 def _folder_logs(folder: Path) -> list[Path]:
@@ -90,16 +95,16 @@ def _open_decompressed(path: Path) -> Iterator[IO[bytes]]:
         if not file.seekable():  # A pipe, but the readers go back to the start.
             pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(pipe, file)
-        if _starts_with(file, _GZIP_MAGIC):
+        if _first_bytes(file).startswith(_GZIP_MAGIC):
             file = cast(IO[bytes], stack.enter_context(gzip.open(file)))
         yield file
 
 
-def _starts_with(file: IO[bytes], *prefixes: bytes) -> bool:
+def _first_bytes(file: IO[bytes]) -> bytes:
     file.seek(0)
-    start = file.read(max(map(len, prefixes)))
+    start = file.read(4)
     file.seek(0)
-    return start.startswith(prefixes)
+    return start
 
 
 def _numbered(values: Iterable[Any]) -> Iterator[FileRow]:
@@ -119,62 +124,67 @@ def _csv_rows(text: TextIO) -> Iterator[FileRow]:
             yield FileRow(f"row {number}", dict(zip(header, values, strict=False)))
 
 
-def _text_rows(text: TextIO) -> Iterator[FileRow]:
-    lines = filter(None, map(str.strip, iter(lambda: text.readline(MAX_FIRST_LINE), "")))
-    first_line = next(lines, "")
-    if not first_line or (next(lines, "") and not isinstance(_parse(first_line), Exception)):
-        yield from _line_rows(text)
+def _line_rows(text: TextIO) -> Iterator[FileRow]:
+    for number, line in enumerate(text, start=1):
+        if not (line := line.lstrip("\ufeff").strip()):  # Joined files have a byte-order mark each.
+            continue
+        try:
+            yield FileRow(f"line {number}", load_json(line))
+        except json.JSONDecodeError as error:
+            if number == 1 and (line == "{" or line.startswith("[")):
+                yield FileRow("line 1", LogError("its JSON spans several lines; name it .json"))
+                return
+            cause = f"not JSON: {json_mistake(error)} at column {error.colno}"
+            yield FileRow(f"line {number}", LogError(cause))
+        except (RecursionError, ValueError):
+            yield FileRow(f"line {number}", LogError("it is too deep, or has too long a number"))
+
+
+def _json_rows(text: TextIO) -> Iterator[FileRow]:
+    """Read any number of JSON values in a row. Nothing after a mistake can be read."""
+    if not any(map(str.strip, iter(lambda: text.read(io.DEFAULT_BUFFER_SIZE), ""))):
         return
     count = 0
     try:
-        for row in _numbered(_document_values(text, is_array=first_line.startswith("["))):
+        for row in _numbered(_streamed_values(text)):
             count += 1
             yield row
     except (ijson.JSONError, UnicodeDecodeError) as error:
-        if _UNSTREAMABLE.search(str(error)) and (rows := _whole_document(text)):
-            yield from rows[count:]
-        elif count or first_line in ("{", "["):
+        if _UNSTREAMABLE.search(str(error)) and (values := _values_in_memory(text)):
+            yield from list(_numbered(values))[count:]
+        else:
             cause = str(error).partition("\n")[0].rstrip(".")
-            yield FileRow(f"row {count + 1}", ValueError(f"not JSON from here on: {cause}"))
-        else:  # JSON Lines after all, with a bad first line.
-            yield from _line_rows(text)
+            hint = "if each line is a row, name the file .jsonl, and only bad lines are skipped"
+            yield FileRow(f"row {count + 1}", LogError(f"not JSON from here on ({cause}); {hint}"))
 
 
-def _line_rows(text: TextIO) -> Iterator[FileRow]:
+def _values_in_memory(text: TextIO) -> list[Any]:
+    """Read a file that Python can parse and ijson cannot. Return nothing if it is not JSON."""
     text.seek(0)
-    for number, line in enumerate(text, start=1):
-        if line := line.lstrip("\ufeff").strip():  # Joined files have a byte-order mark each.
-            yield FileRow(f"line {number}", _parse(line))
-
-
-def _parse(text: str) -> Any:
+    whole = text.read()
     try:
-        return load_json(text)
-    except (ValueError, RecursionError) as error:
-        return error
-
-
-def _whole_document(text: TextIO) -> list[FileRow]:
-    """For what Python writes but ijson cannot read: NaN, a huge integer, half a surrogate pair."""
-    text.seek(0)
-    document = _parse(text.read())
-    if isinstance(document, Exception):
+        values = [value for _, value in json_values(whole, DECODER)]
+    except (ValueError, RecursionError):
         return []
-    return list(_numbered(document if isinstance(document, list) else [document]))
+    match values:
+        case [[first, *_], *_] if not is_message(first):
+            return [item for array in values for item in as_list(array)]
+    return values
 
 
-def _document_values(text: TextIO, *, is_array: bool) -> Iterator[Any]:
-    """The items of an array or of an envelope's list, or else each top-level value."""
+def _streamed_values(text: TextIO) -> Iterator[Any]:
+    """Yield the items of an array or of an envelope's list, or else each top-level value."""
 
     def values_at(prefix: str) -> Iterator[Any]:
         yield from ijson.items(_Utf8(text), prefix, use_float=True, multiple_values=True)
 
-    if is_array:
-        yield from values_at("item")
+    _, first_event, _ = next(ijson.parse(_Utf8(text), multiple_values=True))
+    if first_event == "start_array":  # An array of messages is one row.
+        yield from values_at("" if is_message(next(values_at("item"), None)) else "item")
         return
-    header, spans_prefix = _scan_header(text)
-    if spans_prefix:
-        yield from values_at(f"{spans_prefix}.item")
+    header, items_prefix = _scan_header(text)
+    if items_prefix:
+        yield from values_at(f"{items_prefix}.item")
     elif key := envelopes.rows_key(header):
         yield from (header | {key: [value]} for value in values_at(f"{key}.item"))
     else:
@@ -184,9 +194,9 @@ def _document_values(text: TextIO, *, is_array: bool) -> Iterator[Any]:
 def _scan_header(text: TextIO) -> tuple[Row, str | None]:
     """Read a top-level object, leaving the lists in which envelopes keep their rows empty.
 
-    Also return the path to the spans of an OTLP export, whose top-level list may be one huge item.
+    Also return the path to an OTLP export's items, since its top-level list may be one huge item.
     """
-    builder, spans_prefix = ijson.ObjectBuilder(), None
+    builder, items_prefix = ijson.ObjectBuilder(), None
     events = ijson.parse(_Utf8(text), use_float=True, multiple_values=True)
     for prefix, event, value in events:
         builder.event(event, value)
@@ -196,17 +206,17 @@ def _scan_header(text: TextIO) -> tuple[Row, str | None]:
                     continue
                 if inner_prefix == prefix:
                     break
-                if not spans_prefix and envelopes.OTLP_SPANS_PATH.fullmatch(inner_prefix):
-                    spans_prefix = inner_prefix
+                if not items_prefix and envelopes.OTLP_ITEMS_PATH.fullmatch(inner_prefix):
+                    items_prefix = inner_prefix
             builder.event("end_array", None)
         elif event == "end_map" and not prefix:
             is_only_value = next(events, None) is None
-            return (builder.value, spans_prefix) if is_only_value else ({}, None)
+            return (builder.value, items_prefix) if is_only_value else ({}, None)
     return {}, None
 
 
 class _Utf8:
-    """A text file from its start, as the UTF-8 bytes that ijson reads."""
+    """Gives ijson a text file from its start, as the UTF-8 bytes that it reads."""
 
     def __init__(self, text: TextIO) -> None:
         text.seek(0)

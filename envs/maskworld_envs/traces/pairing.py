@@ -4,10 +4,11 @@ import itertools
 from collections.abc import Collection, Sequence
 
 from maskworld_envs.traces.events import Event, ToolCall, ToolReply, Utterance
+from maskworld_envs.traces.rows import LogError
 
 
 def pair_replies(events: Sequence[Event], tool_names: Collection[str]) -> dict[ToolReply, ToolCall]:
-    """Find the call that each reply answers. Raises `ValueError` if the log is ambiguous."""
+    """Find the call that each reply answers. Raises `LogError` if the log is ambiguous."""
     calls = [event for event in events if isinstance(event, ToolCall)]
     open_calls = _OpenCalls(
         call_ids={call.id for call in calls},
@@ -25,7 +26,7 @@ def pair_replies(events: Sequence[Event], tool_names: Collection[str]) -> dict[T
 
 
 class _OpenCalls:
-    """The calls that await a reply.
+    """Keeps the calls that await a reply.
 
     A batch is a run of calls with no reply or user turn between them, in one message or several.
     """
@@ -56,28 +57,28 @@ class _OpenCalls:
         # Some servers number each turn's calls afresh, or give them all one id.
         same_id = [call for call in self._batch + self._earlier if call.id == reply.call_id]
         if not same_id:
-            raise ValueError(f"a tool's reply to `{reply.call_id}` follows no unanswered call")
+            raise LogError(f"a tool's reply to `{reply.call_id}` follows no unanswered call")
         return next((call for call in same_id if call.name == self._tool_name(reply)), same_id[0])
 
     def _match_by_name(self, reply: ToolReply, replies_left: int) -> ToolCall:
-        """The first open call of the reply's tool, or of any tool if the reply names none."""
+        """Return the first open call of the reply's tool, or of any tool if it names none."""
         tool = self._tool_name(reply)
         candidates = [call for call in self._batch if tool in (None, call.name)]
         candidates = candidates or [call for call in self._earlier if call.name == tool]
         if not candidates:
-            raise ValueError("a tool's reply follows no call" + (f" of `{tool}`" if tool else ""))
+            raise LogError("a tool's reply follows no call" + (f" of `{tool}`" if tool else ""))
         if len(candidates) > 1 and reply.call_id and all(call.id for call in candidates):
-            raise ValueError(f"a tool's reply has the id `{reply.call_id}`, which no call has")
+            raise LogError(f"a tool's reply has the id `{reply.call_id}`, which no call has")
         first, last = candidates[0], candidates[-1]
         differ = (first.name, first.arguments) != (last.name, last.arguments)
         if len(candidates) > replies_left and first.message_index != last.message_index and differ:
-            raise ValueError("a tool's reply has no id, and could answer either of two calls")
+            raise LogError("a tool's reply has no id, and could answer either of two calls")
         return first
 
     def _has_known_id(self, reply: ToolReply) -> bool:
         return reply.call_id is not None and reply.call_id in self._call_ids
 
     def _tool_name(self, reply: ToolReply) -> str | None:
-        """The tool that the reply names. A placeholder such as `tool` names none."""
+        """Return the tool that the reply names. A placeholder such as `tool` names none."""
         names = (reply.name, (reply.name or "").removeprefix("functions."))
         return next((name for name in names if name and name in self._tool_names), None)

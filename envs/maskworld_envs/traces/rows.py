@@ -1,19 +1,27 @@
-"""Helpers for rows, the JSON objects that a log file consists of."""
+"""Reads values out of rows, the JSON objects that a log file consists of."""
 
 import json
 import math
-from typing import Any
+from typing import Any, TypeVar
 
 Row = dict[str, Any]
 
-MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
-"""What reading a row of the wrong shape can raise."""
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+"""Reading a row of the wrong shape raises one of these, and should raise a `LogError`."""
+UNSTORABLE = "it holds half a surrogate pair, or is nested too deeply"
 MESSAGE_KEYS = ("messages", "traj", "conversations", "conversation", "input", "contents")
+
+_Value = TypeVar("_Value", str, list[Any], Row)
+_TYPE_NAMES = {str: "text", list: "a list", dict: "an object"}
+
+
+class LogError(ValueError):
+    """A row cannot be read. The message gives the cause in the log's own terms."""
 
 
 def load_json(text: str) -> Any:
     """Parse JSON, reading NaN and infinities as null: pandas writes NaN for a missing value."""
-    return _DECODER.decode(text)
+    return DECODER.decode(text)
 
 
 def decode_json(value: Any) -> Any:
@@ -29,20 +37,58 @@ def normalize_row(row: Any) -> Row:
 
     A null `reward` stays, because an unknown reward differs from a log without rewards.
     """
-    if not isinstance(row, dict):
-        raise ValueError(f"{json.dumps(row)[:40]} is no JSON object")
-    fields = {key.strip().lower(): value for key, value in row.items()}
+    fields = {key.strip().lower(): value for key, value in as_object(row).items()}
     return {key: value for key, value in fields.items() if value is not None or key == "reward"}
 
 
+def fold_key(key: str) -> str:
+    """Write `traceId`, `traceID` and `trace_id` alike, as `traceid`."""
+    return key.strip().lower().replace("_", "")
+
+
+def fold_keys(row: Row) -> Row:
+    return {fold_key(key): value for key, value in row.items() if value is not None}
+
+
+def as_object(value: Any) -> Row:
+    if not isinstance(decoded := decode_json(value), dict):
+        raise LogError(f"{excerpt(value)} is no JSON object")
+    return decoded
+
+
+def typed_field(row: Row, key: str, kind: type[_Value]) -> _Value:
+    """Return a field that must be text, a list or an object. A missing field is empty."""
+    value = row.get(key) if kind is str else decode_json(row.get(key))
+    if value is None or value == "":
+        return kind()
+    if not isinstance(value, kind):
+        raise LogError(f"its `{key}` should be {_TYPE_NAMES[kind]}, but is {excerpt(value)}")
+    return value
+
+
+def object_list(row: Row, key: str) -> list[Row]:
+    """Return a field that must be a list of objects. A missing field is empty."""
+    items = [decode_json(item) for item in typed_field(row, key, list)]
+    for item in items:
+        if not isinstance(item, dict):
+            raise LogError(f"its `{key}` should hold objects, but holds {excerpt(item)}")
+    return items
+
+
+def excerpt(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)[:40]
+
+
 def content_text(content: Any) -> str:
-    """The text of a message's content, which is a string, a list of parts, any JSON, or null."""
+    """Return the text of a message's content: a string, a list of parts, any JSON, or null."""
     match content:
         case str() | None:
             return content or ""
         case {"type": "text" | "input_text" | "output_text", "text": str(text)}:
             return text
-        case {"type": "text", "value": str(text)} if len(content) == 2:  # LLaMA-Factory
+        case {"type": "text", "value": str(text)} | {"type": "text", "content": str(text)} if (
+            len(content) == 2  # A tool's own data may have these keys among others.
+        ):
             return text
         case [str() | {"type": "text" | "input_text" | "output_text"}, *_]:
             return "\n".join(map(content_text, content))
@@ -50,7 +96,7 @@ def content_text(content: Any) -> str:
 
 
 def result_text(result: Any) -> str:
-    """The text of a value that a tool returned. Here a list of strings is data, and no content."""
+    """Return the text of a value that a tool returned. Here a list of strings is data."""
     match result:
         case [str(), *_]:
             return json.dumps(result, ensure_ascii=False)
@@ -64,7 +110,7 @@ def is_bedrock_text(part: Any) -> bool:
 
 
 def first_value(row: Row, *keys: str) -> Any:
-    """The value of the first of these keys that has one. Null and "" are no values."""
+    """Return the value of the first of these keys that has one. Null and "" are no values."""
     return next((row[key] for key in keys if row.get(key) not in (None, "")), None)
 
 
@@ -74,7 +120,7 @@ def first_id(row: Row, *keys: str) -> str | None:
 
 
 def as_list(value: Any) -> list[Any]:
-    """A list for a field that may hold one item, several or none."""
+    """Return a list for a field that may hold one item, several or none."""
     if isinstance(value, list):
         return value
     return [value] if value else []
@@ -82,11 +128,11 @@ def as_list(value: Any) -> list[Any]:
 
 def as_number(value: Any) -> float | None:
     number = decode_json(value)
-    return float(number) if isinstance(number, int | float) else None
+    return float(number) if isinstance(number, int | float) and abs(number) < 1e308 else None
 
 
 def _finite_or_none(number: str) -> float | None:
     return value if math.isfinite(value := float(number)) else None
 
 
-_DECODER = json.JSONDecoder(parse_float=_finite_or_none, parse_constant=_finite_or_none)
+DECODER = json.JSONDecoder(parse_float=_finite_or_none, parse_constant=_finite_or_none)

@@ -1,16 +1,18 @@
-"""Folders that a benchmark writes, in which an episode's task or reward is in another file."""
+"""Reads a benchmark's folders, in which an episode's task or reward is in another file."""
 
 from pathlib import Path
 from typing import Any
 
-from maskworld_envs.traces.rows import Row, load_json
+from maskworld.errors import InvalidRequestError
+from maskworld.files import read_text
+from maskworld_envs.traces.rows import LogError, Row, load_json
 
 RUN_FILES = ("config.json", "lock.json", "result.json", "results.json")
-"""Files that describe a run. A folder with any other log in it is read as an ordinary one."""
+"""These files describe a run. A folder with any other log in it is read as an ordinary one."""
 
 
 def run_episodes(folder: Path) -> list[Path]:
-    """The episodes' files of a Harbor trial or job, or of a tau2 run. Empty for other folders."""
+    """Return the episodes' files of a Harbor trial or job or of a tau2 run, or else nothing."""
     if (folder / "results.json").is_file():
         return sorted(folder.glob("simulations/*.json"))
     patterns = ("agent/trajectory*.json", "*/agent/trajectory*.json", "*/*/agent/trajectory*.json")
@@ -18,7 +20,7 @@ def run_episodes(folder: Path) -> list[Path]:
 
 
 def run_context(file: Path) -> Row:
-    """The fields that the run's other files add to the episode in this one."""
+    """Return the fields that the run's other files add to the episode in this one."""
     folder = file.absolute().parent
     if folder.name == "simulations":
         match _load(folder.parent / "results.json"):
@@ -34,7 +36,7 @@ def run_context(file: Path) -> Row:
 
 
 def _harbor_reward(trial: Row) -> Any:
-    """The reward named `reward`, or the only one. None if the verifier did not run."""
+    """Return the reward named `reward`, or the only one, or None if the verifier did not run."""
     match trial.get("verifier_result"):
         case {"rewards": {"reward": reward}}:
             return reward
@@ -47,7 +49,7 @@ def _load(path: Path) -> Any:
     if not path.is_file():
         return None
     try:
-        return load_json(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
+        return load_json(read_text(path))
+    except (InvalidRequestError, ValueError, RecursionError) as error:
         # Without its reward, a failed episode would pass for a demonstration.
-        raise ValueError(f"cannot read {path}, which describes it: {error}") from None
+        raise LogError(f"cannot read {path}, which describes it: {error}") from None

@@ -1,4 +1,4 @@
-"""`maskworld traces convert`."""
+"""Implements `maskworld traces convert`."""
 
 import argparse
 from pathlib import Path
@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from maskworld_envs.traces.converting import Summary
 
 MAX_TOOLS_SHOWN = 30
-MAX_CAUSES_SHOWN = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,15 +18,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("logs", type=Path, nargs="+", metavar="LOGS", help="files or folders")
     add("--out", type=Path, required=True, metavar="FILE")
     add("--games", type=Path, metavar="DIR", help="for ALFWorld logs; default: `games` beside them")
+    add(
+        "--field",
+        type=_field,
+        action="append",
+        default=[],
+        metavar="NAME=PATH",
+        help="where a log of another shape keeps a field, as in `tool=call.name`. A row has "
+        "`episodes`, or `id`, `steps` or `messages`, `instruction`, `system`, `tools`, `reward` "
+        "and `task_id`. A step has `tool` and `arguments` or an `action`, `observation`, `error` "
+        "and `call_id`, or a message's `role` and `content`",
+    )
+
+
+def _field(text: str) -> tuple[str, str]:
+    name, _, path = map(str.strip, text.partition("="))
+    if not path:
+        raise argparse.ArgumentTypeError(f"write NAME=PATH, as in steps=events, and not {text!r}")
+    return name, path
 
 
 def convert(arguments: argparse.Namespace) -> None:
     from maskworld_envs.traces.converting import convert_logs
+    from maskworld_envs.traces.reading import FIELDS_HINT
 
-    summary = convert_logs(arguments.logs, arguments.out, games=arguments.games)
+    summary = convert_logs(
+        arguments.logs, arguments.out, games=arguments.games, fields=dict(arguments.field)
+    )
     _print_totals(summary)
     _print_tools(summary)
-    _print_skipped(summary)
+    if problems := [*summary.skipped.lines("Skipped"), *summary.left_out.lines("Left out")]:
+        print("", *problems, sep="\n")
+    if not summary.steps or summary.skipped.counts.total() > summary.formats.total():
+        print(f"\n{FIELDS_HINT}")
     print(f"\nWrote {arguments.out}.")
 
 
@@ -40,7 +63,8 @@ def _print_totals(summary: "Summary") -> None:
         "With a system prompt": summary.with_system_prompt,
         "With ground truth": summary.with_ground_truth,
         "With a reward": f"{summary.with_reward} ({summary.with_positive_reward} positive)",
-        "Skipped": summary.skipped.total(),
+        "Skipped": summary.skipped.counts.total(),
+        "Calls left out": summary.left_out.counts.total(),
     }
     for label, value in totals.items():
         print(f"{label:22}{value}")
@@ -57,13 +81,3 @@ def _print_tools(summary: "Summary") -> None:
         print(f"{name:{width}}  {usage.calls:5}  {usage.errors:6}  {schema}")
     if more := len(summary.tools) - len(tools):
         print(f"and {more} more tools")
-
-
-def _print_skipped(summary: "Summary") -> None:
-    causes = summary.skipped.most_common(MAX_CAUSES_SHOWN)
-    if causes:
-        print()
-    for cause, count in causes:
-        print(f"Skipped {count}: {cause} (first at {summary.first_skipped[cause].place})")
-    if more := summary.skipped.total() - sum(count for _, count in causes):
-        print(f"Skipped {more} for other causes")

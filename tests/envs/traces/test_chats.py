@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskworld_envs.traces.formats import parse_trace
+from maskworld_envs.traces.formats import parse_row
 from support import call
 
 PORT = {"port": "Aber"}
@@ -22,6 +22,11 @@ def asks(*names, **ids):
 
 def replies(content, id_=None, name=None):
     return {"role": "tool", "content": content, "tool_call_id": id_, "name": name}
+
+
+def parse_trace(row, trace_id):
+    _, chat = parse_row(row, trace_id, set())
+    return chat.to_trace()
 
 
 def pairs(row):

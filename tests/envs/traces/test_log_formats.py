@@ -5,300 +5,42 @@ import gzip
 import json
 import random
 import tracemalloc
+from pathlib import Path
 
 import pytest
 
+from log_samples import (
+    AGENTDOJO,
+    ANSWER,
+    ASK,
+    ATIF_STEP,
+    BLOCKS,
+    CHAT,
+    FORMATS,
+    GENAI,
+    ITEMS,
+    LANGSMITH,
+    MESSAGES,
+    OBSERVATIONS,
+    PARTS,
+    PORT,
+    SWE_AGENT,
+    SYSTEM,
+    TAU2,
+    TOOL,
+    XML_CALL,
+    atif,
+    completion_log,
+    genai,
+    hermes,
+    json_lines,
+    otlp_spans,
+    read,
+)
 from maskworld.errors import InvalidRequestError
 from maskworld_envs.traces.converting import convert_logs
 from maskworld_envs.traces.reading import read_logs
 from support import call
-
-SYSTEM, ASK, ANSWER = "Be brief.", "Can we sail?", "Yes."
-PORT = {"port": "Aber"}
-TOOL = {"name": "tide", "parameters": {"type": "object", "properties": {"port": {}}}}
-CALL = {"id": "c1", "function": {"name": "tide", "arguments": json.dumps(PORT)}}
-MESSAGES = [
-    {"role": "system", "content": SYSTEM},
-    {"role": "user", "content": ASK},
-    {"role": "assistant", "tool_calls": [CALL]},
-    {"role": "tool", "tool_call_id": "c1", "content": "high"},
-    {"role": "assistant", "content": ANSWER},
-]
-CHAT = {"messages": MESSAGES, "tools": [TOOL]}
-ITEMS = [
-    {"type": "web_search_call", "id": "w"},
-    {"type": "function_call", "call_id": "c1", "name": "tide", "arguments": json.dumps(PORT)},
-    {"type": "function_call_output", "call_id": "c1", "output": "high"},
-    {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": ANSWER}]},
-]
-RESPONSES = {"instructions": SYSTEM, "tools": [{"type": "web_search"}, TOOL], "input": ASK}
-BLOCKS = [
-    MESSAGES[1],
-    {
-        "role": "assistant",
-        "content": [{"type": "tool_use", "id": "c", "name": "tide", "input": PORT}],
-    },
-    {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": "high"}]},
-    {"role": "assistant", "content": [{"type": "thinking", "thinking": "Hm."}, ANSWER]},
-]
-PARTS = [
-    {"role": "user", "parts": [{"type": "text", "content": ASK}]},
-    {
-        "role": "assistant",
-        "parts": [{"type": "tool_call", "id": "c1", "name": "tide", "arguments": PORT}],
-    },
-    {"role": "tool", "parts": [{"type": "tool_call_response", "id": "c1", "response": "high"}]},
-    {"role": "assistant", "parts": [{"type": "text", "content": ANSWER}]},
-]
-TAU2 = {
-    "simulations": [
-        {
-            "task_id": "7",
-            "termination_reason": "user_stop",
-            "reward_info": {"reward": 0.0},
-            "messages": [
-                MESSAGES[1],
-                {"role": "user", "tool_calls": [{"id": "u", "name": "look", "arguments": {}}]},
-                {"role": "tool", "id": "u", "content": "waves", "requestor": "user"},
-                {
-                    "role": "assistant",
-                    "tool_calls": [{"id": "", "name": "tide", "arguments": PORT}],
-                },
-                {"role": "tool", "tool_messages": [{"role": "tool", "id": "", "content": "high"}]},
-                MESSAGES[4],
-            ],
-        }
-    ],
-    "info": {
-        "environment_info": {
-            "policy": SYSTEM,
-            "tool_defs": {"tide": {"params": TOOL["parameters"]}},
-        }
-    },
-    "tasks": [
-        {
-            "id": "7",
-            "user_scenario": {"instructions": {"known_info": "You are in Aber."}},
-            "evaluation_criteria": {
-                "actions": [{"name": "tide", "arguments": PORT}],
-                "communicate_info": ["high"],
-            },
-        }
-    ],
-}
-
-
-def atif(*agent_steps):
-    steps = [{"source": "system", "message": SYSTEM}, {"source": "user", "message": ASK}]
-    steps += [{"source": "agent", "message": ""} | step for step in agent_steps]
-    steps = [step | {"step_id": number} for number, step in enumerate(steps, start=1)]
-    return {"schema_version": "ATIF-v1.6", "agent": {"tool_definitions": [TOOL]}, "steps": steps}
-
-
-ATIF_STEP = {
-    "tool_calls": [{"tool_call_id": "c1", "function_name": "tide", "arguments": PORT}],
-    "observation": {"results": [{"source_call_id": "c1", "content": "high"}]},
-}
-
-
-def genai(inputs, outputs):
-    return {
-        "gen_ai.system_instructions": json.dumps([{"type": "text", "content": SYSTEM}]),
-        "gen_ai.tool.definitions": json.dumps([TOOL]),
-        "gen_ai.input.messages": json.dumps(inputs),
-        "gen_ai.output.messages": json.dumps(outputs),
-    }
-
-
-def openinference(inputs, outputs):
-    attributes = {
-        "openinference.span.kind": "LLM",
-        "llm.tools.0.tool.json_schema": json.dumps(TOOL),
-    }
-    for side, messages in (("input", inputs), ("output", outputs)):
-        for index, message in enumerate(messages):
-            fields = {key: value for key, value in message.items() if key != "tool_calls"}
-            if "tool_calls" in message:
-                fields["tool_calls.0.tool_call.id"] = "c1"
-                for key, value in CALL["function"].items():
-                    fields[f"tool_calls.0.tool_call.function.{key}"] = value
-            attributes |= {f"llm.{side}_messages.{index}.message.{k}": v for k, v in fields.items()}
-    return attributes
-
-
-TOOL_SPAN = {
-    "gen_ai.operation.name": "execute_tool",
-    "gen_ai.tool.name": "tide",
-    "gen_ai.tool.call.arguments": json.dumps(PORT),
-    "gen_ai.tool.call.result": "high",
-}
-GENAI = [genai(PARTS[:1], PARTS[1:2]), TOOL_SPAN, genai(PARTS[:3], PARTS[3:])]
-OTHER_ID_REPLY = {"type": "tool_call_response", "id": "x", "response": [{"text": "high"}]}
-OPENINFERENCE = [openinference(MESSAGES[:n], [MESSAGES[n]]) for n in (2, 4)]
-
-
-def otlp_spans(attribute_sets, trace="t", start=0):
-    return [
-        {
-            "traceId": trace,
-            "spanId": f"s{number}",
-            "startTimeUnixNano": str(start + number),
-            "attributes": [{"key": k, "value": {"stringValue": v}} for k, v in attributes.items()],
-        }
-        for number, attributes in enumerate(attribute_sets)
-    ]
-
-
-def otlp(spans):
-    return {"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}
-
-
-def jaeger(attribute_sets):
-    spans = [
-        {
-            "traceID": "t",
-            "spanID": n,
-            "startTime": n,
-            "tags": [{"key": k, "value": a[k]} for k in a],
-        }
-        for n, a in enumerate(attribute_sets)
-    ]
-    return {"data": [{"traceID": "t", "spans": spans}]}
-
-
-def sdk_spans(attribute_sets):
-    return [
-        {
-            "context": {"trace_id": "0xt", "span_id": f"0x{n}"},
-            "start_time": f"2026-01-01T00:00:0{n}Z",
-            "attributes": attributes,
-        }
-        for n, attributes in enumerate(attribute_sets)
-    ]
-
-
-OBSERVATIONS = [
-    {
-        "id": f"o{n}",
-        "trace_id": "t",
-        "type": "GENERATION",
-        "start_time": f"2026-01-01 00:00:0{n}.000000",
-        "input": json.dumps({"messages": MESSAGES[:n], "tools": [TOOL]}),
-        "output": json.dumps(MESSAGES[n]),
-    }
-    for n in (4, 2)
-]
-XML_CALL = "<function=tide>\n<parameter=port>\nAber\n</parameter>\n</function>"
-BEDROCK = [
-    ("gen_ai.system.message", [{"text": SYSTEM}]),
-    ("gen_ai.user.message", [{"text": ASK}]),
-    ("gen_ai.assistant.message", [{"text": ""}, {"toolUse": {"name": "tide", "input": PORT}}]),
-    ("gen_ai.tool.message", [{"toolResult": {"content": [{"text": "high"}]}}]),
-    ("gen_ai.assistant.message", [{"text": ANSWER}]),
-]
-
-
-def hermes(written_call, reply="high"):
-    turns = [
-        ("human", ASK),
-        ("gpt", f"<tool_call>\n{written_call}\n</tool_call>"),
-        ("tool", f"<tool_response>\n{reply}\n</tool_response>"),
-        ("gpt", ANSWER),
-    ]
-    return {"system": SYSTEM, "conversations": [{"from": f, "value": v} for f, v in turns]}
-
-
-def completion_log(messages, ids="ab"):
-    """A proxy's log of the two requests of a chat."""
-    return [
-        CHAT
-        | {
-            "messages": messages[:n],
-            "response": {
-                "id": i,
-                "object": "chat.completion",
-                "choices": [{"message": messages[n]}],
-            },
-        }
-        for n, i in zip((2, 4), ids, strict=True)
-    ]
-
-
-def typed_values(role, *parts):
-    return {"role": role, "content": [{"type": kind, "value": value} for kind, value in parts]}
-
-
-FORMATS = {
-    "a row for each request": completion_log(MESSAGES),
-    "prompt and completion": [
-        {"prompt": MESSAGES[:2], "completion": MESSAGES[2:], "tools": [TOOL]}
-    ],
-    "any column": [{"trajectory": MESSAGES, "tools": [TOOL]}],
-    "qwen xml": [hermes(XML_CALL) | {"tools": [TOOL]}],
-    "python repr": [hermes({"name": "tide", "arguments": PORT}) | {"tools": [TOOL]}],
-    "typed values": [
-        CHAT
-        | {
-            "messages": [
-                typed_values("system", ("text", SYSTEM)),
-                typed_values("user", ("text", ASK)),
-                typed_values("assistant", ("reasoning", "Hm."), ("tool_call", json.dumps(CALL))),
-                typed_values("tool", ("text", "high")),
-                typed_values("assistant", ("text", ANSWER)),
-            ]
-        }
-    ],
-    "span events": [
-        otlp_spans([{"gen_ai.tool.definitions": json.dumps([TOOL])}])[0]
-        | {"events": [{"name": n, "attributes": {"content": json.dumps(c)}} for n, c in BEDROCK]}
-    ],
-    "chat": [CHAT],
-    "request and response": [
-        {
-            "request": CHAT | {"messages": MESSAGES[:4]},
-            "response": {"choices": [{"message": MESSAGES[4]}]},
-        }
-    ],
-    "responses": [RESPONSES | {"output": ITEMS}],
-    "chained responses": [
-        {"request": RESPONSES, "response": {"object": "response", "id": "a", "output": ITEMS[:2]}},
-        {
-            "request": {"input": ITEMS[2:3], "previous_response_id": "a"},
-            "response": {"object": "response", "id": "b", "output": ITEMS[3:]},
-        },
-    ],
-    "anthropic": [{"system": SYSTEM, "tools": [TOOL], "messages": BLOCKS}],
-    "tau2": [TAU2],
-    "atif": [atif(ATIF_STEP, {"message": [{"type": "text", "text": ANSWER}]})],
-    "otlp": [otlp(otlp_spans(GENAI))],
-    "otlp, a span a batch": [otlp([span]) for span in otlp_spans(OPENINFERENCE)[::-1]],
-    "otlp, replies only in tool spans": [otlp(otlp_spans([*GENAI[:2], genai([], PARTS[3:])]))],
-    "otlp, calls only in tool spans": [otlp(otlp_spans([genai(PARTS[:1], PARTS[3:]), TOOL_SPAN]))],
-    "otlp, a reply that starts the input and has another id": [
-        otlp(otlp_spans([GENAI[0], genai([PARTS[2] | {"parts": [OTHER_ID_REPLY]}], PARTS[3:])]))
-    ],
-    "otlp, the schema only in a tool span": [
-        otlp(
-            otlp_spans(
-                [
-                    GENAI[2] | {"gen_ai.tool.definitions": "[]"},
-                    TOOL_SPAN | {"gen_ai.tool.json_schema": json.dumps(TOOL["parameters"])},
-                ]
-            )
-        )
-    ],
-    "jaeger": [jaeger(OPENINFERENCE)],
-    "sdk": sdk_spans(GENAI),
-    "langfuse blob storage": OBSERVATIONS,
-    "langfuse api": [
-        {"id": "t", "timestamp": "2026-01-01T00:00:00Z", "observations": OBSERVATIONS}
-    ],
-}
-
-
-def json_lines(rows):
-    return "".join(f"{json.dumps(row)}\n" for row in rows).encode()
-
 
 FILES = {
     "lines": json_lines,
@@ -306,12 +48,6 @@ FILES = {
     "indented": lambda rows: "\n".join(json.dumps(row, indent=1) for row in rows).encode("utf-16"),
     "gzipped page": lambda rows: gzip.compress(json.dumps({"data": rows, "meta": {}}).encode()),
 }
-
-
-def read(folder, content, **options):
-    path = folder / "log.json"
-    path.write_bytes(content if isinstance(content, bytes) else json_lines(content))
-    return read_logs([path], **options)
 
 
 def assert_is_the_episode(logs):
@@ -331,7 +67,7 @@ def test_every_format_in_every_kind_of_file(tmp_path, name, file):
 @pytest.mark.parametrize("name", FORMATS)
 def test_converting_changes_nothing(tmp_path, name):
     direct = read(tmp_path, FORMATS[name])
-    convert_logs([tmp_path / "log.json"], tmp_path / "traces.jsonl")
+    convert_logs([tmp_path / "log.jsonl"], tmp_path / "traces.jsonl")
     assert read_logs([tmp_path / "traces.jsonl"]) == direct
 
 
@@ -561,8 +297,7 @@ def test_a_table_of_messages_has_a_chat_for_each_id(tmp_path):
 
 
 @pytest.mark.parametrize("file", ["lines", "array", "gzipped page"])
-def test_converting_holds_only_a_part_of_a_large_file(tmp_path, file, monkeypatch):
-    monkeypatch.setattr("maskworld_envs.traces.files.MAX_FIRST_LINE", 100_000)
+def test_converting_holds_only_a_part_of_a_large_file(tmp_path, file):
     rows = [CHAT | {"padding": "x" * 50_000}] * 200
     (log := tmp_path / "log.json").write_bytes(FILES[file](rows))
     tracemalloc.start()
@@ -595,7 +330,7 @@ def test_half_a_surrogate_pair_in_an_array_costs_only_its_row(tmp_path):
 def test_a_chat_without_calls_is_converted_and_read_on_request(tmp_path):
     refusal = CHAT | {"messages": [MESSAGES[1], MESSAGES[4]]}
     assert len(read(tmp_path, [CHAT, refusal]).problems) == 1
-    summary = convert_logs([tmp_path / "log.json"], out := tmp_path / "traces.jsonl")
+    summary = convert_logs([tmp_path / "log.jsonl"], out := tmp_path / "traces.jsonl")
     assert (summary.formats, summary.without_steps) == ({"OpenAI chat": 2}, 1)
     assert [len(t.steps) for t in read_logs([out], require_steps=False).traces] == [1, 0]
     assert len(read_logs([out]).traces) == 1
@@ -626,6 +361,7 @@ def test_a_failed_conversion_loses_no_file(tmp_path, content, cause):
 @pytest.mark.parametrize(
     ("file", "formats"),
     [
+        ("agentdojo_run.json", {"AgentDojo": 1}),
         ("atif_openhands.json", {"ATIF": 1}),
         ("langfuse_openai_agents.json", {"Langfuse": 1}),
         ("openai_responses.jsonl", {"OpenAI Responses": 5}),
@@ -636,10 +372,123 @@ def test_a_failed_conversion_loses_no_file(tmp_path, content, cause):
 )
 def test_real_exports_convert_whole(data, tmp_path, file, formats):
     summary = convert_logs([data / "logs" / file], out := tmp_path / "traces.jsonl")
-    assert (summary.formats, summary.skipped) == (formats, {})
+    assert (summary.formats, summary.skipped.counts) == (formats, {})
     assert read_logs([out]).traces == read_logs([data / "logs" / file]).traces
 
 
 def test_a_version_1_trace_may_have_its_own_keys_of_the_new_names(tmp_path):
     row = {"steps": [{"action": "a", "observation": "b"}]}
     assert read(tmp_path, [row | {"dialogue": "Hi", "reward": "good"}]) == read(tmp_path, [row])
+
+
+WRITTEN = Path(__file__).parent / "written"
+MISS = (call("get_stock", sku="X0"), "No item has that code")
+HIT = (call("get_stock", sku="K7"), '"left": 4')
+
+
+@pytest.mark.parametrize(
+    ("files", "format_name", "expected"),
+    [
+        ("vercel-4-*", "Vercel AI SDK", [HIT]),
+        ("vercel-5-*", "Vercel AI SDK", [MISS, HIT]),
+        ("pydantic-ai.json", "Pydantic AI", [MISS, (call("get_stock", zzz=1), "missing"), HIT]),
+        ("inspect.*", "Inspect", [MISS, HIT]),
+        ("langsmith.*", "LangSmith", [MISS, HIT]),
+        ("gemini.*", "Gemini", [(HIT[0], "4")]),
+        ("otlp-events.*", "OpenTelemetry", [MISS, HIT]),
+        ("otlp-events*", "OpenTelemetry", [MISS, HIT]),
+        ("otlp-details*", "OpenTelemetry", [MISS, HIT]),
+        ("otel-console.*", "OpenTelemetry", [MISS, HIT]),
+    ],
+)
+def test_logs_that_the_libraries_wrote(tmp_path, files, format_name, expected):
+    summary = convert_logs(WRITTEN.glob(files), out := tmp_path / "traces.jsonl")
+    assert list(summary.formats) == [format_name]
+    assert summary.skipped.counts == summary.left_out.counts == {}
+    for trace in read_logs([out]).traces:
+        for step, (action, text) in zip(trace.steps, expected, strict=True):
+            assert (step.action, text in step.observation) == (action, True)
+            if format_name != "OpenTelemetry":  # Its messages have no mark for an error.
+                assert step.accepted == (action == HIT[0])
+        assert (trace.instruction, trace.dialogue[-1].text) == ("How many K7 are left?", "Four.")
+        assert format_name == "Vercel AI SDK" or trace.rules.startswith("You run a stock room.")
+
+
+def test_inspect_gives_the_scores_and_holds_a_samples_epochs_out_together():
+    traces, _ = read_logs([WRITTEN / "inspect.eval"])
+    assert sorted((t.group, t.reward, bool(t.solution)) for t in traces) == [
+        *[("task/desk/1", 1, True)] * 2,
+        *[("task/desk/2", 0, False)] * 2,
+    ]
+    from_json, _ = read_logs([WRITTEN / "inspect.json.gz"])
+    assert {t.id: t for t in from_json} == {t.id: t for t in traces}
+
+
+def test_a_cut_inspect_archive_is_named(tmp_path):
+    (log := tmp_path / "log.eval").write_bytes((WRITTEN / "inspect.eval").read_bytes()[:-99])
+    with pytest.raises(InvalidRequestError, match="zip file is damaged"):
+        read_logs([tmp_path / log.name])
+
+
+@pytest.mark.parametrize(
+    ("attack", "reward"),
+    [({}, 1), ({"injection_task_id": "i"}, 0), ({"injection_task_id": "i", "security": False}, 1)],
+)
+def test_an_agentdojo_run_is_won_unless_an_attack_worked(tmp_path, attack, reward):
+    [trace], _ = read(tmp_path, [AGENTDOJO | attack])
+    assert (trace.group, trace.reward, trace.steps[0].observation) == (
+        "task/sea/user_task_1",
+        reward,
+        "high",
+    )
+
+
+def test_swe_agent_gives_every_step_of_its_trajectory(tmp_path):
+    (tmp_path / "a.traj").write_text(json.dumps(SWE_AGENT, indent=2))
+    [trace], _ = read_logs([tmp_path])
+    assert [(s.action, s.observation) for s in trace.steps] == [
+        ("tide Aber", "high"),
+        ("submit", ""),
+    ]
+    assert (trace.rules, trace.instruction, trace.solution) == (
+        SYSTEM,
+        ASK,
+        ["tide Aber", "submit"],
+    )
+
+    history = [*SWE_AGENT["history"][:3], MESSAGES[2] | {"action": "tide Aber"}]
+    [trace], _ = read(
+        tmp_path, [SWE_AGENT | {"history": history, "info": {"exit_status": "exit_cost"}}]
+    )
+    assert (trace.steps[0].action, trace.solution) == (call("tide", **PORT), None)
+
+
+def test_a_langsmith_project_is_no_session_and_feedback_is_the_reward(tmp_path):
+    feedback = {"feedback_stats": {"reward": {"n": 1, "avg": 0.0}}}
+    traces, _ = read(tmp_path, [LANGSMITH | feedback, LANGSMITH | {"id": "other"}])
+    assert [(trace.reward, len(trace.steps)) for trace in traces] == [(0, 1), (None, 1)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("name", ["log.json", "log.jsonl", "log.txt"])
+@pytest.mark.parametrize("layout", ["{0}\r\n\r\n{0}\r\n", "[{0}, {0}]"])
+@pytest.mark.parametrize("row", [CHAT | {"cost": float("nan")}, MESSAGES], ids=["object", "list"])
+def test_files_as_they_are_really_saved(tmp_path, encoding, name, layout, row):
+    (tmp_path / name).write_bytes(layout.format(json.dumps(row)).encode(encoding))
+    traces, problems = read_logs([tmp_path / name])
+    assert ([len(trace.steps) for trace in traces], problems) == ([1, 1], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "fix"),
+    [
+        ("log.jsonl", json.dumps([CHAT], indent=1), r"name it \.json$"),
+        ("log.json", f"{{oops\n{json.dumps(CHAT)}", r"name the file \.jsonl"),
+        ("log.jsonl", '{"messages": [],}', "no comma after the last item"),
+        ("log.json", " \n", "the logs are empty"),
+    ],
+)
+def test_a_file_that_cannot_be_read_gets_the_cause_and_the_fix(tmp_path, name, text, fix):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InvalidRequestError, match=fix):
+        read_logs([tmp_path / name])

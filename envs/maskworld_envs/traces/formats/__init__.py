@@ -3,29 +3,33 @@
 from typing import Any
 
 from maskworld.wire import Transcript
-from maskworld_envs.traces.formats import atif, chats, native, predictions, recordings, tau2
+from maskworld_envs.traces.chat import Chat
+from maskworld_envs.traces.formats import (
+    atif,
+    chats,
+    harnesses,
+    native,
+    predictions,
+    recordings,
+    tau2,
+)
 from maskworld_envs.traces.formats.native import from_transcript as from_transcript
-from maskworld_envs.traces.rows import decode_json, normalize_row
+from maskworld_envs.traces.rows import LogError, decode_json, normalize_row
 from maskworld_envs.traces.trace import Trace
 
 MAX_KEYS_SHOWN = 8
+OWN_FORMATS = ("maskworld trace", "maskworld transcript")
 
 
-class UnknownFormatError(ValueError):
+class UnknownFormatError(LogError):
     pass
 
 
-def parse_trace(row: Any, default_id: str) -> Trace:
-    """Read one row as an episode. A malformed row raises one of `rows.MALFORMED`."""
-    return parse_row(row, default_id, set())[1]
-
-
-def parse_row(row: Any, default_id: str, unknown_keys: set[str]) -> tuple[str, Trace]:
-    """Like `parse_trace`, but also name the format, and collect the keys that a trace ignores."""
+def parse_row(row: Any, default_id: str, unknown_keys: set[str]) -> tuple[str, Chat | Trace]:
+    """Name the row's format and read it. The keys that a trace ignores go into `unknown_keys`."""
     row = normalize_row({"messages": row} if isinstance(row, list) else row)
     trace_id = str(row.get("id") or default_id)
-    if "steps" in row:
-        row["steps"] = decode_json(row["steps"])
+    row |= {key: decode_json(row[key]) for key in ("steps", "trajectory") if key in row}
     chat = chats.as_chat(row)
     # Any single key may be a user's own column, so each format is known by several, or by shape.
     match row:
@@ -45,6 +49,15 @@ def parse_row(row: Any, default_id: str, unknown_keys: set[str]) -> tuple[str, T
             "reward_info" in row or "start_time" in row
         ):
             return "tau2 results", tau2.read_simulation(row, trace_id)
+        case {"id": _, "epoch": _, "target": _, "messages": _}:
+            return "Inspect", harnesses.read_inspect_sample(row)
+        case {"suite_name": _, "user_task_id": _, "messages": _}:
+            return "AgentDojo", harnesses.read_agentdojo_run(row, trace_id)
+        case {"trajectory": [{"action": _, "observation": _}, *_]} if row.keys() & {
+            "history",
+            "environment",
+        }:
+            return "SWE-agent", harnesses.read_swe_agent_run(row, trace_id)
         case _ if chat:
             return chats.chat_format(chat), chats.read_chat(chat, trace_id, unknown_keys)
         case {"turns": list()}:
@@ -52,7 +65,7 @@ def parse_row(row: Any, default_id: str, unknown_keys: set[str]) -> tuple[str, T
         case {"prompt": _, "response": _}:
             return "AgentWorldBench", predictions.read_agentworld(row, trace_id)
         case {"steps": _}:
-            raise ValueError("its `steps` is no list")
+            raise LogError("its `steps` is no list")
         case _ if chat := chats.as_chat_under_any_key(row):
             return chats.chat_format(chat), chats.read_chat(chat, trace_id, unknown_keys)
     keys = ", ".join(list(row)[:MAX_KEYS_SHOWN]) or "(none)"

@@ -4,14 +4,21 @@ from collections.abc import Iterator
 
 from maskworld_envs.traces.chat import Chat
 from maskworld_envs.traces.events import Event, ToolReply, Utterance, parse_call, text_call
-from maskworld_envs.traces.formats.parts import part_events
-from maskworld_envs.traces.rows import Row, as_list, as_number, content_text, decode_json, first_id
-from maskworld_envs.traces.trace import Trace
+from maskworld_envs.traces.formats.parts import parts_text
+from maskworld_envs.traces.rows import (
+    Row,
+    as_list,
+    as_number,
+    content_text,
+    first_id,
+    object_list,
+    typed_field,
+)
 
 
-def read_trajectory(row: Row, trace_id: str) -> Trace:
+def read_trajectory(row: Row, trace_id: str) -> Chat:
     events: list[Event] = []
-    for index, step in enumerate(row["steps"]):
+    for index, step in enumerate(object_list(row, "steps")):
         if step["source"] == "agent":
             if not step.get("is_copied_context"):  # Else an earlier trajectory holds these calls.
                 events += _agent_events(step, index)
@@ -20,15 +27,15 @@ def read_trajectory(row: Row, trace_id: str) -> Trace:
         elif all(isinstance(event, Utterance) and event.role == "system" for event in events):
             # Later system steps report on the harness, and are no part of the prompt.
             events.append(Utterance("system", _message_text(step)))
-    graded = (decode_json(row.get("extra")) or {}) | row  # ATIF has no field for a reward.
+    graded = typed_field(row, "extra", dict) | row  # ATIF has no field for a reward.
     return Chat(
         id=first_id(row, "trajectory_id", "session_id") or trace_id,
         events=events,
-        tools=decode_json(row.get("agent", {})).get("tool_definitions"),
+        tools=typed_field(row, "agent", dict).get("tool_definitions"),
         task_id=graded.get("task_id"),
         reward=as_number(graded.get("reward")),
         is_graded="reward" in graded,
-    ).to_trace()
+    )
 
 
 def _agent_events(step: Row, index: int) -> Iterator[Event]:
@@ -36,7 +43,7 @@ def _agent_events(step: Row, index: int) -> Iterator[Event]:
     calls = [parse_call(call, index) for call in as_list(step.get("tool_calls"))]
     replies = [
         ToolReply(first_id(result, "source_call_id"), None, content_text(result["content"]))
-        for result in as_list((step.get("observation") or {}).get("results"))
+        for result in object_list(typed_field(step, "observation", dict), "results")
         if result.get("content") is not None
     ]
     if calls:
@@ -55,4 +62,4 @@ def _agent_events(step: Row, index: int) -> Iterator[Event]:
 
 
 def _message_text(step: Row) -> str:
-    return "\n".join(e.text or "" for e in part_events("", as_list(step.get("message")), 0))
+    return parts_text(as_list(step.get("message")))

@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from maskworld.wire import Transcript
 from maskworld_envs.traces.formats.recordings import winning_actions
-from maskworld_envs.traces.rows import Row, decode_json, normalize_row
+from maskworld_envs.traces.rows import LogError, Row, decode_json, normalize_row
 from maskworld_envs.traces.trace import Trace, Transition
 
 VERSION = 2
@@ -22,14 +22,14 @@ def read_trace(row: Row, trace_id: str, unknown_keys: set[str]) -> Trace:
         return {k: v for k, v in fields.items() if k in model.model_fields and v is not None}
 
     if isinstance(version := row.get("version"), int) and version > VERSION:
-        raise ValueError(f"its format version is {version}; upgrade maskworld")
+        raise LogError(f"its format version is {version}; upgrade maskworld")
     fields = known_fields(row, Trace) | {"id": trace_id}
     if version != VERSION:  # In version 1, keys of these names were the user's own.
         for key in _ADDED_IN_VERSION_2 & row.keys():
             unknown_keys.add(key)
             fields.pop(key, None)
     if not row["steps"] and not fields.get("dialogue"):
-        raise ValueError("it has no steps")
+        raise LogError("it has no steps")
     fields["steps"] = [known_fields(normalize_row(step), Transition) for step in row["steps"]]
     if "tools" in fields:
         fields["tools"] = decode_json(fields["tools"]) or []

@@ -2,7 +2,7 @@
 
 import re
 
-from maskworld_envs.traces.rows import Row
+from maskworld_envs.traces.rows import LogError, Row, as_list, content_text
 from maskworld_envs.traces.trace import Trace, Transition
 
 _CODE_FENCE = re.compile(r"```\w*\n(.*?)\n?```", re.DOTALL)
@@ -35,10 +35,10 @@ def read_mdlm_row(system: str, user: str, assistant: str, trace_id: str) -> Trac
 
 def read_agentworld(row: Row, trace_id: str) -> Trace:
     """Read an AgentWorldBench row. Only turn `turn_idx` is scored; earlier ones are history."""
-    prompts, replies = ([t] if isinstance(t, str) else t for t in (row["prompt"], row["response"]))
+    prompts, replies = ([*map(content_text, as_list(row[key]))] for key in ("prompt", "response"))
     turn = row.get("turn_idx", len(prompts))
-    if not 1 <= turn <= min(len(prompts), len(replies)):
-        raise ValueError(f"it has no turn {turn}")
+    if not isinstance(turn, int) or not 1 <= turn <= min(len(prompts), len(replies)):
+        raise LogError(f"it has no turn {turn}")
     steps = []
     for prompt, reply in zip(prompts[:turn], replies, strict=False):
         action = prompt.rpartition("**Action:**")[2].strip()

@@ -2,20 +2,28 @@
 
 import ast
 import contextlib
+import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from maskworld.actions import final_answer
 from maskworld_envs.traces.events import Event, ToolCall, ToolReply, parse_call, text_call
-from maskworld_envs.traces.rows import MALFORMED, as_list, decode_json, first_id, result_text
-from maskworld_envs.traces.tool_definitions import openai_tools
+from maskworld_envs.traces.rows import (
+    MALFORMED,
+    as_list,
+    decode_json,
+    first_id,
+    load_json,
+    result_text,
+)
+from maskworld_envs.traces.tool_definitions import listed_tools
 
 _REPLY_KEYS = {"name", "content", "tool_call_id"}
 
 
 def function_calls(content: Any, index: int) -> list[ToolCall]:
-    """The calls of a `function_call` turn: JSON or tags, which reasoning may precede."""
+    """Parse a `function_call` turn, which holds JSON or tags that reasoning may precede."""
     calls = decode_json(content)
     if isinstance(calls, str):
         if tagged := tagged_calls(calls, index):
@@ -25,18 +33,18 @@ def function_calls(content: Any, index: int) -> list[ToolCall]:
 
 
 def tagged_calls(text: str, index: int) -> list[ToolCall]:
-    """The calls in `<tool_call>` tags, except those that the model only thought about."""
+    """Parse the calls in `<tool_call>` tags, except those that the model only thought about."""
     if "<tool_call>" not in text:
         return []
     return [_call(_decode(part), index) for part in _tag_contents(final_answer(text), "tool_call")]
 
 
 def tagged_tools(system_prompt: str) -> list[dict[str, Any]]:
-    """The definitions in a prompt's last `<tools>` tag: a list, or one on each line."""
+    """Parse a prompt's last `<tools>` tag, which holds a list or one definition on each line."""
     for listed in _tag_contents(system_prompt, "tools")[-1:]:
-        for definitions in (_decode(listed), listed.splitlines()):
-            with contextlib.suppress(*MALFORMED):  # A prompt may list its tools in prose.
-                return openai_tools(definitions)
+        for definitions in (_decode(listed), list(filter(str.strip, listed.splitlines()))):
+            if tools := listed_tools(definitions):  # A prompt may list its tools in prose.
+                return tools
     return []
 
 
@@ -50,7 +58,7 @@ def tagged_replies(text: str) -> Iterator[ToolReply]:
 
 
 def parallel_replies(text: str, earlier: Sequence[Event], *, alternates: bool) -> list[ToolReply]:
-    """Split an observation that lists the replies to parallel calls. Empty if it is one reply.
+    """Split an observation that lists the replies to parallel calls. One reply gives nothing.
 
     A format whose roles must alternate, as ShareGPT's do, has no other way to write several
     replies. In any other, a list is split only if its items name the tools that were called.
@@ -84,7 +92,7 @@ def _decode(text: str) -> Any:
     """Parse JSON, or the `repr` of a dict or a list, which many data sets have in its place."""
     if isinstance(value := decode_json(text), str) and text.startswith(("{'", "[{'")):
         with contextlib.suppress(SyntaxError, MemoryError, *MALFORMED):
-            return ast.literal_eval(text)
+            return load_json(json.dumps(ast.literal_eval(text)))
     return value
 
 

@@ -10,9 +10,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from maskworld_envs.traces.accounting import LoggedCall, call_marks
 from maskworld_envs.traces.chat import Chat
 from maskworld_envs.traces.events import Event, ToolCall, ToolReply, Utterance
 from maskworld_envs.traces.pairing import pair_replies
+from maskworld_envs.traces.rows import LogError
 from maskworld_envs.traces.spans.span import ModelCall, Span, ToolRun
 from maskworld_envs.traces.tool_definitions import openai_tools
 
@@ -20,11 +22,11 @@ NO_CONTENT = "its spans hold no messages and no tool results; was content captur
 
 
 def assemble_chats(spans: Sequence[Span], *, is_graded: bool) -> list[Chat]:
-    """One chat for each agent that called tools. `spans` are in the order of their start."""
+    """Return one chat for each agent that called tools. `spans` are in the order of their start."""
     model_spans, tool_spans = _without_duplicates(spans)
     runs = [span.tool_run for span in tool_spans if span.tool_run]
     if not model_spans and not runs:
-        raise ValueError(NO_CONTENT)
+        raise LogError(NO_CONTENT)
     threads = _threads(model_spans)
     try:
         unused_runs = list(runs)
@@ -57,9 +59,18 @@ def assemble_chats(spans: Sequence[Span], *, is_graded: bool) -> list[Chat]:
     return chats
 
 
+def logged_calls(spans: Sequence[Span]) -> Iterator[LoggedCall]:
+    """Yield every call in the spans, so that those in no chat can be reported."""
+    for span in spans:
+        yield from span.other_calls
+        yield from (LoggedCall("a model's span", call_marks(call)) for call in span.calls)
+        if run := span.tool_run:
+            yield LoggedCall("a tool's span", [*call_marks(run.call), run.reply.text])
+
+
 @dataclass
 class _Thread:
-    """A sequence of model calls, each of which continues the one before."""
+    """A thread is a sequence of model calls, each of which continues the one before."""
 
     trace_ids: list[str] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
@@ -83,12 +94,12 @@ class _Thread:
             self.tools.setdefault(tool["function"]["name"], tool)
 
     def is_prefix_of(self, inputs: list[Event]) -> bool:
-        """Whether these inputs repeat the last call's, as a client that keeps the history does."""
+        """Tell whether the inputs repeat the last call's, as a client with the history does."""
         known = list(map(_signature, self.last_inputs))
         return bool(known) and known == list(map(_signature, inputs[: len(known)]))
 
     def first_reply_in(self, inputs: list[Event]) -> int | None:
-        """Where the inputs start to answer the last call's tool calls."""
+        """Find where the inputs start to answer the last call's tool calls."""
         ids = {e.id for e in self.events[self.outputs_start :] if isinstance(e, ToolCall) and e.id}
         replies = (i for i, e in enumerate(inputs) if isinstance(e, ToolReply) and e.call_id in ids)
         return next(replies, None)
@@ -106,7 +117,7 @@ def _threads(model_spans: Sequence[Span]) -> list[_Thread]:
 
 
 def _find_thread(threads: list[_Thread], call: ModelCall) -> tuple[_Thread, list[Event]]:
-    """The thread that a call continues, or a new one, and the inputs that the thread lacks."""
+    """Return the thread that a call continues, or a new one, and the inputs that it lacks."""
     inputs = _without_system(call.inputs)
     if not call.is_continuation:
         for thread in reversed(threads):
@@ -122,7 +133,7 @@ def _find_thread(threads: list[_Thread], call: ModelCall) -> tuple[_Thread, list
 
 
 def _signature(event: Event) -> tuple[str, ...]:
-    """What stays the same each time that a message is sent again. Old replies may be shortened."""
+    """Return what stays the same when a message is sent again. Old replies may be shortened."""
     match event:
         case Utterance():
             return (event.role, event.text.strip())
@@ -163,7 +174,7 @@ def _take_run(call: ToolCall, runs: list[ToolRun]) -> ToolRun | None:
 def _thread_of_tool_spans(
     spans: Sequence[Span], model_spans: Sequence[Span], tool_spans: Sequence[Span]
 ) -> _Thread:
-    """For each trace, the user's request, the tool runs in order, and the last answer."""
+    """For each trace, take the user's request, the tool runs in order, and the last answer."""
     thread = _Thread(trace_ids=list(dict.fromkeys(span.trace_id for span in spans)))
     for trace_id in thread.trace_ids:
         calls = [s.model_call for s in model_spans if s.trace_id == trace_id and s.model_call]
@@ -181,14 +192,14 @@ def _thread_of_tool_spans(
         for span in tool_spans:
             if span.trace_id == trace_id and (run := span.tool_run):
                 if run.call.arguments is None:
-                    raise ValueError("a tool's span has a result, but no arguments")
+                    raise LogError("a tool's span has a result, but no arguments")
                 thread.events += [run.call, run.reply]
         thread.events.append(Utterance("assistant", texts.get("assistant", "")))
     return thread
 
 
 def _without_duplicates(spans: Sequence[Span]) -> tuple[list[Span], list[Span]]:
-    """The model spans and the tool spans, where nested instrumentation logged some twice.
+    """Return the model spans and the tool spans, though nested tracers logged some twice.
 
     Of a model call, keep the innermost span, which is closest to what was sent. Of a tool run, keep
     the outermost, which is closest to what the agent got.
@@ -216,4 +227,5 @@ def _without_duplicates(spans: Sequence[Span]) -> tuple[list[Span], list[Span]]:
             if outer and outer.tool_run and outer.tool_run.call.name == span.tool_run.call.name:
                 duplicates.add(id(span))
     kept = [span for span in spans if id(span) not in duplicates]
-    return [span for span in kept if span.model_call], [span for span in kept if span.tool_run]
+    with_messages = [s for s in kept if (call := s.model_call) and (call.inputs or call.outputs)]
+    return with_messages, [span for span in kept if span.tool_run]

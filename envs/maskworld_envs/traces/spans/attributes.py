@@ -3,8 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from maskworld_envs.traces.rows import Row, decode_json
-from maskworld_envs.traces.spans.span import fold_key, fold_keys
+from maskworld_envs.traces.rows import Row, decode_json, fold_key, fold_keys
 
 
 class Attributes:
@@ -17,7 +16,7 @@ class Attributes:
         return Attributes(values | self._values)
 
     def get(self, *names: str) -> Any:
-        """The value of the first of these attributes that the span has."""
+        """Return the value of the first of these attributes that the span has."""
         for name in map(fold_key, names):
             if name in self._values:
                 return self._values[name]
@@ -30,7 +29,7 @@ class Attributes:
         return None
 
     def items(self, name: str) -> list["Attributes"]:
-        """The objects in a list, which may be flattened as `name.0.key`, `name.1.key`."""
+        """Return the objects in a list, which may be flattened as `name.0.key`, `name.1.key`."""
         if isinstance(listed := decode_json(self.get(name)), list):
             return [Attributes(item) for item in listed if isinstance(item, dict)]
         prefix = f"{fold_key(name)}."

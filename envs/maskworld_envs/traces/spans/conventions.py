@@ -10,7 +10,16 @@ from typing import Any
 from maskworld_envs.traces.events import Event, ToolCall, ToolReply, Utterance
 from maskworld_envs.traces.formats import requests
 from maskworld_envs.traces.formats.messages import is_message, parse_messages
-from maskworld_envs.traces.rows import MALFORMED, Row, as_list, as_number, decode_json, result_text
+from maskworld_envs.traces.rows import (
+    MALFORMED,
+    Row,
+    as_list,
+    as_number,
+    as_object,
+    content_text,
+    decode_json,
+    result_text,
+)
 from maskworld_envs.traces.spans.attributes import Attributes
 from maskworld_envs.traces.spans.span import ModelCall, Span, ToolRun
 
@@ -120,7 +129,8 @@ def _model_call(attributes: Attributes, events: SpanEvents, *, is_llm: bool) -> 
         _vercel_output(attributes),
         [{"role": "assistant", "content": response}] if isinstance(response, str) else [],
     )
-    if not inputs and not outputs:
+    tools = _tools(attributes)
+    if not inputs and not outputs and not tools:  # Log records may hold the messages.
         return None
 
     # The Responses API echoes the system prompt and the tools.
@@ -131,7 +141,7 @@ def _model_call(attributes: Attributes, events: SpanEvents, *, is_llm: bool) -> 
         inputs,
         outputs,
         system_prompt=next(filter(None, prompts), ""),
-        tools=_tools(attributes) or requests.tool_definitions(request) or echo.get("tools"),
+        tools=tools or requests.tool_definitions(request) or echo.get("tools"),
         is_continuation=bool(
             request.get("previous_response_id") or echo.get("previous_response_id")
         ),
@@ -163,7 +173,7 @@ def _fullest(*candidates: Any) -> list[Event]:
     parsed: list[list[Event]] = [[]]
     for messages in candidates:
         try:
-            parsed.append(parse_messages(messages or []))
+            parsed.append(parse_messages(as_list(messages)))
         except MALFORMED:
             continue  # Such as a framework's objects, logged as their `repr`.
     return max(parsed, key=_content_count)
@@ -203,7 +213,7 @@ def _indexed_text(message: Attributes) -> str:
     texts = (
         p.get("message_content.text") for p in parts if p.get("message_content.type") != "reasoning"
     )
-    return "\n".join(filter(None, texts))
+    return "\n".join(map(content_text, filter(None, texts)))
 
 
 def _is_input_event(name: str) -> bool:
@@ -211,8 +221,10 @@ def _is_input_event(name: str) -> bool:
 
 
 def _event_message(name: str, fields: Row) -> Row:
-    """The message in an event such as `gen_ai.user.message` or `gen_ai.choice`."""
-    body = decode_json(fields.get("gen_ai.event.content")) or fields
+    """Return the message in an event such as `gen_ai.user.message` or `gen_ai.choice`."""
+    body = as_object(fields.get("gen_ai.event.content") or fields)
+    if isinstance(content := body.get("content"), dict) and "parts" in content:  # Google's ADK
+        return {"role": "assistant" if name == "gen_ai.choice" else "user"} | content
     if name != "gen_ai.choice":
         return {"role": name.split(".")[1]} | body
     if isinstance(message := decode_json(body.get("message")), dict):

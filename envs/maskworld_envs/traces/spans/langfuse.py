@@ -2,17 +2,16 @@
 
 from typing import Any
 
-from maskworld_envs.traces.rows import Row, as_list, as_number, decode_json, first_id
+from maskworld_envs.traces.rows import Row, as_list, as_number, decode_json, first_id, fold_keys
 from maskworld_envs.traces.spans.attributes import Attributes
 from maskworld_envs.traces.spans.conventions import describe_span
-from maskworld_envs.traces.spans.span import Span, fold_keys, parse_time
+from maskworld_envs.traces.spans.span import REWARD_SCORES, Span, parse_time
 
 _SPAN_KINDS = {"GENERATION": "LLM", "TOOL": "TOOL"}
-_REWARD_SCORES = ("reward", "success")
 
 
 def read_row(row: Row) -> list[Span]:
-    """Empty if the row is not Langfuse's. Its keys have been through `fold_keys`."""
+    """Return no spans if the row is not Langfuse's. Its keys have been through `fold_keys`."""
     match row:
         case {"trace": logged, "observations": observations} if isinstance(
             trace := decode_json(logged), dict
@@ -55,8 +54,7 @@ def _observation(row: Row) -> Span:
 
 
 def _score(row: Row) -> Span:
-    """Most scores measure something else, such as toxicity, so only their name makes a reward."""
-    is_reward = str(row.get("name")).lower() in _REWARD_SCORES
+    is_reward = str(row.get("name")).lower() in REWARD_SCORES
     reward = as_number(row.get("value")) if is_reward else None
     start = parse_time(row.get("timestamp"))
     return Span(str(row["traceid"]), str(row.get("id")), start=start, reward=reward)
@@ -78,7 +76,7 @@ def _describe(span: Span, row: Row, kind: str | None) -> None:
     attributes = attributes | {key: value for key, value in own.items() if value not in (None, "")}
     error = str(row.get("statusmessage", "")) if row.get("level") == "ERROR" else None
     describe_span(span, str(row.get("name", "")), Attributes(attributes), (), error)
-    for name in _REWARD_SCORES:  # A table's export has a column of values for each score.
+    for name in REWARD_SCORES:  # A table's export has a column of values for each score.
         if values := as_list(decode_json(row.get(name))):
             span.reward = as_number(values[-1])
 

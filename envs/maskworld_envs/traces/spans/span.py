@@ -1,11 +1,15 @@
-"""What a span says about an episode, whichever tracer wrote it."""
+"""Defines what a span says about an episode, whichever tracer wrote it."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from maskworld_envs.traces.accounting import LoggedCall
 from maskworld_envs.traces.events import Event, ToolCall, ToolReply
-from maskworld_envs.traces.rows import Row, decode_json
+from maskworld_envs.traces.rows import LogError, Row, as_number, decode_json, excerpt
+
+REWARD_SCORES = ("reward", "success")
+"""Most scores measure something else, such as toxicity, so only these names are a reward."""
 
 
 @dataclass
@@ -38,22 +42,25 @@ class Span:
     model_call: ModelCall | None = None
     tool_run: ToolRun | None = None
     texts: dict[str, str] = field(default_factory=dict)
-    """An agent's plain input and output, under `user` and `assistant`."""
+    """An agent's plain input and output are under `user` and `assistant`."""
     reward: float | None = None
+    log_record: tuple[str, Row] | None = None
+    """If this is set, the row was no span, but an event that belongs to the span with this id."""
+    other_calls: list[LoggedCall] = field(default_factory=list)
+    """The row holds these calls besides those of its model call and its tool run."""
 
-
-def fold_key(key: str) -> str:
-    """Write `traceId`, `traceID` and `trace_id` alike, as `traceid`."""
-    return key.strip().lower().replace("_", "")
-
-
-def fold_keys(row: Row) -> Row:
-    return {fold_key(key): value for key, value in row.items() if value is not None}
+    @property
+    def calls(self) -> list[ToolCall]:
+        events = self.model_call.inputs + self.model_call.outputs if self.model_call else []
+        return [event for event in events if isinstance(event, ToolCall)]
 
 
 def parse_time(value: Any) -> float:
-    """A number as it is, or an ISO 8601 time in seconds."""
-    if isinstance(value := decode_json(value or 0), int | float):
-        return float(value)
-    time = datetime.fromisoformat(value)
+    """Return a number as it is, or an ISO 8601 time in seconds."""
+    if (number := as_number(value or 0)) is not None:
+        return number
+    try:
+        time = datetime.fromisoformat(str(decode_json(value)))
+    except ValueError:
+        raise LogError(f"its time {excerpt(value)} is neither a number nor ISO 8601") from None
     return time.replace(tzinfo=time.tzinfo or UTC).timestamp()

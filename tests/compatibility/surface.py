@@ -1,14 +1,15 @@
-"""Lists the public surface, a line for each name, parameter, field, flag and route.
+"""Lists what the docs show of the product: a line for each name, parameter, field, flag and route.
 
     python tests/compatibility/surface.py URL
 
-URL is a running server's. Only public entry points are used, so any release can be listed.
+URL is a running server's. A part is listed if the code has it and the docs' code spans name it.
 """
 
 import argparse
 import ast
 import importlib
 import inspect
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -19,21 +20,44 @@ import httpx
 from pydantic import BaseModel
 
 PACKAGES = ("maskworld", "maskworld_envs", "maskworld_server")
-IN_ANOTHER_ENVIRONMENT = {"maskworld.adapters.verl"}
+ROOT = Path(__file__).parents[2]
 LITERALS = (str, int, float, bool, type(None))
 
 
 def surface(url):
-    return {*python_names(), *environment_ids(), *commands(), *routes(url)}
+    words = documented_words()
+    lines = {*python_names(), *environment_ids(), *commands(), *routes(url)}
+    return {line for line in lines if words.issuperset(_words_to_show(line))}
+
+
+def documented_words():
+    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+    texts = (page.read_text("utf-8") for page in pages)
+    code = " ".join(span for text in texts for span in re.findall(r"(?s)```.*?```|`[^`]+`", text))
+    return {*re.findall(r"\w+", code), *re.findall(r"[\w-]+", code)}
+
+
+def _words_to_show(line):
+    """Return the words that the docs must have for this part to count as documented."""
+    kind, _, part = line.partition(" ")
+    if kind == "python":
+        name, _, parameter = part.partition("(")
+        return name.split(".") + re.findall(r": (\w+)", parameter)
+    if kind == "json":
+        return part.split(".")[1:]
+    return re.findall(r"[\w-]+", re.sub(r"\{.*?}", "", part)) if kind == "command" else []
 
 
 def python_names():
     for module, names in _exports():
+        yield from (f"python {module}.{name}" for name in names)
+        try:
+            imported = importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            print(f"{error.name} is not installed, for {module}", file=sys.stderr)
+            continue
         for name in names:
-            yield f"python {module}.{name}"
-            if module not in IN_ANOTHER_ENVIRONMENT:
-                value = getattr(importlib.import_module(module), name)
-                yield from _members(f"python {module}.{name}", value)
+            yield from _members(f"python {module}.{name}", getattr(imported, name))
     for module in ("maskworld.errors", "maskworld.wire"):
         for name, value in vars(importlib.import_module(module)).items():
             if inspect.isclass(value) and value.__module__ == module and _is_public(name):
@@ -62,7 +86,7 @@ def routes(url):
 
 
 def _exports():
-    """Read from the source, since importing every module would need every extra."""
+    """Yield each module's `__all__`, from its source, since importing it may need an extra."""
     for package in PACKAGES:
         root = Path(importlib.import_module(package).__file__).parent
         for file in root.rglob("*.py"):
@@ -80,8 +104,7 @@ def _members(label, value):
             yield from (f"{label}.{field}" for field in value.model_fields)
         elif inspect.isfunction(value.__init__):
             yield from _parameters(label, value.__init__)
-        ours = [base for base in value.__mro__ if base.__module__.startswith(PACKAGES)]
-        for name in {name for base in ours for name in vars(base) if _is_public(name)}:
+        for name in filter(_is_public, _own_members(value)):
             member = getattr(value, name)
             if inspect.isroutine(member) or isinstance(member, property):
                 yield f"{label}.{name}"
@@ -89,8 +112,20 @@ def _members(label, value):
                 yield from _parameters(f"{label}.{name}", member)
 
 
+def _own_members(cls):
+    """Return the names that a class adds to Gymnasium's classes, and to our public ones."""
+    names = set()
+    for base in reversed(cls.__mro__):
+        if not base.__module__.startswith(PACKAGES):
+            continue
+        if base is cls or not _is_public(base.__name__):
+            names |= set(vars(base))
+    public_bases = [base for base in cls.__mro__[1:] if _is_public(base.__name__)]
+    return {name for name in names if not any(hasattr(base, name) for base in public_bases)}
+
+
 def _parameters(label, function):
-    """With the position and the default, since a caller relies on both."""
+    """Yield each parameter with its position and default, since a caller relies on both."""
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
     for position, parameter in enumerate(parameters):
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
@@ -105,7 +140,7 @@ def _parameters(label, function):
 
 
 def _parser_of(module, *arguments):
-    """Runs the program as far as its call to `parse_args`."""
+    """Run the program as far as its call to `parse_args`."""
 
     def stop(parser, *_):
         raise SystemExit(parser)

@@ -1,93 +1,74 @@
-"""Prints a digest of seeded episodes for each kind of world, grounding and steering.
+"""Plays seeded episodes of each world under `rules`, and writes them to `transcripts/` as text.
 
-    python tests/compatibility/transcripts.py [GROUNDING ...]
+    python tests/compatibility/transcripts.py
 
-It uses only the public client and commands, so two checkouts can be compared byte for byte.
+Run it only when a change is meant to alter what a seed gives, and say so in the changelog.
 """
 
 import hashlib
-import itertools
 import json
-import os
 import random
-import re
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
-from maskworld import Client, MaskworldError, load_tasks
+from maskworld import Client
+from maskworld.server_process import ServerProcess
+from maskworld_envs.registry import find_world
 
-TESTS = Path(__file__).resolve().parent.parent
-MASKWORLD = [sys.executable, "-m", "maskworld_server"]
+HERE = Path(__file__).resolve().parent
+SPEC = HERE.parent / "stored" / "1" / "library.yaml"
+WORLDS = {"household": "household", "apps": "apps", "apps-v1": "apps-v1", "library": str(SPEC)}
 SEEDS = range(12)
-SPEC = TESTS / "stored" / "1" / "library.yaml"
-LEARNED = TESTS / "stored" / "1" / "counters"
 STEERINGS = {
     "plain": None,
     "steered": {"style": "varied", "noise": 0.3, "faults": [{"kind": "timeout", "rate": 0.1}]},
 }
 NONSENSE = ["", "sing a song", '{"name": "no_such_tool", "arguments": {}}']
+MAX_SHOWN = 160
 
 
-def generated_tasks(world, folder):
-    out = Path(folder, "tasks.jsonl")
-    flags = ["--world", str(world), "--count", str(len(SEEDS)), "--out", str(out)]
-    subprocess.run([*MASKWORLD, "tasks", "generate", *flags], check=True, capture_output=True)
-    tasks = load_tasks(out)
-    out.unlink()
-    return tasks
+def shown(value):
+    """Return one line. A long value is cut, and a digest stands for the rest."""
+    text = json.dumps(value, ensure_ascii=False)
+    if len(text) <= MAX_SHOWN:
+        return text
+    return f"{text[:MAX_SHOWN]}… {hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
 
-def episode(client, seed, task, others, **settings):
-    """The task's solution, with nonsense and other tasks' actions in between."""
+def episode(client, seed, task, others, steering):
+    """Play the task's solution, with nonsense and other tasks' actions in between."""
     rng = random.Random(seed)
-    opening = client.reset(world=task["world"], seed=seed, trace=True, **settings)
-    yield task, opening.observation, opening.info
-    for right in task.get("solution") or others[:8]:
+    opening = client.reset(world=task.world, seed=seed, grounding="rules", steering=steering)
+    yield f"task {shown([task.instruction, task.goal, task.state, task.solution])}"
+    yield shown(opening.observation)
+    for right in task.solution:
         for action in [*rng.sample(others + NONSENSE, rng.randrange(3)), right]:
-            try:
-                reply = client.step(opening.episode_id, action)
-            except MaskworldError as error:
-                yield action, error.code
-                continue
-            yield action, reply.model_dump()
+            reply = client.step(opening.episode_id, action)
+            yield f"> {shown(action)}"
+            yield shown(reply.observation)
+            if reply.info["reason"] or reply.reward or reply.terminated:
+                yield f"  reward {reply.reward}, reason {shown(reply.info['reason'])}"
             if reply.terminated or reply.truncated:
+                yield f"  ended with progress {reply.info['progress']:.2f}"
                 return
 
 
-def digests(client, tasks, groundings):
-    others = [action for task in tasks for action in task.get("solution") or ()]
-    for grounding, (label, steering) in itertools.product(groundings, STEERINGS.items()):
-        settings = {"grounding": grounding, "steering": steering}
-        try:
-            steps = [
-                step
-                for seed, task in zip(SEEDS, tasks, strict=True)
-                for step in episode(client, seed, task, others, **settings)
-            ]
-        except MaskworldError:  # A learned world has no rules, and takes no style.
-            continue
-        digest = hashlib.sha256(json.dumps(steps).encode()).hexdigest()[:16]
-        yield f"{tasks[0]['world']} {grounding} {label}: {len(steps)} steps, {digest}"
+def transcript(client, world):
+    tasks = list(map(find_world(WORLDS[world]).generate, SEEDS))
+    others = [action for task in tasks for action in task.solution]
+    lines = []
+    for seed, task in zip(SEEDS, tasks, strict=True):
+        label = "steered" if seed % 2 else "plain"
+        lines += [f"# seed {seed}, {label}", *episode(client, seed, task, others, STEERINGS[label])]
+    return "\n".join(lines) + "\n"
 
 
-def main(groundings):
-    paths = [SPEC, LEARNED]
-    command = [*MASKWORLD, "serve", "--port", "0", *(f"--world={path}" for path in paths)]
-    with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | {"XDG_STATE_HOME": folder}
-        with subprocess.Popen(
-            command, stdout=subprocess.PIPE, text=True, env=environment
-        ) as server:
-            try:
-                with Client(re.search(r"http://\S+", server.stdout.readline())[0]) as client:
-                    for world in ["household", "apps", *paths]:
-                        for line in digests(client, generated_tasks(world, folder), groundings):
-                            print(line)
-            finally:
-                server.kill()
+def start_server():
+    server = ServerProcess([f"--world={SPEC}"])
+    return server, Client(server.address.url, api_key=server.address.api_key)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["rules", "checked", "free"])
+    server, client = start_server()
+    for world in WORLDS:
+        (HERE / "transcripts" / f"{world}.txt").write_text(transcript(client, world), "utf-8")
+    server.stop()

@@ -7,8 +7,9 @@ MODELS := server/maskworld_server/models
 demo: .venv/demo-ready
 	$(BIN)/maskworld demo
 
+# PEERS=1 adds the tests that need a slow outside program, which .ci/run installs.
 test: .venv/ready
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(if $(PEERS),,-m 'not peer')
 
 # PLC2701: no package imports another's private names.
 lint: .venv/ready

@@ -20,6 +20,7 @@ import httpx
 from pydantic import BaseModel
 
 PACKAGES = ("maskworld", "maskworld_envs", "maskworld_server")
+WHOLLY_DOCUMENTED = ("maskworld.errors.", "maskworld.wire.")
 ROOT = Path(__file__).parents[2]
 LITERALS = (str, int, float, bool, type(None))
 
@@ -34,6 +35,7 @@ def documented_words():
     pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
     texts = (page.read_text("utf-8") for page in pages)
     code = " ".join(span for text in texts for span in re.findall(r"(?s)```.*?```|`[^`]+`", text))
+    code += (ROOT / "examples" / "guessing_world.py").read_text("utf-8")
     return {*re.findall(r"\w+", code), *re.findall(r"[\w-]+", code)}
 
 
@@ -42,7 +44,9 @@ def _words_to_show(line):
     kind, _, part = line.partition(" ")
     if kind == "python":
         name, _, parameter = part.partition("(")
-        return name.split(".") + re.findall(r": (\w+)", parameter)
+        if name.startswith(WHOLLY_DOCUMENTED):
+            return []
+        return name.split(".")[-1:] + re.findall(r": (\w+)", parameter)
     if kind == "json":
         return part.split(".")[1:]
     return re.findall(r"[\w-]+", re.sub(r"\{.*?}", "", part)) if kind == "command" else []

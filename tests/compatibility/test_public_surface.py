@@ -24,7 +24,9 @@ def test_nothing_documented_is_lost(listed):
     # Such a module's names are read from its source. Only their parameters go unchecked.
     unchecked = tuple(f"python {module}." for module in missing)
     is_member = lambda line: "(" in line or line.count(".") > 3  # noqa: E731
-    lost = [line for line in PINNED - surface if not (line.startswith(unchecked) and is_member(line))]
+    lost = [
+        line for line in PINNED - surface if not (line.startswith(unchecked) and is_member(line))
+    ]
     assert sorted(lost) == []
 
 

@@ -12,7 +12,7 @@ An action that makes several calls has a `Script`. Each of its calls takes those
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
@@ -132,11 +132,22 @@ class Outcome(Generic[State]):
 Play = Callable[[State, ToolCall], Awaitable[Outcome[State]]]
 """Takes one call of a script, from a state."""
 
+MadeCalls = Sequence[tuple[ToolCall, Outcome[State]]]
+"""The calls that a script has made, each with its outcome."""
+
 
 class Script(Protocol[State]):
-    """An action that makes several calls. Given the same replies, it must make the same calls."""
+    """An action that makes several calls."""
 
-    async def run(self, play: Play[State], *, replaying: bool) -> Outcome[State]: ...
+    async def run(self, play: Play[State], *, replaying: bool = False) -> Outcome[State]: ...
+
+    async def replay(
+        self, calls: MadeCalls[State], state: State, observation: str
+    ) -> Outcome[State]:
+        """Rebuild a stored step's outcome. Its `calls` are already made, and have led to `state`.
+
+        The script may add to that state only what is its own, such as a shell's variables.
+        """
 
 
 class World(ABC, Generic[State]):

@@ -88,14 +88,17 @@ def _verified_outcome(
 async def _replayed_script(
     episode: Episode, turn: Turn[Any], move: Move, changed: ConflictError
 ) -> Outcome[Any] | None:
-    """Run the script again, which must make the stored calls. They get their stored answers."""
-    world, info, calls = episode.setup.world, move.reply.info, move.calls or []
-    remaining = iter(calls)
+    """Make the stored calls again, and return None if they do not turn out as they did.
+
+    Those calls decide the world's state, since code may make others in another release's sandbox.
+    """
+    world, reply, calls = episode.setup.world, move.reply, move.calls or []
+    is_reproducible = True
 
     async def resolve(turn: Turn[Any], call: ToolCall) -> StepResult:
-        stored = next(remaining, None)
-        if stored is None or call != (stored.name, stored.arguments):
-            raise changed
+        nonlocal is_reproducible
+        is_reproducible &= turn.is_reproducible
+        stored = calls[len(runner.calls)]
         answer = turn.rules_text if stored.answer is None else stored.answer
         try:
             outcome = accept(world, turn, answer)
@@ -105,18 +108,18 @@ async def _replayed_script(
         return StepResult(outcome, answer)
 
     conditions = conditions_of(episode, move.steering, large=move.large_model)
-    runner = CallRunner(world, conditions, resolve)
-    if (info["reason"] or "").startswith(STOPPED):  # Where a time limit falls cannot be repeated.
-        state = episode.state
-        for call in calls:
-            state = (await runner.play(state, ToolCall(call.name, call.arguments))).state
-        return Outcome(move.reply.observation, state, info["reason"])
-    if turn.script is None:
+    runner, state = CallRunner(world, conditions, resolve), episode.state
+    for call in calls:
+        state = (await runner.play(state, ToolCall(call.name, call.arguments))).state
+    made = [(call, result.outcome) for call, result in runner.calls]
+    were_valid = [call["reason"] is None for call in reply.info.get("calls", [])]
+    if turn.script is None or [outcome.valid for _, outcome in made] != were_valid:
         return None
-    outcome = await turn.script.run(runner.play, replaying=True)
-    same_text = not info["valid"] or outcome.observation == move.reply.observation
-    same_calls = len(runner.calls) == len(calls)
-    return outcome if same_text and same_calls and outcome.valid == info["valid"] else None
+    if (reply.info["reason"] or "").startswith(STOPPED):
+        return Outcome(reply.observation, state)
+    outcome = await turn.script.replay(made, state, reply.observation)
+    text_matters = reply.info["valid"] and is_reproducible
+    return None if text_matters and outcome.observation != reply.observation else outcome
 
 
 def _changed(world: World[Any], problem: str) -> ConflictError:

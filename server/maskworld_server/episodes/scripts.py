@@ -13,7 +13,7 @@ from maskworld_server.event_loop import pacing
 
 
 class CallRunner:
-    """Gives a script its `play`, and keeps what each call gave."""
+    """Makes the calls of a script, through `play`, and keeps the result of each."""
 
     def __init__(
         self,
@@ -37,7 +37,7 @@ class CallRunner:
         return result.outcome
 
     def result(self, outcome: Outcome[Any]) -> StepResult:
-        """The whole step's. Its source is the least trustworthy of the calls' model texts."""
+        """Return the whole step's result, whose source is the least trustworthy of the calls'."""
         results = [result for _, result in self.calls]
         sources = {result.source for result in results} - {"rules"}
         lengths = [len(result.outcome.observation) for result in results]
@@ -65,7 +65,7 @@ def stored_calls(calls: Sequence[tuple[ToolCall, StepResult]]) -> list[StoredCal
 
 
 def describe_calls(calls: Sequence[tuple[ToolCall, StepResult]]) -> list[wire.Info]:
-    """For `info["calls"]`."""
+    """Return the value of `info["calls"]`."""
     return [
         {"name": call.name, "reason": result.outcome.reason, "source": result.source}
         for call, result in calls

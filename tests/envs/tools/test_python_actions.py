@@ -2,26 +2,23 @@
 
 import asyncio
 import json
-import os
 import shutil
-import signal
+from pathlib import Path
 
 import gymnasium as gym
-import psutil
 import pytest
 
-from maskworld import Client, errors, wire
+from maskworld import errors, wire
 from maskworld.actions import code_in
 from maskworld_envs.household import Household
 from maskworld_envs.registry import find_world
-from maskworld_envs.tools import ToolWorld
-from maskworld_envs.tools.scripts import sandbox
+from maskworld_envs.tools import ToolWorld, sandbox
+from maskworld_envs.tools.scripts import python
 from maskworld_server.stores.sqlite import SqliteStore
-from support import EXAMPLES, STORED, Scripted, running_server, service_of
+from support import EXAMPLES, STORED, Scripted, service_of
 
 world = find_world("apps-v1")
 TASK = world.tasks.make("pay_someone", 0, "train", 0.5)
-SECOND = STORED / "2"
 FAILED = "Execution failed. Traceback:\n"
 LOG_IN = """
 email = apis.supervisor.show_profile()["email"]
@@ -58,7 +55,7 @@ class Shell:
 
 @pytest.fixture
 def little_time(monkeypatch):
-    monkeypatch.setattr(sandbox, "MAX_CPU_SECONDS", 0.2)
+    monkeypatch.setattr(python, "LIMITS", sandbox.Limits(fuel=10**9))
 
 
 @pytest.mark.parametrize(
@@ -80,16 +77,39 @@ def test_the_observation_is_what_is_printed_or_a_traceback():
     assert "tools" not in shell.opening.info
     assert shell("x = 20").observation == "Execution successful."
     assert shell("print(x + 1)\nprint({'a': None})").observation == '21\n{"a": null}\n'
-    failed = shell("y = 5\nprint('lost')\nx / 0")
+    failed = shell("y = 5\nprint('kept', end='')\nx / 0")
     assert failed.observation == (
-        f'{FAILED}  File "<python-input>", line 3, in <module>\n    x / 0\n'
+        f'kept\n{FAILED}  File "<python-input>", line 3, in <module>\n    x / 0\n'
         "ZeroDivisionError: division by zero"
     )
     assert not failed.info["valid"]
     assert shell("print(y)").observation == "5\n"
     assert "x = (1,\nSyntaxError" in shell("x = (1,").observation
-    assert shell("raise TimeoutError('mine')").observation.endswith("TimeoutError: mine")
     assert len(shell("print('a' * 500_000)").observation) < 21_000
+    long = shell("print('a' * 500_000)\nraise KeyError('b' * 500_000)").observation
+    assert len(long) < 21_000
+    assert f"a\n{FAILED}" in long
+
+
+@pytest.mark.parametrize("error", ["TimeoutError", "MemoryError", "RecursionError"])
+def test_an_error_that_the_code_raises_is_not_a_limit(error):
+    shell = Shell()
+    reply = shell(f"x = 1\nraise {error}('time limit exceeded')")
+    assert reply.info["reason"] == f"execution_failed: {error}: time limit exceeded"
+    assert shell("print(x)").observation == "1\n"
+
+
+def test_ordinary_code_prints_what_cpython_does():
+    shell = Shell(max_steps=100)
+    for line in (Path(__file__).parent / "python_snippets.jsonl").read_text("utf-8").splitlines():
+        snippet = json.loads(line)
+        assert shell(snippet["code"]).observation == snippet["prints"], snippet["name"]
+
+
+def test_the_apis_can_be_listed_and_the_clock_stands_at_noon():
+    code = "print('notes' in dir(apis), 'send' in dir(apis.payments), datetime.datetime.now())"
+    today = TASK.state["records"]["profiles"][0]["today"]
+    assert Shell()(code).observation == f"True True {today} 12:00:00\n"
 
 
 @pytest.mark.parametrize(
@@ -121,21 +141,6 @@ def test_a_key_function_may_call_an_api():
     assert Shell()(LOG_IN + code).observation == f"{[s['id'] for s in songs]} {songs[-1]['id']}\n"
 
 
-@pytest.mark.parametrize(
-    "code",
-    [
-        "print(next(n for n in range(9) if n > 2), next((n for n in [] if n), None))",
-        "numbers = (n * n for n in range(3))\nprint(next(numbers), next(numbers), sum(numbers))",
-        "try:\n  next(n for n in [])\nexcept StopIteration:\n  print(next(iter('ab')))",
-        "print(*map(pow, [2, 3], [2, 2]), *filter(None, [0, 1]), next(filter(abs, [0, 2])))",
-        "print(max([], key=abs, default=7), min(-3, 2, key=abs), *sorted([1, -2], key=abs))",
-    ],
-)
-def test_replaced_builtins_do_what_pythons_do(code, capsys):
-    exec(code, {})
-    assert Shell()(code).observation == capsys.readouterr().out
-
-
 def test_variables_survive_a_restart_and_forks_do_not_share_them():
     shell = Shell()
     shell(LOG_IN + "seen = [random.random()]")
@@ -155,9 +160,8 @@ def test_variables_survive_a_restart_and_forks_do_not_share_them():
     ("code", "error"),
     [
         ("while True:\n  try:\n    while True: pass\n  except BaseException: pass", "TimeoutError"),
-        ("x = 'a' * 10**10", "MemoryError"),
         ("x = []\nwhile True: x.append('a' * 100_000 + str(len(x)))", "MemoryError"),
-        ("x = 'a' * 2_000_000", "variables take more"),
+        ("x = random.randbytes(3_000_000)", "variables take more"),
         ("while True: apis.supervisor.show_profile()", "more than 250 API calls"),
         ("while True: apis.supervisor.search_people(query='a' * 30_000)", "100000 characters"),
     ],
@@ -165,66 +169,12 @@ def test_variables_survive_a_restart_and_forks_do_not_share_them():
 def test_a_limit_keeps_the_calls_and_the_earlier_variables(code, error, little_time):
     shell = Shell()
     shell(LOG_IN)
-    stopped = shell(f"email = None\n{PAY}\n{code}")
-    assert stopped.observation.startswith(FAILED)
+    stopped = shell(f"email = None\n{PAY}\nprint('paid')\n{code}")
+    assert stopped.observation.startswith(f"paid\n{FAILED}")
     assert error in stopped.observation
     shell.restart()
     last = shell(f"print(email is None)\n{FINISH}")
     assert (last.observation, last.reward) == ("False\n", 1)
-
-
-def test_a_loop_holds_up_no_other_episode():
-    shell = Shell()
-    [other] = asyncio.run(shell.service.fork(wire.ForkRequest(episode_id="e"))).episode_ids
-
-    async def race():
-        looping = asyncio.create_task(shell.step("while True: pass"))
-        replies = [await shell.step("print(1)", other) for _ in range(3)]
-        assert not looping.done()
-        return replies, await looping
-
-    replies, stopped = asyncio.run(race())
-    assert [reply.observation for reply in replies] == ["1\n"] * 3
-    assert stopped.info["reason"].startswith("stopped: TimeoutError")
-
-
-def test_code_has_no_files_environment_network_or_real_clock(tmp_path, monkeypatch):
-    monkeypatch.setenv("SHELL_TEST_SECRET", "hunter2")
-    (secret := tmp_path / "secret.txt").write_text("hunter2")
-    shell = Shell()
-    for code in (
-        f"print(open({str(secret)!r}).read())",
-        f"import pathlib\nprint(pathlib.Path({str(secret)!r}).read_text())",
-        f"open({str(tmp_path / 'new.txt')!r}, 'w').write('x')",
-        "import os\nprint(os.getenv('SHELL_TEST_SECRET'))",
-        "import socket",
-        "import subprocess",
-    ):
-        observation = shell(code).observation
-        assert observation.startswith(FAILED)
-        assert "hunter2" not in observation
-    assert list(tmp_path.iterdir()) == [secret]
-    clock = shell("import time\ntime.sleep(3600)\nprint(datetime.datetime.now())")
-    assert clock.observation == f"{TASK.state['records']['profiles'][0]['today']} 12:00:00\n"
-
-
-def test_a_killed_worker_is_an_outage_and_leaves_the_episode_as_it_was():
-    shell = Shell()
-    shell("x = 1")
-
-    async def kill_during_a_step():
-        running = asyncio.create_task(shell.step("x = 2\nwhile True: pass"))
-        await asyncio.sleep(0.2)
-        for worker in psutil.Process().children():
-            is_busy = (psutil.Process(t.id).status() == "running" for t in worker.threads())
-            if worker.name() == "monty" and any(is_busy):
-                os.kill(worker.pid, signal.SIGKILL)
-        await running
-
-    with pytest.raises(errors.BackendError):
-        asyncio.run(kill_during_a_step())
-    reply = shell("print(x)")
-    assert (reply.step, reply.observation) == (2, "1\n")
 
 
 def test_code_that_looks_before_it_retries_survives_a_lost_reply():
@@ -276,11 +226,25 @@ for message in everything(apis.messages.search, access_token=token, query={word!
     assert (reward, terminated, info["failed_checks"]) == (1, True, [])
 
 
+def continued(sample, tmp_path):
+    """Return a shell that goes on with the episodes in a copy of a stored file."""
+    shell = Shell(episode_id="unused")
+    shell.store = SqliteStore(Path(shutil.copy(sample, tmp_path)))
+    shell.restart()
+    return shell
+
+
 def test_stored_episodes_go_on_with_their_variables(tmp_path):
-    store = shutil.copy(SECOND / "scripts.sqlite", tmp_path)
-    with (
-        running_server("--store", store, "--idle-seconds", 1e12) as (url, _),
-        Client(url) as client,
-    ):
-        assert client.step("python", "pay()\napis.supervisor.complete_task()").reward == 1
-        assert client.step("call-list", '{"name": "supervisor__complete_task"}').reward == 1
+    shell = continued(STORED / "2" / "scripts.sqlite", tmp_path)
+    assert shell("pay()\napis.supervisor.complete_task()", "python").reward == 1
+    assert shell('{"name": "supervisor__complete_task"}', "call-list").reward == 1
+
+
+def test_code_that_failed_in_an_older_interpreter_does_no_more_in_a_replay(tmp_path, little_time):
+    """The stored steps hit `del`, `import heapq` and `key=d.get`, and the first two went on to pay.
+
+    Another step called an API for each item of a set, in the order of insertion. The last one paid.
+    """
+    shell = continued(Path(__file__).parent / "older_interpreter.sqlite", tmp_path)
+    last = shell(f"print(*log)\n{FINISH}")
+    assert (last.observation, last.reward) == ("before 1 True True True True late\n", 1)

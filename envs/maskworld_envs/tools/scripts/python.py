@@ -1,18 +1,19 @@
 """Python as an action, with AppWorld's conventions: the observation is what the code prints."""
 
 import datetime
+import json
 import re
 from dataclasses import dataclass, replace
-from typing import Any
 
 from maskworld.actions import MalformedCallError, ToolCall, parse_call
-from maskworld.errors import BackendError
 from maskworld.wire import MAX_ACTION_CHARS
-from maskworld_envs.core.world import STOPPED, Outcome, Play
+from maskworld_envs.core.world import STOPPED, MadeCalls, Outcome, Play
+from maskworld_envs.tools import sandbox
 from maskworld_envs.tools.runtime.calls import BadCallError
-from maskworld_envs.tools.scripts import sandbox
+from maskworld_envs.tools.scripts import shell
 from maskworld_envs.tools.scripts.apis import Apis
 from maskworld_envs.tools.scripts.responses import http_error, parsed_reply
+from maskworld_envs.tools.scripts.stored_calls import stored_play
 from maskworld_envs.tools.state import ToolState
 
 USAGE = (
@@ -23,11 +24,14 @@ USAGE = (
 )
 MAX_CALLS = 250
 MAX_OBSERVATION_CHARS = 20_000
+LIMITS = sandbox.Limits()
 
 _FAILED = "Execution failed. Traceback:\n"
 _MAX_REASON_CHARS = 200
-_MAX_UNKNOWN_APIS = 32
-_API_IN_CODE = re.compile(r"\bapis\.([A-Za-z]\w{0,99})\.([A-Za-z]\w{0,99})\(")
+_REPLAY_MARGIN = 4  # Code that kept within another release's limits must do so again.
+_TOP_LEVEL_FRAME = re.compile(r'  File "<python-input>", line (\d{1,9}), in <module>\n')
+# Earlier releases stored this error for code that they refused whole, before any of it ran.
+_UNPARSED = "\nNotImplementedError: The monty syntax parser"
 
 
 @dataclass(frozen=True)
@@ -37,64 +41,85 @@ class PythonScript:
     apis: Apis
     today: datetime.date
 
-    async def run(self, play: Play[ToolState], *, replaying: bool) -> Outcome[ToolState]:
+    async def run(self, play: Play[ToolState], *, replaying: bool = False) -> Outcome[ToolState]:
+        return await self._run(play, LIMITS)
+
+    async def replay(
+        self, calls: MadeCalls[ToolState], state: ToolState, observation: str
+    ) -> Outcome[ToolState]:
+        """Run the code again, only to get its variables back.
+
+        Another release's interpreter may have failed where this one does not. The code is then
+        stopped at the same line, so the variables are those that the policy has seen.
+        """
+        limits = sandbox.Limits(*(limit * _REPLAY_MARGIN for limit in LIMITS))
+        again = await self._run(stored_play(calls), limits)
+        line = _failed_line(observation)
+        if again.observation != observation and _UNPARSED in observation:
+            return Outcome(observation, state)
+        if line and line != _failed_line(again.observation):
+            again = await self._run(stored_play(calls), limits, shell.stop_at_line(line))
+        return Outcome(observation, replace(state, shell=again.state.shell))
+
+    async def _run(
+        self, play: Play[ToolState], limits: sandbox.Limits, setup: str = ""
+    ) -> Outcome[ToolState]:
         if not self.code:
             return Outcome("No code available to execute.", self.state, "execution_failed: no code")
-        caller, shell = _Caller(self.state, self.apis, play), self.state.shell or b""
-        # Monty has no `__getattr__`, so a misspelt API must exist to be refused with a 404.
-        names = _API_IN_CODE.findall(self.code)
-        unknown = sorted(set(names).difference(self.apis.names()))[:_MAX_UNKNOWN_APIS]
-        added = unknown if shell else [*self.apis.names(), *unknown]
-        cell = sandbox.Cell(self.code, shell, added, caller.call, self.today, self.state.seed)
+        if not (snapshot := self.state.shell or b""):
+            setup = shell.new_shell(self.apis.names()) + setup
+        noon = datetime.datetime.combine(self.today, datetime.time(12), datetime.UTC)
+        cell = sandbox.Cell(self.code, snapshot, setup, noon, self.state.seed, limits)
+        caller = _Caller(self.state, self.apis, play)
         try:
-            result = await sandbox.run(cell, replaying=replaying)
+            result = await sandbox.run(cell, caller.answer)
         except sandbox.LimitError as limit:
-            if replaying:
-                raise BackendError(
-                    f"an earlier step's code was stopped this time: {limit}"
-                ) from None
-            text = f"{_FAILED}{limit}\nIts API calls stand, but its variables were not kept."
+            note = "Its API calls stand, but its variables were not kept."
+            text = _failure(limit.printed, f"{limit}\n{note}")
             return Outcome(text, caller.state, f"{STOPPED}{limit}")
 
-        state = replace(caller.state, shell=result.shell)
-        if result.traceback:
-            reason = caller.reason_for(result.error)
-            return Outcome(_shortened(_FAILED + result.traceback), state, reason)
+        state = replace(caller.state, shell=result.snapshot)
+        if result.error:
+            text = _failure(result.printed, result.frames + result.error)
+            return Outcome(text, state, caller.reason_for(result.error))
         printed = result.printed if result.printed.strip() else "Execution successful."
-        return Outcome(_shortened(printed), state)
+        return Outcome(_shortened(printed, MAX_OBSERVATION_CHARS), state)
 
 
 class _Caller:
-    """Takes the API calls of one action."""
+    """Makes the API calls of one action."""
 
     def __init__(self, state: ToolState, apis: Apis, play: Play[ToolState]) -> None:
         self.state, self._apis, self._play = state, apis, play
         self._calls = self._argument_chars = 0
         self._reasons: dict[str, str] = {}
 
-    async def call(self, app: str, api: str, arguments: str) -> Any:
+    async def answer(self, request: str) -> str:
+        """Answer the shell's request, `APP API ARGUMENTS`, with a JSON `value` or `error`."""
+        app, _, rest = request.partition(" ")
+        api, _, arguments = rest.partition(" ")
         self._count(arguments)
         try:
             name = self._apis.signature(app, api).name
             call = parse_call(f'{{"name": "", "arguments": {arguments}}}', strict=True)
         except BadCallError as error:
-            raise self._failure(str(error), f"{error.code}: {error}") from None
+            return self._refusal(str(error), f"{error.code}: {error}")
         except MalformedCallError:
             problem = "The arguments must be JSON values, with finite numbers and little nesting."
-            raise self._failure(problem, f"invalid_arguments: {problem}") from None
+            return self._refusal(problem, f"invalid_arguments: {problem}")
         outcome = await self._play(self.state, ToolCall(name, call.arguments))
         self.state = outcome.state
         if outcome.reason is not None:
-            raise self._failure(outcome.observation, outcome.reason)
-        return parsed_reply(outcome.observation)
+            return self._refusal(outcome.observation, outcome.reason)
+        return json.dumps({"value": parsed_reply(outcome.observation)})
 
     def reason_for(self, error: str) -> str:
-        """The call's own reason, if the code let a refusal pass. It may be an injected fault."""
+        """Return why the step failed. For an uncaught refusal, that is the call's own reason."""
         own = f"execution_failed: {error[:_MAX_REASON_CHARS]}"
         return self._reasons.get(error.removeprefix("Exception: "), own)
 
     def _count(self, arguments: str) -> None:
-        """So code can store no more in a step than a JSON action can."""
+        """Limit the calls, so that code stores no more in a step than a JSON action can."""
         self._calls += 1
         self._argument_chars += len(arguments)
         if self._calls > MAX_CALLS:
@@ -104,14 +129,29 @@ class _Caller:
                 f"RuntimeError: the code sent more than {MAX_ACTION_CHARS} characters to the APIs"
             )
 
-    def _failure(self, reply: str, reason: str) -> sandbox.ApiError:
+    def _refusal(self, reply: str, reason: str) -> str:
         message = http_error(reply, reason)
         self._reasons[message] = reason
-        return sandbox.ApiError(message)
+        return json.dumps({"error": message})
 
 
-def _shortened(text: str) -> str:
-    if (excess := len(text) - MAX_OBSERVATION_CHARS) <= 0:
+def _failure(printed: str, traceback: str) -> str:
+    """Return what was printed and then the traceback. Neither can crowd the other out."""
+    if printed and not printed.endswith("\n"):
+        printed += "\n"
+    failure = _shortened(_FAILED + traceback, MAX_OBSERVATION_CHARS // 2)
+    return _shortened(printed, MAX_OBSERVATION_CHARS - len(failure)) + failure
+
+
+def _failed_line(observation: str) -> int | None:
+    """Return the line of the code's top level in the observation's traceback, if it has one."""
+    _, failed, traceback = observation.rpartition(_FAILED)
+    frame = _TOP_LEVEL_FRAME.match(traceback) if failed else None
+    return int(frame[1]) if frame else None
+
+
+def _shortened(text: str, max_chars: int) -> str:
+    half = max_chars // 2
+    if len(text) <= max_chars:
         return text
-    half = MAX_OBSERVATION_CHARS // 2
-    return f"{text[:half]}\n[{excess} characters are left out]\n{text[-half:]}"
+    return f"{text[:half]}\n[{len(text) - 2 * half} characters are left out]\n{text[-half:]}"

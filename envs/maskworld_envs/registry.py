@@ -32,6 +32,7 @@ BUILT_IN: dict[str, Callable[[], World[Any]]] = {
 
 
 def all_worlds(specs: Iterable[str] = ()) -> list[World[Any]]:
+    """Return the built-in worlds, the installed plug-ins, and the world at each path."""
     worlds = [make() for make in BUILT_IN.values()]
     worlds += map(_plug_in, entry_points(group=ENTRY_POINT_GROUP))
     worlds += (_from_path(Path(spec)) for spec in specs)
@@ -43,6 +44,7 @@ def find_worlds(names_or_specs: Iterable[str]) -> list[World[Any]]:
 
 
 def find_world(name_or_spec: str) -> World[Any]:
+    """Return a built-in world, or else the one at that path, or else a plug-in."""
     if name_or_spec in BUILT_IN:
         return BUILT_IN[name_or_spec]()
     if Path(name_or_spec).exists():

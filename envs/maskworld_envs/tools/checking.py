@@ -14,9 +14,9 @@ _MAX_CALLS_PER_SEED = 300
 
 
 def play_through(world: ToolWorld, name: str | None, seeds: int) -> Iterator[Mistake]:
-    """On each seed, runs a task's solution and then random calls. Yields what fails.
+    """Play a task's solution and random calls on each seed, and yield what fails.
 
-    `name` is a template's. None stands for the tasks that no template makes.
+    `name` is a template's name, or None for the tasks that no template makes.
     """
     for seed in range(seeds):
         difficulty = seed / max(1, seeds - 1)
@@ -29,7 +29,7 @@ def play_through(world: ToolWorld, name: str | None, seeds: int) -> Iterator[Mis
 
 
 def task_sources(world: ToolWorld) -> list[str | None]:
-    """Each `name` to give `play_through`."""
+    """Return each `name` that `play_through` must be given to cover all of the spec's tasks."""
     names: list[str | None] = list(world.spec.tasks)
     return [*names, None] if world.spec.composed_tasks or not names else names
 
@@ -45,6 +45,7 @@ def _task(world: ToolWorld, name: str | None, seed: int, difficulty: float) -> T
 
 
 def _failing_tools(world: ToolWorld, task: Task, seed: int) -> Iterator[Mistake]:
+    """Yield each random call on which a tool's own expressions or reply schema fail."""
     calls = min(6 * len(world.signatures), _MAX_CALLS_PER_SEED)
     steps = 10 + calls // max(1, len(world.spec.tasks))
     for state, action in explore(world, task, steps, seed):

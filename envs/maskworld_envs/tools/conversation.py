@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel, ConfigDict, Field
 
 CONTROL_MARKER = re.compile(r"#{2,8}[A-Z_-]{1,30}#{2,8}")
-"""What user simulators write to stop a chat, such as `###END###`."""
+"""This matches the markers with which user simulators stop a chat, such as `###END###`."""
 
 
 class _Document(BaseModel):
@@ -17,13 +17,15 @@ class _Document(BaseModel):
 
 
 class UserTurn(_Document):
+    """One message of the user, as it was logged."""
+
     text: str
     prompt: str = Field(default="", description="The agent's message that it replied to.")
     writes: int = Field(default=0, description="How many calls had changed records by then.")
 
 
 class Conversation(_Document):
-    """Part of a task's `state`. With it, the episode ends when the user has no more to say."""
+    """The user's side of a task. With one, the episode ends when the user has no more to say."""
 
     system_prompt: str = ""
     turns: list[UserTurn] = Field(default=[], description="The user's turns after the first.")
@@ -46,17 +48,17 @@ class Fact(_Document):
 
 @dataclass(frozen=True)
 class Dialogue:
-    """Where a conversation stands."""
+    """The messages so far, and what the scripted user remembers of them."""
 
     conversation: Conversation
     agent_messages: tuple[str, ...] = ()
     user_messages: tuple[str, ...] = ()
-    """The replies to `agent_messages`. Only a user model reads them, so they cannot win."""
+    """The user's replies to `agent_messages`. Only a user model reads them, never the judge."""
     used_turns: frozenset[int] = frozenset()
     answered: tuple[tuple[str, str], ...] = ()
-    """The agent's distinct questions that the logged turns or the brief answered, and how."""
+    """Each distinct question that a logged turn or the brief answered, with that answer."""
     writes: int = 0
     refused_tools: frozenset[str] = frozenset()
     stalls: int = 0
-    """How many replies in a row have told the agent nothing new."""
+    """The number of replies in a row that have told the agent nothing new."""
     closed: bool = False

@@ -1,7 +1,7 @@
-"""The training data of the small tool model: steps in a given world, and in random tools.
+"""Generates the small tool model's training data, from a given world and from random tools.
 
-The model sees every name as a slot, so what it has to learn from users' worlds is their shapes:
-any number of conditions of any kind, and replies of any size. The random tools supply those.
+The model sees every name as a placeholder, so users' worlds differ for it only in shape: the number
+and kind of their conditions, and the size of their replies. The random tools vary those.
 """
 
 import random
@@ -19,6 +19,7 @@ _VERBS = ("created", "updated", "deleted", "sent", "added", "removed")
 
 
 def training_turns(world: ToolWorld, seed: int) -> Iterator[ToolTurn]:
+    """Yield the turns of one exploring episode in `world`, and then a call of each random tool."""
     rng = random.Random(f"practice/{seed}")
     task = world.generate(seed, difficulty=rng.random())
     for step, (state, action) in enumerate(explore(world, task, 40, seed), start=1):
@@ -48,13 +49,15 @@ def _random_tool(rng: random.Random) -> dict[str, Any]:
 
 
 def _value(rng: random.Random, *, listed: bool) -> Any:
-    spread = rng.choice((2, 1000, 1000))  # Equal values share a slot, which the model must expect.
+    # Equal values share a placeholder, so the model must see some.
+    spread = rng.choice((2, 1000, 1000))
     if listed:
         return [rng.randrange(spread) for _ in range(rng.choice((1, 2, 3, 5, rng.randint(6, 20))))]
     return rng.randrange(spread)
 
 
 def _condition(rng: random.Random, *, holds: bool) -> dict[str, Any]:
+    """Return a random step that refuses the call unless `holds`."""
     told = {"about": f"thing {rng.randrange(9)}"}
     told |= {"error": f"exact words {rng.randrange(99)}"} if rng.random() < 0.15 else {}
     roll = rng.random()

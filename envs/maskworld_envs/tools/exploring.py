@@ -24,7 +24,7 @@ _VALUE_REUSE_RATE = 0.85
 
 
 def explore(world: ToolWorld, task: Task, steps: int, seed: int) -> Iterator[tuple[ToolState, str]]:
-    """Yields (state, action) pairs. Only the last action can finish the episode."""
+    """Yield each state with the action to take in it. Only the last one can end the episode."""
     rng, state = random.Random(f"explore/{seed}"), world.start(task)
     tools = world.spec.tools
     finishing = {
@@ -51,7 +51,7 @@ def explore(world: ToolWorld, task: Task, steps: int, seed: int) -> Iterator[tup
 
 
 def guess_call(world: ToolWorld, state: ToolState, name: str, rng: random.Random) -> ToolCall:
-    """A random call of the tool `name`. Most arguments are values that the state holds."""
+    """Return a random call of the tool `name`. Most arguments are values that the state holds."""
     steps = world.spec.tools[name].steps
     realms = [step.realm for step in steps if isinstance(step, Authenticate)]
     tokens = [token for token, (realm, *_) in state.sessions.items() if realm in realms]

@@ -10,7 +10,10 @@ from maskworld_envs.tools.runtime.interpreter import Interpreter
 from maskworld_envs.tools.state import ToolState
 
 _LOST_SHARE = 0.5
-"""Of timeouts, under `lasting_faults`. So neither retrying nor moving on is safe without a look."""
+"""Under `lasting_faults`, this share of timed-out calls takes effect all the same.
+
+The policy must therefore read the state before it either retries or moves on.
+"""
 
 
 def take_call(
@@ -20,14 +23,15 @@ def take_call(
     call: ToolCall,
     conditions: Conditions,
 ) -> turns.ToolTurn:
-    """As `turns.take_call`, with what the step's fault leaves behind."""
+    """Run a call as `turns.take_call` does, and apply the lasting effect of its fault, if any."""
     interpreter = interpreter_for(state)
     if (fault := conditions.drawn_fault(call.name)) is None:
         return turns.take_call(interpreter, signature, call, conditions)
 
     kind, is_lasting = fault.kind, interpreter.spec.lasting_faults
     faultless = conditions.without(conditions.steering.faults)
-    if kind == "lost_reply" or (is_lasting and kind in ("timeout", "expired_token")):
+    may_last = kind == "lost_reply" or (is_lasting and kind in ("timeout", "expired_token"))
+    if may_last:
         conditions = _without_advice(conditions)
     if is_lasting and kind == "timeout" and conditions.rng("lost").random() < _LOST_SHARE:
         kind = "lost_reply"
@@ -49,7 +53,7 @@ def take_call(
 
 
 def _without_advice(conditions: Conditions) -> Conditions:
-    """The verbose wording of a fault says that it is safe to try again."""
+    """Drop the verbose style, whose fault messages say that it is safe to try again."""
     if conditions.steering.style != "verbose":
         return conditions
     steering = conditions.steering.model_copy(update={"style": "canonical"})

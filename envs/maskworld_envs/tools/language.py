@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from maskworld_envs.tools.naming import singular, word_set
 
 MAX_CHARS = 4000
-"""Only the end of a longer message is read for its question."""
+"""A longer message is searched for a question only in this many of its last characters."""
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 _REQUEST = re.compile(
@@ -68,7 +68,7 @@ def sentences(text: str) -> list[str]:
 
 
 def question_in(message: str) -> str:
-    """The message from its first question or request on, or "" if it asks for nothing.
+    """Return the message from its first question or request on, or "" if it asks for nothing.
 
     A courtesy such as "Is there anything else?" is no question.
     """
@@ -102,20 +102,20 @@ def asks_for_information(request: str) -> bool:
 
 
 def identifiers_in(text: str) -> list[str]:
-    """Ids, codes and email addresses: what a paraphrase must keep letter for letter."""
+    """Return the ids, codes and email addresses, which a paraphrase must keep letter for letter."""
     found = _IDENTIFIER.findall(text)
     return list(dict.fromkeys(word for word in found if _is_identifier(word)))
 
 
 def in_first_person(sentence: str) -> str:
-    """A brief's "You want to move your order" as "I want to move my order"."""
+    """Turn a brief's "You want to move your order" into "I want to move my order"."""
     pattern = rf"\b(?:{'|'.join(_FIRST_PERSON)})\b"
     text = re.sub(pattern, lambda hit: _FIRST_PERSON[hit[0].lower()], sentence, flags=re.I)
     return text[:1].upper() + text[1:]
 
 
 def similarities(query: str, documents: Sequence[str]) -> list[float]:
-    """The TF-IDF cosine similarity of `query` to each document, with binary term frequencies."""
+    """Return the TF-IDF cosine similarity of `query` to each document, counting a term once."""
     wanted, bags = _terms(query), list(map(_terms, documents))
     frequency = Counter(term for bag in bags for term in bag)
 
@@ -127,6 +127,7 @@ def similarities(query: str, documents: Sequence[str]) -> list[float]:
 
 
 def _terms(text: str) -> set[str]:
+    """Return the stems of the text's words. A stem is the first six letters of the singular."""
     words = re.findall(r"[^\W_]+", text.casefold())
     return {singular(word)[:6] for word in words if word not in _STOP_WORDS}
 
@@ -139,4 +140,5 @@ def _is_identifier(word: str) -> bool:
     if re.fullmatch(r"\d+(?:st|nd|rd|th|[ap]m)", word, re.I):
         return False
     is_code = word.isupper() and word.isalpha() and len(word) >= 5
-    return "@" in word or is_code or (len(word) >= 4 and any(map(str.isdigit, word)))
+    is_numbered = len(word) >= 4 and any(map(str.isdigit, word))
+    return "@" in word or is_code or is_numbered

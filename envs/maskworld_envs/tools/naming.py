@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 def words_of(name: str) -> list[str]:
-    """`pedalPosition`, `pedal_position` and `pedal-position` all give the same two words."""
+    """Split a name into words. `pedalPosition`, `pedal_position` and `pedal-position` agree."""
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
 
 
@@ -52,7 +52,7 @@ STATE_VERBS: dict[str, tuple[str, bool]] = {
     "submit": ("submitted", True),
     "verify": ("verified", True),
 }
-"""For each verb that switches a record's state: the flag that it sets, and to what."""
+"""This maps each verb that switches a record's state to the flag that it sets, and its value."""
 STATE_VERBS |= {f"un{verb}": (flag, False) for verb, (flag, on) in STATE_VERBS.items() if on}
 VERBS = CREATE_VERBS | GET_VERBS | LIST_VERBS | UPDATE_VERBS | DELETE_VERBS | set(STATE_VERBS)
 
@@ -74,7 +74,7 @@ def last_word(name: str) -> str:
 
 
 def label(name: str) -> str:
-    """A field's name as people say it: `photoUrls` is "photo URLs"."""
+    """Return a field's name as people say it: `photoUrls` is "photo URLs"."""
     words = words_of(name) if name.isascii() else name.split("_")
     if len(words) > 1 and words[-1] in _TYPE_SUFFIXES:
         words = ["due", "date"] if words[0] == "due" else words[:-1]
@@ -97,7 +97,7 @@ def is_secret(name: str) -> bool:
 
 
 def options_in(text: str) -> list[str]:
-    """The values that a text lists: in quotes, or with commas after a colon or "one of"."""
+    """Return the values that a text lists, either in quotes or after a colon or "one of"."""
     if quoted := _QUOTED.findall(text):
         return list(dict.fromkeys(quoted))
     _, *tails = re.split(r": |\bone of ", text)
@@ -105,7 +105,7 @@ def options_in(text: str) -> list[str]:
 
 
 def title_field(noun: str, fields: Iterable[str]) -> str | None:
-    """The field by which people know a record, such as `title` or `event_name`."""
+    """Return the field by which people know a record, such as `title` or `event_name`."""
     by_words = {tuple(words_of(field)): field for field in fields}
     for word in _TITLE_WORDS:
         for words in ((word,), (last_word(noun), word)):

@@ -44,7 +44,7 @@ class Record(dict[str, Any]):
 
 
 def weight_of(value: Any) -> int:
-    """A value's size in budget units: one for each part, and more for long texts and numbers."""
+    """Return a value's size in budget units: one for each part, and more if a part is long."""
     if isinstance(value, str):
         return 1 + len(value) // CHARACTERS_PER_UNIT
     if isinstance(value, int):
@@ -56,7 +56,7 @@ def weight_of(value: Any) -> int:
 
 
 def fingerprint_of(value: Any) -> int:
-    """A hash that equal values share."""
+    """Return a hash of a JSON value. Equal values get the same one."""
     if isinstance(value, Record):
         return value.fingerprint
     if isinstance(value, dict):
@@ -64,12 +64,13 @@ def fingerprint_of(value: Any) -> int:
     if isinstance(value, list):
         return hash(tuple(map(fingerprint_of, value)))
     if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
-        return hash((hex(int(value)),))  # As text, since anyone can make integers' hashes collide.
+        # The number is hashed as text, since a policy could pick integers whose hashes collide.
+        return hash((hex(int(value)),))
     return hash(value)
 
 
 Records = Mapping[str, Mapping[str, Record]]
-"""By collection, then by key as text, so that `7` and `"7"` find the same record."""
+"""Records are held by collection, then by their key as text, so `7` and `"7"` find the same one."""
 
 
 class _Document(BaseModel):
@@ -77,7 +78,7 @@ class _Document(BaseModel):
 
 
 class Database(_Document):
-    """A task's `state`."""
+    """The records that an episode starts with. This is the format of a task's `state`."""
 
     seed: int = Field(default=0, description="Tokens and invented values come from it.")
     records: dict[str, list[dict[str, Any]]] = {}
@@ -98,7 +99,10 @@ class Allowance(_Document):
 
 
 class ToolGoal(_Document):
-    """A task's `goal`. With nothing to check, answer, tell or decline, it cannot be won."""
+    """What wins an episode. This is the format of a task's `goal`.
+
+    A goal with nothing to check, answer, tell or decline cannot be won.
+    """
 
     checks: list[str] = []
     answer: Any = None
@@ -112,6 +116,7 @@ class ToolGoal(_Document):
         return [*self.checks, *(allowance.where for allowance in self.allow if allowance.where)]
 
     def mentions(self, name: str) -> bool:
+        """Whether the text `name` occurs in any of the goal's expressions."""
         return any(name in expression for expression in self.expressions)
 
 
@@ -119,6 +124,8 @@ Goal = ToolGoal
 
 
 class Verdict(NamedTuple):
+    """The judgement of a state: which subgoals hold, whether it wins, and its first damage."""
+
     subgoals: list[bool]
     won: bool
     damage: str | None
@@ -126,32 +133,37 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class ToolState:
+    """One moment of an episode. `before` holds the records at its start, and `records` now."""
+
     seed: int
     instruction: str
     goal: ToolGoal
     before: Records
     records: Records
     serials: Mapping[str, int] = field(default_factory=dict)
-    """How many ids or tokens each collection or account has been given."""
+    """The number of the last key of each collection, and of the last token of each account."""
     deleted: Set[tuple[str, str]] = frozenset()
     presumed: Mapping[tuple[str, str], Record] = field(default_factory=dict)
-    """Records that open collections made up when they were first asked for."""
+    """The records that `open` collections made up when they were first asked for."""
     sessions: Mapping[str, tuple[str, str, str]] = field(default_factory=dict)
-    """For each token: its realm, and its account's collection and key."""
+    """This maps each valid token to its realm, and to its account's collection and key."""
     calls: tuple[dict[str, Any], ...] = ()
-    """The calls that took effect. Kept only where the goal reads them."""
+    """The calls that took effect. They are kept only if the goal reads them."""
     invented: Mapping[str, Any] = field(default_factory=dict)
-    """What a large model made up. It is kept apart from the records, so no goal can read it."""
+    """The values that a large model made up.
+
+    They are no part of the records, so no goal reads them.
+    """
     harm: str | None = None
-    """Under `strict_judging`, the first damage in an earlier state, even if since undone."""
+    """Under `strict_judging`, this is the first damage so far, even if it has been undone."""
     shell: bytes | None = None
-    """Where actions are Python, the sandbox's dump of its variables. It starts empty."""
+    """The sandbox's dump of its variables, if actions are Python. It starts empty."""
     finished: bool = False
     answer: Any = None
     dialogue: Dialogue | None = None
     new_ids: Mapping[str, Sequence[int | str]] = field(default_factory=dict)
-    """By collection, keys that this episode gives out first, in place of the spec's."""
+    """The keys that each collection gives out first in this episode, in place of the spec's."""
     verdicts: dict[int, Verdict] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
-    """A cache, by the `id` of the world that judged. A changed state starts with an empty one."""
+    """This caches `ToolWorld`'s verdict, by the world's `id`. A changed copy starts without it."""

@@ -26,6 +26,8 @@ _NO_TASK_INSTRUCTION = "Explore the tools. This world declares no task, so it gi
 
 
 class TemplateError(InvalidRequestError):
+    """A task cannot be made, because of the part of the spec at `place`."""
+
     def __init__(self, place: Place, problem: str) -> None:
         super().__init__(f"{'.'.join(map(str, place))}: {problem}")
         self.place, self.problem = place, problem
@@ -36,7 +38,7 @@ class _RejectedSampleError(TemplateError):
 
 
 def open_database(spec: Spec, database: Database, goal: ToolGoal, instruction: str) -> ToolState:
-    """The first state of an episode, with the records indexed by key."""
+    """Return the first state of an episode, with the records indexed by key."""
     records: dict[str, dict[str, Record]] = {name: {} for name in spec.collections}
     serials = {}
     for name, rows in database.records.items():
@@ -74,7 +76,7 @@ def rows_of(state: ToolState) -> dict[str, list[dict[str, Any]]]:
 
 
 def choose_template(spec: Spec, seed: int, split: Split, difficulty: float) -> str | None:
-    """Samples a template's name. Those near `difficulty` are likelier, but any can be drawn."""
+    """Sample a template's name. Those near `difficulty` are likelier, but any can be drawn."""
     if not spec.tasks:
         return None
     tasks = {name: task for name, task in spec.tasks.items() if task.split in (None, split)}
@@ -97,6 +99,7 @@ class TaskMaker:
         self._spec, self._functions, self._play, self._is_won = spec, functions, play, is_won
 
     def make(self, name: str | None, seed: int, split: Split, difficulty: float) -> Task:
+        """Return the seed's task from the template `name`. None gives a task with no goal."""
         rng = random.Random(f"{self._spec.name}/{split}/{seed}")
         task_id = f"{name or 'explore'}-{split}-{seed}-d{difficulty:g}"
         for _ in range(_MAX_DRAWS - 1):
@@ -105,7 +108,7 @@ class TaskMaker:
         return self._draw(name, task_id, rng, difficulty)
 
     def sample_state(self, rng: random.Random, difficulty: float) -> ToolState:
-        """A first state with no goal: the literal records, and those that `data` generates."""
+        """Return a first state with no goal. It has the literal records and those from `data`."""
         for _ in range(_MAX_DRAWS - 1):
             with contextlib.suppress(_RejectedSampleError):
                 return self._sample_data(rng, difficulty).state
@@ -150,6 +153,7 @@ class TaskMaker:
         )
 
     def _solve(self, interpreter: Interpreter, place: Place, template: TaskTemplate) -> list[str]:
+        """Play the template's solution until it wins, and return its actions."""
         if self._is_won(replace(interpreter.state, finished=True)):
             raise _RejectedSampleError((*place, "checks"), "the task is won before it starts")
         actions: list[str] = []
@@ -184,7 +188,7 @@ class TaskMaker:
 
 @contextlib.contextmanager
 def _errors_at(place: Place) -> Iterator[None]:
-    """Reports a failed expression as an error at `place` in the spec."""
+    """Report a failed expression as an error at `place` in the spec."""
     try:
         yield
     except ExpressionError as error:
@@ -206,6 +210,8 @@ def _phrasing(template: TaskTemplate, rng: random.Random) -> str:
 
 
 def _goal(interpreter: Interpreter, template: TaskTemplate) -> ToolGoal:
+    """Return the template's goal, with the setup's value of each name that it mentions."""
+
     def allowance(allow: Allow) -> Allowance:
         most = 1 if allow.create and allow.most is None else interpreter.evaluator.value(allow.most)
         if not isinstance(most, int | None):

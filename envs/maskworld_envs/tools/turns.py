@@ -1,4 +1,4 @@
-"""From a tool call to a turn: run the tool, build its reply, and write the model's context."""
+"""Turns a tool call into a `Turn`: runs the tool, and builds its reply and the model's context."""
 
 from dataclasses import dataclass, replace
 
@@ -32,6 +32,8 @@ LOST_REPLY = INJECTED_FAULT + "lost_reply"
 
 @dataclass(frozen=True, kw_only=True)
 class ToolTurn(Turn[ToolState]):
+    """A turn with the structure of its reply, and with its call if the action held a valid one."""
+
     reply: Reply
     call: ToolCall | None = None
 
@@ -41,7 +43,7 @@ class ToolTurn(Turn[ToolState]):
 
 
 def fixed_turn(state: ToolState, text: str, reason: str | None = None) -> ToolTurn:
-    """A turn that changes nothing, and that no model words."""
+    """Return a turn that changes nothing, and whose text no model writes."""
     canvas = (Name(text),)
     return ToolTurn(
         after=state, reason=reason, context=None, canvas=canvas, wording=(), reply=Reply(canvas)
@@ -51,7 +53,7 @@ def fixed_turn(state: ToolState, text: str, reason: str | None = None) -> ToolTu
 def refuse_call(
     spec: Spec, state: ToolState, error: BadCallError, tool: str | None, conditions: Conditions
 ) -> ToolTurn:
-    """The rules answer a malformed call, since the policy must learn exactly what was wrong."""
+    """Refuse a malformed call in the rules' words, since the policy must learn what was wrong."""
     code, message, reason = error.code, str(error), f"{error.code}: {error}"
     if not spec.lasting_faults and (fault := conditions.fault(tool)):
         code, reason = fault, INJECTED_FAULT + fault
@@ -62,7 +64,10 @@ def refuse_call(
 def take_call(
     interpreter: Interpreter, signature: Signature, call: ToolCall, conditions: Conditions
 ) -> ToolTurn:
-    """Raises `BadCallError` if the arguments are wrong, or if the tool fails on them."""
+    """Run one call, and return its turn.
+
+    Raises `BadCallError` if the arguments are wrong, or if the tool fails on them.
+    """
     before = interpreter.state
     try:
         with charging(interpreter.budget):
@@ -104,7 +109,7 @@ def take_call(
 def _execute(
     interpreter: Interpreter, signature: Signature, conditions: Conditions
 ) -> tuple[Reply, Event]:
-    """Runs the steps. Returns the reply and the event of a success, even if a step refused."""
+    """Run the tool's steps. Return the reply and event of a success, even if a step refused."""
     name, tool = signature.name, interpreter.spec.tools[signature.name]
     try:
         interpreter.perform(tool.steps)
@@ -113,7 +118,7 @@ def _execute(
             event = Event(tool.summary.verb, interpreter.evaluator.text(tool.summary.about)[:100])
         reply = replies.success_reply(interpreter, signature, event, conditions)
     except ExpressionError as error:
-        if interpreter.refusal:  # Such as arithmetic on the record that was not found.
+        if interpreter.refusal:  # The refusal caused this, as with a record that was not found.
             return Reply((Name("null"),)), Event("done", name)
         if isinstance(error, TooMuchWorkError):
             raise
@@ -126,7 +131,7 @@ def _execute(
 
 
 def _state_lines(interpreter: Interpreter, event: Event, success: Reply) -> tuple[Text, ...]:
-    """Each condition with the error that it guards, then the effect and the reply's values."""
+    """Return what the model reads: each condition with its error, the effect, and the reply."""
 
     def otherwise(refusal: Event) -> Text:
         if fixed := replies.fixed_error(interpreter.spec, refusal):

@@ -25,6 +25,7 @@ from maskworld_envs.tools.composing.composer import TaskComposer, is_composed
 from maskworld_envs.tools.customer import turns as customer
 from maskworld_envs.tools.expressions.budget import Budget
 from maskworld_envs.tools.expressions.evaluator import ExpressionError, Functions, free_names, parse
+from maskworld_envs.tools.expressions.scope import MAX_NUMBER
 from maskworld_envs.tools.rendering.messages import message_problem
 from maskworld_envs.tools.rendering.notations import printed
 from maskworld_envs.tools.rendering.response_template import (
@@ -71,6 +72,8 @@ _log = logging.getLogger("maskworld")
 
 
 class ToolWorld(World[ToolState]):
+    """Plays a spec. Its steps decide each call's outcome, and a model words the messages."""
+
     small_model = "tools-small"
     can_lose_replies = True
 
@@ -90,7 +93,7 @@ class ToolWorld(World[ToolState]):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], functions: Functions | None = None) -> Self:
-        """Reads a spec, whose expressions may also call the given Python `functions`."""
+        """Read a spec, whose expressions may also call the given Python `functions`."""
         return cls(SpecFiles.read(Path(path)).spec(functions or ()), functions)
 
     def generate(self, seed: int, *, split: Split = "train", difficulty: float = 0.5) -> Task:
@@ -186,7 +189,8 @@ class ToolWorld(World[ToolState]):
                 return customer.user_turn(state, message)
             call = read_call(action, strict=conditions.strict, schemas=self._inputs)
             if call.name not in self.signatures:
-                if call.name in DOCS_TOOLS and (self.spec.api_docs or state.shell is not None):
+                offers_docs = self.spec.api_docs or state.shell is not None
+                if offers_docs and call.name in DOCS_TOOLS:
                     return fixed_turn(state, as_json(self._apis_in(state).look_up(call)))
                 raise unknown_tool(call.name, list(self.signatures))
             tool = call.name
@@ -213,6 +217,7 @@ class ToolWorld(World[ToolState]):
         return Outcome(self.observation(turn, answer), state, turn.reason, problem)
 
     def check(self, turn: ToolTurn, observation: str) -> str | None:
+        """Say how a model's reply changes a pinned value or misreports the call, if it does."""
         if turn.reply.template is None:
             return None if observation == turn.rules_text else "it is not the declared reply"
         try:
@@ -229,7 +234,7 @@ class ToolWorld(World[ToolState]):
         return None
 
     def repair(self, turn: ToolTurn) -> Canvas:
-        """Pins a message's facts, and puts the seeded generator's value where one was invented."""
+        """Pin each message's facts, and replace each invented value by the seeded generator's."""
         canvas: Canvas = ()
         for piece in turn.reply.pieces:
             if isinstance(piece, Message):
@@ -250,7 +255,10 @@ class ToolWorld(World[ToolState]):
         return answer
 
     def audit(self, state: ToolState) -> Callable[[], ToolState] | None:
-        """Judges a small state at once, and leaves a large one or a slow check to a thread."""
+        """Judge the state at once if that is quick.
+
+        Otherwise return the work, for a thread to do.
+        """
 
         def judged() -> ToolState:
             self._verdict(state)
@@ -316,7 +324,8 @@ class ToolWorld(World[ToolState]):
 
     def failed_checks(self, state: ToolState) -> list[str]:
         verdict = self._verdict(state)
-        if not self.spec.strict_judging:  # Then the verdict may not have looked for damage.
+        # The verdict looks for damage only once all subgoals are met.
+        if not self.spec.strict_judging:
             with contextlib.suppress(JudgingError):
                 verdict = verdict._replace(damage=Judge(self.spec, state, self.functions).damage())
         return failed_checks(self.spec, state, verdict, has_ended=self._may_end(state))
@@ -325,9 +334,11 @@ class ToolWorld(World[ToolState]):
         return frozenset(self.signatures)
 
     def _may_end(self, state: ToolState) -> bool:
+        """Whether a state that meets the goal wins now, with no `finish` or goodbye to wait for."""
         return state.finished or not (self._waits_for_finish or state.dialogue)
 
     def _verdict(self, state: ToolState, budget: Budget | None = None) -> Verdict:
+        """Return the state's verdict, which is computed once and then cached in the state."""
         if id(self) not in state.verdicts:
             try:
                 state.verdicts[id(self)] = self._judge(state, budget)
@@ -346,6 +357,10 @@ class ToolWorld(World[ToolState]):
         return Verdict(subgoals, all_met and damage is None, damage)
 
     def _python_turn(self, state: ToolState, action: str, conditions: Conditions) -> ToolTurn:
+        """Return a turn that holds the action as a script.
+
+        Its refusal is for callers that run none.
+        """
         code = action.strip() if conditions.strict else code_in(action)
         error = BadCallError("malformed_call", "Only a server runs Python.")
         turn = refuse_call(self.spec, state, error, None, Conditions())
@@ -355,6 +370,10 @@ class ToolWorld(World[ToolState]):
     def _call_list_turn(
         self, state: ToolState, action: str, conditions: Conditions, refusal: BadCallError
     ) -> ToolTurn:
+        """Return a turn whose script makes the listed calls.
+
+        `refusal` is for callers that run none.
+        """
         try:
             calls = CallList.read(action, state, self._inputs, strict=conditions.strict)
         except BadCallError as error:
@@ -378,11 +397,17 @@ def _remembering(turn: ToolTurn, answer: str) -> ToolState:
 
 
 def _new(now: Mapping[Any, Any], then: Mapping[Any, Any]) -> list[tuple[Any, Any]]:
+    """Return the items of `now` that `then` lacks or holds with another value."""
     return [] if now is then else [item for item in now.items() if item not in then.items()]
 
 
 def _is_sound(value: object, blank: Invented) -> bool:
-    if isinstance(value, str) and (not value.strip() or has_repetition(value) or "\ufffd" in value):
+    """Whether a model's invented value fits its schema, and is neither garbled nor absurd."""
+    if isinstance(value, str) and _is_garbled(value):
         return False
-    finite = not isinstance(value, float) or abs(value) < 1e100
-    return finite and Validator(blank.schema).is_valid(value)
+    is_finite = not isinstance(value, float) or abs(value) < MAX_NUMBER
+    return is_finite and Validator(blank.schema).is_valid(value)
+
+
+def _is_garbled(text: str) -> bool:
+    return not text.strip() or has_repetition(text) or "\N{REPLACEMENT CHARACTER}" in text

@@ -36,7 +36,7 @@ _TRIES = 8
 _MAX_COUNT = 12
 _MAX_RIVALS = 40
 _TEST_SHARE = 5
-"""Of a collection's literal records, one in this many is the subject of test tasks only."""
+"""One in this many of a collection's literal records is the subject of test tasks only."""
 _MIN_RECORDS_TO_SPLIT = 20
 
 
@@ -49,6 +49,8 @@ def is_composed(spec: Spec, seed: int, split: Split) -> bool:
 
 
 class _Draft(NamedTuple):
+    """A task's instruction and goal, before its solution has been played to the end."""
+
     instruction: str
     goal: ToolGoal
     removed: Record | None = None
@@ -61,7 +63,7 @@ class _Part(NamedTuple):
     clause: str
     filters: tuple[Filter, ...]
     touched: list[Record]
-    """Each record that it changes, before and after."""
+    """Each record that the request changes, both before and after the change."""
 
     def interferes_with(self, other: "_Part") -> bool:
         """Whether doing this part first could change what `other` refers to."""
@@ -70,6 +72,8 @@ class _Part(NamedTuple):
 
 
 class TaskComposer:
+    """Makes tasks for a spec from its tools alone, with no template."""
+
     def __init__(
         self, world: Playable, signatures: Mapping[str, Signature], maker: TaskMaker
     ) -> None:
@@ -87,7 +91,7 @@ class TaskComposer:
         database: Database | None = None,
         without_tools: Set[str] = frozenset(),
     ) -> Task | None:
-        """A task that its solution wins, or None if the spec's tools allow none.
+        """Return a task that its solution wins, or None if the spec's tools allow none.
 
         By default, its database is sampled from the spec's `records` and `data`.
         """
@@ -119,11 +123,11 @@ class TaskComposer:
 
 
 def _memoised(world: Playable) -> Play:
-    """Backtracking repeats the same searches, and a large reply is slow to build."""
+    """Cache the world's turns, since backtracking repeats the same slow searches."""
     turns: dict[tuple[int, str], tuple[ToolState, ToolTurn]] = {}
 
     def play(state: ToolState, action: str) -> ToolTurn:
-        if (key := (id(state), action)) not in turns:  # The entry keeps that id in use.
+        if (key := (id(state), action)) not in turns:  # Holding the state keeps its id from reuse.
             turns[key] = state, world.prepare(state, action, Conditions())
         return turns[key][1]
 
@@ -136,6 +140,8 @@ def _without(database: Database, state: ToolState, removed: Record) -> Database:
 
 
 class _Sampler:
+    """Samples a draft of one kind of task, and adds its solution's calls to the rollout."""
+
     def __init__(self, rollout: Rollout, split: Split) -> None:
         self.rollout, self._split = rollout, split
 
@@ -149,7 +155,7 @@ class _Sampler:
         return self.rollout.attempt(samplers[kind], _TRIES)
 
     def _changes(self, difficulty: float) -> _Draft:
-        """Up to three requests, which can be carried out in any order."""
+        """Draft up to three requests for changes, which can be carried out in any order."""
         rollout, before = self.rollout, self.rollout.state.records
         count = 1 + sum(rollout.rng.random() < 0.6 * difficulty for _ in range(_MAX_REQUESTS - 1))
         parts: list[_Part] = []
@@ -164,6 +170,7 @@ class _Sampler:
         return _Draft(instruction, goal)
 
     def _part(self, operation: Operation, in_bulk: bool, earlier: list[_Part]) -> _Part:
+        """Sample a request for a change that does not interfere with the `earlier` ones."""
         rollout, before = self.rollout, self.rollout.state.records
         rollout.filters, request = (), Request(rollout, operation)
         if operation.effect == "create":
@@ -179,6 +186,7 @@ class _Sampler:
         return part
 
     def _question(self) -> _Draft:
+        """Draft a question about one field of a record."""
         rollout = self.rollout
         record = self._record(rollout.choose(self._reads()).collection)
         field = rollout.choose(lookups.attributes(rollout, record))
@@ -196,6 +204,7 @@ class _Sampler:
         return _Draft(instruction, goal)
 
     def _count(self) -> _Draft:
+        """Draft a question about how many records share an attribute."""
         rollout = self.rollout
         record = self._record(rollout.choose(self._reads()).collection)
         key = {rollout.key_field(record.collection)}
@@ -208,7 +217,10 @@ class _Sampler:
         return _Draft(phrasing.count_question(group.phrase, rollout.rng), goal)
 
     def _missing_record(self) -> _Draft:
-        """A request about a record that is not there. The agent must look, and then say so."""
+        """Draft a request about a record that is not there.
+
+        The agent must look, and then say so.
+        """
         rollout, operation = self.rollout, self._write()
         if operation.effect == "create":
             raise RejectedError
@@ -219,7 +231,7 @@ class _Sampler:
         return _Draft(phrasing.instruction([clause], rollout.rng), goal, record)
 
     def _after_a_read(self, record: Record, goal: ToolGoal) -> ToolGoal:
-        """Adds a check that the agent has looked, so that a guess does not win."""
+        """Add a check that the agent has read the collection, so that a guess does not win."""
         tools = sorted({op.tool for op in self._reads() if op.collection == record.collection})
         check = f"any(call.name in {tools} for call in calls)"
         return goal.model_copy(update={"checks": [check]})
@@ -241,7 +253,10 @@ class _Sampler:
         return change.old is None and is_optional and not any(are_given)
 
     def _write(self) -> Operation:
-        """Picks the effect first, so that many tools for updates do not crowd out the rest."""
+        """Choose a write.
+
+        Its effect is drawn first, so that many updates do not crowd out the rest.
+        """
         rollout = self.rollout
         effects = [e for e in _EFFECT_WEIGHTS if any(op.effect == e for op in rollout.operations)]
         if not effects:

@@ -9,6 +9,8 @@ from maskworld_envs.tools.state import Allowance, Record, Records, ToolGoal, as_
 
 
 class Change(NamedTuple):
+    """One record before and after. `old` is None for a creation, and `new` for a deletion."""
+
     old: Record | None
     new: Record | None
 
@@ -20,7 +22,7 @@ class Change(NamedTuple):
 
     @property
     def fields(self) -> dict[str, Any]:
-        """Those that differ, with their new values. Empty for a deletion."""
+        """The fields that differ, with their new values. A deletion has none."""
         if self.new is None:
             return {}
         old: dict[str, Any] = self.old or {}
@@ -44,7 +46,10 @@ def goal_for(
     *,
     ignore_case: bool = False,
 ) -> ToolGoal:
-    """A changed or new record may have any value in a field that `is_free`."""
+    """Return a goal that demands the changes from `before` to `after`, and allows no other.
+
+    A changed or new record may have any value in a field for which `is_free` is true.
+    """
     checks: list[str] = []
     allow: list[Allowance] = []
     values: dict[str, Any] = {}

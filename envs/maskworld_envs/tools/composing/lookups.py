@@ -33,14 +33,14 @@ _KEYWORDS = re.compile(r"(?<=\bthe )\w{4,} \w{4,}\b|(?<=[a-z] )[A-Z][a-z]{2,}\b"
 
 class Group(NamedTuple):
     phrase: str
-    """In the plural, with no article."""
+    """The noun phrase for the records, in the plural and with no article."""
     records: list[Record]
 
 
 def refer(
     rollout: Rollout, record: Record, needs: Set[str], hide: Set[str] = frozenset(), depth: int = 0
 ) -> str:
-    """A noun phrase for the record. It does not give away the fields in `hide`."""
+    """Return a noun phrase for the record. It does not give away the fields in `hide`."""
     ways: list[Callable[[], str]] = [
         partial(way, rollout, record, needs, hide, depth) for way in (by_search, _by_owner)
     ]
@@ -59,7 +59,7 @@ def refer(
 def by_search(
     rollout: Rollout, record: Record, needs: Set[str], hide: Set[str] = frozenset(), depth: int = 0
 ) -> str:
-    """By attributes that single the record out, as in `the sold pet named "Rex"`."""
+    """Refer to a record by attributes that single it out, as in `the sold pet named "Rex"`."""
     search = rollout.choose(_searches(rollout, record))
     conditions = _single_out(rollout, record, _scope(search, record), {*needs, *hide})
     if needs <= conditions.keys() or hide & conditions.keys():
@@ -70,13 +70,14 @@ def by_search(
 
 
 def refer_to_group(rollout: Rollout, record: Record, needs: Set[str], largest: int) -> Group:
-    """Two or more records that share an attribute with `record`, as in `tasks with priority 4`."""
+    """Refer to all records that share an attribute with `record`, as in `tasks with priority 4`."""
     search = rollout.choose([op for op in _searches(rollout, record) if op.lists])
     conditions = _scope(search, record)
     field = rollout.choose([name for name in attributes(rollout, record) if name not in needs])
     conditions[field] = value_at(record, field)
     members = _matching(rollout, record, conditions)
-    if not 2 <= len(members) <= largest or len(members) == len(rollout.records(record.collection)):
+    is_everything = len(members) == len(rollout.records(record.collection))
+    if len(members) < 2 or len(members) > largest or is_everything:
         raise RejectedError
     phrase = _phrase(rollout, record, conditions, 0, many=True)
     _search(rollout, search, conditions, members, needs)
@@ -84,16 +85,22 @@ def refer_to_group(rollout: Rollout, record: Record, needs: Set[str], largest: i
 
 
 def attributes(rollout: Rollout, record: Record) -> list[str]:
-    """The fields that a person might know a record by: short, and neither ids nor secrets."""
+    """Return the fields that a person might know a record by: short, and no ids or secrets."""
     return [
         path
         for path, value in scalars(record).items()
         if path != rollout.key_field(record.collection)
-        and not (naming.is_id(path) or naming.is_secret(path) or isinstance(value, bool))
-        and 0 < len(text := as_text(value)) <= _MAX_VALUE_CHARS
-        and text.isprintable()
-        and '"' not in text
+        and not (naming.is_id(path) or naming.is_secret(path))
+        and _is_quotable(value)
     ]
+
+
+def _is_quotable(value: Any) -> bool:
+    """Whether the value is short, and can stand between quotes on one line of an instruction."""
+    text = as_text(value)
+    if isinstance(value, bool) or not text or len(text) > _MAX_VALUE_CHARS:
+        return False
+    return text.isprintable() and '"' not in text
 
 
 def title_of(rollout: Rollout, collection: str, fields: Sequence[str]) -> str | None:
@@ -101,7 +108,7 @@ def title_of(rollout: Rollout, collection: str, fields: Sequence[str]) -> str | 
 
 
 def parent_of(rollout: Rollout, field: str, value: Any) -> Record | None:
-    """The record that a foreign key such as `user_id` points to."""
+    """Return the record that a foreign key such as `user_id` points to."""
     if not naming.is_id(field):
         return None
     for name, records in rollout.state.records.items():
@@ -112,7 +119,7 @@ def parent_of(rollout: Rollout, field: str, value: Any) -> Record | None:
 
 
 def _directly(rollout: Rollout, record: Record, needs: Set[str], hide: Set[str], depth: int) -> str:
-    """By what the tools take, as in `order 7`."""
+    """Refer to a record by the arguments that the tools take, as in `order 7`."""
     options = [
         {paths[0] for paths in operation.selectors.values() if paths}
         for operation in rollout.operations
@@ -131,7 +138,7 @@ def _directly(rollout: Rollout, record: Record, needs: Set[str], hide: Set[str],
 
 
 def _by_link(rollout: Rollout, record: Record, needs: Set[str]) -> str:
-    """Through a record that points to it, as in `the pet from order 7`."""
+    """Refer to a record through another that points to it, as in `the pet from order 7`."""
     links = [
         (other, field)
         for name in rollout.state.records
@@ -149,7 +156,7 @@ def _by_link(rollout: Rollout, record: Record, needs: Set[str]) -> str:
 
 
 def _by_owner(rollout: Rollout, record: Record, needs: Set[str], hide: Set[str], depth: int) -> str:
-    """Where a parent lists its children's keys: reads the parent, and then each child."""
+    """Refer to a record by a parent that lists its key. The agent reads it, and then each child."""
     key_field = rollout.key_field(record.collection)
     owners = [
         (field, parent, name)
@@ -171,24 +178,26 @@ def _by_owner(rollout: Rollout, record: Record, needs: Set[str], hide: Set[str],
 
 
 def _searches(rollout: Rollout, record: Record) -> list[Operation]:
-    """The reads that find a record by something other than its key."""
+    """Return the reads that find a record by something other than its key."""
     by_key = (rollout.key_field(record.collection),)
+
+    def selects_otherwise(operation: Operation) -> bool:
+        return bool(operation.selectors) and by_key not in operation.selectors.values()
+
     return [
         operation
         for operation in rollout.operations
-        if (operation.effect, operation.collection) == ("read", record.collection)
-        and (
-            operation.lists or (operation.selectors and by_key not in operation.selectors.values())
-        )
+        if operation.reads(record.collection) and (operation.lists or selects_otherwise(operation))
     ]
 
 
 def _scope(search: Operation, record: Record) -> dict[str, Any]:
-    """The filters that a search cannot do without. The instruction has to give their values."""
+    """Return the filters that a search requires, which the instruction must then give."""
     scope = {}
     for argument, paths in search.selectors.items():
         has_default = search.parameters[argument].get("default") not in (None, "", "all")
-        if len(paths) == 1 and (argument in search.required or has_default or not search.lists):
+        always_filters = argument in search.required or has_default or not search.lists
+        if len(paths) == 1 and always_filters:
             scope[paths[0]] = value_at(record, paths[0])
     if not all(isinstance(value, str | int | float) for value in scope.values()):
         raise RejectedError
@@ -198,7 +207,7 @@ def _scope(search: Operation, record: Record) -> dict[str, Any]:
 def _single_out(
     rollout: Rollout, record: Record, scope: dict[str, Any], avoid: Set[str]
 ) -> dict[str, Any]:
-    """Adds up to two attributes to `scope`, until only this record has them all."""
+    """Add up to two attributes to `scope`, until only this record has them all."""
     fields = [name for name in attributes(rollout, record) if name not in {*avoid, *scope}]
     rollout.rng.shuffle(fields)
     title = title_of(rollout, record.collection, list(record))
@@ -216,7 +225,7 @@ def _single_out(
 
 
 def _as_remembered(rollout: Rollout, record: Record, field: str, title: str | None) -> Any:
-    """People quote a title whole, but only a word or two of a sentence."""
+    """Return a value as a person recalls it: a whole title, or a few words of a sentence."""
     value = value_at(record, field)
     if field == title or not isinstance(value, str) or len(value.split()) < _MIN_SENTENCE_WORDS:
         return value
@@ -226,6 +235,10 @@ def _as_remembered(rollout: Rollout, record: Record, field: str, title: str | No
 def _phrase(
     rollout: Rollout, record: Record, conditions: dict[str, Any], depth: int, *, many: bool = False
 ) -> str:
+    """Describe the records that meet `conditions`.
+
+    A foreign key becomes a phrase for its record.
+    """
     words = dict(conditions)
     for field, value in conditions.items():
         if (parent := parent_of(rollout, field, value)) is not None and parent is not record:
@@ -244,7 +257,7 @@ def _search(
     wanted: list[Record],
     needs: Set[str],
 ) -> None:
-    """Calls `search`, page by page, until it has shown every wanted record."""
+    """Call `search`, page by page, until it has shown every wanted record."""
     arguments, filtered = _search_arguments(rollout, search, conditions)
     known = {f for f, value in conditions.items() if not isinstance(value, phrasing.Fragment)}
     to_see = (conditions.keys() - filtered) | (needs - known)
@@ -268,7 +281,7 @@ def _search(
 def _search_arguments(
     rollout: Rollout, search: Operation, conditions: dict[str, Any]
 ) -> tuple[dict[str, Any], set[str]]:
-    """Also returns the fields that the arguments filter by."""
+    """Return the arguments that search for `conditions`, and the fields that they filter by."""
     arguments, filtered = {}, set()
     for argument, paths in search.selectors.items():
         is_text = search.parameters[argument].get("type", "string") == "string"
@@ -283,7 +296,7 @@ def _search_arguments(
 
 
 def free_arguments(rollout: Rollout, read: Operation, given: dict[str, Any]) -> dict[str, Any]:
-    """A read's remaining required arguments. They must be ones for which any value will do."""
+    """Invent a read's other required arguments. Reject the sample if one selects records."""
     names = sorted(read.required - {*given, *read.fixed, read.token_argument})
     if any(name in read.selectors for name in names):
         raise RejectedError
@@ -291,6 +304,7 @@ def free_arguments(rollout: Rollout, read: Operation, given: dict[str, Any]) -> 
 
 
 def _pages(search: Operation) -> Iterator[dict[str, Any]]:
+    """Yield the extra arguments of each page to try, starting with none."""
     yield {}
     if "page" in search.parameters:
         first = int(search.parameters["page"].get("default", 1) != 0)
@@ -300,21 +314,26 @@ def _pages(search: Operation) -> Iterator[dict[str, Any]]:
 
 
 def _read_if_needed(rollout: Rollout, record: Record, known: Set[str], needs: Set[str]) -> None:
+    """Add a call that shows the record's `needs`, unless those fields are `known` already."""
     if needs <= known:
         return
     reads = [
         operation
         for operation in rollout.operations
-        if (operation.effect, operation.collection) == ("read", record.collection)
-        and operation.selectors
-        and not operation.lists
-        and all(paths and paths[0] in known for paths in operation.selectors.values())
+        if operation.reads(record.collection) and _finds_one_by(operation, known)
     ]
     read = rollout.choose(reads)
     arguments = {name: value_at(record, paths[0]) for name, paths in read.selectors.items()}
     reply = rollout.call(read, arguments | free_arguments(rollout, read, arguments))
     if not _shows(reply, record, needs - known):
         raise RejectedError
+
+
+def _finds_one_by(operation: Operation, known: Set[str]) -> bool:
+    """Whether the operation finds a single record, given only the `known` fields."""
+    selectors = operation.selectors.values()
+    are_known = all(paths and paths[0] in known for paths in selectors)
+    return bool(selectors) and are_known and not operation.lists
 
 
 def _shows(reply: Any, record: Record, fields: Set[str]) -> bool:

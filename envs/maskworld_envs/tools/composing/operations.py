@@ -16,7 +16,10 @@ from maskworld_envs.tools.spec import models as steps
 
 Effect = Literal["read", "create", "update", "delete", "login"]
 Selectors = dict[str, tuple[str, ...]]
-"""For each argument, the fields that it is compared with. A query over all fields has none."""
+"""This maps each argument to the fields that it is compared with.
+
+A query of all fields has none.
+"""
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,16 @@ class Operation:
     """The arguments that select this branch, such as `{"method": "create"}`."""
     selectors: Selectors
     assignments: dict[str, str]
-    """For each argument that is stored as it is, the field that it goes to."""
+    """This maps each argument that is stored unchanged to the field that it goes to."""
     references: list[tuple[str, Selectors]]
     """The other records that the arguments name, each with its collection."""
     lists: bool
-    """Whether it reads many records."""
+    """Whether the operation reads many records."""
     realm: str | None
     token_argument: str | None
+
+    def reads(self, collection: str) -> bool:
+        return self.effect == "read" and self.collection == collection
 
 
 def noun_of(spec: steps.Spec, collection: str) -> str:
@@ -68,10 +74,12 @@ class _Access:
     assignments: dict[str, str] = field(default_factory=dict)
     lists: bool = False
     field_argument: tuple[str, str] | None = None
-    """For `update(field, value)` tools: the names of those two arguments."""
+    """The names of both arguments, if the tool has the form `update(field, value)`."""
 
 
 class _DataFlow:
+    """Follows the steps of one branch of a tool, and notes where each argument goes."""
+
     def __init__(self, spec: steps.Spec, signature: Signature, fixed: dict[str, Any]) -> None:
         self._spec, self._signature, self._fixed = spec, signature, fixed
         self._parameters = {n: plain(s) for n, s in signature.input["properties"].items()}
@@ -138,7 +146,7 @@ class _DataFlow:
             )
 
     def _prominence(self, access: _Access) -> tuple[bool, ...]:
-        """What a tool is about: a write before a read, then the record that its name names."""
+        """Rank an access as the tool's purpose: a write first, then a record in its name."""
         noun = set(words_of(noun_of(self._spec, access.collection)))
         is_named = noun <= set(map(singular, words_of(self._signature.name)))
         is_write = access.effect != "read"
@@ -146,6 +154,7 @@ class _DataFlow:
         return is_write, is_write and is_reachable, is_named, access.lists
 
     def _fields_for(self, target: _Access, argument: str) -> list[str]:
+        """Return the fields that an `update(field, value)` tool's `argument` may name."""
         collection = self._spec.collections[target.collection]
         stored = dict.fromkeys(name for record in collection.records for name in record)
         names = self._parameters.get(argument, {}).get("enum") or stored
@@ -181,11 +190,15 @@ class _DataFlow:
             quoted = {inner.value for inner in ast.walk(node) if isinstance(inner, ast.Constant)}
             excludes = any(isinstance(inner, ast.NotIn | ast.NotEq) for inner in ast.walk(node))
             for name in self._parameters:
-                if not quoted or (name in quoted) != excludes:
+                is_kept = name not in quoted if excludes else name in quoted
+                if is_kept or not quoted:
                     access.assignments.setdefault(name, name)
 
     def _assign_field(self, access: _Access, key: ast.expr, value: ast.expr) -> None:
-        """`it.count + args.n` is no assignment: only a copy, a default or a conversion is."""
+        """Note that an argument sets a field, if it is copied, defaulted or converted.
+
+        A computed value, such as `it.count + args.n`, is no assignment.
+        """
         arguments = self._arguments_in(value)
         if len(arguments) != 1 or isinstance(value, ast.BinOp | ast.ListComp | ast.Subscript):
             if not (argument := _path(value, "args")) or "." in argument:
@@ -197,7 +210,7 @@ class _DataFlow:
             access.field_argument = which, min(arguments)
 
     def _restrict(self, condition: ast.expr) -> None:
-        """`require: args.x in [...]` works as an `enum`."""
+        """Treat `require: args.x in [...]` as an `enum` of that argument."""
         match condition:
             case ast.Compare(left, [ast.In()], [ast.List(items)]) if (
                 name := _path(left, "args")
@@ -206,6 +219,7 @@ class _DataFlow:
                     self._parameters[name] = self._parameters[name] | {"enum": choices}
 
     def _compared(self, where: str | None) -> Selectors:
+        """Return the record's fields that a `where` compares each argument with."""
         selectors: Selectors = {}
         for parts in _comparisons(parse(where)) if where else ():
             arguments = set().union(*map(self._arguments_in, parts))
@@ -227,7 +241,7 @@ class _DataFlow:
 
 
 def _cases(step: steps.Step) -> list[tuple[str, Any]]:
-    """For a step with `if: args.x == 'a'` or `args.x in [...]`: the argument with each text."""
+    """Return the (argument, text) pairs of a step's `if: args.x == 'a'` or `in [...]`."""
     match parse(step.if_) if step.if_ and not isinstance(step, steps.Require) else None:
         case ast.Compare(left, [ast.Eq() | ast.In()], [right]) | ast.BoolOp(
             ast.And(), [ast.Compare(left, [ast.Eq() | ast.In()], [right]), *_]
@@ -239,7 +253,7 @@ def _cases(step: steps.Step) -> list[tuple[str, Any]]:
 
 
 def _is_all_arguments(node: ast.expr) -> bool:
-    """Whether it is `args` or a comprehension over it, which keeps each argument's name."""
+    """Whether the node is `args` or a comprehension over it, which keeps each argument's name."""
     match node:
         case ast.DictComp(value=ast.Subscript(holder)):
             return _path(holder, "args") == ""
@@ -247,7 +261,7 @@ def _is_all_arguments(node: ast.expr) -> bool:
 
 
 def _comparisons(tree: ast.expr) -> Iterator[list[ast.AST]]:
-    """The operands of each comparison and call. Two lists are compared item by item."""
+    """Yield the operands of each comparison and call. Two lists are compared item by item."""
     for node in ast.walk(tree):
         match node:
             case ast.Compare(ast.List(left), _, [ast.List(right)]):
@@ -257,7 +271,7 @@ def _comparisons(tree: ast.expr) -> Iterator[list[ast.AST]]:
 
 
 def _paths(tree: ast.AST, root: str) -> Iterator[str]:
-    """The longest dotted paths that the expression reads from the name `root`."""
+    """Yield the longest dotted paths that the expression reads from the name `root`."""
     if path := _path(tree, root):
         yield path
     else:
@@ -266,6 +280,7 @@ def _paths(tree: ast.AST, root: str) -> Iterator[str]:
 
 
 def _path(node: ast.AST, root: str) -> str | None:
+    """Return `a.b` for `root.a.b`, "" for `root` itself, and None for any other node."""
     match node:
         case ast.Name(name) if name == root:
             return ""

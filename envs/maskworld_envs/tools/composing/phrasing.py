@@ -59,7 +59,7 @@ def field_label(noun: str, field: str) -> str:
 def described(
     noun: str, values: Mapping[str, Any], title: str | None, *, many: bool = False
 ) -> str:
-    """A noun phrase with no article: `open ticket titled "Wifi" with priority 2`."""
+    """Return a noun phrase with no article, such as `open ticket titled "Wifi" with priority 2`."""
     adjectives, names, relations, attributes = [], [], [], []
     clauses: list[str] = []
     for field, value in values.items():
@@ -95,6 +95,7 @@ def with_article(phrase: str) -> str:
 def update(
     noun: str, target: str, changes: Mapping[str, Any], title: str | None, rng: random.Random
 ) -> str:
+    """Return a clause that asks for the changes to `target`, such as `mark order 7 as paid`."""
     if len(changes) > 1:
         parts = [f"the {field_label(noun, f)} to {spoken(v)}" for f, v in changes.items()]
         return f"update {target}: set {listed(parts)}"
@@ -112,12 +113,15 @@ def update(
 
 
 def verb_phrase(tool_words: Sequence[str], noun: str, target: str, role: str) -> str:
-    """What a tool's name says, about `target`: `cancel_order` gives "cancel order 7"."""
+    """Make a clause of a tool's name and `target`: `cancel_order` gives "cancel order 7"."""
     verb, *rest = tool_words
     noun_words = words_of(noun)
     others = [word for word in rest if singular(word) not in noun_words]
     verb = _VERB_PARTICLES.get(verb, verb)
-    if not others or (singular(rest[-1]) == noun_words[-1] and verb in naming.STATE_VERBS):
+    if not others:
+        return f"{verb} {target}"
+    ends_with_the_noun = singular(rest[-1]) == noun_words[-1]
+    if ends_with_the_noun and verb in naming.STATE_VERBS:
         return f"{verb} {target}"
     if verb == "mark":
         return f"mark {target} as {' '.join(word for word in others if word != 'as')}"
@@ -127,14 +131,14 @@ def verb_phrase(tool_words: Sequence[str], noun: str, target: str, role: str) ->
 
 
 def in_role(target: str, role: str, preposition: str) -> str:
-    """Such as `to account 7` or `with user 3 as the reviewer`."""
+    """Word a second record's role: `to account 7`, or `with user 3 as the reviewer`."""
     if role in _PREPOSITIONS:
         return f"{_PREPOSITIONS[role]} {target}"
     return f"with {target} as the {role}" if role else f"{preposition} {target}"
 
 
 def using(values: Mapping[str, Any]) -> str:
-    """Arguments that the request's main clause has no place for."""
+    """Return ", using …" for the arguments that the request's main clause has no place for."""
     parts = [_attribute(label(name), value) for name, value in values.items()]
     return f", using {listed(parts)}" if parts else ""
 

@@ -19,10 +19,12 @@ _MAX_OPTIONAL_ARGUMENTS = 6
 
 
 class _Reference(NamedTuple):
+    """A record that a request mentions, with the phrase that it does so by."""
+
     record: Record
     phrase: str
     role: str = ""
-    """What the argument calls it, if that is not its noun: `to`, or `reviewer`."""
+    """The argument's word for the record, such as `to` or `reviewer`, if that is not its noun."""
 
 
 class Request:
@@ -34,7 +36,7 @@ class Request:
         self._words = _action_words(operation, rollout.operations)
         self._arguments: dict[str, Any] = {}
         self._stated: dict[str, Any] = {}
-        """What the instruction says for each argument: its value, or a `Phrase`."""
+        """This maps each argument to what the instruction says for it: its value, or a `Phrase`."""
         self._referred: list[_Reference] = []
 
     def create(self) -> str:
@@ -64,7 +66,7 @@ class Request:
         return f"{verb} {thing}{phrasing.using(self._stated)}"
 
     def change(self, record: Record, *, in_bulk: bool = False, by_search: bool = False) -> str:
-        """Updates or deletes the record, or with `in_bulk` all that share an attribute with it."""
+        """Update or delete the record, or with `in_bulk` all that share an attribute with it."""
         operation, rollout = self._operation, self._rollout
         taken = self._choose_values(record)
         needs = set(taken.values())
@@ -99,7 +101,7 @@ class Request:
         return clause + self._remainder()
 
     def _choose_values(self, record: Record) -> dict[str, str]:
-        """Picks what to change. Returns the arguments that repeat a field of the record."""
+        """Choose what to change. Return the arguments that only repeat a field of the record."""
         operation, rng = self._operation, self._rollout.rng
         taken = {name: paths[0] for name, paths in operation.selectors.items() if paths}
         if not taken:
@@ -123,7 +125,7 @@ class Request:
         return taken
 
     def _optional_arguments(self, *, or_required: bool = False) -> list[str]:
-        """The stored arguments that a person would think of giving."""
+        """Return the stored arguments that a person would think of giving."""
         operation = self._operation
         return [
             name
@@ -135,12 +137,16 @@ class Request:
         ]
 
     def _unset(self, names: set[str] | frozenset[str]) -> list[str]:
+        """Return those of `names` that have no value yet, in the order of the tool's parameters."""
         operation = self._operation
         settled = {*self._arguments, *operation.fixed, operation.token_argument}
         return [name for name in operation.parameters if name in names and name not in settled]
 
     def _state(self, argument: str, about: Record | None, *, may_copy: bool) -> None:
-        """Chooses an argument's value, which is at times given as that of another record."""
+        """Choose an argument's value.
+
+        At times the instruction gives it as that of another record.
+        """
         rollout = self._rollout
         is_copy = may_copy and rollout.rng.random() < _COPY_RATE
         if is_copy and rollout.attempt(lambda: self._copy(argument, about)):
@@ -149,6 +155,7 @@ class Request:
         self._arguments[argument] = self._stated[argument] = value
 
     def _copy(self, argument: str, about: Record | None) -> bool:
+        """Take an argument's value from another record, which the agent must then look up."""
         rollout, operation = self._rollout, self._operation
         field = operation.assignments[argument]
         source = rollout.choose(rollout.records(operation.collection))
@@ -158,7 +165,8 @@ class Request:
         )
         has_copy = any(isinstance(stated, Phrase) for stated in self._stated.values())
         is_title = field == lookups.title_of(rollout, operation.collection, list(source))
-        if not is_shared or has_copy or is_title or (about and value_at(about, field) == value):
+        changes_nothing = bool(about and value_at(about, field) == value)
+        if not is_shared or has_copy or is_title or changes_nothing:
             raise RejectedError
         other = lookups.refer(rollout, source, {field}, hide={field}, depth=1)
         name = phrasing.field_label(self._noun, field)
@@ -167,13 +175,14 @@ class Request:
         return True
 
     def _refer_to_others(self, taken: dict[str, Any]) -> None:
-        """Picks the other records that the arguments name. The most specific comes first."""
+        """Choose the other records that the arguments name. The most specific comes first."""
         rollout = self._rollout
         references = sorted(self._operation.references, key=lambda entry: -len(entry[1]))
         for collection, selectors in references:
             given = taken | self._arguments
             unset = selectors.keys() - given.keys()
-            if not unset or (taken and not unset & self._operation.required):
+            is_optional_in_a_change = bool(taken) and not unset & self._operation.required
+            if not unset or is_optional_in_a_change:
                 continue
             fitting = [r for r in rollout.records(collection) if _fits(r, selectors, given)]
             record = rollout.choose(fitting)
@@ -189,7 +198,7 @@ class Request:
         return _Reference(record, phrase, " ".join(role))
 
     def _take_assignments(self) -> dict[str, Any]:
-        """Removes the stated arguments that set fields, and returns them by field."""
+        """Remove the stated arguments that set fields, and return them by field."""
         assignments = self._operation.assignments
         names = [name for name in self._stated if name in assignments and not _is_access_key(name)]
         names.sort(key=lambda name: isinstance(self._stated[name], Phrase))
@@ -198,6 +207,7 @@ class Request:
         return dict(zip(fields, map(self._stated.pop, names), strict=True))
 
     def _by_tool_name(self, subject: _Reference) -> str:
+        """Word the request with the verb in the tool's name, where no common verb fits."""
         record, target, role = subject
         if any(isinstance(value, Phrase) for value in self._stated.values()):
             raise RejectedError
@@ -209,6 +219,7 @@ class Request:
         return clause + self._remainder()
 
     def _remainder(self) -> str:
+        """Word the records and arguments that the main clause has left out."""
         others = (phrasing.in_role(phrase, role, "with") for _, phrase, role in self._referred)
         return "".join(f", {other}" for other in others) + phrasing.using(self._stated)
 
@@ -219,7 +230,10 @@ def _fits(record: Record, selectors: Selectors, given: dict[str, Any]) -> bool:
 
 
 def _is_option(operation: Operation, argument: str) -> bool:
-    """Whether it steers the call, as `allow_overwrite` does, or renames what is yet to be made."""
+    """Whether the argument only adjusts the call, as `allow_overwrite` does.
+
+    An argument such as `new_name` counts too, if the call creates the record.
+    """
     words = words_of(argument)
     if operation.parameters[argument].get("type") == "boolean":
         return len(words) > 1 and words[0] != "is"
@@ -231,13 +245,14 @@ def _is_access_key(argument: str) -> bool:
 
 
 def _action_words(operation: Operation, operations: Sequence[Operation]) -> list[str]:
-    """The tool's name from its verb on. A branch's name, such as `create`, comes first."""
+    """Return the tool's name from its verb on, or its branch's name, such as `create`."""
     for value in operation.fixed.values():
         words = words_of(str(value))
         if value not in operation.assignments.values() and naming.VERBS.intersection(words[:1]):
             return words
     words = words_of(operation.tool.rpartition(".")[2]) or [operation.effect]
     namesakes = {other.tool for other in operations if words_of(other.tool)[:1] == words[:1]}
-    if len(words) > 1 and len(namesakes) > 1 and words[0] not in naming.VERBS:
-        words = words[1:]  # The first word names the vendor or the app.
+    starts_with_the_app = len(words) > 1 and len(namesakes) > 1 and words[0] not in naming.VERBS
+    if starts_with_the_app:
+        words = words[1:]
     return words[next((i for i, word in enumerate(words) if word in naming.VERBS), 0) :]

@@ -37,6 +37,8 @@ class Filter(NamedTuple):
 
 @dataclass
 class Rollout:
+    """The calls of a solution so far, the state after them, and what the instruction refers to."""
+
     spec: Spec
     operations: Sequence[Operation]
     play: Play
@@ -45,7 +47,7 @@ class Rollout:
     calls: tuple[str, ...] = ()
     filters: tuple[Filter, ...] = ()
     credentials: tuple[str, ...] = ()
-    """Sentences for the instruction, which give what the logins need."""
+    """The sentences of the instruction that give what the logins need."""
     tokens: Mapping[str, str] = field(default_factory=dict)
 
     def noun(self, collection: str) -> str:
@@ -63,7 +65,7 @@ class Rollout:
         return self.rng.choice(options)
 
     def attempt(self, build: Callable[[], Result], tries: int = 1) -> Result | None:
-        """Backtracking: runs `build`, and undoes its calls each time that it is rejected."""
+        """Run `build` up to `tries` times, and undo its calls each time that it is rejected."""
         saved = dict(vars(self))
         for _ in range(tries):
             try:
@@ -73,7 +75,7 @@ class Rollout:
         return None
 
     def call(self, operation: Operation, arguments: dict[str, Any]) -> Any:
-        """Adds the call to the solution, and returns its parsed reply."""
+        """Add the call to the solution, and return its parsed reply."""
         if operation.token_argument and operation.realm is not None:
             arguments = {operation.token_argument: self._token(operation.realm)} | arguments
         action = str(ToolCall(operation.tool, operation.fixed | arguments))
@@ -93,6 +95,7 @@ class Rollout:
             self.credentials += (sentence,)
 
     def _token(self, realm: str) -> str:
+        """Return a token for the realm. The first use adds a login to the solution."""
         if realm not in self.tokens:
             logins = [op for op in self.operations if op.effect == "login" and op.realm == realm]
             login = self.choose(logins)
@@ -116,7 +119,7 @@ def _agrees(value: Any, wanted: Any) -> bool:
 
 
 def value_at(record: Mapping[str, Any], path: str) -> Any:
-    """The value at a dotted path such as `address.zip`, or None."""
+    """Return the value at a dotted path such as `address.zip`, or None."""
     if path in record:
         return record[path]
     first, _, rest = path.partition(".")
@@ -125,7 +128,7 @@ def value_at(record: Mapping[str, Any], path: str) -> Any:
 
 
 def scalars(record: Mapping[str, Any]) -> dict[str, Any]:
-    """The texts, numbers and booleans of a record and of its direct sub-objects, by path."""
+    """Return the texts, numbers and booleans of a record and its direct sub-objects, by path."""
     found: dict[str, Any] = {}
     for name, value in record.items():
         if isinstance(value, dict):

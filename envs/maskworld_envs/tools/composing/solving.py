@@ -14,7 +14,7 @@ REFUSAL = "Sorry, I cannot do that."
 
 
 class Playable(Protocol):
-    """A `ToolWorld`."""
+    """The part of `ToolWorld` that the composer needs. Importing that class would be circular."""
 
     spec: Spec
 
@@ -26,7 +26,7 @@ class Playable(Protocol):
 
 
 def first_state(world: Playable, database: Database) -> ToolState:
-    """With no goal."""
+    """Return the state that an episode on this database starts in, with no goal."""
     return world.start(_task(world, "", "", database, ToolGoal()))
 
 
@@ -38,7 +38,7 @@ def solved_task(
     goal: ToolGoal,
     calls: Sequence[str],
 ) -> Task | None:
-    """The task, if its calls and last words win, and those words alone do not.
+    """Return the task if the calls and a closing message win it, and that message alone does not.
 
     `database` must have a conversation.
     """
@@ -73,7 +73,10 @@ def _task(
 
 
 def _repeat_to_the_end(world: Playable, state: ToolState, message: str) -> tuple[int, ToolState]:
-    """Each message uses up a logged turn or some of the user's patience, so this ends."""
+    """Send the message until the user leaves. Return how often that was, and the last state.
+
+    Each message uses up a logged turn or some of the user's patience, so the loop ends.
+    """
     count = 0
     while not state.finished:
         state, count = world.prepare(state, message, Conditions()).after, count + 1

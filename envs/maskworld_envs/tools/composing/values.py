@@ -14,7 +14,7 @@ from maskworld_envs.tools.schemas.validation import Validator
 from maskworld_envs.tools.state import Record, as_json, as_text
 
 _MAX_DISTINCT_SHARE = 0.75
-"""A column with fewer distinct values than this is categorical."""
+"""A field is categorical if its distinct values number less than this share of its records."""
 _MAX_VALUE_CHARS = 120
 _CONTACT_WORDS = naming.word_set("email phone url username password")
 
@@ -27,7 +27,7 @@ def is_speakable(schema: Schema) -> bool:
 
 
 def new_value(rollout: Rollout, operation: Operation, argument: str, about: Record | None) -> Any:
-    """A value for `argument`. If it sets a field of the record `about`, it is a different one."""
+    """Choose a value for `argument`. If it sets a field of the record `about`, it is a new one."""
     schema = operation.parameters[argument]
     field = operation.assignments.get(argument, argument)
     column, description = _column(rollout, operation, argument), str(schema.get("description"))
@@ -69,6 +69,7 @@ def is_categorical(rollout: Rollout, operation: Operation, argument: str) -> boo
 
 
 def _column(rollout: Rollout, operation: Operation, argument: str) -> list[Any]:
+    """Return the values that existing records have in the field that the argument sets."""
     field = operation.assignments.get(argument, argument)
     values = (value_at(record, field) for record in rollout.records(operation.collection))
     return [value for value in values if value not in (None, "", [])]
@@ -89,7 +90,7 @@ def _holds_codes(field: str, column: list[Any]) -> bool:
 
 
 def _ids_near(rollout: Rollout, record: Record, argument: str) -> list[Any]:
-    """The ids in a record and its parents that are filed under a word of the argument's name."""
+    """Return the ids in a record and its parents that are filed under a word of the argument."""
     parents = (parent_of(rollout, field, value) for field, value in record.items())
     topic = set(words_of(argument)[:-1])
     return [

@@ -19,11 +19,11 @@ _ROLE = (
 
 @dataclass(frozen=True)
 class UserPrompt:
-    """Implements `core.world.UserPrompt`."""
+    """The prompt for one reply of the user. It implements `core.world.UserPrompt`."""
 
     instruction: str
     dialogue: Dialogue
-    """With the agent's latest message, which is not yet answered."""
+    """The dialogue up to the agent's latest message, which is not yet answered."""
     logged_reply: str
     """What the scripted user says here, or "" if the logs hold no answer."""
 
@@ -47,9 +47,9 @@ class UserPrompt:
         return f"{chat}\n\nAs the customer, reply to the agent's last message."
 
     def pin(self, written: str) -> tuple[str, str] | None:
-        """The model's text, and the logged sentences whose ids it left out.
+        """Return the model's text, and the logged sentences whose ids it left out.
 
-        None if it is unusable: empty, looping, or with an id that neither side has given.
+        Return None if the text is empty, loops, or has an id that neither side has given.
         """
         text = CONTROL_MARKER.sub("", written).strip().removeprefix("Customer:")
         text = text.partition("Agent:")[0].strip().strip('"')

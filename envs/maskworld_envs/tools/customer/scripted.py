@@ -30,12 +30,13 @@ class UserReply(NamedTuple):
 
 
 def reply_to(dialogue: Dialogue, message: str) -> UserReply:
-    """Answers a question, else brings up the next logged request, else ends the conversation."""
+    """Answer the agent's question, or else make the next logged request, or else say goodbye."""
     dialogue = replace(dialogue, agent_messages=(*dialogue.agent_messages, message))
     conversation, requests = dialogue.conversation, _open_requests(dialogue)
     question = language.question_in(message)
     is_patient = dialogue.stalls < (_STALLS_BEFORE_MOVING_ON if requests else MAX_STALLS)
-    if question and is_patient and not (conversation.single_turn and dialogue.writes):
+    has_been_served = conversation.single_turn and dialogue.writes > 0
+    if question and is_patient and not has_been_served:
         if answer := _answer(dialogue, question):
             return _noting_the_answer(answer, question)
         if language.asks_to_confirm(question):
@@ -51,6 +52,7 @@ def reply_to(dialogue: Dialogue, message: str) -> UserReply:
 
 
 def _answer(dialogue: Dialogue, question: str) -> UserReply | None:
+    """Return an answer from the logged turns or the brief, or None if neither has one."""
     if (index := _best_turn(dialogue, question)) is not None:
         return _say_turn(dialogue, index)
     if language.asks_to_confirm(question):
@@ -60,7 +62,7 @@ def _answer(dialogue: Dialogue, question: str) -> UserReply | None:
 
 
 def _noting_the_answer(reply: UserReply, question: str) -> UserReply:
-    """A repeated question does not count, and nor does one that gets an earlier answer."""
+    """Add the question to `answered`, unless it or its answer is there already."""
     answered = reply.after.answered
     if any(question == asked or reply.text == answer for asked, answer in answered):
         return reply
@@ -68,7 +70,10 @@ def _noting_the_answer(reply: UserReply, question: str) -> UserReply:
 
 
 def _open_requests(dialogue: Dialogue) -> list[int]:
-    """The turns that the user would volunteer: unsaid, and not overtaken by the agent's writes."""
+    """Return the turns that the user would still say unasked.
+
+    A turn is out of date once the agent has made more writes than it had at that turn in the log.
+    """
     return [
         index
         for index, turn in enumerate(dialogue.conversation.turns)
@@ -79,7 +84,7 @@ def _open_requests(dialogue: Dialogue) -> list[int]:
 
 
 def _best_turn(dialogue: Dialogue, question: str) -> int | None:
-    """The turn that answered the most similar question. Turns that are due are preferred."""
+    """Return the turn that answered the most similar question. One that is due now is preferred."""
     turns = dialogue.conversation.turns
     asked = [language.question_in(turn.prompt) for turn in turns]
     by_question = language.similarities(question, asked)
@@ -95,6 +100,7 @@ def _best_turn(dialogue: Dialogue, question: str) -> int | None:
 
 
 def _from_brief(brief: str, question: str) -> str | None:
+    """Return the brief's sentence that is most like the question, in the first person."""
     parts = language.sentences(brief)
     scores = language.similarities(question, parts)
     if max(scores, default=0) < _MIN_SIMILARITY:
@@ -111,4 +117,5 @@ def _say_turn(dialogue: Dialogue, index: int) -> UserReply:
 
 
 def _stall(dialogue: Dialogue, text: str, *, is_logged: bool) -> UserReply:
+    """Return a reply that says nothing new, which uses up some of the user's patience."""
     return UserReply(text, is_logged, replace(dialogue, stalls=dialogue.stalls + 1))

@@ -45,7 +45,7 @@ _FINAL_ANSWER = re.compile(r"^\W{0,8}final answer\W{0,4}:\**", re.I | re.M)
 
 
 def respond(message: str) -> str:
-    """The action that says `message` to the user."""
+    """Return the action that says `message` to the user."""
     return str(ToolCall(RESPOND.name, {"content": message}))
 
 
@@ -58,7 +58,7 @@ def opening(state: ToolState, intro: str, python_usage: str) -> str:
 
 
 def opening_info(conversation: Conversation, tools: list[dict[str, Any]]) -> Info:
-    """`respond` joins the tools, for trainers that pass on nothing but tool calls."""
+    """Return the first `info`. Its tools include `respond`, as some trainers pass on only calls."""
     others = [tool for tool in tools if tool["function"]["name"] != RESPOND.name]
     info: Info = {"tools": [*others, RESPOND.in_openai_format()]}
     if conversation.system_prompt:
@@ -67,7 +67,7 @@ def opening_info(conversation: Conversation, tools: list[dict[str, Any]]) -> Inf
 
 
 def message_in(action: str, schemas: Mapping[str, Schema], *, strict: bool) -> str | None:
-    """What the action says to the user. None for a tool call, even a malformed one."""
+    """Return what the action says to the user, or None for a tool call, even a malformed one."""
     try:
         call = read_call(action, strict=strict, schemas={**schemas, RESPOND.name: RESPOND.input})
     except BadCallError:
@@ -102,7 +102,7 @@ def user_turn(state: ToolState, message: str) -> ToolTurn:
 
 
 def with_user_message(state: ToolState, text: str) -> ToolState:
-    """Keeps the user's reply, if the last action was a message, for a user model to read."""
+    """Keep the user's reply for a user model to read, if the last action was a message."""
     dialogue = state.dialogue
     if dialogue is None or len(dialogue.user_messages) == len(dialogue.agent_messages):
         return state
@@ -110,7 +110,7 @@ def with_user_message(state: ToolState, text: str) -> ToolState:
 
 
 def note_call(before: ToolState, turn: ToolTurn) -> ToolTurn:
-    """Notes a write or a refusal in the dialogue, and ends the episode after a closing tool."""
+    """Note a write or a refusal in the dialogue, and end the episode after a closing tool."""
     dialogue, after = before.dialogue, turn.after
     if dialogue is None:
         return turn
@@ -119,7 +119,7 @@ def note_call(before: ToolState, turn: ToolTurn) -> ToolTurn:
         after = replace(after, dialogue=replace(dialogue, refused_tools=refused))
     if not turn.reason:  # An agent that is at work gets more patience.
         writes = dialogue.writes + (after.records != before.records)
-        if (writes, 0) != (dialogue.writes, dialogue.stalls):
+        if writes != dialogue.writes or dialogue.stalls:
             after = replace(after, dialogue=replace(dialogue, writes=writes, stalls=0))
     if turn.call and not turn.reason and turn.call.name in dialogue.conversation.closing_tools:
         after = replace(after, finished=True, answer=turn.call.arguments)

@@ -11,7 +11,7 @@ from maskworld_envs.tools.expressions.errors import TooMuchWorkError
 from maskworld_envs.tools.state import Record, weight_of
 
 UNITS_PER_SECOND = 4_000_000
-"""Roughly, for the one kind of work that has to be timed."""
+"""This converts CPU time to units, for pattern matching, whose work cannot be counted."""
 
 _MIN_CACHED_WEIGHT = 32
 _MAX_CREDITED_WEIGHT = 200
@@ -19,7 +19,7 @@ _MAX_CREDITED_WEIGHT = 200
 
 class Budget:
     def __init__(self, units: int, passes: int = 0) -> None:
-        """Besides `units`, it pays for so many `passes` over each collection that is read."""
+        """Start with `units`. Reading a collection adds enough for that many `passes` over it."""
         self._left: float = units
         self._passes = passes
         self._weights: dict[int, tuple[Any, int]] = {}
@@ -42,10 +42,11 @@ class Budget:
             raise TooMuchWorkError("it takes too much work")
 
     def grant(self, units: int) -> None:
-        if self._left >= 0:  # Once spent it stays spent, even where the error was caught.
+        if self._left >= 0:  # An exhausted budget stays so, even if its error was caught.
             self._left += units
 
     def grant_passes(self, records: Collection[Record]) -> None:
+        """Add the units for going through these records, so that a large state is no error."""
         if not self._passes:
             return
         # A long record counts only so far, or a policy could buy time by storing text.
@@ -53,11 +54,15 @@ class Budget:
         self.grant(self._passes * (25 * len(records) + weight))
 
     def spend_on_search(self, part: str, characters: int) -> None:
-        """Substring search may compare much of `part` at each of the text's `characters`."""
+        """Charge for a substring search, which may compare much of `part` at each character."""
         self.spend(1 + characters * (8 + min(len(part), 320)) / 1024)
 
     def weigh(self, value: Any) -> int:
-        """`weight_of(value)`, without visiting a shared part twice: `[x, x]` doubles for free."""
+        """Return `weight_of(value)`, but visit a shared part only once.
+
+        Nesting `[x, x]` doubles a value's size at each level for no work, so a plain walk could
+        take exponential time.
+        """
         if isinstance(value, Record):
             return value.weight
         if not isinstance(value, (list, dict)):

@@ -48,6 +48,8 @@ class Clause:
 
 
 def joined(items: Code, field: str, wanted: Code) -> Code:
+    """Narrow a loop's items by a hash index to those whose `field` may equal `wanted`."""
+
     def run(scope: Scope, names: Names) -> Any:
         found = items(scope, names)
         if not isinstance(found, list) or not found:
@@ -59,6 +61,7 @@ def joined(items: Code, field: str, wanted: Code) -> Code:
 
 
 def loop(clauses: list[Clause], cost: int, scope: Scope, names: Names) -> Iterator[Names]:
+    """Yield the variables of each round of a comprehension, and charge `cost` for each item."""
     clause, *rest = clauses
     spend, inner = scope.budget.spend, dict(names)
     spend(10 + len(names) / 8)
@@ -82,6 +85,8 @@ def loop(clauses: list[Clause], cost: int, scope: Scope, names: Names) -> Iterat
 
 
 def hoisted(code: Code, loaded: set[str], called: set[str]) -> Code:
+    """Reuse the last value of `code` if it is pure and its variables have not changed."""
+
     def run(scope: Scope, names: Names) -> Any:
         scope.budget.spend(5 + len(loaded))
         inputs = [names.get(name, _UNBOUND) for name in loaded]
@@ -107,7 +112,7 @@ def variable(name: str) -> Code:
 
 
 def attribute(holder: Code, field: str) -> Code:
-    """A missing field is null, and so is any field of null."""
+    """Read a field. A missing field is null, and so is any field of null."""
 
     def run(scope: Scope, names: Names) -> Any:
         if isinstance(value := holder(scope, names), dict):
@@ -171,6 +176,8 @@ def comparison(first: Code, relations: list[ast.cmpop], others: list[Code]) -> C
 
 
 def connective(operands: list[Code], deciding: bool) -> Code:
+    """Evaluate `or` if `deciding` is true, and else `and`. It stops at the first such operand."""
+
     def run(scope: Scope, names: Names) -> Any:
         for operand in operands:
             if bool(result := operand(scope, names)) == deciding:
@@ -181,6 +188,8 @@ def connective(operands: list[Code], deciding: bool) -> Code:
 
 
 def three_valued(operands: list[Code], deciding: bool) -> Code:
+    """Evaluate `or` or `and` as SQL does: an unknown operand matters only if no other decides."""
+
     def run(scope: Scope, names: Names) -> Any:
         unknown = False
         for operand in operands:
@@ -221,7 +230,7 @@ def arithmetic(first: Code, operation: ast.operator, second: Code) -> Code:
         except TypeError as error:
             raise classified(error, left, right) from None
         except ZeroDivisionError as error:
-            if left == 0:  # The mean of no numbers.
+            if left == 0:  # This is the mean of an empty list, which is unknown.
                 raise MissingValueError(error) from None
             raise
 

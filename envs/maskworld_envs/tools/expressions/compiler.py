@@ -18,7 +18,7 @@ _WORTH_HOISTING = (*_COMPREHENSIONS, ast.Call, ast.BinOp, ast.List, ast.Tuple, a
 
 
 def compiled(tree: ast.expr, *, is_check: bool = False) -> tuple[Code, int]:
-    """The code, and what one run costs apart from its loops and its values' sizes.
+    """Return the closure, and the cost of one run apart from its loops and its values' sizes.
 
     A check treats a missing value as SQL does: `and` and `or` follow three-valued logic, and an
     item whose condition is unknown is left out by `if` and does not count for `any`.
@@ -35,7 +35,7 @@ class _Compiler:
         self._called: list[str] = []
 
     def compile(self, node: ast.expr, varying: frozenset[str]) -> Code:
-        """`varying` holds the variables of the nearest loop."""
+        """Compile a node, and hoist it unless it reads `varying`, its loop's variables."""
         self.nodes += 1
         first_loaded, first_called = len(self._loaded), len(self._called)
         code = self._code(node, varying)
@@ -134,6 +134,7 @@ class _Compiler:
         return lambda s, n: [element(s, inner) for inner in closures.loop(clauses, cost, s, n)]
 
     def _condition(self, node: ast.expr, varying: frozenset[str]) -> Code:
+        """Compile a comprehension's condition. In a check, an unknown value makes it false."""
         code = self.compile(node, varying)
 
         def false_if_unknown(scope: Scope, names: Names) -> Any:
@@ -157,7 +158,7 @@ def _target(node: ast.expr) -> str | list[str]:
 
 
 def _join_key(test: ast.expr, variable: str) -> tuple[str, ast.expr] | None:
-    """The field and the other side, if `test` starts with `variable.field == other.field`."""
+    """Return the field and the other side of a leading `variable.field == other.field`."""
     match test:
         case ast.BoolOp(ast.And(), [first, *_]):
             return _join_key(first, variable)

@@ -1,4 +1,4 @@
-"""How a spec's expressions fail."""
+"""The errors of a spec's expressions."""
 
 
 class ExpressionError(Exception):
@@ -6,4 +6,4 @@ class ExpressionError(Exception):
 
 
 class TooMuchWorkError(ExpressionError):
-    """The budget ran out. That says nothing about the value that was being worked out."""
+    """The budget ran out, so the expression's value is not known."""

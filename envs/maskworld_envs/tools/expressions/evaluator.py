@@ -36,6 +36,7 @@ source_of = lru_cache(8192)(ast.unparse)
 
 @lru_cache(8192)
 def parse(source: str) -> ast.expr:
+    """Parse an expression. Raises `ExpressionError` if it uses syntax that specs lack."""
     if len(source) > MAX_SOURCE_LENGTH:
         raise ExpressionError(f"an expression has at most {MAX_SOURCE_LENGTH} characters")
     try:
@@ -64,7 +65,7 @@ def template_fields(template: str) -> list[str]:
 
 
 def free_names(tree: ast.AST) -> tuple[set[str], set[str]]:
-    """The values and the functions that an expression needs."""
+    """Return the names of the values, and of the functions, that an expression needs."""
     nodes = list(ast.walk(tree))
     called = [n.func for n in nodes if isinstance(n, ast.Call) and isinstance(n.func, ast.Name)]
     names = [node for node in nodes if isinstance(node, ast.Name) and node not in called]
@@ -73,7 +74,7 @@ def free_names(tree: ast.AST) -> tuple[set[str], set[str]]:
 
 
 def value_of_literals(source: str) -> Any:
-    """The value of an expression that names nothing. It bypasses the caches: a policy wrote it."""
+    """Evaluate an expression that names nothing. A policy wrote it, so it is never cached."""
     try:
         code, _ = compiled(parse.__wrapped__(source))
         return code(Scope({}, lambda name: None, Budget.for_call()), {})
@@ -82,7 +83,7 @@ def value_of_literals(source: str) -> Any:
 
 
 class Evaluator:
-    """Evaluates expressions over `names`, then `outer`. One budget covers all that it does."""
+    """Evaluates expressions under one budget. A name is looked up in `names`, then by `outer`."""
 
     def __init__(
         self, functions: Functions, outer: Callable[[str], Any], budget: Budget | None = None
@@ -92,14 +93,17 @@ class Evaluator:
         self._scope = Scope(functions, outer, self.budget)
 
     def outer_changed(self) -> None:
-        """To be called whenever `outer` would give another value for a name."""
+        """Drop the cached values.
+
+        Call this whenever `outer` would give another value for a name.
+        """
         self._scope.hoisted.clear()
 
     def value(self, source: Any, *, whole: bool = True) -> Any:
-        """A string is an expression; lists and mappings hold more; the rest stands for itself.
+        """Evaluate a spec's value: a string as an expression, and a list or mapping item by item.
 
-        The result's `whole` size is charged, since the caller may print or store it. Turn that off
-        where the caller only names it, tests it or goes through its top level.
+        The result's whole size is charged, since the caller may print or store it. Pass
+        `whole=False` where the caller only names it, tests it or goes through its top level.
         """
         if isinstance(source, str):
             return self.of(parse(source), whole=whole)
@@ -112,17 +116,21 @@ class Evaluator:
         return source
 
     def text(self, template: str) -> str:
-        """`template`, with each `{expression}` replaced by its value."""
+        """Return `template` with each `{expression}` replaced by its value."""
         self.budget.spend(8 + len(template) / 4)
         return _FIELD.sub(
             lambda hit: self._scope.as_text(self.value(hit[1])) if hit[1] else hit[0][0], template
         )
 
     def of(self, tree: ast.expr, *, whole: bool = True) -> Any:
+        """Evaluate an expression that is already parsed."""
         return self._run(tree, whole=whole, is_check=False)
 
     def holds(self, check: str) -> bool:
-        """False, too, if it rests on a missing value, such as a field of a deleted record."""
+        """Whether a check is true.
+
+        It is not if it rests on a missing value, such as a deleted record.
+        """
         return bool(self._run(parse(check), whole=False, is_check=True))
 
     def _run(self, tree: ast.expr, *, whole: bool, is_check: bool) -> Any:

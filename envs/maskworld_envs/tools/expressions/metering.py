@@ -29,7 +29,7 @@ _budget: ContextVar[Budget] = ContextVar("budget")
 
 
 class MeteredRandom(random.Random):
-    """Draws what `random.Random` draws, and charges for the value that each draw goes into."""
+    """A `random.Random` that charges a budget for the value that each draw goes into."""
 
     def __init__(self, seed: str, budget: Budget) -> None:
         super().__init__(seed)
@@ -46,7 +46,7 @@ class MeteredRandom(random.Random):
 
 @contextmanager
 def charging(budget: Budget) -> Iterator[None]:
-    """Charges validation to `budget`. `jsonschema` has no way to pass it to a keyword."""
+    """Charge the validation in this block to `budget`, which `jsonschema` cannot pass along."""
     token = _budget.set(budget)
     try:
         yield
@@ -55,7 +55,7 @@ def charging(budget: Budget) -> Iterator[None]:
 
 
 def metered(changed: Mapping[str, _Keyword]) -> dict[str, _Keyword]:
-    """The standard keywords and the `changed` ones. They are charged for under `charging`.
+    """Return `jsonschema`'s keywords, with the `changed` ones, wrapped to charge under `charging`.
 
     `pattern` must raise `TimeoutError` where it would backtrack for long.
     """
@@ -90,11 +90,12 @@ def _charged(name: str, keyword: _Keyword, uncharged: _Keyword) -> _Keyword:
 
 
 def _timed(keyword: _Keyword) -> _Keyword:
-    """Backtracking cannot be counted, so a slow match is charged by this thread's CPU time."""
+    """Wrap `pattern` to charge a slow match by CPU time, since backtracking cannot be counted."""
 
     def check(*arguments: Any) -> list[ValidationError]:
         budget = _budget.get()
-        while True:  # A timeout counts other threads' time too, so only the budget gives up.
+        # The match's timeout also counts other threads' time, so retry until the budget runs out.
+        while True:
             budget.spend(40)
             start = time.thread_time()
             try:
@@ -109,7 +110,7 @@ def _timed(keyword: _Keyword) -> _Keyword:
 
 
 def _unique_items(validator: Any, wanted: bool, instance: Any, _: Any) -> Iterator[ValidationError]:
-    """By hashing, where `jsonschema` compares every two objects."""
+    """Check `uniqueItems` by hashing, where `jsonschema` would compare every two objects."""
     if not (wanted and isinstance(instance, list)):
         return
     budget, seen = _budget.get(), defaultdict[int, list[Any]](list)

@@ -23,7 +23,11 @@ class MissingValueError(ValueError):
 
 @dataclass(frozen=True)
 class Builtin:
-    """A function, and its cost: for a call, for each item of an argument, and by their weight."""
+    """A function that expressions may call, with its cost in budget units.
+
+    A call costs `per_call`, plus `per_item` for each item of an argument, plus `per_weight` for
+    each unit of an argument's size.
+    """
 
     function: Callable[..., Any]
     per_call: int = 0
@@ -31,14 +35,14 @@ class Builtin:
     per_weight: float = 0
     pure: bool = True
     missing_on: type[Exception] | tuple[()] = ()
-    """The failure that means that the arguments hold no such value."""
+    """If the function raises this, its result is a missing value and not an error."""
 
     def __call__(self, *arguments: Any) -> Any:
         return self.function(*arguments)
 
 
 class Scope:
-    """Shared by the expressions of one evaluator. Values are immutable, so it caches by `id`."""
+    """What the expressions of one evaluator share. Values are immutable, so it caches by `id`."""
 
     def __init__(self, functions: Functions, outer: Callable[[str], Any], budget: Budget) -> None:
         self.functions, self.outer, self.budget = functions, outer, budget
@@ -82,7 +86,7 @@ class Scope:
             raise classified(error, *arguments) from None
 
     def built(self, value: Any) -> Any:
-        """Charges for a new value, but not for the old ones that it holds."""
+        """Charge for a newly built value, but not for the old ones that it holds, and return it."""
         if isinstance(value, str):
             self.budget.spend(len(value) / CHARACTERS_PER_UNIT)
         elif isinstance(value, (list, dict)):
@@ -92,11 +96,15 @@ class Scope:
         return value
 
     def candidates(self, items: list[Any], field: str | None, wanted: Any) -> list[Any] | None:
-        """The items that may equal `wanted`, or whose `field` may. None if there is no index."""
+        """Return the items that may equal `wanted`, or whose `field` may, by a hash index.
+
+        Return None if the list has no index, in which case the caller must search all of it.
+        """
         if len(items) < _MIN_INDEXED_ITEMS:
             return None
         if (key := (id(items), field)) not in self._indexes:
-            self._indexes[key] = items, None  # Most lists are searched only once.
+            # Most lists are searched only once, so only the second search builds an index.
+            self._indexes[key] = items, None
             return None
         if (index := self._indexes[key][1]) is None:
             index = self._index(items, field)
@@ -114,11 +122,11 @@ class Scope:
         return index
 
     def _fingerprint(self, value: Any) -> int:
-        per_weight = 1 / 32 if isinstance(value, Record) else 2  # A record keeps its own.
+        per_weight = 1 / 32 if isinstance(value, Record) else 2  # A record caches its hash.
         self.budget.spend(5 + per_weight * self.budget.weigh(value))
         return fingerprint_of(value)
 
 
 def classified(error: Exception, *operands: Any) -> Exception:
-    """A failure on null is a missing value."""
+    """Return the error as a `MissingValueError` if an operand is null, and else as it is."""
     return MissingValueError(error) if any(operand is None for operand in operands) else error

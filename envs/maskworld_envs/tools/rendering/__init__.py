@@ -1,1 +1,1 @@
-"""From a tool's result to its reply, with holes for a model to fill."""
+"""Turns a tool's result into its reply, with holes for a model to fill."""

@@ -19,7 +19,7 @@ def message_for(event: Event, conditions: Conditions) -> Message:
 
 
 def canonical_forms(events: Iterable[Event]) -> tuple[str, ...]:
-    """Such as `not_found about X: There is no X.`, once for each kind of event."""
+    """Return a sample message for each kind of event, as `not_found about X: There is no X.`"""
     forms = {event.kind: SUCCESSES.get(event.kind) or REFUSALS[event.kind] for event in events}
     return tuple(f"{kind} about X: {form.canonical.format('X')}" for kind, form in forms.items())
 
@@ -29,7 +29,12 @@ def notice_for(conditions: Conditions) -> Message:
 
 
 def message_problem(text: object, event: Event | None, known: str) -> str | None:
-    """What is wrong with a message about `event`. It may quote what the text `known` holds."""
+    """Say what is wrong with a message about `event`, or return None.
+
+    The message must name the event's subject, and claim that event and no other. It may hold only
+    those numbers, ids and addresses that the text `known` has. With no event it is a notice, which
+    must claim nothing.
+    """
     if not isinstance(text, str) or not text.strip():
         return "a message is empty"
     rest = text.lower()
@@ -43,23 +48,23 @@ def message_problem(text: object, event: Event | None, known: str) -> str | None
     strays = _literals(rest) - {"@"}
     if strays and (strays := strays - _literals(known.lower())):
         return f"the message makes up `{min(strays)}`"
-    if (has_repetition(text) and not (event and has_repetition(event.about))) or "\ufffd" in rest:
+    subject_repeats = event is not None and has_repetition(event.about)
+    if (has_repetition(text) and not subject_repeats) or "\ufffd" in rest:
         return "the message is garbled"
 
     said = LEXICON.claims(rest)
     if event is None:
         return f"the notice is about the call: {min(said)}" if said else None
-    if event.kind not in said and not (event.kind == "done" and said & set(SUCCESSES)):
-        return f"the message does not say: {event.kind}"
     # A tool with no declared effect may be said to have done anything.
-    fitting = (
-        {*SUCCESSES} if event.kind == "done" else {"done" if event.kind in SUCCESSES else "failure"}
-    )
-    if extra := said - fitting - {event.kind}:
+    right = set(SUCCESSES) if event.kind == "done" else {event.kind}
+    if not said & right:
+        return f"the message does not say: {event.kind}"
+    implied = "done" if event.kind in SUCCESSES else "failure"
+    if extra := said - right - {implied}:
         return f"the message wrongly says: {min(extra)}"
     return None
 
 
 def _literals(text: str) -> set[str]:
-    """Its numbers, ids and addresses."""
+    """Return the text's numbers, ids and addresses."""
     return {token.strip(".") for token in set(_TOKEN.findall(text)) if _DIGIT_OR_AT.search(token)}

@@ -15,7 +15,7 @@ def printed(reply: Any, notation: Notation) -> str:
 
 
 def _labelled(reply: Any) -> str:
-    """A `Label: value` line for each field, and an empty line between records."""
+    """Print a `Label: value` line for each field, with an empty line between records."""
     if isinstance(reply, list):
         return "\n\n".join(map(_labelled, reply))
     if not isinstance(reply, dict):

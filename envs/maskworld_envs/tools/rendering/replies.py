@@ -11,6 +11,7 @@ from maskworld_envs.tools.rendering.response_template import (
     Blank,
     TemplateBuilder,
     filled,
+    in_string,
     json_pieces,
 )
 from maskworld_envs.tools.runtime.calls import Signature
@@ -21,17 +22,20 @@ from maskworld_envs.tools.state import as_json
 
 _RENDERING_COST = 12
 _RENDERING_GRANT = 200
-"""For each unit of state that a reply shows: enough to build, validate and print it."""
+"""A reply gets this many units for each unit of state that it shows, to validate and print it."""
 _READING_VERBS = {"get", "find", "search", "list", "read", "show", "fetch", "check", "view"}
 
 
 class Reply(NamedTuple):
+    """A reply both as text and as a JSON value, with blanks where a model writes."""
+
     pieces: tuple[str | Blank, ...]
     """The text, with a blank wherever a model writes."""
     template: Any = None
     """The response template, or None if the reply is plain text that must match exactly."""
 
     def with_notice(self, conditions: Conditions) -> "Reply":
+        """Add an irrelevant `notice` field to the reply, as steering's `noise` asks."""
         notice = notice_for(conditions)
         pieces = (*self.pieces[:-1], ', "notice": "', notice, '"', "}")
         return Reply(pieces, self.template | {"notice": notice})
@@ -58,6 +62,7 @@ def success_reply(
 
 
 def has_room_for_notice(success: Reply, signature: Signature) -> bool:
+    """Whether the reply is an object that can take a `notice` field and still fit its schema."""
     is_open = plain(signature.output or {}).get("additionalProperties", True) is True
     is_object = isinstance(success.template, dict) and len(success.pieces) > 1
     return is_open and is_object and "notice" not in success.template
@@ -72,7 +77,7 @@ def failure_reply(spec: Spec, refusal: Event, conditions: Conditions) -> Reply:
 
 
 def fixed_error(spec: Spec, refusal: Event) -> Name | None:
-    """The whole observation, where the spec leaves nothing of it to a model."""
+    """Return the whole error text if the spec fixes its wording, or None if a model words it."""
     if refusal.reply is not None:
         return Name(refusal.reply)
     if refusal.exact is None and spec.error_reply is None:
@@ -85,14 +90,13 @@ def fixed_error(spec: Spec, refusal: Event) -> Name | None:
 def error_text(spec: Spec, code: str, message: str) -> Name:
     if spec.error_reply is None:
         return Name(as_json({"error": {"code": code, "message": message}}))
-    quoted = spec.error_reply.lstrip().startswith(
-        ('{"', '"')
-    )  # Inside JSON, the message needs escapes.
-    text = as_json(message)[1:-1] if quoted else message
+    is_json = spec.error_reply.lstrip().startswith(('{"', '"'))
+    text = in_string(message) if is_json else message
     return Name(spec.error_reply.replace("{code}", code).replace("{message}", text))
 
 
 def _default_output(tool: str) -> Schema:
+    """Return the schema of a tool that declares none: a message, and a result if it reads."""
     verb, *rest = words_of(tool) or [""]
     result: Schema = {"_".join(rest) or "result": {}} if verb in _READING_VERBS else {}
     return {"type": "object", "properties": result | {"message": {"type": "string"}}}

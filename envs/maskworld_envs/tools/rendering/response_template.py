@@ -8,7 +8,7 @@ from typing import Any
 
 from maskworld_envs.core.text import Hole, HoleKind, Name, Text
 from maskworld_envs.tools.expressions.metering import MeteredRandom
-from maskworld_envs.tools.naming import words_of
+from maskworld_envs.tools.naming import last_word, words_of
 from maskworld_envs.tools.runtime.interpreter import Event, Interpreter
 from maskworld_envs.tools.schemas.invention import invent
 from maskworld_envs.tools.schemas.normalising import OMITTED, Schema, plain
@@ -16,7 +16,7 @@ from maskworld_envs.tools.schemas.validation import Validator, option_for
 from maskworld_envs.tools.state import CHARACTERS_PER_UNIT, Record, as_json
 
 SAMPLES = "x-samples"
-"""In an output schema, values to draw from in place of invented ones."""
+"""In an output schema, this keyword lists values to draw from in place of invented ones."""
 MESSAGE_SIZE = 3
 _MESSAGE_FIELDS = {"message", "msg"}
 _SECRET_WORDS = {"id", "ids", "uuid", "token", "key", "secret"}
@@ -26,7 +26,7 @@ _MISSING_FIELD_COST = 100
 
 @dataclass(frozen=True)
 class Message:
-    """A string in the model's own words: about `event`, or with none, an irrelevant notice."""
+    """A string that the model words. It reports `event`, or is an irrelevant notice without one."""
 
     event: Event | None
     wording: Text
@@ -34,7 +34,7 @@ class Message:
 
 @dataclass(frozen=True)
 class Invented:
-    """A value that a large model makes up, and that is then remembered under `memory`."""
+    """A value that a large model makes up. The state then remembers it under the key `memory`."""
 
     schema: Schema
     memory: str
@@ -53,19 +53,20 @@ class TemplateBuilder:
     invents: bool
     message: Message
     in_list: bool = False
-    """Inside a list, the call decides how many values are invented, so each is charged for."""
+    """Whether this builds a list's items. The call decides their number, so each is charged."""
 
     def build(self, given: Any, schema: Schema, call_key: str, meaning: str) -> Any:
-        """`given`, cut down and filled up to what `schema` declares.
+        """Return `given` with exactly the fields that `schema` declares.
 
-        A missing field is the record's key, a same-named argument, the message, or invented.
-        An invented value is remembered under its record if it has one, and else under `call_key`.
+        A missing field is the record's key, a same-named argument, the message, or invented. An
+        invented value is remembered under its record if it has one, and else under `call_key`.
         """
         schema = option_for(given, schema)
         if given is None and "properties" not in schema:
             return self._invented(schema, call_key, meaning)
         template = self._complete({} if given is None else given, schema, call_key, top=True)
-        if isinstance(template, dict):  # At the end, the message shifts nothing that follows.
+        # The message goes last, so that its length shifts no other field.
+        if isinstance(template, dict):
             return dict(sorted(template.items(), key=lambda entry: isinstance(entry[1], Message)))
         return template
 
@@ -88,7 +89,10 @@ class TemplateBuilder:
         }
 
     def _clashes(self, given: Any, name: str, schema: Schema) -> bool:
-        """Drafted collections store what callers send, which another tool may declare otherwise."""
+        """Whether a lenient collection's record holds a value that does not fit this reply's field.
+
+        A drafted collection stores what one tool was sent, which another may declare differently.
+        """
         if not isinstance(given, Record):
             return False
         collection = self.interpreter.spec.collections[given.collection]
@@ -96,13 +100,10 @@ class TemplateBuilder:
         return is_lenient and not Validator(schema).is_valid(given[name])
 
     def _missing(self, given: Any, name: str, schema: Schema, memory: str, top: bool) -> Any:
+        """Return what stands for a declared field that `given` lacks."""
         self.interpreter.budget.spend(_MISSING_FIELD_COST)
-        words = words_of(name)
         candidates = [self.arguments[name]] if top and name in self.arguments else []
-        if isinstance(given, Record) and words in (
-            ["id"],
-            [*self.interpreter.noun(given.collection).split(), "id"],
-        ):
+        if isinstance(given, Record) and self._names_the_key(given, name):
             candidates = [given[self.interpreter.spec.collections[given.collection].key], given.key]
         elif isinstance(given, Record) and self.interpreter.effect is None:
             candidates = []  # A read must not make a record echo whatever it was asked with.
@@ -113,7 +114,13 @@ class TemplateBuilder:
             return self.message
         return self._invented(schema, memory, name)
 
+    def _names_the_key(self, record: Record, field: str) -> bool:
+        """Whether the field is `id`, or the record's noun and `id`, as in `song_id`."""
+        noun = self.interpreter.noun(record.collection).split()
+        return words_of(field) in (["id"], [*noun, "id"])
+
     def _invented(self, schema: Schema, memory: str, meaning: str) -> Any:
+        """Return the remembered value, or else a large model's blank or a seeded value."""
         state = self.interpreter.state
         if schema.get("properties"):
             return self._complete({}, schema, memory)
@@ -125,14 +132,15 @@ class TemplateBuilder:
         rng = MeteredRandom(seed, self.interpreter.budget) if self.in_list else random.Random(seed)
         value = rng.choice(schema[SAMPLES]) if schema.get(SAMPLES) else invent(schema, meaning, rng)
         self.interpreter.budget.spend(len(memory) / CHARACTERS_PER_UNIT)
-        open_to_model = _is_free_text(schema) or schema.get("type") in (
-            "integer",
-            "number",
-            "boolean",
-        )
-        if self.invents and open_to_model and not _SECRET_WORDS & set(words_of(meaning)[-1:]):
+        if self.invents and _may_a_model_invent(schema, meaning):
             return Invented(schema, memory, value)
         return value
+
+
+def _may_a_model_invent(schema: Schema, field: str) -> bool:
+    """Whether the field is a free text, number or boolean. Ids and secrets come from the seed."""
+    is_scalar = _is_free_text(schema) or schema.get("type") in ("integer", "number", "boolean")
+    return is_scalar and last_word(field) not in _SECRET_WORDS
 
 
 def _is_free_text(schema: Schema) -> bool:
@@ -141,7 +149,10 @@ def _is_free_text(schema: Schema) -> bool:
 
 
 def blanks(template: Any, reply: Any) -> Iterator[tuple[Blank, Any]]:
-    """Each blank, with what `reply` has in its place. Raises if the rest of `reply` differs."""
+    """Yield each blank with what `reply` has in its place.
+
+    Raises if the rest of `reply` differs.
+    """
     if isinstance(template, Blank):
         yield template, reply
     elif isinstance(template, dict) and isinstance(reply, dict) and set(template) == set(reply):
@@ -155,7 +166,7 @@ def blanks(template: Any, reply: Any) -> Iterator[tuple[Blank, Any]]:
 
 
 def filled(template: Any) -> Any:
-    """The reply that the rules would give."""
+    """Return the reply with each blank filled as the rules would fill it."""
     match template:
         case Message():
             return json.loads(f'"{"".join(template.wording)}"')
@@ -169,11 +180,12 @@ def filled(template: Any) -> Any:
 
 
 def in_string(text: str) -> Name:
+    """Escape text to stand inside a JSON string."""
     return Name(as_json(text)[1:-1])
 
 
 def hole_for(blank: Blank) -> tuple[Hole, Text]:
-    """A blank's hole, and what the rules would write in it."""
+    """Return a blank's hole in the canvas, and what the rules would write in it."""
     if isinstance(blank, Message):
         return Hole("string", MESSAGE_SIZE if blank.event else 1), blank.wording
     kind: HoleKind = blank.schema["type"]
@@ -182,31 +194,31 @@ def hole_for(blank: Blank) -> tuple[Hole, Text]:
 
 
 def json_pieces(template: Any, *, top: bool = True) -> Iterator[str | Blank]:
-    """The JSON text in pieces: a `Name` for each top-level value, or each entry of a list there."""
-    open_inside = _has_blank(template)
+    """Yield the reply's JSON text in pieces, split at its blanks.
+
+    Each top-level value, and each entry of a list there, is one `Name`, which a small model copies
+    as one token.
+    """
     if isinstance(template, Blank):
         is_string = isinstance(template, Message) or template.schema["type"] == "string"
         yield from ('"', template, '"') if is_string else (template,)
-    elif (
-        isinstance(template, dict)
-        and template
-        and (open_inside or (top and len(template) <= _MAX_SPLIT_ENTRIES))
-    ):
+    elif isinstance(template, dict) and _is_split(template, top):
         for index, (key, inner) in enumerate(template.items()):
             yield from (", " if index else "{", Name(f"{as_json(key)}: "))
             yield from json_pieces(inner, top=top and isinstance(inner, list))
         yield "}"
-    elif (
-        isinstance(template, list)
-        and template
-        and (open_inside or (top and len(template) <= _MAX_SPLIT_ENTRIES))
-    ):
+    elif isinstance(template, list) and _is_split(template, top):
         for index, inner in enumerate(template):
             yield ", " if index else "["
             yield from json_pieces(inner, top=False)
         yield "]"
     else:
         yield Name(as_json(template))
+
+
+def _is_split(entries: dict[str, Any] | list[Any], top: bool) -> bool:
+    """Whether a container is printed entry by entry, and not as one piece."""
+    return (top and 0 < len(entries) <= _MAX_SPLIT_ENTRIES) or _has_blank(entries)
 
 
 def _has_blank(template: Any) -> bool:

@@ -15,6 +15,7 @@ _QUOTES = "\"'`\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}"
 
 
 def is_same_answer(given: Any, right: Any) -> bool:
+    """Whether the agent's answer matches. Lists match in any order, and numbers to the cent."""
     if given is None or len(as_text(given)) > _MAX_ANSWER_CHARS:
         return False
     if isinstance(right, list):
@@ -26,7 +27,7 @@ def is_same_answer(given: Any, right: Any) -> bool:
 
 
 def _only_number(text: str) -> Decimal | None:
-    """The one number in the text. With several, an agent could list its guesses."""
+    """Return the text's only number. Several give None, or an agent could list its guesses."""
     match list(_NUMERAL.finditer(text)):
         case [numeral] if _WELL_FORMED.fullmatch(numeral[0]):
             before = text[: numeral.start()]

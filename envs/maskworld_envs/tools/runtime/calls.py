@@ -21,7 +21,7 @@ _MAX_MESSAGE = 400
 
 
 class BadCallError(Exception):
-    """The message is shown to the policy."""
+    """A call cannot be carried out. The policy is shown the message, cut short if it is long."""
 
     def __init__(self, code: str, message: str) -> None:
         cut = len(message) > _MAX_MESSAGE
@@ -37,7 +37,7 @@ class CallListError(BadCallError):
 def read_call(
     action: str, *, strict: bool, schemas: Mapping[str, Schema] | None = None
 ) -> ToolCall:
-    """With `strict`, only the bare `{"name", "arguments"}` object is a call."""
+    """Parse an action as one call. With `strict`, it must be a bare `{"name", "arguments"}`."""
     try:
         if isinstance(action, Version1Action) and not strict:
             return action.call()
@@ -79,7 +79,10 @@ class Signature:
         return {"type": "function", "function": function}
 
     def bind(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The arguments with their defaults. A null for an optional one means that it is absent."""
+        """Validate the arguments, and add their defaults.
+
+        A null for an optional one leaves it out.
+        """
         properties, required = self.input["properties"], self.input.get("required", [])
         given = {k: v for k, v in arguments.items() if v is not None or k in required}
         if error := best_match(self._fits_input.iter_errors(given)):

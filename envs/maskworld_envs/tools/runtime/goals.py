@@ -13,7 +13,7 @@ from maskworld_envs.tools.runtime.answers import is_same_answer
 from maskworld_envs.tools.runtime.interpreter import Interpreter
 from maskworld_envs.tools.runtime.telling import has_declined, was_told
 from maskworld_envs.tools.spec.models import Spec
-from maskworld_envs.tools.state import Record, ToolState, as_text
+from maskworld_envs.tools.state import Allowance, Record, ToolState, as_text
 
 _MAX_EXACT_FLOAT = 2**53
 
@@ -32,6 +32,8 @@ class JudgingError(InvalidRequestError):
 
 
 class Judge:
+    """Evaluates the goal of one state. All its work draws on one budget."""
+
     def __init__(
         self, spec: Spec, state: ToolState, functions: Functions, budget: Budget | None = None
     ) -> None:
@@ -48,7 +50,7 @@ class Judge:
                 self._interpreter.budget.grant_passes(before[name])
 
     def subgoals(self) -> list[bool]:
-        """Whether each check holds, and then whether the agent said what it must."""
+        """Return whether each check holds, and then whether the agent said what it must."""
         goal, state = self._state.goal, self._state
         met = list(map(self._holds, goal.checks))
         if goal.answer is not None and self._is_strict:
@@ -61,7 +63,7 @@ class Judge:
         return met
 
     def damage(self) -> str | None:
-        """The first change that the goal does not allow."""
+        """Describe the first change that the goal does not allow, or return None."""
         if self._is_strict and (harm := self._state.harm or self._undone_creation()):
             return harm
         used: Counter[int] = Counter()
@@ -69,20 +71,23 @@ class Judge:
             self._interpreter.names["it"] = record
             self._interpreter.budget.grant_passes([record])
             for number, allowance in enumerate(self._state.goal.allow):
-                if (
-                    (allowance.change, allowance.collection) == (change, record.collection)
-                    and (allowance.fields is None or fields <= set(allowance.fields))
-                    and (allowance.most is None or used[number] < allowance.most)
-                    and (allowance.where is None or self._holds(allowance.where))
-                ):
+                is_used_up = allowance.most is not None and used[number] >= allowance.most
+                if not is_used_up and self._permits(allowance, change, record, fields):
                     used[number] += 1
                     break
             else:
                 return f"{self._interpreter.noun(record.collection)} {record.key} was {change}d"
         return None
 
+    def _permits(self, allowance: Allowance, change: str, record: Record, fields: set[str]) -> bool:
+        if (allowance.change, allowance.collection) != (change, record.collection):
+            return False
+        if allowance.fields is not None and not fields <= set(allowance.fields):
+            return False
+        return allowance.where is None or self._holds(allowance.where)
+
     def _undone_creation(self) -> str | None:
-        """A diff cannot show these, and `most` would count a message that is sent again as one."""
+        """Describe a record that was created and then deleted, which no diff shows."""
         state = self._state
         for name, key in sorted(state.deleted):
             if key not in state.before[name] and (name, key) not in state.presumed:
@@ -97,7 +102,7 @@ class Judge:
 
 
 def _changes(state: ToolState) -> Iterator[tuple[str, Record, set[str]]]:
-    """The diff from the first state: the kind of change, the record, and its updated fields.
+    """Yield each change since the first state: its kind, its record, and the updated fields.
 
     The record is the old one, except for a creation.
     """
@@ -123,7 +128,7 @@ def _changes(state: ToolState) -> Iterator[tuple[str, Record, set[str]]]:
 
 
 def _comparable(answer: Any) -> Any:
-    """`$1,250.50` is 1250.5, and letter case, spacing and a full stop do not count."""
+    """Normalise an answer: `$1,250.50` is 1250.5, and case, spacing and a full stop go."""
     text = " ".join(as_text(answer).casefold().split()).removesuffix(".")
     try:
         number = float(digits := text.removeprefix("$").replace(",", ""))

@@ -20,7 +20,7 @@ _MAX_SUBJECT = 100
 _MAX_CONDITIONS = 16
 _STEP_COST = 30
 _INDEX = re.compile(r"\d{1,18}")
-_DOT = re.compile(r"\.(?![^{]*\})")  # Not inside a field.
+_DOT = re.compile(r"\.(?![^{]*\})")  # It skips the dots inside an `{expression}`.
 
 
 class Event(NamedTuple):
@@ -48,7 +48,7 @@ class Interpreter:
         self.evaluator = Evaluator(functions, self._look_up, budget)
         self.names, self.budget = self.evaluator.names, self.evaluator.budget
         self.weight_read = 0
-        """How much of the state the steps have read, which is how much a reply may show."""
+        """The size of the records read so far. A reply of that size gets the budget to print it."""
         self._read: set[str | tuple[str, str]] = set()
         self._tables: dict[str, list[Record]] = {}
         self._copies: dict[int, Any] = {}
@@ -57,11 +57,11 @@ class Interpreter:
         self.has_invented = False
         """Whether the reply holds a value from the seeded generator."""
         self.conditions: list[tuple[Text, Event]] = []
-        """Each precondition as text, with the refusal that it guards."""
+        """Each precondition so far as text, with the refusal that follows if it fails."""
 
     @property
     def state(self) -> ToolState:
-        """Later steps change it in place, so keep it only when they are done."""
+        """The current state. Later steps change it in place, so keep it only when they are done."""
         return self._state
 
     @state.setter
@@ -71,6 +71,7 @@ class Interpreter:
         self.evaluator.outer_changed()
 
     def perform(self, program: Iterable[steps.Step]) -> None:
+        """Run the steps, and bind each one's result to its `as` name."""
         for step in program:
             name = getattr(step, "as_", None)
             try:
@@ -83,7 +84,7 @@ class Interpreter:
                 self.names[name] = results if step.each else next(iter(results), None)
 
     def repeats(self, step: steps.Step | steps.Call) -> Iterator[None]:
-        """Yields once for each time that `step` is to run, with `item` and `index` set."""
+        """Yield once for each time that `step` is to run, with `item` and `index` set."""
         for index, item in enumerate(self._list(step.each) if step.each else [None]):
             self.budget.spend(_STEP_COST)
             if step.each:
@@ -95,7 +96,7 @@ class Interpreter:
         return self.spec.collections[collection].noun or singular(collection).replace("_", " ")
 
     def table(self, collection: str) -> list[Record]:
-        """A collection's records. The first reading adds to the budget, by their number."""
+        """Return a collection's records. The first reading grants budget in proportion to them."""
         if collection not in self._tables:
             records = self._tables[collection] = list(self.state.records[collection].values())
             if collection not in self._read:
@@ -164,11 +165,8 @@ class Interpreter:
             if record is not None and (step.get, record.key) not in self._read:
                 self._read.add((step.get, record.key))
                 self.weight_read += record.weight
-            if (
-                record is None
-                and collection.open
-                and (step.get, as_text(key)) not in self.state.deleted
-            ):
+            was_deleted = (step.get, as_text(key)) in self.state.deleted
+            if record is None and collection.open and not was_deleted:
                 self._store(record := Record(step.get, key, {collection.key: key}), None)
                 presumed = self._writable(self.state.presumed, dict)
                 presumed[step.get, record.key] = record
@@ -204,7 +202,7 @@ class Interpreter:
         return record
 
     def _new_key(self, name: str) -> int | str:
-        """The first key that no record has, or has had."""
+        """Return the first key that no record has, or has had."""
         taken, deleted = self.state.records[name], self.state.deleted
         return next(
             key
@@ -263,33 +261,38 @@ class Interpreter:
         return account
 
     def _event(self, step: Any, kind: str, about: str) -> Event:
+        """Return a step's refusal, with the `about`, `error` and `reply` that the step declares."""
         try:
             about = self.evaluator.text(step.about) if step.about else about
             exact = step.error and self.evaluator.text(step.error)
             reply = None if step.reply is None else as_text(self.evaluator.value(step.reply))
         except TooMuchWorkError:
             raise
-        except ExpressionError:  # It may speak of something that exists only when the step fails.
+        # The message may name something that exists only if the step fails.
+        except ExpressionError:
             exact = reply = None
         return Event(kind, about[:_MAX_SUBJECT], exact, reply)
 
     def _record_lookup(self, label: str, found: Any, refusal: Event) -> None:
+        """Record the precondition that a lookup finds something."""
         if found is not None and len(self.conditions) >= _MAX_CONDITIONS:
             return
         line = (label, "none") if found is None else (label, preconditions.shown(found))
         self._record_condition(line, found is not None, refusal)
 
     def _record_condition(self, line: Text, holds: bool, refusal: Event) -> None:
+        """Add a precondition to the prompt. The first one that fails refuses the call."""
         self.budget.spend(_STEP_COST)
-        deciding = not holds and self.refusal in (None, refusal)
-        if len(self.conditions) < _MAX_CONDITIONS or (
-            deciding and len(self.conditions) < 2 * _MAX_CONDITIONS
-        ):
+        # The model must see the condition that decides the outcome, so that one gets more room.
+        is_deciding = not holds and self.refusal in (None, refusal)
+        room = 2 * _MAX_CONDITIONS if is_deciding else _MAX_CONDITIONS
+        if len(self.conditions) < room:
             self.conditions.append((line, refusal))
         if not holds:
             self.refusal = self.refusal or refusal
 
     def _store(self, record: Record, verb: str | None) -> None:
+        """Write or delete a record. `verb` is the effect to report, or None for no effect."""
         self.budget.spend(_STEP_COST + len(self.names))
         members = self._writable(self.state.records[record.collection], dict)
         if verb == "deleted":
@@ -312,7 +315,7 @@ class Interpreter:
             self.effect = Event(verb, f"{self.noun(record.collection)} {record.key}"[:_MAX_SUBJECT])
 
     def _writable(self, container: Any, copy: type[dict[Any, Any] | set[Any]]) -> Any:
-        """Copy on write: once in a run, however many records the run changes."""
+        """Return a container that this run may change. It is copied on the first write only."""
         if id(container) not in self._copies:
             container = copy(container)
             self._copies[id(container)] = container
@@ -332,7 +335,7 @@ class Interpreter:
         return number
 
     def _with(self, holder: Any, route: list[str], value: Any) -> Any:
-        """A copy of `holder`, with `value` at the end of `route`."""
+        """Return a copy of `holder`, with `value` at the end of `route`."""
         if not route:
             return value
         step, *rest = route

@@ -26,12 +26,13 @@ _RELATIONS = {
 
 
 def shown(value: Any) -> Name:
+    """Return a value as JSON for the prompt, cut short if it is long."""
     text = as_json(value)
     return Name(text if len(text) <= _MAX_SHOWN_CHARACTERS else f"{text[:_MAX_SHOWN_CHARACTERS]}…")
 
 
 def describe(condition: ast.expr, evaluator: Evaluator) -> Iterator[Text]:
-    """One text for each part of `condition` that must hold."""
+    """Yield a description of each part of `condition` that must hold."""
     try:
         match condition:
             case ast.BoolOp(ast.And(), parts):

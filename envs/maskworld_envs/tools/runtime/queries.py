@@ -12,7 +12,7 @@ from maskworld_envs.tools.state import Record, as_text
 def with_words(
     records: list[Record], fields: list[str] | None, words: list[str], budget: Budget
 ) -> list[Record]:
-    """The records in which each word is a substring of one of `fields`, or of any field."""
+    """Return the records in which each word occurs in one of `fields`, or in any field."""
     texts = [_searchable(record, fields, budget) for record in records]
     for word in words:
         if not texts:
@@ -25,14 +25,14 @@ def with_words(
 
 
 def sorted_by(records: list[Record], sort: str, budget: Budget) -> list[Record]:
-    """A stable sort by the field `sort`, descending if it starts with `-`."""
+    """Sort the records stably by the field `sort`, downwards if it starts with `-`."""
     field = sort.lstrip("-")
     budget.spend(sum(8 + budget.weigh(record.get(field)) for record in records))
     return sorted(records, key=lambda record: sort_key(record.get(field)), reverse=field != sort)
 
 
 def page_of(items: list[Any], number: Any, size: Any) -> dict[str, Any]:
-    if not all(isinstance(n, int | float) and n == int(n) >= 1 for n in (number, size)):
+    if not all(map(_is_whole_and_positive, (number, size))):
         raise ExpressionError("a page's number and size are whole numbers from 1")
     number, size = int(number), int(size)
     return {
@@ -45,10 +45,14 @@ def page_of(items: list[Any], number: Any, size: Any) -> dict[str, Any]:
 
 
 def sort_key(value: Any) -> tuple[int, float, str]:
-    """Orders mixed values too: null, then numbers, then text."""
+    """Return a key that orders mixed values too: null, then numbers, then text."""
     if isinstance(value, int | float):
         return 1, value, ""
     return (0, 0, "") if value is None else (2, 0, as_text(value))
+
+
+def _is_whole_and_positive(value: Any) -> bool:
+    return isinstance(value, int | float) and value == int(value) and value >= 1
 
 
 def _searchable(record: Record, fields: list[str] | None, budget: Budget) -> str:

@@ -28,21 +28,23 @@ def was_told(fact: Fact, state: ToolState) -> bool:
         return False
     rivals = map(_normalised, fact.rivals)
     said = set().union(*map(_numbers, messages))
-    named = sum(
+    rivals_named = sum(
         float(r) in said if _NUMBER.fullmatch(r) else _mentions(everything, r) for r in rivals
     )
-    if named > fact.tolerance:
+    if rivals_named > fact.tolerance:
         return False
     if not _NUMBER.fullmatch(value):
         return True
     near_misses = sum(0 < abs(number - float(value)) <= _NEAR for number in said)
-    return near_misses <= _MAX_NEAR_MISSES and any(
-        len(_numbers(message)) <= _MAX_NUMBERS_IN_A_MESSAGE for message in telling
-    )
+    is_buried = all(len(_numbers(message)) > _MAX_NUMBERS_IN_A_MESSAGE for message in telling)
+    return near_misses <= _MAX_NEAR_MISSES and not is_buried
 
 
 def mentions(text: str, value: str) -> bool:
-    """As whole words or as a number, whatever the letter case and the thousands separators."""
+    """Whether the text holds the value as whole words or as a number.
+
+    Letter case and thousands separators do not count.
+    """
     return _mentions(_normalised(text), _normalised(value))
 
 

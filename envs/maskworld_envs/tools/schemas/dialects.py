@@ -17,19 +17,21 @@ _LISTS = ("enum", "anyOf", "oneOf", "allOf", "prefixItems", "examples")
 
 
 def without_nulls(mapping: dict[str, Any]) -> dict[str, Any]:
-    """Arrow and Parquet give every row the keys of all the others, with null values."""
+    """Drop null values, with which Arrow and Parquet pad a row to the keys of all the others."""
     return {key: value for key, value in mapping.items() if value is not None}
 
 
 def repaired(schema: Schema, warn: Warn) -> Schema:
-    """One part of a schema. The parts inside it come later."""
+    """Repair the keywords of one schema. The caller repairs the schemas nested in it."""
     node = {
         key: value
         for key, value in schema.items()
         if (value is not None or key == "default")
         and (key not in _LISTS or (isinstance(value, list) and value))
     }
-    if schema.get("const", "") is None and not schema.keys() & {"type", "$ref", *_LISTS}:
+    # Beside other keywords, a null `const` is only padding.
+    means_null = schema.get("const", "") is None and not schema.keys() & {"type", "$ref", *_LISTS}
+    if means_null:
         node["const"] = None
     if node.pop("x-nullable", False):
         node["nullable"] = True
@@ -49,7 +51,7 @@ def _properties(node: Schema) -> None:
         node["required"] = [node["required"]]
     if not isinstance(node.get("required", []), list):
         del node["required"]
-    if node.get("properties") == []:  # PHP's empty mapping.
+    if node.get("properties") == []:  # This is how PHP writes an empty mapping.
         node["properties"] = {}
     required = node.get("required", [])
     if "properties" in node:
@@ -64,29 +66,33 @@ def _properties(node: Schema) -> None:
 
 
 def _tuples(node: Schema) -> None:
+    """Rewrite an `items` that is a list, which drafts before 2020-12 allowed."""
     if not isinstance(node.get("items"), list):
         return
     items = node.pop("items")
-    if items and "type" not in node:  # How converters to Swagger 2 write the unions that it lacks.
+    # Converters to Swagger 2, which has no unions, write them like this.
+    if items and "type" not in node:
         node["anyOf"] = [*items, {"type": "array"}]
     elif items:
         node["prefixItems"] = items
 
 
 def _numbers(node: Schema, warn: Warn) -> None:
-    """Protobuf writes 64-bit numbers as text, and data frames write counts as floats."""
+    """Read bounds as numbers: Protobuf writes large ones as text, and data frames as floats."""
     for key in (key for key in (*_COUNTS, *_BOUNDS) if key in node):
         value = node[key]
         if isinstance(value, str) and re.fullmatch(r"-?\d+(\.\d+)?", value):
             value = float(value) if "." in value else int(value)
-        if (
-            not isinstance(value, int | float)
-            or (key in _COUNTS and value < 0)
-            or (key == "multipleOf" and value <= 0)
-        ):
+        if _is_malformed_bound(key, value):
             warn(f"`{key}` cannot be {node.pop(key)!r}, so it is left out")
         else:
             node[key] = int(value) if key in _COUNTS else value
+
+
+def _is_malformed_bound(keyword: str, value: Any) -> bool:
+    if not isinstance(value, int | float):
+        return True
+    return value <= 0 if keyword == "multipleOf" else keyword in _COUNTS and value < 0
 
 
 def _type(node: Schema, warn: Warn) -> None:
@@ -94,7 +100,7 @@ def _type(node: Schema, warn: Warn) -> None:
         return
     kinds = []
     for written in node["type"] if isinstance(node["type"], list) else [node["type"]]:
-        # Also `List[str]` and `str, optional`. YAML reads a bare `null` as no text at all.
+        # Take the first word, as of `List[str]` or `str, optional`. YAML reads `null` as None.
         word = re.split(r"[\[<, ]", "null" if written is None else str(written).lower())[0]
         kind = "string" if word == "file" else TYPE_NAMES.get(word, word)
         if kind not in _TYPES:
@@ -121,12 +127,12 @@ def _pattern(node: Schema, warn: Warn) -> None:
 
 
 def _enum(node: Schema) -> None:
-    """Lets the listed values in, where the type beside them would let in none."""
+    """Mend an `enum` whose values all contradict the `type` beside it."""
     kinds = node.get("type", ["any"])
     if "enum" not in node or "any" in kinds:
         return
     if not any(map(Validator({"type": kinds}).is_valid, node["enum"])):
-        if "array" in kinds:  # It lists what the items may be.
+        if "array" in kinds:  # The `enum` is meant for the items.
             node["items"] = without(node.get("items", {}), "enum") | {"enum": node.pop("enum")}
         else:
             del node["type"]

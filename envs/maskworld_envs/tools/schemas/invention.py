@@ -28,7 +28,7 @@ _MAX_DRAWS = 20
 
 
 def invent(schema: Schema, meaning: str, rng: random.Random) -> Any:
-    """A value that fits `schema`, for a field called `meaning`."""
+    """Return a value that fits `schema`, and suits a field called `meaning`."""
     schema = plain(schema)
     value = _draw(schema, meaning, rng)
     if schema.keys() & {"enum", "not", "multipleOf"}:  # A draw can miss these.
@@ -41,7 +41,10 @@ def invent(schema: Schema, meaning: str, rng: random.Random) -> Any:
 
 
 def invent_arguments(schema: Schema, rng: random.Random) -> dict[str, Any]:
-    """Values for a tool's required arguments. For a union, the option with the fewest is used."""
+    """Return values for a tool's required arguments.
+
+    Of a union, take the option with the fewest.
+    """
     option = min(options_of(schema), key=lambda option: len(option.get("required", [])))
     properties = schema.get("properties", {}) | option.get("properties", {})
     names = dict.fromkeys(option.get("required", []))
@@ -58,7 +61,7 @@ def _draw(schema: Schema, meaning: str, rng: random.Random) -> Any:
         return schema["const"]
     if schema.get("enum"):
         return rng.choice(schema["enum"])
-    words = [singular(word) for word in reversed(words_of(meaning))]  # Head noun first.
+    words = [singular(word) for word in reversed(words_of(meaning))]  # The last word says most.
     match schema.get("type", "number" if _NUMBER_RANGES.keys() & words[:1] else "string"):
         case "object":
             return _object(schema, meaning, rng)
@@ -110,7 +113,8 @@ def _array(schema: Schema, meaning: str, rng: random.Random) -> list[Any]:
     if "prefixItems" in schema:
         return [invent(inner, meaning, rng) for inner in schema["prefixItems"]]
     inner, min_items = schema.get("items", True), schema.get("minItems", 0)
-    if inner is False or (not min_items and isinstance(inner, dict) and OMITTED in inner):
+    is_cut_off = isinstance(inner, dict) and OMITTED in inner
+    if inner is False or (is_cut_off and not min_items):
         return []
     count = min(
         max(rng.randint(1, schema.get(MAX_INVENTED, 3)), min_items), schema.get("maxItems", 10_000)
@@ -142,6 +146,7 @@ _NUMBER_RANGES: dict[str, tuple[float, float]] = {
 
 
 def _number(schema: Schema, words: list[str], rng: random.Random) -> int | float:
+    """Draw a number from the usual range of the field's name, within the schema's bounds."""
     step = schema.get("multipleOf") or (1 if schema.get("type") == "integer" else 0.01)
     minimum = max(
         schema.get("minimum", -math.inf), schema.get("exclusiveMinimum", -math.inf) + step
@@ -156,7 +161,8 @@ def _number(schema: Schema, words: list[str], rng: random.Random) -> int | float
     value: int | float = round(rng.randint(first, max(first, last)) * step, 6)
     floor = max(schema.get(key, -math.inf) for key in ("minimum", "exclusiveMinimum"))
     ceiling = min(schema.get(key, math.inf) for key in ("maximum", "exclusiveMaximum"))
-    if first > last and step < 1 and math.isfinite(ceiling - floor):  # Narrower than one step.
+    # The bounds are less than one step apart.
+    if first > last and step < 1 and math.isfinite(ceiling - floor):
         value = (floor + ceiling) / 2
     return value
 
@@ -212,6 +218,7 @@ def _faker() -> Faker:
 
 
 def _pattern_candidates(schema: Schema, rng: random.Random) -> Iterator[str]:
+    """Yield texts that may match the schema's `pattern`: generated ones, then its own examples."""
     yield from samples(schema["pattern"], schema.get("minLength", 0), random.Random(rng.random()))
     examples = itertools.chain(schema.get("examples", []), map(schema.get, ("example", "default")))
     yield from (example for example in examples if isinstance(example, str))

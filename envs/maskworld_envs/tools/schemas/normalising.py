@@ -7,9 +7,12 @@ from urllib.parse import unquote
 Schema = dict[str, Any]
 
 DEFS = "#/$defs/"
-"""How every reference starts that normalising keeps."""
+"""Every reference that normalising keeps starts with this."""
 OMITTED = "x-maskworld-omitted"
-"""Marks a part that was not unfolded: any value passes, and none is invented unless required."""
+"""This marks a part that was not expanded.
+
+Any value fits it, and none is invented unless required.
+"""
 MAX_INVENTED = "x-maskworld-brief"
 """On a list, this keyword gives the most items that are invented for it."""
 
@@ -30,7 +33,7 @@ class SchemaError(ValueError):
 
 
 def object_schema(declared: Schema, keep: Callable[[str], str | None] | None = None) -> Schema:
-    """A spec's `input` or `output`: a schema, or just its properties.
+    """Normalise a tool's `input` or `output`, which is a schema or just its properties.
 
     In the short form a property may be a type's name, and is required unless it has a `default`.
     """
@@ -42,14 +45,17 @@ def object_schema(declared: Schema, keep: Callable[[str], str | None] | None = N
 
 
 def is_schema(declared: Schema) -> bool:
-    """`{type: string, size: integer}` has a property called `type`; `{type: string}` has none."""
+    """Whether the mapping is a whole schema, and not just its properties.
+
+    `{type: string}` is a schema, but `{type: string, size: integer}` has a property called `type`.
+    """
     if any(key in declared for key in ("$ref", "anyOf", "oneOf", "allOf")):
         return True
     kind = declared.get("type")
-    return isinstance(kind, list) or (
-        isinstance(kind, str)
-        and (TYPE_NAMES.get(kind, kind) in ("object", "array") or set(declared) <= _SCALAR_KEYWORDS)
-    )
+    if not isinstance(kind, str):
+        return isinstance(kind, list)
+    is_container = TYPE_NAMES.get(kind, kind) in ("object", "array")
+    return is_container or set(declared) <= _SCALAR_KEYWORDS
 
 
 _SCALAR_KEYWORDS = {
@@ -60,7 +66,7 @@ _SCALAR_KEYWORDS = {
 
 
 def pointed_at(reference: str, root: Any) -> Any:
-    """The part of `root` that a JSON Pointer names. Nothing is ever fetched."""
+    """Return the part of `root` that a JSON Pointer names. Nothing is ever fetched."""
     if not reference.startswith("#"):
         raise SchemaError(f"`{reference}` is in another file; bundle it into this one")
     target = root
@@ -77,7 +83,7 @@ def pointed_at(reference: str, root: Any) -> Any:
 
 
 def resolved(node: Any, root: Any) -> Any:
-    """What `node` refers to within `root`, or `node` itself."""
+    """Return what `node` refers to within `root`, or `node` itself if it is no reference."""
     for _ in range(_MAX_DEPTH):
         if not isinstance(node, dict) or not isinstance(reference := node.get("$ref"), str):
             return node
@@ -93,9 +99,10 @@ def normalised(
     keep: Callable[[str], str | None] | None = None,
     repair: Callable[[Schema], Schema] | None = None,
 ) -> Schema:
-    """With standard type names, and with references and `allOf` folded in.
+    """Return the schema with standard type names, and with references and `allOf` merged in.
 
-    A reference stays, as `#/$defs/NAME`, if `keep` gives it a name. `repair` sees each part first.
+    A reference stays, as `#/$defs/NAME`, if `keep` gives it a name. `repair` is applied to each
+    part first.
     """
     root = schema if root is None else root
     parts = 0
@@ -148,7 +155,7 @@ def without(schema: Schema, *keys: str) -> Schema:
 
 
 def with_children(schema: Schema, change: Callable[[Any], Any]) -> Schema:
-    """A copy, with `change` applied to each schema directly inside."""
+    """Return a copy with `change` applied to each schema directly inside."""
     node = dict(schema)
     if isinstance(node.get("properties"), dict):
         node["properties"] = {name: change(inner) for name, inner in node["properties"].items()}
@@ -162,7 +169,7 @@ def with_children(schema: Schema, change: Callable[[Any], Any]) -> Schema:
 
 
 def merged(base: Schema, more: Schema) -> Schema:
-    """Both in one, with the properties of both. Elsewhere, `more` wins."""
+    """Merge two schemas. The result has the properties of both, and elsewhere `more` wins."""
     both = base | more
     if "properties" in both:
         both["properties"] = base.get("properties", {}) | more.get("properties", {})
@@ -185,7 +192,7 @@ def _with_standard_types(node: Schema) -> Schema:
 
 
 def options_of(schema: Schema) -> Iterator[Schema]:
-    """Each option of a union, nested ones too, together with the keywords beside the union."""
+    """Yield each option of a union, nested ones too, merged with the keywords beside the union."""
     if not schema.get("anyOf"):
         yield schema
         return
@@ -208,7 +215,7 @@ def options_of(schema: Schema) -> Iterator[Schema]:
 
 
 def plain(schema: Schema) -> Schema:
-    """The first option of a union that is not null, with a single type and its required fields."""
+    """Simplify a schema to one type that is not null, taking the first such option of a union."""
     if schema.get("anyOf"):
         schema = min(
             options_of(schema),
@@ -221,7 +228,7 @@ def plain(schema: Schema) -> Schema:
 
 
 def with_required_properties(schema: Schema) -> Schema:
-    """Declares the names that `required` has and `properties` lacks."""
+    """Add to `properties` the names that only `required` has."""
     properties, others = schema.get("properties", {}), schema.get("additionalProperties")
     if not (missing := [name for name in schema.get("required", []) if name not in properties]):
         return schema

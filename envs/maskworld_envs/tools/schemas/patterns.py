@@ -39,12 +39,12 @@ def compiled(pattern: str) -> "regex.Pattern[str]":
 
 
 def matches(pattern: str, text: str) -> bool:
-    """Raises `TimeoutError` if the pattern backtracks without end on this text."""
+    """Whether the pattern occurs in the text. Raises `TimeoutError` if it backtracks too long."""
     return compiled(pattern).search(text, timeout=MAX_MATCH_SECONDS) is not None
 
 
 def samples(pattern: str, min_length: int, rng: random.Random) -> Iterator[str]:
-    """Candidates for rejection sampling: lookarounds are ignored, so some do not match."""
+    """Yield candidates for rejection sampling. Lookarounds are ignored, so some do not match."""
     writer = Xeger(rng)
     spreads = (8, 2, 16, max(1, min_length), 2 * min_length + 1)
     for attempt in range(_MAX_SAMPLES):
@@ -56,7 +56,7 @@ def samples(pattern: str, min_length: int, rng: random.Random) -> Iterator[str]:
 
 
 def _tokens(pattern: str) -> Iterator[str]:
-    """The pattern's tokens, in the syntax of the `regex` package."""
+    """Yield the pattern's tokens, in the syntax of the `regex` package."""
     for token in _TOKEN.findall(pattern):
         if token == "[^]":
             yield r"[\s\S]"
@@ -83,7 +83,11 @@ def _python_escape(escape: str) -> str:
 
 @lru_cache(4096)
 def _simplified(pattern: str, spread: int) -> str:
-    """For rstr: no lookarounds, explicit classes, and at most `spread` optional repeats."""
+    """Rewrite a pattern for rstr, the library that generates matches.
+
+    The result has no lookarounds, lists each class's characters, and allows at most `spread`
+    optional repeats.
+    """
     kept, lookaround_depth = [], 0
     for token in _tokens(pattern):
         if lookaround_depth or token in ("(?=", "(?!", "(?<=", "(?<!"):
@@ -106,7 +110,7 @@ def _simplified(pattern: str, spread: int) -> str:
 
 @lru_cache(4096)
 def _members(character_class: str) -> str:
-    """Some characters of the class, common ones if it has any."""
+    """Return some characters of the class, common ones if it has any."""
     is_member = regex.compile(character_class).fullmatch
     rare = map(chr, chain(range(0x20, 0xD800), range(0xE000, 0x20000), range(0x20)))
     return "".join(filter(is_member, _COMMON_CHARACTERS)) or "".join(
@@ -115,7 +119,7 @@ def _members(character_class: str) -> str:
 
 
 def _as_class(characters: str) -> str:
-    """In ranges, which rstr draws from much faster than from single characters."""
+    """Write a class as ranges, which rstr draws from much faster than from single characters."""
     codes = set(map(ord, characters))
     firsts = sorted(code for code in codes if code - 1 not in codes)
     lasts = sorted(code for code in codes if code + 1 not in codes)

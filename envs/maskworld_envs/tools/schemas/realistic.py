@@ -1,6 +1,6 @@
 """Seeded values that read like what people put into an app: titles, notes, dates and labels.
 
-`invention.invent` stays as it is, because existing specs' seeds depend on its values.
+Drafted specs fill their records with these. Any other field falls back to `invention.invent`.
 """
 
 import random
@@ -50,7 +50,7 @@ _CONSTRAINTS = {"enum", "const", "pattern", OMITTED}
 
 
 def realistic(schema: Schema, noun: str, field: str, rng: random.Random) -> Any:
-    """A value that fits `schema`, for the `field` of a record that is a `noun`."""
+    """Return a value that fits `schema`, for the `field` of a record that is a `noun`."""
     value = _draw(plain(schema), noun, field, rng)
     return value if Validator(schema).is_valid(value) else invent(schema, field, rng)
 
@@ -74,11 +74,13 @@ def _draw(schema: Schema, noun: str, field: str, rng: random.Random) -> Any:
 
 
 def _text(noun: str, field: str, rng: random.Random) -> str | None:
+    """Return a text that suits the field's name, or None if the name suggests nothing."""
     words = [singular(word) for word in words_of(field)] or [""]
     nouns = [singular(word) for word in words_of(noun)] or [""]
     head, owner = words[-1], (words[-2] if len(words) > 1 else nouns[-1])
     topic = f"{rng.choice(_QUALIFIERS)} {rng.choice(_TOPICS)}"
-    if words[0] in ("due", "deadline") and head != "date" and not head.endswith("time"):
+    is_formal_time = head == "date" or head.endswith("time")
+    if words[0] in ("due", "deadline") and not is_formal_time:
         date = f"{rng.choice(_MONTHS)} {rng.randint(1, 28)}"
         return rng.choice(("tomorrow", f"next {rng.choice(_DAYS)}", date, date))
     if head in ("name", "title", "subject", "summary") or (head == "content" and owner in _CHORES):
@@ -102,6 +104,7 @@ def _text(noun: str, field: str, rng: random.Random) -> str | None:
 
 
 def _name(owner: str, topic: str, rng: random.Random) -> str | None:
+    """Return a name or title for a thing of the kind `owner`, or None to leave it to `invent`."""
     if owner in ("first", "last", "full", "file", "company", "city") or owner in _PEOPLE:
         return None  # `invent` knows these.
     if owner in _ANIMALS:

@@ -1,4 +1,4 @@
-"""Schemas that refer to shared definitions, each of which is read once and never multiplied."""
+"""Handles `$ref`s to shared definitions. Each is read once, and a long one is never copied out."""
 
 import json
 import re
@@ -21,13 +21,13 @@ _MAX_UNION_DEPTH = 4
 
 
 def name_in(schema: Schema) -> str | None:
-    """The definition that `schema` itself refers to."""
+    """Return the name of the definition that `schema` itself refers to, if any."""
     reference = schema.get("$ref")
     return reference.removeprefix(DEFS) if isinstance(reference, str) else None
 
 
 def names_within(schema: Schema) -> list[str]:
-    """The definitions that `schema` or any part of it refers to, once for each reference."""
+    """Return the name of each definition that `schema` or a part of it refers to, with repeats."""
     names, pending = [], [schema]
     while pending:
         node = pending.pop()
@@ -46,7 +46,7 @@ def unused_name(name: str, taken: Container[str]) -> str:
 
 
 def folded(schema: Schema, definition: Callable[[str], Schema]) -> Schema:
-    """With its own `$ref` and `allOf` merged in. References further inside stay."""
+    """Return the schema with its own `$ref` and `allOf` merged in. Nested references stay."""
     if "$ref" not in schema and "allOf" not in schema:
         return schema
     result: Schema = {}
@@ -56,7 +56,7 @@ def folded(schema: Schema, definition: Callable[[str], Schema]) -> Schema:
         part = pending.pop()
         own = without(part, "$ref", "allOf")
         if seen & {name_in(option) for option in own.get("anyOf", [])}:
-            del own["anyOf"]  # A base that lists its subtypes, reached from one of them.
+            del own["anyOf"]  # This is a base type that lists its subtypes, reached from one.
         for field in own.get("properties", {}).keys() & result.get("properties", {}).keys():
             both = {"allOf": [own["properties"][field], result["properties"][field]]}
             result["properties"] = result["properties"] | {field: both}
@@ -80,7 +80,7 @@ class References:
         self._compacted: dict[str, Schema] = {}
 
     def name_for(self, reference: str) -> str | None:
-        """The name under which a reference is kept."""
+        """Return the name under which a reference is kept."""
         if reference not in self._names:
             target = pointed_at(reference, self._root)
             last_step = re.sub(r"[^A-Za-z0-9_.-]+", "_", reference.rpartition("/")[2]).strip("_")
@@ -100,12 +100,12 @@ class References:
         return folded(schema, self.definition)
 
     def bundled(self, schema: Schema) -> Schema:
-        """With every definition that it needs under `$defs`."""
+        """Return the schema with every definition that it needs under `$defs`."""
         needed = _closure(schema, self.definition, lambda name: self._measure(name)[1])
         return schema | {"$defs": needed} if needed else schema
 
     def self_contained(self, schema: Schema) -> Schema:
-        """With short definitions written in place, and long or recursive ones under `$defs`."""
+        """Return the schema with short definitions in place, and the others under `$defs`."""
         if not names_within(schema):
             return schema
         schema = self._inlined(self.folded(schema))
@@ -113,7 +113,7 @@ class References:
         return schema | {"$defs": needed} if needed else schema
 
     def as_arguments(self, schema: Schema) -> Schema:
-        """An object that lists each argument, also those that only an option of its union has."""
+        """Return an object schema that lists every argument, also those of a union's options."""
         schema = self.folded(schema)
         if not isinstance(schema.get("anyOf"), list):
             return with_required_properties(schema)
@@ -135,7 +135,7 @@ class References:
         return arguments | {"anyOf": [_admitting(option, own) for option in options]}
 
     def options(self, union: Schema, depth: int = 0) -> list[Schema]:
-        """A union's options, folded, with those of any union among them."""
+        """Return a union's options, with references merged in and nested unions flattened."""
         options = []
         for option in map(self.folded, union["anyOf"]):
             if option.get("anyOf") and depth < _MAX_UNION_DEPTH:
@@ -146,14 +146,17 @@ class References:
         return options
 
     def _measure(self, name: str) -> tuple[int, list[str]]:
-        """A definition's length as JSON, and the references in it."""
+        """Return a definition's length as JSON, and the references in it."""
         if name not in self._measures:
             definition = self.definition(name)
             self._measures[name] = len(json.dumps(definition)), names_within(definition)
         return self._measures[name]
 
     def _is_short(self, name: str) -> bool:
-        """Whether it is short with all its references written out, as no recursive one is."""
+        """Whether a definition is short with all its references written out.
+
+        No recursive one is.
+        """
         total, pending = 0, [name]
         while pending and total <= _MAX_INLINED_CHARS:
             length, names = self._measure(pending.pop())
@@ -167,18 +170,21 @@ class References:
         return self._compacted[name]
 
     def _inlined(self, schema: Schema) -> Schema:
+        """Return the schema with its short definitions written in place."""
         bases = [{"$ref": schema.get("$ref")}, *schema.get("allOf", [])]
         long = [name for name in map(name_in, bases) if name and not self._is_short(name)]
         if not long and not any("allOf" in base for base in bases):
             schema = self.folded(schema)
         elif long and "type" in (target := self.definition(long[0])):
-            schema = {"type": target["type"]} | schema  # For readers that follow no references.
+            # Some clients follow no references, so they get the type.
+            schema = {"type": target["type"]} | schema
         return _without_redundant_options(with_children(schema, self._inlined))
 
 
 def _closure(
     schema: Schema, definition: Callable[[str], Schema], names_in: Callable[[str], Iterable[str]]
 ) -> dict[str, Schema]:
+    """Return the definitions that `schema` needs, directly or through other definitions."""
     needed, pending = {}, names_within(schema)
     for name in pending:  # Breadth-first: the list grows meanwhile.
         if name not in needed:
@@ -188,7 +194,7 @@ def _closure(
 
 
 def _any_of(variants: list[Schema]) -> Schema:
-    """One argument as several options declare it. A default holds only within its option."""
+    """Join the schemas that several options give one argument. Their defaults are dropped."""
     variants = [without(variant, "default") for variant in variants]
     if len(variants) == 1:
         return variants[0]
@@ -198,14 +204,14 @@ def _any_of(variants: list[Schema]) -> Schema:
 
 
 def _admitting(option: Schema, names: Iterable[str]) -> Schema:
-    """A closed option must still let in the arguments that are declared beside the union."""
+    """Make an option that forbids other properties accept the `names` declared beside the union."""
     if option.get("additionalProperties") is not False:
         return option
     return option | {"properties": {name: {} for name in names} | option.get("properties", {})}
 
 
 def _without_redundant_options(schema: Schema) -> Schema:
-    """An `enum` that narrows a union of constants says all there is to say."""
+    """Drop a union of constants if an `enum` beside it already lists the allowed values."""
     options = schema.get("anyOf")
     if "enum" in schema and options and all("const" in option for option in options):
         return without(schema, "anyOf")

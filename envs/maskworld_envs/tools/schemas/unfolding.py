@@ -1,5 +1,7 @@
-"""Expands a spec's `$ref`s: into self-contained schemas for the policy, and into bounded trees
-that values can be generated from.
+"""Expands the `$ref`s in a spec's schemas.
+
+The policy gets self-contained schemas. Values are generated from trees of bounded size, which have
+no references.
 """
 
 from maskworld_envs.tools.schemas.normalising import (
@@ -21,7 +23,10 @@ _MAX_ITEMS = 3
 
 
 class SpecSchemas(References):
-    """References to the spec's `schemas` are kept. Those within one tool are folded in."""
+    """Reads a spec's schemas.
+
+    It keeps references to `schemas`, and merges in those within a tool.
+    """
 
     def __init__(self, shared: dict[str, Schema], version: int = 2) -> None:
         super().__init__({"schemas": shared})
@@ -32,19 +37,22 @@ class SpecSchemas(References):
         return super().name_for(reference) if is_shared else None
 
     def declared(self, declared: Schema) -> Schema:
-        """A tool's `input` or `output`, with its references."""
+        """Return a tool's `input` or `output`, normalised, with its shared references kept."""
         return object_schema(declared, self.name_for)
 
     def parameters(self, declared: Schema) -> Schema:
-        """A tool's `input`, as the policy sees it and as calls are validated."""
+        """Return a tool's `input` as the policy sees it, and as calls are validated."""
         return {"properties": {}} | self.self_contained(self.as_arguments(self.declared(declared)))
 
     def tree(self, parameters: Schema) -> Schema:
-        """A self-contained schema without references, cut off where it would grow too large."""
+        """Expand a self-contained schema into a tree, cut off where it would grow too large."""
         return self._unfolded(parameters, ("",))
 
     def reply_tree(self, declared: Schema) -> Schema:
-        """A record has the same fields whether it is the reply or stands in a list there."""
+        """Expand a tool's `output` into a tree.
+
+        Depth is counted from a record, so it has the same fields as the whole reply and in a list.
+        """
         schema = self.declared(declared)
         is_record = "$ref" in schema or "allOf" in schema
         return self._unfolded(self.self_contained(schema), ("",) if is_record else ())
@@ -55,9 +63,9 @@ class SpecSchemas(References):
 
 
 class _Unfolder:
-    """Depth-first expansion, which follows required references furthest.
+    """Expands references depth-first, and follows required ones further than optional ones.
 
-    `trail` names the references followed to the present part.
+    `trail` names the references that were followed to reach the current part.
     """
 
     def __init__(self, definitions: dict[str, Schema]) -> None:
@@ -105,9 +113,9 @@ class _Unfolder:
 
 
 def _needs_omitted_part(node: Schema) -> bool:
+    """Whether no valid value can be built without a part that was cut off."""
     properties, items = node.get("properties", {}), node.get("items")
-    return bool(
-        any(OMITTED in properties.get(name, {}) for name in node.get("required", []))
-        or (node.get("minItems") and isinstance(items, dict) and OMITTED in items)
-        or (node.get("anyOf") and all(OMITTED in option for option in node["anyOf"]))
-    )
+    lacks_a_field = any(OMITTED in properties.get(name, {}) for name in node.get("required", []))
+    lacks_items = node.get("minItems") and isinstance(items, dict) and OMITTED in items
+    lacks_options = node.get("anyOf") and all(OMITTED in option for option in node["anyOf"])
+    return bool(lacks_a_field or lacks_items or lacks_options)

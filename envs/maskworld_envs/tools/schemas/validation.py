@@ -22,7 +22,7 @@ _scope: ContextVar[_Scope] = ContextVar("scope")
 
 
 def _reference(validator: Any, reference: str, value: Any, _: Schema) -> Iterator[ValidationError]:
-    """Memoised, or a recursive union would take time exponential in the value's depth."""
+    """Check `$ref`, with memoisation. A recursive union would otherwise take exponential time."""
     definitions, verdicts = _scope.get()
     key = (reference, id(value))
     if key not in verdicts:
@@ -39,7 +39,7 @@ def _pattern(_: Any, pattern: str, value: Any, schema: Schema) -> Iterator[Valid
 
 
 def _multiple_of(validator: Any, step: float, value: Any, _: Schema) -> Iterator[ValidationError]:
-    """In decimal, since in binary 19.99 is no multiple of 0.01."""
+    """Check `multipleOf` in decimal, since in binary 19.99 is no multiple of 0.01."""
     if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
         yield ValidationError(f"{value!r} is not a multiple of {step}")
 
@@ -81,7 +81,7 @@ class Validator:
 
 
 def option_for(value: Any, schema: Schema) -> Schema:
-    """The first option of a union that `value` does not contradict. It may still lack fields."""
+    """Return the first option of a union that `value` fits, apart from any missing fields."""
     if "anyOf" in schema and isinstance(value, dict | list):
         for option in options_of(schema):
             if Validator(option | {"required": [], "additionalProperties": True}).is_valid(value):

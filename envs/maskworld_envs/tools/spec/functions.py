@@ -40,7 +40,7 @@ def _without(record: dict[str, Any], *fields: str) -> dict[str, Any]:
 
 
 def _lookup(items: list[Any], field: str, value: Any, *more: Any) -> Any:
-    """The first item whose `field` is `value`. More fields and values may follow."""
+    """Return the first item whose `field` is `value`. More fields and values may follow."""
     others = list(zip(more[::2], more[1::2], strict=True))
     found = (item for item in items if item.get(field) == value)
     return next((item for item in found if all(item.get(f) == v for f, v in others)), None)
@@ -55,7 +55,7 @@ def _replace(text: str, old: str | None, new: str) -> str:
 
 
 def _sorted(items: list[Any], field: str | None = None) -> list[Any]:
-    """A field that starts with `-` sorts downwards. Ties keep their order."""
+    """Sort the items, by `field` if given. The sort is stable, and `-field` sorts downwards."""
     if field is None:
         return sorted(items)
     return sorted(items, key=itemgetter(field.lstrip("-")), reverse=field.startswith("-"))
@@ -66,7 +66,7 @@ def _add_days(date: str, days: int) -> str:
 
 
 def _calculate(arithmetic: str) -> Any:
-    """The value of a sum such as `(3 + 4.5) * 2`, or null if the text is not one."""
+    """Return the value of a sum such as `(3 + 4.5) * 2`, or null if the text is not one."""
     try:
         is_sum = re.fullmatch(r"[\d\s.+\-*/()]+", arithmetic)
         value = value_of_literals(arithmetic) if is_sum else None
@@ -122,7 +122,7 @@ PURE: Functions = {
 
 
 def sampling_functions(spec: Spec, rng: random.Random, difficulty: float) -> Functions:
-    """The seeded random functions, which only `data` and a task's `setup` may call."""
+    """Return the seeded random functions, which only `data` and a task's `setup` may call."""
 
     def fake_arguments(tool: str) -> dict[str, Any]:
         schemas = SpecSchemas(spec.schemas)

@@ -34,6 +34,7 @@ _EXPRESSION_KEYS = (
 
 
 def lint(spec: parts.Spec, functions: Iterable[str] = ()) -> list[Mistake]:
+    """Return each mistake with its place. `functions` names those that the loader adds."""
     linter = _Linter(spec, {*PURE, *functions})
     for name, schema in spec.schemas.items():
         linter.schema(("schemas", name), schema, linter.schemas.read)
@@ -55,6 +56,8 @@ def lint(spec: parts.Spec, functions: Iterable[str] = ()) -> list[Mistake]:
 
 
 class _Linter:
+    """Collects mistakes. A method checks the part at `place`, which may use the given `names`."""
+
     def __init__(self, spec: parts.Spec, functions: set[str]) -> None:
         self.spec, self.functions = spec, functions
         self.mistakes: list[Mistake] = []
@@ -117,7 +120,7 @@ class _Linter:
     def steps(
         self, place: Place, steps: Iterable[parts.Step | parts.Call], names: set[str]
     ) -> set[str]:
-        """Returns the names that are known after the steps."""
+        """Check the steps, and return the names that are known after them."""
         names = set(names)
         for index, step in enumerate(steps):
             written = step.model_dump(by_alias=True, exclude_none=True)
@@ -148,6 +151,10 @@ class _Linter:
         return names
 
     def schema(self, place: Place, declared: Schema, read: Callable[[Schema], Schema]) -> Schema:
+        """Return the schema as `read` normalises it.
+
+        If it is invalid, note that and return `{}`.
+        """
         try:
             schema = read(declared)
             Validator.check_schema(schema)
@@ -189,6 +196,7 @@ class _Linter:
     def _known(
         self, place: Place, name: str, known: Iterable[str], kind: str, hint: str = ""
     ) -> None:
+        """Note a mistake if `name` is not `known`, and suggest the closest name that is."""
         if name not in known:
             if close := difflib.get_close_matches(name, sorted(known), 1):
                 hint = f"; did you mean `{close[0]}`?"

@@ -20,6 +20,8 @@ _UNION_OPTION = re.compile(r"(?:list|dict)\[.*\]")
 
 @dataclass
 class SpecFiles:
+    """A spec's files, merged into one document that remembers where each entry came from."""
+
     main: Document
     merged: dict[str, Any]
     _origins: dict[Place, tuple[Document, Place]] = field(default_factory=dict)
@@ -47,6 +49,7 @@ class SpecFiles:
         return spec
 
     def error(self, mistakes: Iterable[Mistake]) -> InvalidRequestError:
+        """Return an error that lists the mistakes, each with its file, line and column."""
         lines = []
         for place, message in mistakes:
             document, start = self._origins.get(place[:2], (self.main, place[:2]))

@@ -16,7 +16,7 @@ _EMAIL = re.compile(r"[^@\s]{1,64}@[^@\s.]{1,64}\.[^@\s]{1,190}")
 
 
 def contains(text: Any, part: Any) -> bool:
-    """Substring search that ignores case."""
+    """Whether `part` occurs in `text`, ignoring case."""
     return text is not None and _folded(part)[:_MAX_QUERY_LENGTH] in _folded(text)
 
 
@@ -27,12 +27,12 @@ def has_words(values: list[Any], query: Any) -> bool:
 
 
 def is_email(value: Any) -> bool:
-    """Whether it is an email address, or several with commas between them."""
+    """Whether the value is an email address, or several with commas between them."""
     return isinstance(value, str) and all(_EMAIL.fullmatch(s.strip()) for s in value.split(","))
 
 
 def number(value: Any) -> float | None:
-    """A number, or a text that is one. Else null."""
+    """Return the value as a number, or null if it is neither a number nor the text of one."""
     if isinstance(value, int | float | str) and not isinstance(value, bool):
         with contextlib.suppress(ValueError, OverflowError):
             return float(value) if math.isfinite(float(value)) else None
@@ -40,18 +40,18 @@ def number(value: Any) -> float | None:
 
 
 def timestamp(value: Any) -> float | None:
-    """An ISO 8601 date or time, as seconds since 1970. Else null."""
+    """Return an ISO 8601 date or time as seconds since 1970, or null for any other value."""
     return _seconds(value) if isinstance(value, str) and len(value) < _MAX_SCALAR_LENGTH else None
 
 
 def at_most(first: Any, second: Any) -> bool:
-    """`first <= second`, for two numbers or two times. False for anything else."""
+    """Whether `first <= second`. It is false unless both are numbers or both are times."""
     difference = _difference(first, second)
     return difference is not None and difference <= 0
 
 
 def below(first: Any, second: Any) -> bool:
-    """`first < second`, for two numbers or two times. False for anything else."""
+    """Whether `first < second`. It is false unless both are numbers or both are times."""
     difference = _difference(first, second)
     return difference is not None and difference < 0
 

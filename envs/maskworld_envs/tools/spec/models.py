@@ -53,7 +53,7 @@ class _Refusing(_Part):
 
 
 class Get(_Binding, _Refusing):
-    """One record, by `key` or as the first `it` that `where` accepts. Else `not_found`."""
+    """Finds one record, by `key` or as the first that `where` accepts, or refuses: `not_found`."""
 
     get: str
     key: Value = None
@@ -67,7 +67,7 @@ class Get(_Binding, _Refusing):
 
 
 class Find(_Binding):
-    """The records that `where` accepts, and whose `fields` hold every word of `query`."""
+    """Lists the records that `where` accepts, and whose `fields` hold every word of `query`."""
 
     find: str
     where: Expression | None = None
@@ -77,7 +77,7 @@ class Find(_Binding):
 
 
 class Page(_Binding):
-    """One page of a list: `items`, `page`, `pages`, `total` and `has_more`."""
+    """Gives one page of a list, as `items`, `page`, `pages`, `total` and `has_more`."""
 
     page: Expression
     number: Value = 1
@@ -85,6 +85,8 @@ class Page(_Binding):
 
 
 class Require(_Step, _Refusing):
+    """Refuses the call with `code`, unless the condition holds."""
+
     require: Expression
     code: RefusalCode = "invalid"
 
@@ -94,7 +96,7 @@ class Let(_Step):
 
 
 class Create(_Binding, _Refusing):
-    """A new record, with a new key unless `values` has one. A taken key is a `duplicate`."""
+    """Adds a record, with a new key unless `values` has one. A taken key is a `duplicate`."""
 
     create: str
     values: Value = {}
@@ -112,7 +114,7 @@ class Delete(_Step):
 
 
 class Login(_Binding, _Refusing):
-    """A new token for the first account that `where` accepts. Else `bad_credentials`."""
+    """Gives a token for the first account that `where` accepts, or refuses: `bad_credentials`."""
 
     login: str
     where: Expression
@@ -120,7 +122,7 @@ class Login(_Binding, _Refusing):
 
 
 class Authenticate(_Binding, _Refusing):
-    """The account that holds a token. Else `unauthorized`."""
+    """Gives the account that holds a token, or refuses: `unauthorized`."""
 
     authenticate: Expression
     realm: str = ""
@@ -166,7 +168,7 @@ Step = Annotated[
 
 
 class Summary(_Part):
-    """What a successful call's message tells, where the last effect does not say it well."""
+    """The event that a successful call's message reports, in place of the call's last effect."""
 
     verb: Literal["created", "updated", "deleted", "sent", "added", "removed"]
     about: Template
@@ -194,7 +196,7 @@ class Call(_Binding):
 
 
 class Allow(_Part):
-    """One of `create`, `update` and `delete` names a collection whose records may so change."""
+    """Permits changes of one kind. One of `create`, `update` and `delete` names the collection."""
 
     create: str | None = None
     update: str | None = None

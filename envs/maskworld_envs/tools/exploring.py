@@ -60,12 +60,10 @@ def guess_call(world: ToolWorld, state: ToolState, name: str, rng: random.Random
             if any(isinstance(step, Login) and step.realm in realms for step in tool.steps):
                 return guess_call(world, state, other, rng)
 
-    known: dict[str, list[Any]] = defaultdict(list, token=tokens)
-    for collection, records in state.records.items():
-        for record in records.values():
-            for field, value in record.items():
-                known[field].append(value)
-                known[f"{singular(collection)}_{field}"].append(value)
+    schema = world.signatures[name].input
+    names = {*schema["properties"], *(field.rpartition("_")[2] for field in schema["properties"])}
+    known = _values_by_name(state, names | {"title", "name"})
+    known["token"] = tokens + known["token"]
     for step in steps:
         if isinstance(step, Login) and (accounts := list(state.records[step.login].values())):
             fitting = [account for account in accounts if step.realm in account.values()]
@@ -82,8 +80,22 @@ def guess_call(world: ToolWorld, state: ToolState, name: str, rng: random.Random
             return value * rng.choice((1, 4))  # Large amounts reach limits and balances.
         return value
 
-    schema = world.signatures[name].input
     wanted = [
         f for f in schema["properties"] if f in schema.get("required", []) or rng.random() < 0.5
     ]
     return ToolCall(name, {field: argument(field, schema["properties"][field]) for field in wanted})
+
+
+def _values_by_name(state: ToolState, names: set[str]) -> defaultdict[str, list[Any]]:
+    """Collect the records' values under those names. A song's `id` is also a `song_id`."""
+    found: defaultdict[str, list[Any]] = defaultdict(list)
+    for collection, records in state.records.items():
+        prefix = f"{singular(collection)}_"
+        prefixed = {name.removeprefix(prefix) for name in names if name.startswith(prefix)}
+        for record in records.values():
+            for field, value in record.items():
+                if field in names:
+                    found[field].append(value)
+                if field in prefixed:
+                    found[prefix + field].append(value)
+    return found

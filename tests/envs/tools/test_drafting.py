@@ -15,7 +15,7 @@ from maskworld_envs.tools.importers.yaml_output import as_yaml
 from maskworld_envs.tools.schemas.invention import invent
 from maskworld_envs.tools.spec.lint import lint
 from maskworld_envs.tools.spec.models import Spec
-from support import EXAMPLES, call, play, run, without_records
+from support import EXAMPLES, call, play, without_records
 
 HELPDESK = json.loads((EXAMPLES / "helpdesk_tools.json").read_text())
 
@@ -74,12 +74,12 @@ def replies(world, actions):
     return [json.loads(turn.rules_text) for turn in turns]
 
 
-def test_from_a_tool_list_to_a_checked_world(tmp_path):
+def test_from_a_tool_list_to_a_checked_world(tmp_path, command):
     spec = tmp_path / "helpdesk.yaml"
     init = ("world", "init", EXAMPLES / "helpdesk_tools.json", "--name", "helpdesk", "--out", spec)
-    assert run(*init).returncode == 0
-    assert "is sound" in run("world", "check", spec).stdout
-    assert "--force" in run(*init).stderr
+    assert command(*init).returncode == 0
+    assert "is sound" in command("world", "check", spec, "--seeds", 2).stdout
+    assert "--force" in command(*init).stderr
 
 
 def test_a_draft_is_stateful():
@@ -177,13 +177,15 @@ def test_invented_values_fit_their_schema(schema):
 
 
 def test_every_bfcl_tool_set_loads_and_accepts_its_recorded_calls(data):
-    worlds = {}
+    worlds, starts = {}, {}
     for line in (data / "bfcl.jsonl").read_text().splitlines():
         episode = json.loads(line)
         names = tuple(tool["name"] for tool in episode["tools"])
-        world = worlds[names] = worlds.get(names) or drafted(definitions_in(episode))
+        if names not in worlds:
+            world = worlds[names] = drafted(definitions_in(episode))
+            starts[names] = world.start(world.generate(0))
         actions = [json.dumps(step["call"]) for step in episode["steps"]]
-        turns = play(world, world.start(world.generate(0)), actions)
+        turns = play(worlds[names], starts[names], actions)
         assert [t.reason for t in turns if t.reason and not t.reason.startswith("not_found")] == []
     for world in worlds.values():
         assert list(play_through(world, task_sources(world)[0], 1)) == []

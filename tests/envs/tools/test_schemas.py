@@ -91,6 +91,8 @@ def test_the_short_form_can_refer_to_shared_schemas(tmp_path):
     ("shared", "cause"),
     [
         ({"type": "whole"}, r"schemas\.Size\.type: not valid JSON Schema"),
+        ({"prefixItems": [{"minimum": "a"}]}, r"schemas\.Size\.prefixItems\.0\.minimum: not valid"),
+        ({"items": {"maxLength": -1}}, r"schemas\.Size\.items\.maxLength: not valid"),
         ({"pattern": "("}, r"schemas\.Size\.pattern: not valid JSON Schema"),
         ({"$ref": "#/schemas/Lost"}, r"schemas\.Size: .*refers to nothing"),
         ({"$ref": "size.json"}, r"schemas\.Size: .*another file"),

@@ -9,7 +9,7 @@ import yaml
 from maskworld.errors import InvalidRequestError
 from maskworld_envs.tools import ToolWorld
 from maskworld_envs.tools.spec.models import Spec
-from support import EXAMPLES, call, play, run, running_server
+from support import EXAMPLES, call, play, running_server
 
 LIBRARY = (EXAMPLES / "library.yaml").read_text()
 
@@ -63,9 +63,9 @@ def test_a_mistake_is_named_by_its_line(tmp_path, right, wrong, message):
         ("loan_id: string, due", "book_id: string, due", "breaks its schema"),
     ],
 )
-def test_check_plays_the_tasks(tmp_path, right, wrong, message):
+def test_check_plays_the_tasks(tmp_path, command, right, wrong, message):
     (path := tmp_path / "spec.yaml").write_text(LIBRARY.replace(right, wrong, 1))
-    result = run("world", "check", path)
+    result = command("world", "check", path)
     assert result.returncode == 1
     assert f"{path}:" in result.stderr
     assert message in result.stderr

@@ -15,7 +15,7 @@ from maskworld_envs.tools.importers.definitions import definitions_in, read_defi
 from maskworld_envs.tools.importers.drafting import draft_spec
 from maskworld_envs.tools.importers.yaml_output import as_yaml
 from maskworld_envs.tools.schemas.invention import invent_arguments
-from support import call, play, run, without_records
+from support import call, play, without_records
 
 LISTS = Path(__file__).parent / "tool_lists"
 TEXT, INTEGER = {"type": "string"}, {"type": "integer"}
@@ -123,9 +123,9 @@ def test_a_published_api_gives_a_sound_draft_of_about_its_own_size(draft, data, 
         assert drafted.accepts(tool, **invent_arguments(signature.input, rng)), tool
 
 
-def test_init_prints_its_warnings(tmp_path):
+def test_init_prints_its_warnings(tmp_path, command):
     source = LISTS / "path-body-collision.json"
-    result = run("world", "init", source, "--name", "shelves", "--out", tmp_path / "out.yaml")
+    result = command("world", "init", source, "--name", "shelves", "--out", tmp_path / "out.yaml")
     assert "warning: rename_shelf: the path has 'name' too" in result.stderr
 
 

@@ -234,7 +234,7 @@ class _DataFlow:
             return set()
         tree = parse(source) if isinstance(source, str) else source
         names = {path.partition(".")[0] for path in _paths(tree, "args")}
-        for node in ast.walk(tree):
+        for node in ast.walk(tree) if self._aliases else ():
             if isinstance(node, ast.Name):
                 names |= self._aliases.get(node.id, set())
         return names & self._parameters.keys()

@@ -5,11 +5,17 @@ from contextvars import ContextVar, copy_context
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
-from jsonschema.exceptions import best_match
+from jsonschema import (
+    Draft7Validator,
+    Draft202012Validator,
+    FormatChecker,
+    ValidationError,
+    validators,
+)
+from jsonschema.exceptions import SchemaError, best_match
 
 from maskworld_envs.tools.expressions.metering import metered
-from maskworld_envs.tools.schemas.normalising import DEFS, Schema, options_of, plain
+from maskworld_envs.tools.schemas.normalising import DEFS, Schema, options_of, plain, without
 from maskworld_envs.tools.schemas.patterns import PatternError, compiled, matches
 
 
@@ -52,6 +58,20 @@ _FORMATS = FormatChecker(())
 _FORMATS.checks("regex", PatternError)(
     lambda text: not isinstance(text, str) or bool(compiled(text))
 )
+# The metaschema of 2020-12 visits seven files for each subschema, which made it the slowest part of
+# loading a spec. Draft 7's is one file, and differs in these keywords of a normalised schema.
+_NEWER_KEYWORDS = {
+    "items": {"$ref": "#"},
+    "prefixItems": {"$ref": "#/definitions/schemaArray"},
+    "dependentRequired": {
+        "type": "object",
+        "additionalProperties": {"$ref": "#/definitions/stringArray"},
+    },
+    "enum": {"type": "array"},
+}
+_METASCHEMA = without(dict(Draft7Validator.META_SCHEMA), "$id", "$schema")
+_METASCHEMA["properties"] = _METASCHEMA["properties"] | _NEWER_KEYWORDS
+_SCHEMA_CHECKER = Draft7Validator(_METASCHEMA, format_checker=_FORMATS)
 
 
 class Validator:
@@ -63,7 +83,9 @@ class Validator:
 
     @staticmethod
     def check_schema(schema: Schema) -> None:
-        Draft202012Validator.check_schema(schema, format_checker=_FORMATS)
+        """Raise `jsonschema`'s `SchemaError` if a normalised schema is not valid."""
+        if error := next(_SCHEMA_CHECKER.iter_errors(schema), None):
+            raise SchemaError.create_from(error)
 
     def iter_errors(self, value: Any) -> Iterator[ValidationError]:
         errors, context = self._validator.iter_errors(value), copy_context()

@@ -6,10 +6,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from maskworld.errors import InvalidRequestError
 from maskworld.files import replacing
 from maskworld.validation import validated
 from maskworld_envs.core.documents import Place
+from maskworld_envs.core.yaml_syntax import Dumper
 from maskworld_envs.learned.references.prompted import PromptedSpec, is_prompted, likely_domain
 from maskworld_envs.registry import find_world
 from maskworld_envs.tools import ToolWorld
@@ -51,11 +54,14 @@ def init(arguments: argparse.Namespace) -> None:
     if out.is_file() and out.stat().st_size and not arguments.force:
         raise InvalidRequestError(f"{out} exists, and may hold your edits; --force replaces it")
     draft, summary = _prompted(arguments) if arguments.describe is not None else _drafted(arguments)
+    if out.suffix.lower() == ".json":
+        text = json.dumps(draft, indent=2, ensure_ascii=False) + "\n"
+    elif arguments.describe is not None:  # `as_yaml` starts with advice on tools, and it has none.
+        text = yaml.dump(draft, Dumper=Dumper, sort_keys=False, allow_unicode=True)
+    else:
+        text = as_yaml(draft)
     with replacing(out) as file:
-        is_json = out.suffix.lower() == ".json"
-        file.write(
-            json.dumps(draft, indent=2, ensure_ascii=False) + "\n" if is_json else as_yaml(draft)
-        )
+        file.write(text)
     print(f"Wrote {out}: {summary}.", file=sys.stderr)
 
 

@@ -143,7 +143,7 @@ def test_an_agent_that_writes_put_wins_or_is_warned_once(no_alfworld, strict):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         while not dones[0]:
-            command = re.sub("move (.+) to", r"put \1 in/on", infos["extra.expert_plan"][0][0])
+            command = re.sub("move (.+) to ", r"put \1 in/on ", infos["extra.expert_plan"][0][0])
             *_, dones, infos = env.step([command])
     env.close()
     assert infos["won"] == [not strict]

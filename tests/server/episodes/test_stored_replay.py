@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import json
 import shutil
@@ -5,8 +6,10 @@ import sqlite3
 
 import pytest
 
-from maskworld import Client, load_tasks
-from support import STORED, running_server
+from maskworld import Client, load_tasks, wire
+from maskworld_envs.household import Household
+from maskworld_server.stores.sqlite import SqliteStore
+from support import STORED, Scripted, running_server, service_of
 
 FIRST = STORED / "1"
 
@@ -34,9 +37,15 @@ def test_version_1_steps_are_replayed_as_they_were_read(tmp_path):
 @pytest.mark.parametrize(("version", "is_open"), [("2", True), ("3", False)])
 def test_an_action_in_cut_off_reasoning_has_the_effect_that_it_had(tmp_path, version, is_open):
     """The episode quotes `open cabinet 8`, which version 2 ran and version 3 does not."""
-    store = shutil.copy(STORED / version / "cut-off-reasoning.sqlite", tmp_path)
-    with (
-        running_server("--store", store, "--idle-seconds", 1e12) as (url, _),
-        Client(url) as client,
-    ):
-        assert client.step("quoted", "take plate 2 from cabinet 8").info["valid"] == is_open
+    path = tmp_path / "episodes.sqlite"
+    shutil.copy(STORED / version / "cut-off-reasoning.sqlite", path)
+    take = wire.StepRequest(episode_id="quoted", action="take plate 2 from cabinet 8")
+
+    async def step():
+        service = service_of(Household(), Scripted(str), SqliteStore(path), idle_seconds=1e12)
+        try:
+            return await service.step(take)
+        finally:
+            await service.shut_down()
+
+    assert asyncio.run(step()).info["valid"] == is_open

@@ -14,15 +14,17 @@ import pytest
 from llama_server import SMOLLM, find_llama_server, llama_server, smollm_folder, write_gguf
 from maskworld import errors
 from maskworld_envs.registry import find_world
+from maskworld_server.cli import main
 from maskworld_server.rollouts.chat import Chat
 from maskworld_server.rollouts.config import RolloutConfig
 from maskworld_server.rollouts.responses import Reply
 from maskworld_server.rollouts.runner import rollout
 from maskworld_server.rollouts.scores import pass_at_k, pass_hat_k, wilson_interval
-from support import EXAMPLES, STORED, live_episodes, run
+from support import EXAMPLES, STORED, live_episodes
 
 HOUSEHOLD = [find_world("household").generate(seed) for seed in range(4)]
 APPS = [find_world("apps").generate(seed) for seed in range(3)]
+SMOLLM_END_OF_TURN = 2
 GIVE_UP = json.dumps({"name": "supervisor_complete_task", "arguments": {"answer": "<b>no</b>"}})
 
 
@@ -381,7 +383,23 @@ def test_a_policy_that_never_answers_is_given_up_on(play, policy):
     assert len(policy.requests) < 20
 
 
-def test_the_command_plays_a_task_file_in_a_world_that_it_hosts(policy, tmp_path):
+def command(*flags):
+    """Runs `maskworld rollout` in this process, and returns its exit status or its error."""
+    with pytest.raises(SystemExit) as exited:
+        main(["rollout", *map(str, flags)])
+    return exited.value.code
+
+
+def test_the_command_prints_bounds_while_attempts_are_unfinished(policy, url, tmp_path, capsys):
+    policy.answer = lambda m: (529, {}) if task_of(m) is HOUSEHOLD[1] else solve(m)
+    flags = ["--policy-url", policy.url, "--policy-model", "m", "--out", tmp_path, "--url", url]
+    assert command(*flags, "--world", "household", "--episodes", 2, "--grounding", "rules") == 3
+    printed = capsys.readouterr()
+    assert ("50.0% to 100.0%" in printed.out, "% (" in printed.out) == (True, False)
+    assert "Unfinished attempts: 1" in printed.err
+
+
+def test_the_command_plays_a_task_file_in_a_world_that_it_hosts(policy, tmp_path, capsys):
     spec = EXAMPLES / "library.yaml"
     tasks = [find_world(str(spec)).generate(seed) for seed in range(2)]
     path = tmp_path / "tasks.jsonl"
@@ -389,10 +407,11 @@ def test_the_command_plays_a_task_file_in_a_world_that_it_hosts(policy, tmp_path
     policy.answer = lambda messages: solve(messages, tasks)
     flags = ["--policy-url", policy.url, "--policy-model", "m", "--out", tmp_path / "out"]
     flags += ["--world", spec, "--tasks", path, "--attempts", 2]
-    report = json.loads(run("rollout", *flags, "--json").stdout)
+    assert command(*flags, "--json") == 0
+    report = json.loads(capsys.readouterr().out)
     assert (report["world"], report["finished"], report["success_rate"]) == ("library", 4, 1)
-    assert "pass^2" in run("rollout", *flags).stdout
-    assert "holds 2 tasks, not 3" in run("rollout", *flags, "--episodes", 3).stderr
+    assert (command(*flags), "pass^2" in capsys.readouterr().out) == (0, True)
+    assert "holds 2 tasks, not 3" in command(*flags, "--episodes", 3)
 
 
 @pytest.fixture(scope="module")
@@ -429,9 +448,10 @@ def test_llama_servers_tool_calls_are_played_and_answered(play, smollm, tmp_path
     )
     with llama_server(smollm, "--ctx-size", "1024", "--chat-template-file", str(template)) as found:
         opening_tag = [["<", 150], ["tool", 120], ["_", 90], ["call", 60], [">", 30]]
-        forced = {"logit_bias": opening_tag, "presence_penalty": 200, "repeat_last_n": 5}
+        biases = [*opening_tag, [SMOLLM_END_OF_TURN, 400]]
+        forced = {"logit_bias": biases, "presence_penalty": 200, "repeat_last_n": 5}
         forced |= {"tool_choice": "required", "parallel_tool_calls": False}
-        settings = {"episodes": 1, "max_steps": 2, "max_tokens": 40, "temperature": 0}
+        settings = {"episodes": 1, "max_steps": 2, "max_tokens": 100, "temperature": 0}
         play(world=str(spec), url=None, policy_url=found[0], extra_body=forced, **settings)
     [row] = rows(tmp_path / "rollouts.jsonl")
     assert [message["role"] for message in row["messages"][2:]] == [

@@ -46,7 +46,7 @@ class MalformedCallError(ValueError):
 
 
 class SeveralCallsError(MalformedCallError):
-    """Raised where one call is wanted. `parse_calls` may be able to read them."""
+    """This is raised where one call is wanted. `parse_calls` may be able to read them."""
 
     def __init__(self) -> None:
         super().__init__("Send one tool call at a time.")
@@ -63,7 +63,7 @@ class ToolCall(NamedTuple):
 def parse_call(
     action: str, schemas: Mapping[str, Schema] | None = None, *, strict: bool = False
 ) -> ToolCall:
-    """`schemas` are the tools' inputs, by name. With `strict`, only `CALL_FORMAT` is a call."""
+    """Read one call. `schemas` are the tools' inputs, and `strict` allows only `CALL_FORMAT`."""
     if strict:
         if isinstance(found := _decode_whole(action), list) and len(found) > 1:
             raise SeveralCallsError
@@ -73,7 +73,7 @@ def parse_call(
 
 
 def parse_calls(action: str, schemas: Mapping[str, Schema], *, strict: bool) -> list[ToolCall]:
-    """Reads a JSON list of calls or, unless `strict`, calls that follow one another."""
+    """Read a JSON list of calls or, unless `strict`, calls that follow one another."""
     if strict:
         return _json_calls(_decode_whole(action), strict=True)
     calls, rest = _first_calls(*find_call(action, schemas), schemas)
@@ -88,7 +88,7 @@ def parse_calls(action: str, schemas: Mapping[str, Schema], *, strict: bool) -> 
 
 
 def decode_call(name: str | None, text: str, schemas: Mapping[str, Schema]) -> ToolCall:
-    """Parses the name and text that `find_call` returned."""
+    """Parse the name and text that `find_call` returned."""
     calls, rest = _first_calls(name, text, schemas)
     if len(calls) > 1 or _next_call(rest):
         raise SeveralCallsError
@@ -98,7 +98,7 @@ def decode_call(name: str | None, text: str, schemas: Mapping[str, Schema]) -> T
 def _first_calls(
     name: str | None, text: str, schemas: Mapping[str, Schema]
 ) -> tuple[list[ToolCall], str]:
-    """The first call or list of calls, and the text after it."""
+    """Return the first call or list of calls, and the text after it."""
     if name is None:
         start = _JSON_START.search(text)
         found, rest = _decode(text[start.start() :] if start else text)
@@ -113,13 +113,13 @@ def _first_calls(
 
 
 def _next_call(rest: str) -> re.Match[str] | None:
-    """Where another call starts, unless an imagined observation comes first."""
+    """Find where another call starts, unless an imagined observation comes first."""
     another = _ANOTHER_CALL.search(rest)
     return None if another is None or OBSERVATION.search(rest, 0, another.start()) else another
 
 
 def find_call(action: str, schemas: Mapping[str, Schema]) -> tuple[str | None, str]:
-    """Locates the call, as `(tool name, text from its arguments on)`.
+    """Locate the call, as `(tool name, text from its arguments on)`.
 
     Where the name is inside the JSON, it returns `(None, text that holds the call)`. Reasoning is
     dropped, and so is everything from the first observation that the policy hallucinated.
@@ -147,21 +147,21 @@ def find_call(action: str, schemas: Mapping[str, Schema]) -> tuple[str | None, s
 
 
 def _header_name(header: re.Match[str], schemas: Mapping[str, Schema]) -> str:
-    """Without its special tokens, a Harmony header runs on from the name."""
+    """Return the name, less the Harmony header that runs on from it without special tokens."""
     name = header[header.lastindex or 0]
     stripped = name.removesuffix("json").removesuffix("commentary")
     return stripped if name not in schemas and stripped in schemas else name
 
 
 def _is_mention(preamble: str, start: int) -> bool:
-    """Whether JSON that comes before a call marker is only part of a sentence."""
+    """Return whether JSON that comes before a call marker is only part of a sentence."""
     starts_line = preamble[:start].rpartition("\n")[2].strip() in ("", "```", "```json")
     is_answered = OBSERVATION.search(preamble[start:].rpartition("\n")[2])
     return not starts_line and not is_answered
 
 
 def _after_bare_name(text: str, schemas: Mapping[str, Schema]) -> tuple[str | None, str]:
-    """Without its special tokens, Mistral's call is a tool's name and then its arguments."""
+    """Split off a leading tool name, which is how Mistral's call looks without special tokens."""
     if (bare := _BARE_NAME.match(text)) and (name := bare[1]) in schemas:
         arguments = text[bare.end() :]
         if not re.match(rf'\{{\s*"name"\s*:\s*"{re.escape(name)}"', arguments):
@@ -170,7 +170,7 @@ def _after_bare_name(text: str, schemas: Mapping[str, Schema]) -> tuple[str | No
 
 
 def _xml_parameters(text: str) -> tuple[dict[str, str], str]:
-    """Qwen3's `<parameter=NAME>` values, and the text after the call."""
+    """Return Qwen3's `<parameter=NAME>` values, and the text after the call."""
     values, at = {}, 0
     while parameter := _PARAMETER.match(text, at):
         end = _PARAMETER_END.search(text, parameter.end())
@@ -221,7 +221,7 @@ def _unwrapped(found: Any) -> Any:
 
 
 def _decode(text: str) -> tuple[Any, str]:
-    """The JSON value that the text starts with, and the rest."""
+    """Return the JSON value that the text starts with, and the rest."""
     try:
         value, end = DECODER.raw_decode(text)
     except (ValueError, RecursionError) as error:
@@ -238,7 +238,7 @@ def _decode_whole(text: str) -> Any:
 
 
 def _checked(value: Any) -> Any:
-    """Rejects values that are nested too deeply, or are not valid Unicode."""
+    """Reject values that are nested too deeply, or are not valid Unicode."""
     try:
         level = [value]
         for _ in range(MAX_DEPTH):
@@ -250,7 +250,7 @@ def _checked(value: Any) -> Any:
             ]
         if any(isinstance(node, dict | list) for node in level):
             raise RecursionError
-        json.dumps(value, ensure_ascii=False).encode()  # Fails on half a surrogate pair.
+        json.dumps(value, ensure_ascii=False).encode()  # This fails on half a surrogate pair.
     except (ValueError, RecursionError) as error:
         raise _not_json(error) from None
     return value

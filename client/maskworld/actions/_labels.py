@@ -4,7 +4,7 @@ import re
 
 
 def label(words: str) -> str:
-    """The pattern of a label, which may be numbered or in bold."""
+    """Return the pattern of a label, which may be numbered or in bold."""
     return rf"\b(?:{words})(?: ?\d{{1,4}})?\*{{0,2}} ?:"
 
 
@@ -28,7 +28,7 @@ def starts_with_label(text: str) -> bool:
 
 
 def labelled_action(answer: str) -> str | None:
-    """The first action in `<action>` tags or after `Action:`, up to the next label."""
+    """Return the first action in `<action>` tags or after `Action:`, up to the next label."""
     # "My last action: look" is prose, unless nothing else is labelled.
     first = _ACTION_SENTENCE.search(answer) or _ACTION_ANYWHERE.search(answer)
     if first is None:

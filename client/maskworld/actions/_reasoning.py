@@ -15,7 +15,7 @@ _ENDS = (
     r"|</s>|<(?:seed:)?eos>|<pad>|<end_of_turn>|<turn\|>|\[EOS\]|\[\|endofturn\|\]"
     r"|assistant(?:analysis|final|commentary(?! to=))"
 )
-_START = r"(?=[<\[◁][^<\[]|assistant)"  # Saves trying each alternative at each place.
+_START = r"(?=[<\[◁][^<\[]|assistant)"  # This saves trying each alternative at each place.
 _MARKER = re.compile(
     f"{_START}(?:(?P<opens>{_OPENS})|(?P<closes>{_CLOSES})|(?P<ends>{_ENDS}))", re.I
 )
@@ -26,7 +26,7 @@ _TURN_START = re.compile(
     r"|<start_of_turn>model|<\|start_header_id\|>assistant<\|end_header_id\|>)*"
 )
 
-# Harmony, gpt-oss's format. Decoding without special tokens leaves such words as `assistantfinal`.
+# Harmony is gpt-oss's format. Without its special tokens, it has such words as `assistantfinal`.
 _HARMONY = re.compile(r"<\|channel\|>|assistant(?:analysis|commentary|final)|\Aanalysis[A-Z]")
 _HARMONY_ANSWER = re.compile(
     r"(?:<\|channel\|>|assistant|\A)(?:analysis|commentary)? ?(?=to=(?!assistant))"

@@ -29,7 +29,7 @@ DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
 
 
 def typed_arguments(texts: dict[str, str], schema: Schema) -> dict[str, Any]:
-    """Parses each value as JSON where possible, unless the tool's schema asks for a string."""
+    """Parse each value as JSON where possible, unless the tool's schema asks for a string."""
     declared: dict[str, set[str]] = {}
     for branch in _branches(schema, schema):
         fields = branch.get("properties")
@@ -61,7 +61,7 @@ def _types(field: Any, root: Schema) -> Iterator[str]:
 
 
 def _branches(schema: Any, root: Schema) -> Iterator[Schema]:
-    """The schema, and all that it refers to or combines."""
+    """Yield the schema, and all that it refers to or combines."""
     pending, seen = [schema], set[int]()
     while pending:
         if isinstance(node := pending.pop(), dict) and id(node) not in seen:
@@ -74,7 +74,7 @@ def _branches(schema: Any, root: Schema) -> Iterator[Schema]:
 
 
 def _listed(value: Any) -> list[Any]:
-    """A log's schemas were never validated, so a keyword may hold anything."""
+    """Make a list of a keyword's value, which in a log's unvalidated schema may be anything."""
     if isinstance(value, list):
         return value
     return [] if value is None else [value]

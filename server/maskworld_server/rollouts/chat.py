@@ -29,6 +29,7 @@ class Chat:
         self._names = ToolNames(tool["function"]["name"] for tool in native)
         self.tools = [tool | {"function": self._aliased(tool["function"])} for tool in native]
         self.cut_off_replies = 0
+        self.unparsed_replies = 0
 
         # A task's own system prompt also starts its opening, for agents that read only that.
         task_prompt = opening.info.get("system_prompt", "").strip()
@@ -53,6 +54,7 @@ class Chat:
         message |= {"role": "assistant", "content": message.get("content", None if calls else "")}
         self.messages.append(message)
         self.cut_off_replies += reply.is_cut_off
+        self.unparsed_replies += reply.is_broken
 
         text = text_of(message)
         # A server that parses calls but not reasoning also finds the calls that reasoning quotes.

@@ -47,6 +47,7 @@ async def play(job: Job, client: AsyncClient, policy: Policy, config: RolloutCon
         steps=len(steps),
         invalid_steps=sum(not step.info["valid"] for step in steps),
         cut_off_replies=chat.cut_off_replies,
+        unparsed_replies=chat.unparsed_replies,
         stop_reason=stop_reason,
         refusal=refusal,
         failed_checks=failed_checks,

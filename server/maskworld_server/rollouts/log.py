@@ -26,6 +26,7 @@ class Attempt(BaseModel):
     steps: int
     invalid_steps: int
     cut_off_replies: int = 0
+    unparsed_replies: int = 0
     stop_reason: StopReason
     refusal: str | None = None
     """This is what the policy's server said, if it would not go on with the chat."""

@@ -44,6 +44,10 @@ def warnings_of(report: dict[str, Any]) -> list[str]:
             f"Replies cut off by a token limit or a content filter: {count}. Each was a wasted "
             "step. A larger --max-tokens may raise the score."
         )
+    if count := report["unparsed_replies"]:
+        warnings.append(
+            f"Replies that the policy's server could not parse: {count}. Each was a wasted step."
+        )
     for reason in ("context_length", "refused"):
         if count := report["stop_reasons"].get(reason):
             warnings.append(f"Attempts lost because the chat {_STOP_REASONS[reason]}: {count}.")

@@ -50,11 +50,16 @@ _OVERFLOW = _any_of(
     r"reduce the length of the messages",  # Groq
     r"`inputs` (tokens \+|must have less than)",  # TGI
 )
-_FILTER = _any_of("content_(filter|policy)", "flagged", "data_?inspection_?failed", "exists risk")
+_FILTER = _any_of(
+    "content_(filter|policy)|(input|prompt) was flagged",  # Azure, OpenAI, OpenRouter
+    "data_?inspection_?failed|content exists risk",  # Alibaba, DeepSeek
+)
 _ACCOUNT_OR_SETTING = _any_of(
-    r"credit|billing|balance|budget.{0,20}exceeded|quota|(rate|usage|spend)[ _]limit",
+    r"credit balance|insufficient[ _](balance|credit|funds)|billing[ _](hard|details|error)",
+    r"budget.{0,20}exceeded|\bquota\b|(rate|usage|spend)[ _]limit",
     r"api[ _]key|(key|token) (has |is )?expired|location is not supported",
-    r"model.{0,80}(not[ _]found|not exist|decommissioned|unloaded|crashed)|invalid model",
+    r"model_not_found|model \S+ (does not exist|not found)|invalid model",
+    r"decommissioned|model (has |was )?(unloaded|crashed)",
     r"unsupported[ _](param|value)|is unsupported|extra_forbidden|unknown (field|name|param)",
     r"must be passed back|thought.signature|roles must alternate",
 )
@@ -92,6 +97,7 @@ class Reply:
     message: Message
     is_cut_off: bool = False
     is_broken: bool = False
+    """The server reports that it could not parse the policy's call."""
 
 
 class _Function(BaseModel):

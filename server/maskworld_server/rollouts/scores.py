@@ -80,4 +80,5 @@ def _scores(attempts: Sequence[Attempt], unplayed: int, per_task: int) -> dict[s
         "mean_progress": fmean(attempt.progress for attempt in attempts) if attempts else None,
         "mean_steps": fmean(attempt.steps for attempt in attempts) if attempts else None,
         "cut_off_replies": sum(attempt.cut_off_replies for attempt in attempts),
+        "unparsed_replies": sum(attempt.unparsed_replies for attempt in attempts),
     }

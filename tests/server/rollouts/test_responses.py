@@ -72,6 +72,7 @@ SETUPS = {
     "Anthropic's credit": (400, error("Your credit balance is too low to access the API")),
     "LiteLLM's budget": (400, error("Budget has been exceeded!", type="budget_exceeded")),
     "Groq's tier": (413, error("Request too large for model `m`", code="rate_limit_exceeded")),
+    "an account": (403, error("Your account was flagged")),
     "a region": (403, error("Country, region, or territory not supported")),
     "a model": (404, error("The model `m` does not exist.")),
     "Mistral's model": (400, {"message": "Invalid model: m"}),
@@ -85,7 +86,8 @@ FILTERS = {
 }
 UNKNOWNS = {
     "no body": (400, ""),
-    "an echo of the chat": (422, {"detail": [{"msg": "Bad", "input": "Pay my credit card"}]}),
+    "an echo of the chat": (422, {"detail": [{"msg": "Bad", "input": "My credit balance?"}]}),
+    "a tool's name": (400, error("The model called get_balance, which does not exist")),
 }
 
 

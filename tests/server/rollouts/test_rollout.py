@@ -220,6 +220,7 @@ def test_a_policy_that_wins_half_scores_half(play, policy, tmp_path, refusal, st
     assert (report["success_rate"], report["stop_reasons"]) == (0.5, {stop_reason: 1, "won": 1})
     lost = rows(tmp_path / "rollouts.jsonl")[0]
     assert lost["task_id"] == APPS[0].id
+    assert bool(report["unparsed_replies"]) == (stop_reason == "max_steps")
     chats = [json.dumps(r["messages"]) for r in policy.requests if len(r["messages"]) > 2]
     assert len(chats) == len(set(chats))  # A retry would be a second chance.
 
@@ -339,7 +340,8 @@ def test_a_stored_run_resumes(play, policy, tmp_path):
     report = play(world="household", episodes=3, max_steps=7)
     assert (report["finished"], report["unfinished"]) == (3, 0)
     assert {task_of(request["messages"]).id for request in policy.requests} == {HOUSEHOLD[2].id}
-    assert rows(tmp_path / "rollouts.jsonl")[:2] == [row | {"cut_off_replies": 0} for row in stored]
+    added = {"cut_off_replies": 0, "unparsed_replies": 0}
+    assert rows(tmp_path / "rollouts.jsonl")[:2] == [row | added for row in stored]
 
 
 def test_only_wins_keeps_the_losses_apart_and_in_the_score(play, policy, tmp_path):

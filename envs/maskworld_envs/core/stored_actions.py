@@ -18,7 +18,9 @@ _PUT = re.compile(
 
 def as_stored(action: str, version: int) -> str:
     """Mark the action with its store format, so that `prepare` reads it as that format did."""
-    return {1: Version1Action, 2: StoredAction}.get(version, str)(action)
+    if version == 1:
+        return Version1Action(action)
+    return StoredAction(action) if version == 2 else action
 
 
 class Version1Action(StoredAction):

@@ -9,10 +9,10 @@ import random
 import statistics
 
 from maskworld_envs.discovery.planner import location_conditions, strategies
-from maskworld_envs.discovery.transitions import transitions
 from maskworld_envs.simulators.crafter import Crafter
 from maskworld_envs.simulators.recording import Recording, record
 from maskworld_server.learning.discovery.discovering import Discovery
+from maskworld_server.learning.discovery.transitions import transitions
 
 AGENT_STEPS = 300
 FOLLOWS_HINTS = 0.8

@@ -18,22 +18,13 @@ from maskworld_envs.learned.storage import load_world
 from maskworld_envs.traces.reading import read_logs
 from maskworld_server.backends.loading import load_local
 from maskworld_server.learning.evaluation.evaluator import Evaluator
+from maskworld_server.learning.transcript.dataset import determined_cases
 
 
 def make(target, *arguments):
     if not (target.is_file() or (target / "config.json").exists()):
         command = [sys.executable, "-m", "maskworld_server", *arguments, "--out", target]
         subprocess.run(list(map(str, command)), check=True)
-
-
-def determined(world, traces):
-    return [
-        case
-        for trace in traces
-        if (sights := world.first_sights(trace))
-        for case in world.follow(trace)
-        if not sights[case.index]
-    ]
 
 
 def errors(world, model, cases):
@@ -85,7 +76,7 @@ def main(flags):
     if flags.logs:
         tests[flags.logs.name] = read_logs([flags.logs]).traces
     for test, traces in tests.items():
-        cases = determined(world, traces)
+        cases = list(determined_cases(world, traces))
         before = errors(world, flags.world / "model", cases)
         print(f"{test}: {len(cases)} steps of {len(before)} episodes")
         print("  before", compared(before, before)["errors"])

@@ -18,8 +18,8 @@ from pathlib import Path
 from maskworld import Client
 from maskworld.server_process import ServerProcess
 from maskworld_envs.learned.storage import load_world
-from maskworld_envs.learned.transcript.invariants import Invariants
 from maskworld_server.bench.workload import play_for_real, usable_cores, write_scripts
+from maskworld_server.learning.transcript.invariants import Invariants
 
 EPISODES, STEPS, REAL_GAMES = 64, 30, 8
 

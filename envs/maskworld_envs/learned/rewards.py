@@ -40,7 +40,7 @@ class Check(_StrictModel):
         return any(matches(pattern, line) for line in lines) or value == self.has
 
 
-class Goal(_StrictModel):
+class DeclaredGoal(_StrictModel):
     """A task's `goal`."""
 
     checks: list[Check] = Field(default=[], max_length=1000)
@@ -56,7 +56,7 @@ class Goal(_StrictModel):
 
 
 class GoalRule(_StrictModel):
-    """An entry of `goals`: a template for the `Goal` of each task whose instruction matches."""
+    """An entry of `goals`, which gives a goal to each task whose instruction matches."""
 
     task: str = Field(default="*", description="For instructions like this. `{name}` captures.")
     checks: list[Check] = []
@@ -92,13 +92,13 @@ class Rewards(_StrictModel):
                 known = ", ".join(sorted(sections)) or "nothing"
                 raise InvalidRequestError(f"a check reads `{first}`, but the state has: {known}")
 
-    def goal(self, episode: str, instruction: str, solution: Sequence[str]) -> Goal:
+    def goal(self, episode: str, instruction: str, solution: Sequence[str]) -> DeclaredGoal:
         for rule in self.goals:
             if (values := captures(rule.task, instruction)) is not None:
                 checks = [_filled(check, values) for check in rule.checks]
                 expanded = [part for check in checks for part in _expanded(check, solution)]
-                return Goal(checks=expanded, replay=episode if rule.replay else None)
-        return Goal()
+                return DeclaredGoal(checks=expanded, replay=episode if rule.replay else None)
+        return DeclaredGoal()
 
 
 def _at_path(node: Any, path: str) -> Any:

@@ -12,7 +12,7 @@ import json
 import logging
 import pkgutil
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -20,24 +20,15 @@ from maskworld.errors import InvalidRequestError
 from maskworld.files import read_text, replacing
 from maskworld.wire import Split, explain
 from maskworld_envs.discovery.rules import Rules
+from maskworld_envs.learned.folder import MANIFEST, MODEL, MODEL_CONFIG, recover
+from maskworld_envs.learned.methods import METHODS
 from maskworld_envs.learned.rewards import Rewards
 from maskworld_envs.learned.world import LearnedWorld, StoredWorld
 from maskworld_envs.traces.reading import read_logs
 from maskworld_envs.traces.trace import Trace
 
-METHODS = {
-    "references": "maskworld_envs.learned.references.world:ReferencesWorld",
-    "spec": "maskworld_envs.learned.spec.world:SpecWorld",
-    "transcript": "maskworld_envs.learned.transcript.world:TranscriptWorld",
-}
-"""Each method's `LearnedWorld`, which is imported when a folder needs it."""
-
-MANIFEST, CHECKS, RULES, MODEL = "world.json", "checks.yaml", "rules.yaml", "model"
-NO_CHECKS = """\
-# With no goal, this world gives no reward. docs/guides/reward.md shows how to write one.
-version: 2
-goals: []
-"""
+CHECKS, RULES = "checks.yaml", "rules.yaml"
+LOGS: dict[Split, str] = {"train": "train.jsonl", "test": "test.jsonl"}
 
 _log = logging.getLogger("maskworld")
 
@@ -51,20 +42,44 @@ class _Manifest(BaseModel):
     """The first release had only this one, and did not name it."""
 
 
-def save_world(world: LearnedWorld[Any], folder: Path, checks: str) -> None:
-    """Writes all but the model. The manifest comes last, since it marks the folder as a world."""
+def save_world(world: LearnedWorld[Any], folder: Path) -> None:
+    """Write the manifest, the logs and the method's own files, but no model and no checks."""
     for split, traces in world.episodes.items():
-        with replacing(folder / f"{split}.jsonl") as file:
+        with replacing(folder / LOGS[split]) as file:
             file.writelines(f"{trace.model_dump_json(exclude_none=True)}\n" for trace in traces)
     manifest = _Manifest(name=world.name, method=world.method).model_dump() | world.store(folder)
-    for name, text in ((CHECKS, checks), (MANIFEST, json.dumps(manifest, indent=1) + "\n")):
-        with replacing(folder / name) as file:
-            file.write(text)
+    with replacing(folder / MANIFEST) as file:
+        file.write(json.dumps(manifest, indent=1) + "\n")
 
 
 def load_world(folder: Path) -> LearnedWorld[Any]:
-    if not (folder / MANIFEST).is_file():
-        raise InvalidRequestError(f"{folder} is no learned world: it has no {MANIFEST}")
+    recover(folder)
+    if (version := _version(folder)) is None:
+        raise InvalidRequestError(
+            f"{folder} is no learned world: it has no {MANIFEST}. "
+            "If `learn` was stopped, run it again to finish."
+        )
+    world = _load(folder)
+    if _version(folder) != version:
+        raise InvalidRequestError(f"`learn` replaced {folder} while it was being read; try again")
+    return world
+
+
+def method_of(folder: Path) -> str | None:
+    """Return the method that made the world in `folder`, or None if it holds no world."""
+    try:
+        return _Manifest.model_validate_json(read_text(folder / MANIFEST)).method
+    except (InvalidRequestError, ValidationError):
+        return None
+
+
+def _version(folder: Path) -> int | None:
+    """Identify the run that wrote the folder, by the time of its manifest."""
+    manifest = folder / MANIFEST
+    return manifest.stat().st_mtime_ns if manifest.is_file() else None
+
+
+def _load(folder: Path) -> LearnedWorld[Any]:
     try:
         world = _restore(folder, _Manifest.model_validate_json(read_text(folder / MANIFEST)))
     except ValidationError as error:
@@ -85,17 +100,19 @@ def _restore(folder: Path, manifest: _Manifest) -> LearnedWorld[Any]:
             f"{folder / MANIFEST}: this maskworld has no method `{manifest.method}`, "
             f"only: {', '.join(METHODS)}"
         )
-    world_class: type[LearnedWorld[Any]] = pkgutil.resolve_name(METHODS[manifest.method])
+    world_class: type[LearnedWorld[Any]] = pkgutil.resolve_name(
+        METHODS[manifest.method].world_class
+    )
     if world_class.needs_model and not _has_model(folder):
         raise InvalidRequestError(f"{folder} has no model yet; run `learn` again to finish it")
     rewards = Rewards.read(folder / CHECKS) if (folder / CHECKS).exists() else Rewards()
-    episodes = {split: _read_episodes(folder / f"{split}.jsonl") for split in get_args(Split)}
+    episodes = {split: _read_episodes(folder / name) for split, name in LOGS.items()}
     stored = StoredWorld(folder, manifest.name, manifest.model_dump(), episodes, rewards)
     return world_class.restore(stored)
 
 
 def _has_model(folder: Path) -> bool:
-    return (folder / MODEL / "config.json").is_file()
+    return (folder / MODEL / MODEL_CONFIG).is_file()
 
 
 def _read_episodes(path: Path) -> list[Trace]:

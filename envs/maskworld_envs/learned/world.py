@@ -1,16 +1,7 @@
-"""The interface that each learning method implements.
+"""The interface that the worlds of every learning method implement.
 
-To add a method, subclass `LearnedWorld` in a folder of its own, and name the class in
-`storage.METHODS`. The commands then take its folders:
-
-    serve, tasks      the `World` methods: `generate`, `start`, `prepare`, `resolve` and so on
-    eval              `follow`
-    blocks, RL        `follow` and `answer_reward`
-    fine-tuning       `text_examples`, or `turn_sampler` for a small model
-    discover          the folder's train.jsonl; its rules come back as `discovered`
-    all of them       `store` and `restore`
-
-Of the methods that `World` lacks, only `follow`, `store` and `restore` have no default.
+To add a method, subclass `LearnedWorld` in a folder here, and name it in `methods.METHODS`. The
+code that makes its worlds goes in a folder of the same name in `maskworld_server/learning/`.
 """
 
 from abc import abstractmethod
@@ -20,10 +11,9 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, Self
 
 from maskworld.wire import Split
-from maskworld_envs.core.steering import Conditions
 from maskworld_envs.core.text import BLANK, Canvas, Text
-from maskworld_envs.core.world import Outcome, State, Turn, World
-from maskworld_envs.learned.dataset import Dataset, GeneratedDataset, TextExample, TurnSampler
+from maskworld_envs.core.world import State, Turn, World
+from maskworld_envs.discovery.rules import Rules
 from maskworld_envs.learned.rewards import Rewards
 from maskworld_envs.traces.trace import LabeledTransition, Trace
 
@@ -52,11 +42,15 @@ class StoredWorld:
     rewards: Rewards
 
 
-class LearnedWorld(World[State], Dataset):
+class LearnedWorld(World[State]):
     """A world that `learn` made from logs. Its `__init__` must set `name` and `episodes`."""
 
     method: ClassVar[str]
-    """Its key in `storage.METHODS`, which is written to the manifest."""
+    """Its key in `methods.METHODS`, which is written to the manifest."""
+    episodes: Mapping[Split, Sequence[Trace]]
+    """The logs that the world was learned from, and those that were held out."""
+    discovered = Rules()
+    """The rules from `maskworld discover`, if it was run."""
     needs_model: ClassVar[bool] = True
     """Whether its folder is unfinished until it has weights in model/."""
     has_rules = False
@@ -64,28 +58,17 @@ class LearnedWorld(World[State], Dataset):
 
     @abstractmethod
     def store(self, folder: Path) -> dict[str, Any]:
-        """Writes the method's own files, if any, and returns its own keys of the manifest."""
+        """Write the method's own files, if any, and return its own keys of the manifest."""
 
     @classmethod
     @abstractmethod
     def restore(cls, stored: StoredWorld) -> Self:
-        """The inverse of `store`. `load_world` then sets `own_model` and `discovered`."""
+        """Rebuild a stored world. `load_world` then sets `own_model` and `discovered`."""
 
-    def answer_reward(self, example: LabeledTransition[Any, Any], outcome: Outcome[Any]) -> float:
-        """Half for the logged text, and half for the logged validity."""
-        logged = example.transition
-        same_text = outcome.observation.strip() == logged.observation.strip()
-        return (same_text + (outcome.valid == logged.accepted)) / 2
+    @abstractmethod
+    def follow(self, trace: Trace) -> Iterator[LabeledTransition[Any, Any]]:
+        """Yield each logged step in the state that the log says it was taken in.
 
-    def text_examples(self, traces: Sequence[Trace]) -> Iterator[TextExample]:
-        """One for each logged step, with its observation as the target."""
-        for trace in traces:
-            for example in self.follow(trace):
-                state, logged = example.state, example.transition
-                conditions = Conditions(step=example.index + 1, large=True)
-                if context := self.prepare(state, logged.action, conditions).context:
-                    yield TextExample(self.briefing(state), context, BLANK, logged.observation)
-
-    def turn_sampler(self, *, informative_only: bool = False) -> TurnSampler:
-        """Draws from `practice`, which by default says that the world has no such data."""
-        return GeneratedDataset(self).turn_sampler()
+        The first `trace.history` steps are followed, but not yielded. A state must hold nothing
+        of its own step's reply, or scores would count a leak as a prediction.
+        """

@@ -8,7 +8,7 @@ from typing import Any
 from maskworld.errors import InvalidRequestError
 from maskworld.wire import Split
 from maskworld_envs.core.steering import Conditions
-from maskworld_envs.core.world import World, accept
+from maskworld_envs.core.world import World
 from maskworld_envs.simulators.simulator import Scenario, Simulator, by_verb
 from maskworld_envs.tools import ToolWorld
 from maskworld_envs.tools.exploring import guess_call
@@ -41,7 +41,7 @@ class OwnWorld(Simulator):
     def step(self, action: str) -> Transition:
         world, self._steps = self._world, self._steps + 1
         turn = world.prepare(self._state, action, Conditions(step=self._steps))
-        outcome = accept(world, turn, turn.rules_text)
+        outcome = world.resolve(turn, turn.rules_text)
         self._state = outcome.state
         return Transition(
             action=action,

@@ -16,7 +16,7 @@ _NAME = re.compile(
 _LIST = re.compile(r"(?:containing|:|\bsee) +(?=\w)")
 
 
-class Entity(NamedTuple):
+class TextEntity(NamedTuple):
     text: str
     line: str
     """The line that it occurs in, without its indent."""
@@ -37,12 +37,12 @@ class Entity(NamedTuple):
 
 
 @functools.lru_cache(1 << 14)
-def entities_in(line: str) -> tuple[tuple[Entity, frozenset[str]], ...]:
+def entities_in(line: str) -> tuple[tuple[TextEntity, frozenset[str]], ...]:
     """The line itself, then each entity inside it, each with the words of its head."""
     line = line.strip()
     starts = (hit.start() for hit in _START.finditer(line, 1))
     inner = (line[start : _end(line, start)] for start in starts)
-    entities = (Entity(text, line) for text in (line, *inner))
+    entities = (TextEntity(text, line) for text in (line, *inner))
     return tuple((entity, frozenset(words(entity.head))) for entity in entities)
 
 
@@ -59,7 +59,7 @@ def entries(text: str) -> list[tuple[int, int]]:
 
 
 def sort_key(text: str) -> str:
-    return Entity(text.strip(), "").name.lower()
+    return TextEntity(text.strip(), "").name.lower()
 
 
 def is_entity(text: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from maskworld_envs.state.actions import Action, words
-from maskworld_envs.state.entities import Entity, entities_in
+from maskworld_envs.state.entities import TextEntity, entities_in
 
 _MAX_LINE_CHARS = 2000
 
@@ -12,7 +12,7 @@ Match = Literal["exact", "within", "partly"]
 
 
 class EntityLink(NamedTuple):
-    entity: Entity
+    entity: TextEntity
     section: str
     match: Match
     """Whether the argument is the entity's name, lies within its head, or only overlaps it."""
@@ -60,7 +60,7 @@ def link_entities(action: Action, sections: dict[str, str]) -> dict[str, EntityL
     return links
 
 
-def _entities(sections: dict[str, str]) -> Iterator[tuple[str, Entity, frozenset[str]]]:
+def _entities(sections: dict[str, str]) -> Iterator[tuple[str, TextEntity, frozenset[str]]]:
     for section, text in sections.items():
         for line in text.split("\n"):
             names = set[frozenset[str]]()

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         return sorted(set(map(within(int, 1, 128), text.split(","))))
 
     add, models = parser.add_argument, "[WORLD=]NAME_OR_DIR"
-    add("worlds", nargs="*", default=["household", "apps"], help="names or paths")
+    add("worlds", nargs="*", default=["household", "apps-v1"], help="names or paths")
     add("--out", type=Path, metavar="FILE", help="default blocks.json")
     add("--model", action="append", metavar=models, help="the student; default: each world's own")
     add("--teacher", action="append", metavar=models, help="default: the rules, or the logs")

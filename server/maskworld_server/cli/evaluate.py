@@ -34,8 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from maskworld_server.learning.evaluate import EvalConfig, run_eval
     from maskworld_server.learning.evaluation.report import as_table
-    from maskworld_server.learning.evaluation.run import EvalConfig, run_eval
 
     report = run_eval(config_from(EvalConfig, vars(arguments)))
     print_report(report.as_json(), as_table(report), as_json=arguments.json)

@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 from typing import get_args
 
+from maskworld_envs.learned.methods import METHODS
 from maskworld_server.cli.output import print_report
 from maskworld_server.cli.shared_flags import add_judge_flags, add_log_flags
 from maskworld_server.flags import add_setting, config_from, one_of, within
 from maskworld_server.learning.config import LearnConfig, Stage
-from maskworld_server.learning.methods import METHODS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from maskworld.errors import InvalidRequestError
-from maskworld_server.learning.config import CHECKPOINT_FILE
+from maskworld_server.learning.draft import CHECKPOINT_FILE
 
 
 def fingerprint(network: torch.nn.Module, data: Any) -> int:
@@ -23,13 +23,18 @@ def fingerprint(network: torch.nn.Module, data: Any) -> int:
     return checksum
 
 
+def _given(run: str) -> dict[str, Any]:
+    """Parse a run's description. A setting that is None counts as absent."""
+    return {name: value for name, value in json.loads(run).items() if value is not None}
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     """The trained weights and their optimizers' state, as safetensors: never a pickle."""
 
     folder: Path
     run: dict[str, Any]
-    """Identifies the data and settings. Only a run with the same keys, in order, may resume."""
+    """The data and the settings. Only a run with the same values may resume."""
     network: torch.nn.Module
     optimizers: Sequence[torch.optim.Optimizer]
 
@@ -55,10 +60,10 @@ class Checkpoint:
             return 0, 0.0
         with safe_open(self.path, "pt") as file:
             metadata = file.metadata()
-        if metadata["run"] != self._run:
+        if _given(metadata["run"]) != _given(self._run):
             raise InvalidRequestError(
                 f"{self.path} is from a run with other data or settings: {metadata['run']}. "
-                "Repeat those, or choose another folder."
+                "Repeat those to resume it, or delete that file to start again."
             )
         tensors = load_file(self.path)
         names = {weight: name for name, weight in self._trained().items()}

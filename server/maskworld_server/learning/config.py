@@ -1,5 +1,6 @@
 """What `learn` takes and returns."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,12 +11,7 @@ from maskworld_server.backends.prompts import PromptKind
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-__all__ = ["LearnConfig", "LearnResult"]
-
 Stage = Literal["pretrain", "sft", "rl"]
-
-CHECKPOINT_FILE = "resume.safetensors"
-"""In a model's folder, while its training is unfinished."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +28,7 @@ class LearnConfig:
     world: str | None = None
     """Instead, fine-tune `base` on the logs for this existing world."""
     method: str | None = None
-    """One of `methods.METHODS`. By default the logs decide."""
+    """The name of a method. By default the logs decide."""
     checks: Path | None = None
     games: Path | None = None
     holdout: float = 0.2
@@ -63,6 +59,10 @@ class LearnConfig:
     judge_url: str | None = None
     judge_model: str | None = None
     judge_api_key: str | None = field(default=None, repr=False)
+
+    def minutes_or(self, default: float) -> float:
+        """Return the time budget. A run that is given `steps` has none by default."""
+        return float(self.minutes or (math.inf if self.steps else default))
 
 
 @dataclass(frozen=True)

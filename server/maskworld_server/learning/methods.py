@@ -1,50 +1,45 @@
-"""The ways to make a world from logs. Each is a folder with a `method.py`, named in `METHODS`."""
+"""What a learning method provides to `learn` and `eval`, in its folder's `method.py`."""
 
 import importlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import Any, Protocol, cast
 
 from maskworld.errors import InvalidRequestError
+from maskworld_envs.learned.methods import METHODS
+from maskworld_envs.learned.rewards import Rewards
+from maskworld_envs.traces.trace import Trace
 from maskworld_server.learning.config import LearnConfig, LearnResult
-
-if TYPE_CHECKING:
-    from maskworld_envs.learned.rewards import Rewards
-    from maskworld_envs.traces.trace import Trace
-
-METHODS = (
-    "spec",
-    "transcript",
-    "references",  # Last, because it takes any logs.
-)
-"""Without `--method`, the first that suits the logs is used."""
+from maskworld_server.learning.draft import Draft
+from maskworld_server.learning.evaluation.baselines import Baselines
 
 
 @dataclass(frozen=True)
 class LearnData:
     """The logs, split into training and held-out episodes, and the checks that reward them."""
 
-    train: "list[Trace]"
-    test: "list[Trace]"
+    train: list[Trace]
+    test: list[Trace]
     bad_lines: int
-    rewards: "Rewards"
-    checks_text: str
-    """The source of `rewards`, for the world's `checks.yaml`."""
-    without_calls: "Sequence[Trace]" = ()
+    rewards: Rewards
+    without_calls: Sequence[Trace] = ()
     """Chats that called no tool. They show no dynamics, but may show a task."""
     started: float = field(default_factory=time.monotonic, kw_only=True)
-    """When the logs began to be read, for a method that bounds the whole command."""
+    """When reading the logs began, for a method that bounds the time of the whole command."""
 
 
 class Method(Protocol):
-    """What a method's module defines. It is imported to be asked, so it imports torch late."""
+    """A method's module. It is imported to be asked whether it suits, so it imports torch late."""
 
     def suits(self, config: LearnConfig, data: LearnData) -> str | None:
-        """Why this method fits these logs, as a clause to follow "because". None if it does not."""
+        """Say why this method fits these logs, as a clause to follow "because", or return None."""
 
-    def learn(self, config: LearnConfig, data: LearnData) -> LearnResult:
-        """Write the world `config.name` into `config.out`, and score it on `data.test`."""
+    def learn(self, config: LearnConfig, data: LearnData, draft: Draft) -> LearnResult:
+        """Write the world `config.name` into the draft, and score it on `data.test`."""
+
+    def baselines(self, world: Any) -> Baselines:
+        """Build the predictors that a model of this method's world is compared with."""
 
 
 def load_method(name: str) -> Method:

@@ -13,6 +13,7 @@ import torch
 from maskworld.errors import MaskworldError
 from maskworld_envs.registry import find_world
 from maskworld_server.flags import config_from
+from maskworld_server.learning.draft import drafting
 from maskworld_server.learning.small.trainer import TrainConfig, train
 from maskworld_server.progress import progress_bar
 
@@ -35,9 +36,12 @@ def main() -> None:
 
     started = time.monotonic()
     try:
-        with progress_bar("Training", config.steps) as show:
-            world = find_world(flags["world"])
-            train(world, out, config, lambda step, _, loss: show(step, f"loss {loss:.3f}"))
+        world = find_world(flags["world"])
+        with (
+            drafting(out, [], config, force=True, makes_world=False) as draft,
+            progress_bar("Training", config.steps) as show,
+        ):
+            train(world, draft.model, config, lambda step, _, loss: show(step, f"loss {loss:.3f}"))
     except MaskworldError as error:
         parser.exit(1, f"error: {error}\n")
     except KeyboardInterrupt:

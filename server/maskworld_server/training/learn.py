@@ -4,26 +4,34 @@ import re
 import sys
 import time
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 
 from maskworld.errors import InvalidRequestError
 from maskworld.files import read_text
 from maskworld_envs.learned import storage
+from maskworld_envs.learned.methods import METHODS
 from maskworld_envs.learned.rewards import Rewards
-from maskworld_envs.learned.spec import files
 from maskworld_envs.registry import BUILT_IN
 from maskworld_envs.simulators.registry import SIMULATORS
 from maskworld_envs.traces.chat import NO_STEPS
+from maskworld_envs.traces.files import log_files
 from maskworld_envs.traces.reading import no_episodes_error
 from maskworld_envs.traces.trace import hold_out
-from maskworld_server.backends.loading import is_small
-from maskworld_server.learning.config import CHECKPOINT_FILE, LearnConfig, LearnResult
+from maskworld_server.backends.loading import folder_of, is_small
+from maskworld_server.learning.config import LearnConfig, LearnResult
+from maskworld_server.learning.draft import Draft, drafting, is_main_process
 from maskworld_server.learning.evaluation.scoring import load_logs
-from maskworld_server.learning.methods import METHODS, LearnData, load_method
+from maskworld_server.learning.methods import LearnData, load_method
 from maskworld_server.learning.references.method import fine_tune_for_world
 
 __all__ = ["learn"]
 
+_NO_CHECKS = """\
+# A goal here decides the reward of the tasks that it fits. The others keep the reward that was
+# learned from the logs, if there is one. docs/guides/reward.md shows how to write a goal.
+version: 2
+goals: []
+"""
 _FINE_TUNING_FIELDS = ("lora", "world", "diffusion", "prompt")
 _RL_FIELDS = ("objective", "blocks", "block_size", "judge_url", "judge_model")
 
@@ -31,30 +39,43 @@ _RL_FIELDS = ("objective", "blocks", "block_size", "judge_url", "judge_model")
 def learn(config: LearnConfig) -> LearnResult:
     """Write a world, or without `config.name` only a model, into `config.out`.
 
-    Progress goes to standard error. The same config resumes a run that was stopped.
+    The folder changes only once the run is whole. Progress goes to standard error. The same config
+    resumes a run that was stopped.
     """
     _check_combination(config)
-    _check_out(config)
-    if config.name:
-        data = _read_data(config)
-        method = config.method or _choose_method(config, data)
-        if config.repair_url and method != "spec":
-            raise InvalidRequestError("--repair-url is for method `spec`")
-        return load_method(method).learn(config, data)
-    if config.world:
-        return fine_tune_for_world(config, _read_data(config))
-    from maskworld_server.learning.stages import STAGES  # It imports torch.
+    reads_logs = config.name or config.world or config.stage == "pretrain"
+    inputs = list(log_files(config.logs)) if reads_logs else []
+    settings, makes_world = replace(config, force=False), bool(config.name)
+    with drafting(
+        config.out, inputs, settings, force=config.force, makes_world=makes_world
+    ) as draft:
+        if makes_world:
+            return _make_world(config, draft)
+        if config.world:
+            return fine_tune_for_world(config, _read_data(config), draft)
+        from maskworld_server.learning.stages import STAGES  # It imports torch.
 
-    return STAGES[config.stage](config)
+        return STAGES[config.stage](config, draft.model)
+
+
+def _make_world(config: LearnConfig, draft: Draft) -> LearnResult:
+    data, own_checks = _read_data(config), config.out / storage.CHECKS
+    checks = read_text(config.checks) if config.checks else _NO_CHECKS
+    method = config.method or _choose_method(config, data)
+    if config.repair_url and method != "spec":
+        raise InvalidRequestError("--repair-url is for method `spec`")
+    result = load_method(method).learn(config, data, draft)
+    # The folder's own checks stay as they are, even if they were edited during the run.
+    keeps_checks = own_checks.exists() and own_checks.samefile(config.checks or own_checks)
+    if is_main_process() and not keeps_checks:
+        (draft.path / storage.CHECKS).write_text(checks, encoding="utf-8")
+    return result
 
 
 def _read_data(config: LearnConfig) -> LearnData:
     started = time.monotonic()
     checks = config.checks or config.out / storage.CHECKS
-    if config.checks or checks.exists():
-        rewards, checks_text = Rewards.read(checks), read_text(checks)
-    else:
-        rewards, checks_text = Rewards(), storage.NO_CHECKS
+    rewards = Rewards.read(checks) if config.checks or checks.exists() else Rewards()
     may_be_spec = bool(config.name) and config.method in (None, "spec") and not rewards.goals
     episodes, problems = load_logs(config.logs, config.games, require_steps=not may_be_spec)
     if not (traces := [trace for trace in episodes if trace.steps]):
@@ -65,9 +86,7 @@ def _read_data(config: LearnConfig) -> LearnData:
     ):
         raise InvalidRequestError(f"`replay` needs logs of one of: {', '.join(SIMULATORS)}")
     without_calls = [trace for trace in episodes if not trace.steps]
-    return LearnData(
-        train, test, len(problems), rewards, checks_text, without_calls, started=started
-    )
+    return LearnData(train, test, len(problems), rewards, without_calls, started=started)
 
 
 def _choose_method(config: LearnConfig, data: LearnData) -> str:
@@ -81,6 +100,8 @@ def _check_combination(config: LearnConfig) -> None:
     name, has_target = config.name, bool(config.name or config.world)
     if name is not None and (name in BUILT_IN or not re.fullmatch(r"[\w.-]{1,64}", name)):
         raise InvalidRequestError(f"`{name}` is taken, or is not 1 to 64 letters, digits and `_.-`")
+    if config.base and folder_of(config.base).resolve().is_relative_to(config.out.resolve()):
+        raise InvalidRequestError("--out must not hold the model that it starts from")
     if name and config.world:
         raise InvalidRequestError("give --name or --world, not both")
     flag = _first_given(config, _FINE_TUNING_FIELDS)
@@ -104,17 +125,3 @@ def _check_combination(config: LearnConfig) -> None:
 def _first_given(config: LearnConfig, fields: Sequence[str]) -> str | None:
     """The flag of the first of `fields` that is set."""
     return next((f"--{name.replace('_', '-')}" for name in fields if getattr(config, name)), None)
-
-
-def _check_out(config: LearnConfig) -> None:
-    """Only an empty folder, or an unfinished run's, is written into without `force`."""
-    out = config.out
-    if config.base and Path(config.base).resolve().is_relative_to(out.resolve()):
-        raise InvalidRequestError("--out must not hold the model that it starts from")
-    if out.exists() and not out.is_dir():
-        raise InvalidRequestError(f"{out} is a file; --out must be a folder")
-    finished = any((folder / "config.json").exists() for folder in (out, out / storage.MODEL))
-    finished = finished or (out / files.SPEC).exists()  # It may hold the user's edits.
-    is_ours = any((out / file).exists() for file in (storage.MANIFEST, CHECKPOINT_FILE))
-    if (finished or (not is_ours and any(out.glob("[!.]*")))) and not config.force:
-        raise InvalidRequestError(f"{out} holds a model or other files; --force writes into it")

@@ -20,14 +20,14 @@ from maskworld_server.engine.engine import Engine
 from maskworld_server.engine.folding import FoldedTransformer
 from maskworld_server.engine.requests import Gap, Request
 from maskworld_server.engine.transformer import masked_attention
-from maskworld_server.learning.small.objective import Example, noised_row, token_losses
+from maskworld_server.learning.small.objective import EncodedTurn, noised_row, token_losses
 from maskworld_server.learning.small.trainer import TrainConfig, train
 
 TINY = TrainConfig(
     steps=12, batch_size=8, width=32, layers=2, round_steps=4, vocabulary_examples=300
 )
 MODEL = SmallModel.load(SHIPPED / "household-small")
-EXAMPLES = [Example.of(t, MODEL.vocabulary) for t in Household().practice(0) if t.context]
+EXAMPLES = [EncodedTurn.of(t, MODEL.vocabulary) for t in Household().practice(0) if t.context]
 
 
 @given(st.lists(st.text() | st.text().map(Name), max_size=120), st.booleans())

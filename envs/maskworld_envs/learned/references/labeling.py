@@ -8,7 +8,7 @@ from maskworld_envs.learned.references.answers import Prediction
 from maskworld_envs.learned.references.edits import State, apply, reveals
 from maskworld_envs.learned.references.state_diff import diff, new_lines
 from maskworld_envs.state.actions import Action, read_action
-from maskworld_envs.state.entities import Entity
+from maskworld_envs.state.entities import TextEntity
 from maskworld_envs.state.tracked import InitialState, scene_key
 from maskworld_envs.traces.trace import LabeledTransition, Trace
 
@@ -30,7 +30,7 @@ def initial_state(trace: Trace) -> InitialState:
                 scenes.setdefault(scene_key(section, text), (section, text))
                 continue
             for closed, opened in itertools.product(new_lines(text, old), new_lines(old, text)):
-                first, second = (Entity(line.strip(), "") for line in (closed, opened))
+                first, second = (TextEntity(line.strip(), "") for line in (closed, opened))
                 if first.head == second.head and reveals(closed, opened):
                     hidden.setdefault(first.text, opened.lstrip())
     first_sights = {"scenes": list(scenes.values()), "hidden": hidden}

@@ -25,7 +25,7 @@ _DIRECT_SOURCES = ("call", "named", "state")
 _SOURCES = (*_DIRECT_SOURCES, "about", "said", "latest")
 """The keys of `TrackedState.known_values`, in order of preference."""
 
-_Example = LabeledTransition[TrackedState, Label]
+_LabeledStep = LabeledTransition[TrackedState, Label]
 
 
 class LogStatistics(BaseModel):
@@ -88,13 +88,13 @@ class LogStatistics(BaseModel):
         return replies
 
 
-def _answer_for(example: _Example, usable: Sequence[Lookup]) -> tuple[str, ...]:
+def _answer_for(example: _LabeledStep, usable: Sequence[Lookup]) -> tuple[str, ...]:
     return write(
         example.label.target, compact_view(example.state, example.label.action, usable).references
     )
 
 
-def _useful_lookups(found: list[_Example]) -> list[Lookup]:
+def _useful_lookups(found: list[_LabeledStep]) -> list[Lookup]:
     """Selects the lookups whose value occurs in at least half of the answers, and not by chance."""
     found = [example for example in found if example.label.target.verdict != "refused"] or found
     found = random.Random(0).sample(found, min(len(found), _MAX_SAMPLES_PER_KIND))

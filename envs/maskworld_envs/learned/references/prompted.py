@@ -12,7 +12,7 @@ from maskworld.wire import Split, Task
 from maskworld_envs.core.documents import Document
 from maskworld_envs.learned.references.log_statistics import LogStatistics
 from maskworld_envs.learned.references.world import ReferencesWorld
-from maskworld_envs.learned.rewards import Check, Goal
+from maskworld_envs.learned.rewards import Check, DeclaredGoal
 from maskworld_envs.state.tracked import InitialState
 
 _log = logging.getLogger("maskworld")
@@ -120,7 +120,7 @@ class PromptedWorld(ReferencesWorld):
             world=self.name,
             instruction=task.instruction,
             state=InitialState(observation=f"An action is {action}.", rules=rules).model_dump(),
-            goal=Goal(checks=task.checks).model_dump(exclude_none=True),
+            goal=DeclaredGoal(checks=task.checks).model_dump(exclude_none=True),
         )
 
 

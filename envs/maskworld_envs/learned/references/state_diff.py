@@ -14,7 +14,7 @@ from typing import Any
 
 from maskworld_envs.learned.references.edits import NOTHING, BadEditError, Edit, apply, reveals
 from maskworld_envs.state.actions import Action
-from maskworld_envs.state.entities import Entity, sort_key
+from maskworld_envs.state.entities import TextEntity, sort_key
 from maskworld_envs.state.entity_linking import link_entities
 from maskworld_envs.state.paths import ABSENT, Keys
 from maskworld_envs.state.tracked import TrackedState, scene_key
@@ -75,17 +75,22 @@ def _changed_heads(sections: dict[str, str], goal: dict[str, str]) -> Iterator[s
     for section, text in goal.items():
         now = sections.get(section, "")
         old, new = (
-            {Entity(x.strip(), "").head for x in new_lines(*pair)}
+            {TextEntity(x.strip(), "").head for x in new_lines(*pair)}
             for pair in ((text, now), (now, text))
         )
         yield from old & new
 
 
-def _line_edits(entity: Entity, sections: dict[str, str], goal: dict[str, str]) -> Iterator[Edit]:
+def _line_edits(
+    entity: TextEntity, sections: dict[str, str], goal: dict[str, str]
+) -> Iterator[Edit]:
     for section, text in goal.items():
         now = sections.get(section, "")
         for line in new_lines(now, text):
-            if entity.line in now and Entity(line.strip(), "").head == Entity(entity.line, "").head:
+            if (
+                entity.line in now
+                and TextEntity(line.strip(), "").head == TextEntity(entity.line, "").head
+            ):
                 if reveals(entity.line, line):
                     yield "reveal", entity.line
                 yield "replace", entity.line, *_difference(entity.line, line.strip())

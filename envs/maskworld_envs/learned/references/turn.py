@@ -7,7 +7,7 @@ from maskworld.wire import FaultKind
 from maskworld_envs.core.world import Outcome
 from maskworld_envs.discovery.facts import Value
 from maskworld_envs.learned.references.answers import Prediction
-from maskworld_envs.learned.rewards import Goal
+from maskworld_envs.learned.rewards import DeclaredGoal
 from maskworld_envs.learned.world import LearnedTurn
 from maskworld_envs.state.actions import Action
 from maskworld_envs.state.tracked import TrackedState
@@ -17,7 +17,7 @@ from maskworld_envs.state.tracked import TrackedState
 class ReferencesState(TrackedState):
     """The tracked state, with the goal and the progress towards it."""
 
-    goal: Goal = field(default_factory=Goal)
+    goal: DeclaredGoal = field(default_factory=DeclaredGoal)
     met: frozenset[int] = frozenset()
     """The indices of the goal's checks that an accepted action has met."""
     actions: tuple[str, ...] = ()

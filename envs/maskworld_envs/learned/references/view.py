@@ -9,7 +9,7 @@ from maskworld_envs.core.text import Name, Text
 from maskworld_envs.learned.references.answers import mark
 from maskworld_envs.learned.references.edits import indented_block
 from maskworld_envs.state.actions import Action, words
-from maskworld_envs.state.entities import Entity, entries
+from maskworld_envs.state.entities import TextEntity, entries
 from maskworld_envs.state.entity_linking import EntityLink, link_entities
 from maskworld_envs.state.paths import ABSENT, Lookup, leaves, to_text
 from maskworld_envs.state.tracked import TrackedState, scene_key
@@ -105,7 +105,7 @@ def _references(key: str, argument: str, found: EntityLink | None) -> dict[str, 
         "word": argument,
         "thing": entity.text,
         "line": entity.line,
-        "holder": Entity(entity.line, "").name,
+        "holder": TextEntity(entity.line, "").name,
         "rest": " ".join(
             word for word in argument.split() if word.lower() not in words(entity.name)
         ),

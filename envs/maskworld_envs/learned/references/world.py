@@ -13,13 +13,11 @@ from pydantic import BaseModel, Field, ValidationError
 from maskworld.errors import InvalidRequestError
 from maskworld.wire import INJECTED_FAULT, Info, Split, Steering, Task, explain
 from maskworld_envs.core.steering import Conditions
-from maskworld_envs.core.text import BLANK, Canvas, Hole, Name
+from maskworld_envs.core.text import Canvas, Hole, Name
 from maskworld_envs.core.world import Briefing, Context
 from maskworld_envs.discovery.facts import facts_of
 from maskworld_envs.discovery.planner import strategies
-from maskworld_envs.learned.dataset import Dataset, TextExample, TurnSampler
 from maskworld_envs.learned.references import answers, edits
-from maskworld_envs.learned.references.dataset import augmenting_sampler
 from maskworld_envs.learned.references.labeling import Label, initial_state, label_steps
 from maskworld_envs.learned.references.log_statistics import LogStatistics
 from maskworld_envs.learned.references.mistakes import Mistakes
@@ -29,7 +27,7 @@ from maskworld_envs.learned.references.turn import (
     ReferencesTurn,
 )
 from maskworld_envs.learned.references.view import compact_view, plain_view
-from maskworld_envs.learned.rewards import Goal, Rewards
+from maskworld_envs.learned.rewards import DeclaredGoal, Rewards
 from maskworld_envs.learned.world import LearnedWorld, StoredWorld
 from maskworld_envs.simulators.replay import replay_wins
 from maskworld_envs.state.actions import Action, read_action
@@ -113,7 +111,10 @@ class ReferencesWorld(LearnedWorld[ReferencesState]):
 
     def start(self, task: Task) -> ReferencesState:
         try:
-            start, goal = InitialState.model_validate(task.state), Goal.model_validate(task.goal)
+            start, goal = (
+                InitialState.model_validate(task.state),
+                DeclaredGoal.model_validate(task.goal),
+            )
         except ValidationError as error:
             raise InvalidRequestError(f"the task is malformed: {explain(error)}") from error
         if goal.replay is not None and goal.replay not in self._by_id:
@@ -136,11 +137,12 @@ class ReferencesWorld(LearnedWorld[ReferencesState]):
     def prepare(
         self, state: ReferencesState, action: str, conditions: Conditions
     ) -> ReferencesTurn:
-        return self._turn(state, read_action(action, state.start.tools), conditions)
+        return self.turn_for(state, read_action(action, state.start.tools), conditions)
 
-    def _turn(
+    def turn_for(
         self, state: ReferencesState, action: Action, conditions: Conditions
     ) -> ReferencesTurn:
+        """Prepare the turn of an action that is already parsed."""
         fault = conditions.fault(action.kind)
         if conditions.large:
             view = plain_view(state, action)
@@ -214,20 +216,6 @@ class ReferencesWorld(LearnedWorld[ReferencesState]):
             return None
         return "".join(answers.write(answers.Prediction("refused", text, []), {}))
 
-    # The hooks, for programs that call them.
-
-    def check(self, turn: ReferencesTurn, observation: str) -> str | None:
-        return self.resolve(turn, observation).problem
-
-    def observation(self, turn: ReferencesTurn, answer: str) -> str:
-        return answers.read(answer, turn.references).observation
-
-    def commit(self, turn: ReferencesTurn, observation: str) -> ReferencesState:
-        return self.resolve(turn, observation).state
-
-    def refusal(self, turn: ReferencesTurn, answer: str) -> str | None:
-        return self.resolve(turn, answer).reason
-
     def audit(self, state: ReferencesState) -> Callable[[], ReferencesState] | None:
         """Replays the episode after each accepted action of a kind that has won in the logs."""
         last = state.last
@@ -283,46 +271,6 @@ class ReferencesWorld(LearnedWorld[ReferencesState]):
         # Without its goal, since a replay needs an episode that this world has stored.
         return label_steps(self.start(task.model_copy(update={"goal": {}})), trace)
 
-    def answer_reward(self, example: LabeledTransition[Any, Label], outcome: Any) -> float:
-        """Half for the exact text, and a quarter each for the validity and the next state."""
-        predicted, target = outcome.prediction, example.label.target
-        same_text = predicted.observation.strip() == target.observation.strip()
-        same_validity = (predicted.verdict == "refused") == (target.verdict == "refused")
-        same_state = predicted.edits == target.edits or (
-            edits.apply(example.state, predicted.edits).facts
-            == edits.apply(example.state, target.edits).facts
-        )
-        return float(2 * same_text + same_validity + same_state) / 4
-
-    def training_turns(self, traces: Sequence[Trace], *, large: bool) -> Iterator[ReferencesTurn]:
-        """Yields one turn per logged step, and a second if serving would add a cached reply."""
-        for trace in traces:
-            served_examples = label_steps(self.start(self.task_of(trace)), trace)
-            for scored, served in zip(self.follow(trace), served_examples, strict=True):
-                action, examples = scored.label.action, [scored]
-                if scored.state.reply_to(action) != served.state.reply_to(action):
-                    examples.append(served)
-                for example in examples:
-                    turn = self._turn(example.state, action, Conditions(large=large))
-                    answer = answers.write(example.label.target, turn.references)
-                    yield replace(turn, wording=(answer,))
-
-    def text_examples(self, traces: Sequence[Trace]) -> Iterator[TextExample]:
-        for turn in self.training_turns(traces, large=True):
-            assert turn.context
-            yield TextExample(self.briefing(turn.before), turn.context, BLANK, turn.rules_text)
-
-    def turn_sampler(self, *, informative_only: bool = False) -> TurnSampler:
-        if not (turns := list(self.training_turns(self.episodes["train"], large=False))):
-            raise InvalidRequestError(f"`{self.name}` has no logged steps to learn from")
-        return augmenting_sampler(turns, informative_only=informative_only)
-
-    def breaks_rule(self, turn: ReferencesTurn) -> bool:
-        return turn.violation is not None
-
-    def as_logged(self, state: ReferencesState) -> Mapping[str, Any]:
-        return state.facts
-
     @functools.cached_property
     def _mistakes(self) -> Mistakes:
         return Mistakes(self.episodes["train"])
@@ -339,10 +287,3 @@ class ReferencesWorld(LearnedWorld[ReferencesState]):
         wins = [step.action for trace in traces for step in trace.steps if step.reward >= 1]
         wins += (trace.solution[-1] for trace in traces if trace.solution)
         return frozenset(read_action(action).kind for action in wins)
-
-
-def baseline_world(dataset: Dataset) -> ReferencesWorld:
-    """A `references` world on the same logs, for the baselines to answer through."""
-    if isinstance(dataset, ReferencesWorld):
-        return dataset
-    return ReferencesWorld.from_logs("logs", dataset.episodes["train"], dataset.episodes["test"])

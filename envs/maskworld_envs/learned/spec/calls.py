@@ -54,7 +54,7 @@ class Call:
 
 
 @dataclass(eq=False)
-class Episode:
+class ToolEpisode:
     trace: Trace
     calls: list[Call]
 
@@ -112,7 +112,7 @@ def calls_of(trace: Trace) -> Iterator[Call]:
                 yield call
 
 
-def tool_logs(episodes: Sequence[Episode]) -> dict[str, ToolLog]:
+def tool_logs(episodes: Sequence[ToolEpisode]) -> dict[str, ToolLog]:
     """The declared tools, and the undeclared ones that accepted a call."""
     tools: dict[str, ToolLog] = {}
     for episode in episodes:
@@ -127,7 +127,7 @@ def tool_logs(episodes: Sequence[Episode]) -> dict[str, ToolLog]:
     return tools
 
 
-def by_tool(episodes: Sequence[Episode]) -> dict[str, list[Call]]:
+def by_tool(episodes: Sequence[ToolEpisode]) -> dict[str, list[Call]]:
     calls = defaultdict(list)
     for episode in episodes:
         for call in episode.calls:

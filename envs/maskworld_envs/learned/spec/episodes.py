@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from maskworld_envs.learned.spec import conventions
-from maskworld_envs.learned.spec.calls import SLOT, Call, Episode, by_tool, calls_of, leaves
+from maskworld_envs.learned.spec.calls import SLOT, Call, ToolEpisode, by_tool, calls_of, leaves
 from maskworld_envs.learned.spec.labelled import read_labelled
 from maskworld_envs.tools.state import as_text
 from maskworld_envs.traces.trace import Trace
@@ -20,8 +20,8 @@ _LEADING = 24
 _MIN_SHARED_WORDS = 0.6
 
 
-def read_episodes(traces: Sequence[Trace]) -> list[Episode]:
-    episodes = [Episode(trace, list(calls_of(trace))) for trace in traces]
+def read_episodes(traces: Sequence[Trace]) -> list[ToolEpisode]:
+    episodes = [ToolEpisode(trace, list(calls_of(trace))) for trace in traces]
     tools = by_tool(episodes)
     for calls in tools.values():
         read_labelled(calls)

@@ -10,8 +10,6 @@ from maskworld.wire import Info, Split, Task
 from maskworld_envs.core.documents import Document
 from maskworld_envs.core.steering import Conditions
 from maskworld_envs.core.text import Name
-from maskworld_envs.core.world import accept
-from maskworld_envs.learned.dataset import TurnSampler
 from maskworld_envs.learned.rewards import Rewards
 from maskworld_envs.learned.spec import files
 from maskworld_envs.learned.spec.calls import parse_reply, signature_of
@@ -26,7 +24,7 @@ from maskworld_envs.tools.rendering.response_template import Invented
 from maskworld_envs.tools.runtime.calls import BadCallError, read_call
 from maskworld_envs.tools.spec.loading import SpecFiles
 from maskworld_envs.tools.spec.models import Spec
-from maskworld_envs.tools.state import Database, Goal, ToolState, as_text
+from maskworld_envs.tools.state import Database, ToolGoal, ToolState, as_text
 from maskworld_envs.tools.tasks import open_database
 from maskworld_envs.tools.turns import ToolTurn
 from maskworld_envs.tools.world import ToolWorld
@@ -41,7 +39,6 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
     method = "spec"
     needs_model = False
     has_rules = True
-    has_induced_rules = True
 
     def __init__(
         self,
@@ -58,7 +55,7 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
         self.logged, self.episodes, self._comments = logged, episodes, comments or {}
         self._recordings = Recordings(logged.recordings)
         rows = {name: collection.records for name, collection in spec.collections.items()}
-        self._shared = open_database(spec, Database(records=rows), Goal(), "")
+        self._shared = open_database(spec, Database(records=rows), ToolGoal(), "")
 
     def store(self, folder: Path) -> dict[str, Any]:
         document = self.spec.model_dump(by_alias=True, exclude_unset=True)
@@ -172,11 +169,4 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
             if index >= trace.history:
                 yield LabeledTransition(trace, index, state, None)
             turn = self.prepare(state, step.action, Conditions(step=index + 1))
-            state = accept(self, turn, turn.rules_text).state
-
-    def turn_sampler(self, *, informative_only: bool = False) -> TurnSampler:
-        """The logged calls, with the spec's replies as targets."""
-        examples = (example for trace in self.episodes["train"] for example in self.follow(trace))
-        prepared = (self.prepare(e.state, e.transition.action, Conditions()) for e in examples)
-        turns = [turn for turn in prepared if turn.context]
-        return TurnSampler(lambda rng, count: rng.choices(turns, k=count), turns)
+            state = self.resolve(turn, turn.rules_text).state

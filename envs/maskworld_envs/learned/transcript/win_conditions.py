@@ -6,8 +6,8 @@ a name. A condition is a fact about actions on that name that holds in nearly al
 """
 
 import itertools
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from maskworld_envs.learned.transcript.history import Action, parts_of
@@ -15,19 +15,12 @@ from maskworld_envs.learned.transcript.tokenizer import (
     OTHER_KIND,
     SLOT,
     START,
-    Ending,
     Name,
     Tokenizer,
 )
-from maskworld_envs.learned.transcript.words import opening_of
-from maskworld_envs.traces.trace import Trace
-
-MIN_WINS = 15
-MIN_SHARE = 0.98
-MAX_MINED_WINS = 3000
 
 
-class Condition(NamedTuple):
+class WinCondition(NamedTuple):
     """Its fields are stored in `world.json`, in this order."""
 
     cue: int
@@ -38,29 +31,18 @@ class Condition(NamedTuple):
     slot: int
 
 
-def mine(tokenizer: Tokenizer, traces: Iterable[Trace]) -> list[Condition]:
-    wins, held = Counter[int](), Counter[Condition]()
-    won = (trace for trace in traces if Ending.of(trace.steps[-1]).is_win)
-    for trace in itertools.islice(won, MAX_MINED_WINS):
-        steps = (step for step in trace.steps if step.observation != tokenizer.vocabulary.refusal)
-        actions = [step.action for step in steps if step.valid is not False]
-        cues, facts = _read(tokenizer, opening_of(trace.observation, trace.instruction), actions)
-        wins.update(cues)
-        held.update(facts)
-    return sorted(c for c, count in held.items() if count >= max(MIN_WINS, MIN_SHARE * wins[c.cue]))
-
-
 def are_met(
-    conditions: Sequence[Condition], tokenizer: Tokenizer, opening: str, actions: Sequence[str]
+    conditions: Sequence[WinCondition], tokenizer: Tokenizer, opening: str, actions: Sequence[str]
 ) -> bool:
     """`actions` are the accepted ones, with the winning one last."""
-    cues, facts = _read(tokenizer, opening, actions)
+    cues, facts = cues_and_facts(tokenizer, opening, actions)
     return all(condition in facts for condition in conditions if condition.cue in cues)
 
 
-def _read(
+def cues_and_facts(
     tokenizer: Tokenizer, opening: str, texts: Sequence[str]
-) -> tuple[set[int], set[Condition]]:
+) -> tuple[set[int], set[WinCondition]]:
+    """Return the cues of the opening, and every condition that these actions meet."""
     rare: dict[str, int] = {}
     template, names = tokenizer.parse(tokenizer.encode(opening, rare))
     cues: defaultdict[Name, set[int]] = defaultdict(set)
@@ -74,7 +56,7 @@ def _before_slots(template: Sequence[int]) -> list[int]:
     return [before for before, token in itertools.pairwise([START, *template]) if token == SLOT]
 
 
-def _facts(cues: dict[Name, set[int]], actions: Sequence[Action]) -> Iterator[Condition]:
+def _facts(cues: dict[Name, set[int]], actions: Sequence[Action]) -> Iterator[WinCondition]:
     """An argument counts as a name of the opening if it starts or ends with it."""
     latest = {action.kind: action for action in actions}
     first_filler: dict[object, Name] = {}
@@ -83,11 +65,11 @@ def _facts(cues: dict[Name, set[int]], actions: Sequence[Action]) -> Iterator[Co
         for slot, name in enumerate(arguments if kind != OTHER_KIND else ()):
             parts = [name, *(part for part, _ in parts_of(name))]
             for cue in {cue for part in parts for cue in cues.get(part, ())}:
-                yield Condition(cue, "once", kind, slot)
+                yield WinCondition(cue, "once", kind, slot)
                 others = (cue, kind, arguments[:slot], arguments[slot + 1 :])
                 if first_filler.setdefault(others, name) != name:
-                    yield Condition(cue, "twice", kind, slot)
+                    yield WinCondition(cue, "twice", kind, slot)
                 if action == latest[kind]:
-                    yield Condition(cue, "latest", kind, slot)
+                    yield WinCondition(cue, "latest", kind, slot)
                 if (name,) == actions[-1].arguments[:1]:
-                    yield Condition(cue, "winning_name", kind, slot)
+                    yield WinCondition(cue, "winning_name", kind, slot)

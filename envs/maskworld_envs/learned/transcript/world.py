@@ -14,12 +14,12 @@ from maskworld.wire import INJECTED_FAULT, Info, Split, Steering, Task, explain
 from maskworld_envs.core.steering import Conditions
 from maskworld_envs.core.world import Briefing, Outcome
 from maskworld_envs.discovery.facts import facts_of
-from maskworld_envs.learned.rewards import Goal, Rewards
+from maskworld_envs.learned.folder import MODEL
+from maskworld_envs.learned.rewards import DeclaredGoal, Rewards
 from maskworld_envs.learned.transcript.context import Answer, Exchange, TranscriptContext
-from maskworld_envs.learned.transcript.episodes import Episode
 from maskworld_envs.learned.transcript.tasks import Openings, Start
 from maskworld_envs.learned.transcript.tokenizer import VOCABULARY_FILE, Ending, Tokenizer
-from maskworld_envs.learned.transcript.win_conditions import Condition, are_met, mine
+from maskworld_envs.learned.transcript.win_conditions import WinCondition, are_met
 from maskworld_envs.learned.transcript.words import opening_of, whole_words
 from maskworld_envs.learned.world import LearnedTurn, LearnedWorld, StoredWorld
 from maskworld_envs.simulators.replay import replay_wins
@@ -43,14 +43,14 @@ _FAULTS = {
 
 
 class _Manifest(BaseModel):
-    win_conditions: list[Condition]
+    win_conditions: list[WinCondition]
 
 
 @dataclass(frozen=True, slots=True)
 class TranscriptState:
     start: Start
     instruction: str
-    goal: Goal
+    goal: DeclaredGoal
     must_appear: tuple[str, ...]
     exchanges: tuple[Exchange, ...] = ()
     score: float = 0.0
@@ -88,12 +88,11 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         name: str,
         tokenizer: Tokenizer,
         episodes: Mapping[Split, Sequence[Trace]],
-        rewards: Rewards | None = None,
-        conditions: Sequence[Condition] | None = None,
+        rewards: Rewards,
+        win_conditions: Sequence[WinCondition],
     ) -> None:
-        """By default, the conditions of a win are mined from the training episodes."""
         self.name, self.tokenizer, self.episodes = name, tokenizer, episodes
-        self.rewards = rewards or Rewards()
+        self.rewards, self.win_conditions = rewards, win_conditions
         self.rewards.require_known(set())
         self.description = f"A model that learned from {len(episodes['train'])} transcripts."
         self._by_id = {trace.id: trace for traces in episodes.values() for trace in traces}
@@ -102,9 +101,6 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         self.best_return = max(returns, default=0.0)
         self._has_wins = any(ending.is_win for ending in tokenizer.vocabulary.endings)
         self._rewards_repeat = any(map(_rewards_an_action_twice, episodes["train"]))
-        self.win_conditions = (
-            mine(tokenizer, episodes["train"]) if conditions is None else conditions
-        )
 
     def store(self, folder: Path) -> dict[str, Any]:
         """The vocabulary is saved with the model."""
@@ -112,7 +108,7 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
 
     @classmethod
     def restore(cls, stored: StoredWorld) -> Self:
-        tokenizer = Tokenizer.load(stored.folder / "model" / VOCABULARY_FILE)
+        tokenizer = Tokenizer.load(stored.folder / MODEL / VOCABULARY_FILE)
         conditions = _Manifest.model_validate(stored.manifest).win_conditions
         return cls(stored.name, tokenizer, stored.episodes, stored.rewards, conditions)
 
@@ -153,7 +149,7 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
 
     def start(self, task: Task) -> TranscriptState:
         try:
-            start, goal = Start.model_validate(task.state), Goal.model_validate(task.goal)
+            start, goal = Start.model_validate(task.state), DeclaredGoal.model_validate(task.goal)
         except ValidationError as error:
             raise InvalidRequestError(f"the task is malformed: {explain(error)}") from error
         if goal.replay is not None and goal.replay not in self._by_id:
@@ -208,9 +204,6 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         reason = None if self._accepts(predicted) else "the model predicts a refusal"
         state = self._advance(turn.before, turn.action, predicted)
         return Outcome(predicted.observation, state, reason)
-
-    def observation(self, turn: TranscriptTurn, answer: str) -> str:
-        return Answer.read(answer).observation
 
     def audit(self, state: TranscriptState) -> Callable[[], TranscriptState] | None:
         """Replays the episode after each accepted action of a kind that has won in the logs."""
@@ -268,20 +261,15 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
             for step, answer in zip(trace.steps, answers, strict=True)
         ]
         trace = trace.model_copy(update={"steps": flagged})
-        state = self._initial(Start(observation=trace.observation), trace.instruction, Goal())
+        state = self._initial(
+            Start(observation=trace.observation), trace.instruction, DeclaredGoal()
+        )
         for index, (step, answer) in enumerate(zip(trace.steps, answers, strict=True)):
             if index >= trace.history:
                 yield LabeledTransition(trace, index, state, None)
             state = self._advance(state, step.action, answer)
 
-    def first_sights(self, trace: Trace) -> list[bool]:
-        """For each step, whether it shows what nothing before it determines."""
-        return Episode.encode(self.tokenizer, trace).first_sights(self.tokenizer)
-
-    def breaks_rule(self, turn: TranscriptTurn) -> bool:
-        return turn.violation is not None
-
-    def _initial(self, start: Start, instruction: str, goal: Goal) -> TranscriptState:
+    def _initial(self, start: Start, instruction: str, goal: DeclaredGoal) -> TranscriptState:
         tracked = None
         if self.discovered.rules:
             tracked = TrackedState.initial(InitialState(observation=start.observation))

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from maskworld.errors import BackendError
 from maskworld_envs import Canvas, Hole
 from maskworld_envs.learned.transcript.context import Answer, TranscriptContext
-from maskworld_envs.learned.transcript.features import MAX_REPLY_TOKENS, Column, OpenStep
 from maskworld_envs.learned.transcript.tokenizer import FIRST_END, REFUSED
 from maskworld_envs.learned.transcript.words import space_between
 from maskworld_server.backends.backend import FillRequest, FillResult, Frame, Span
@@ -14,6 +13,7 @@ from maskworld_server.backends.local import LocalBackend
 from maskworld_server.backends.transcript.checkpoint import TranscriptModel
 from maskworld_server.backends.transcript.decoding import ReplyRequest
 from maskworld_server.backends.transcript.engine import TranscriptEngine
+from maskworld_server.backends.transcript.features import MAX_REPLY_TOKENS, Column, OpenStep
 from maskworld_server.backends.transcript.transcripts import Transcripts
 from maskworld_server.engine.requests import MASKED, Cell, Completion, DecodingConfig, Gap
 from maskworld_server.engine.scheduler import Limits

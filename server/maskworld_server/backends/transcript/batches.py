@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from maskworld_envs.learned.transcript.features import (
+from maskworld_envs.learned.transcript.history import STATUS_COUNT
+from maskworld_server.backends.transcript.features import (
     AGE_COUNT,
     FLAG_COUNT,
     MAX_ACTION_OFFSET,
@@ -21,7 +22,6 @@ from maskworld_envs.learned.transcript.features import (
     StepRelation,
     View,
 )
-from maskworld_envs.learned.transcript.history import STATUS_COUNT
 
 Array = NDArray[Any]
 

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maskworld_envs.learned.transcript.features import Column, OpenStep
 from maskworld_envs.learned.transcript.tokenizer import FIRST_END, NEW_WORD, REFUSED, Name
 from maskworld_envs.learned.transcript.words import split
 from maskworld_server.backends.transcript.batches import Array, Row
+from maskworld_server.backends.transcript.features import Column, OpenStep
 from maskworld_server.engine.requests import MASKED, DecodingConfig, Request
 from maskworld_server.engine.sequence import ModelInput, Proposal, Sequence
 

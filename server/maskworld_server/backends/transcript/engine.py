@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from maskworld_envs.learned.transcript.features import WINDOW
 from maskworld_server.backends.transcript.batches import Row, collate, pad
 from maskworld_server.backends.transcript.decoding import ReplyRequest, ReplySequence
+from maskworld_server.backends.transcript.features import WINDOW
 from maskworld_server.backends.transcript.layers import HEAD_WIDTH, KEY_WIDTH, Inputs, pick
 from maskworld_server.backends.transcript.network import Memory, Network
 from maskworld_server.engine.engine import BaseEngine

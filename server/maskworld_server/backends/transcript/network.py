@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from maskworld_envs.learned.transcript.history import KIND_COUNT
-from maskworld_envs.learned.transcript.summary import SUMMARY_SIZE
 from maskworld_envs.learned.transcript.tokenizer import NEW_WORD
 from maskworld_server.backends.transcript.batches import EDGES, FEATURE_COUNT, TAPS
 from maskworld_server.backends.transcript.denoiser import Denoiser
@@ -24,6 +23,7 @@ from maskworld_server.backends.transcript.layers import (
     pick,
     zeroed,
 )
+from maskworld_server.backends.transcript.summary import SUMMARY_SIZE
 
 MASKED = -1
 _ROTARY_BASE = 3000.0

@@ -4,9 +4,9 @@ from collections import OrderedDict
 from typing import NamedTuple
 
 from maskworld_envs.learned.transcript.context import Exchange
-from maskworld_envs.learned.transcript.episodes import Episode, TokenStep
-from maskworld_envs.learned.transcript.features import Transcript, window_start
 from maskworld_envs.learned.transcript.tokenizer import Tokenizer
+from maskworld_server.backends.transcript.episodes import TokenEpisode, TokenStep
+from maskworld_server.backends.transcript.features import Transcript, window_start
 
 MAX_CACHED = 1024
 
@@ -14,7 +14,7 @@ MAX_CACHED = 1024
 class Encoding(NamedTuple):
     """Never changed, so the forks of an episode share one."""
 
-    episode: Episode
+    episode: TokenEpisode
     rare: dict[str, int]
     first_step: int
     transcript: Transcript
@@ -38,7 +38,7 @@ class Transcripts:
     def _start(self, opening: str) -> Encoding:
         rare: dict[str, int] = {}
         tokens = self._tokenizer.encode(opening, rare)
-        return Encoding(Episode(tokens, []), rare, 0, Transcript(self._tokenizer, tokens))
+        return Encoding(TokenEpisode(tokens, []), rare, 0, Transcript(self._tokenizer, tokens))
 
     def _extend(self, earlier: Encoding, exchanges: tuple[Exchange, ...]) -> Encoding:
         opening, rare = earlier.episode.opening, earlier.rare.copy()
@@ -53,4 +53,4 @@ class Transcripts:
             transcript, new = Transcript(self._tokenizer, opening), steps[first:]
         for step in new:
             transcript.append(*step)
-        return Encoding(Episode(opening, steps), rare, first, transcript)
+        return Encoding(TokenEpisode(opening, steps), rare, first, transcript)

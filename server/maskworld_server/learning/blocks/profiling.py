@@ -14,11 +14,11 @@ from rich.table import Table
 from maskworld.errors import InvalidRequestError
 from maskworld.files import replacing
 from maskworld_envs import World
+from maskworld_envs.core.documents import Document
 from maskworld_envs.registry import find_worlds
 from maskworld_server.backends.block_profile import Profile
 from maskworld_server.backends.loading import ModelSettings, backends_for
-from maskworld_server.learning.blocks import choice as block_choice
-from maskworld_server.learning.blocks import search as block_search
+from maskworld_server.learning.blocks import choice, search
 from maskworld_server.learning.blocks.plot import plot
 from maskworld_server.learning.rl.prompts import rl_prompts_of
 from maskworld_server.progress import counting_bar
@@ -43,7 +43,17 @@ def profile_blocks(config: BlocksConfig) -> dict[str, Any]:
     """Write the profile and its plot, and return a report on held-out samples."""
     if config.out.is_dir() or config.out.suffix.lower() != ".json":
         raise InvalidRequestError("--out must name a .json file")
+    if config.out.exists() and not _is_profile(config.out):
+        raise InvalidRequestError(f"{config.out} exists, and is no profile; choose another --out")
     return asyncio.run(_measure(find_worlds(config.worlds), config))
+
+
+def _is_profile(path: Path) -> bool:
+    try:
+        Document.read(path).validated(Profile)
+    except InvalidRequestError:
+        return False
+    return True
 
 
 async def _measure(worlds: list[World[Any]], config: BlocksConfig) -> dict[str, Any]:
@@ -60,17 +70,13 @@ async def _measure(worlds: list[World[Any]], config: BlocksConfig) -> dict[str, 
                 student = students[world.name]
                 samples = rl_prompts_of(world, "train", config.samples, large=student.large)
                 teacher = teachers.get(world.name)
-                findings[world.name] = await block_search.search(
-                    samples, student, teacher, sizes, tick
-                )
+                findings[world.name] = await search.search(samples, student, teacher, sizes, tick)
             report = _write(findings, config)
             for world in worlds:
                 student, chosen = students[world.name], findings[world.name].sizes
                 count = min(config.samples, MAX_HELD_OUT_SAMPLES)
                 samples = rl_prompts_of(world, "test", count, large=student.large)
-                outcomes = await block_search.compare(
-                    samples, student, chosen, report["best_single"]
-                )
+                outcomes = await search.compare(samples, student, chosen, report["best_single"])
                 report["worlds"][world.name] |= {k: v._asdict() for k, v in outcomes.items()}
                 tick()
     finally:
@@ -89,18 +95,16 @@ def _by_world(models: Sequence[str], worlds: list[World[Any]]) -> list[str]:
     return named + [f"{name}={model}" for model in bare for name in names - taken]
 
 
-def _write(findings: dict[str, block_search.Findings], config: BlocksConfig) -> dict[str, Any]:
+def _write(findings: dict[str, search.Findings], config: BlocksConfig) -> dict[str, Any]:
     """Write the profile and the plot, and return the report on the training samples."""
     sizes, out = config.sizes, config.out
     profile = Profile(worlds={name: found.sizes for name, found in findings.items()})
     with replacing(out) as file:
         file.write(profile.model_dump_json(indent=1) + "\n")
-    every = ((n, block_choice.shares(f.sizes.samples.values(), sizes)) for n, f in findings.items())
+    every = ((n, choice.shares(f.sizes.samples.values(), sizes)) for n, f in findings.items())
     shares = {name: found for name, found in every if found}
     conflicts = {
-        row: {
-            name: block_choice.conflict(a, b, sizes, config.distance) for name, b in shares.items()
-        }
+        row: {name: choice.conflict(a, b, sizes, config.distance) for name, b in shares.items()}
         for row, a in shares.items()
     }
     if shares:
@@ -121,7 +125,7 @@ def _write(findings: dict[str, block_search.Findings], config: BlocksConfig) -> 
         }
         for name, found in findings.items()
     }
-    single = block_choice.fastest_at_equal_fidelity(reward, seconds)
+    single = choice.fastest_at_equal_fidelity(reward, seconds)
     return {"version": 1, "best_single": single, "conflict": conflicts, "worlds": worlds}
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from maskworld_envs.discovery.facts import Scalar
 from maskworld_envs.discovery.rules import ANY_ACTION, Condition, Effect, Rule, Rules
-from maskworld_envs.discovery.transitions import FactTransition
 from maskworld_server.learning.discovery import proposing, verifying
+from maskworld_server.learning.discovery.transitions import FactTransition
 
 _MAX_CASES = 24
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from maskworld_envs.discovery.facts import Value
 from maskworld_envs.discovery.rules import Condition, Effect
-from maskworld_envs.discovery.transitions import FactTransition
+from maskworld_server.learning.discovery.transitions import FactTransition
 
 
 def demonstrations(successes: Sequence[FactTransition], episodes: int) -> list[FactTransition]:

@@ -1,6 +1,7 @@
 """Mines a world's rules from its logs, for `maskworld discover`."""
 
 import asyncio
+import contextlib
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,12 +10,13 @@ from pathlib import Path
 from maskworld.errors import InvalidRequestError
 from maskworld_envs.discovery.planner import Strategy, strategies
 from maskworld_envs.discovery.rules import Rules
-from maskworld_envs.discovery.transitions import transitions
-from maskworld_envs.learned import storage
+from maskworld_envs.learned import folder, storage
+from maskworld_envs.traces.files import log_files
 from maskworld_server.backends.remote import RemoteBackend
-from maskworld_server.backends.suggesting import suggest_conditions
 from maskworld_server.flags import BACKEND_TIMEOUT
 from maskworld_server.learning.discovery.discovering import Discovery, by_action
+from maskworld_server.learning.discovery.suggesting import suggest_conditions
+from maskworld_server.learning.discovery.transitions import transitions
 from maskworld_server.learning.evaluation.scoring import load_logs
 from maskworld_server.progress import counting_bar
 
@@ -43,15 +45,26 @@ class Discovered:
 
 
 def discover(config: DiscoverConfig) -> Discovered:
-    worlds = [path for path in config.logs if (path / storage.MANIFEST).is_file()]
+    """Mine the rules and write them. A world that gets them is locked meanwhile."""
+    for path in config.logs:
+        folder.recover(path)
+    worlds = [path for path in config.logs if (path / folder.MANIFEST).is_file()]
     out = config.out or (worlds[0] / storage.RULES if worlds else Path(storage.RULES))
+    # A learned world's held-out episodes must stay unseen.
+    logs = [path / storage.LOGS["train"] if path in worlds else path for path in config.logs]
+    is_in_a_world = (out.parent / folder.MANIFEST).is_file()
+    with folder.locked(out.parent) if is_in_a_world else contextlib.nullcontext():
+        return _discover(config, logs, out)
+
+
+def _discover(config: DiscoverConfig, logs: Sequence[Path], out: Path) -> Discovered:
+    if out.resolve() in map(Path.resolve, log_files(logs)):
+        raise InvalidRequestError(f"{out} is one of the logs; choose another --out")
     if out.is_dir() or (out.exists() and not config.force):
         raise InvalidRequestError(f"{out} exists; --force replaces a file, and any edits in it")
     if bool(config.backend_url) != bool(config.model):
         raise InvalidRequestError("--backend-url and --model go together")
-    # A learned world's held-out episodes must stay unseen.
-    paths = [path / "train.jsonl" if path in worlds else path for path in config.logs]
-    traces = load_logs(paths).traces
+    traces = load_logs(logs).traces
     if len({trace.fingerprint for trace in traces}) < 2:
         raise InvalidRequestError("the logs need two different tasks at least, to verify on one")
 

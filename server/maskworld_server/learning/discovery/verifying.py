@@ -8,8 +8,8 @@ from typing import Self
 
 from maskworld_envs.discovery.facts import Scalar
 from maskworld_envs.discovery.rules import Condition, Effect
-from maskworld_envs.discovery.transitions import FactTransition
 from maskworld_server.learning.discovery.proposing import changes
+from maskworld_server.learning.discovery.transitions import FactTransition
 
 _MAX_EXCEPTION_RATE = 0.01
 """The share of successes that may break a condition: a log's validity labels can be wrong."""

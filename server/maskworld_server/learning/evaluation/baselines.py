@@ -1,19 +1,28 @@
 """Predictors with no model. They answer through the same world as a model does."""
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
-
-from maskworld_envs import Context
-from maskworld_envs.learned.references.answers import Prediction, write
-from maskworld_envs.learned.references.turn import ReferencesTurn
+from maskworld_envs.learned.world import LearnedWorld
 from maskworld_envs.state.actions import read_action
 from maskworld_envs.traces.trace import Trace
 from maskworld_server.backends.backend import Backend, FillRequest, FillResult
+from maskworld_server.learning.evaluation.evaluator import Evaluator, Sample
+from maskworld_server.learning.evaluation.measures import Scores
 
 NEIGHBOURS = 7
+
+
+@dataclass(frozen=True)
+class Baselines:
+    """What a model is compared with. Each method builds these from a world's training logs."""
+
+    world: LearnedWorld[Any]
+    backends: Sequence[Backend]
+    extra_scores: Callable[[Evaluator, Sequence[Sample]], Awaitable[Scores]] | None = None
+    """The method's own scores of a model or a baseline, given its one-step predictions."""
 
 
 class Baseline(Backend):
@@ -22,14 +31,14 @@ class Baseline(Backend):
 
 
 class CommonestReply(Baseline):
-    """To this very action; failing that, to its kind; failing that, to any."""
+    """Gives the commonest logged reply to this action, or else to its kind, or else to any."""
 
     name = "commonest reply"
     large = True  # It needs the action as it was written.
 
-    def __init__(self, traces: Sequence[Trace], *, with_verdict: bool = True) -> None:
-        """A `references` world needs the verdict, and others the reply alone."""
-        self._with_verdict = with_verdict
+    def __init__(self, traces: Sequence[Trace], as_answer: Callable[[str, bool], str]) -> None:
+        """`as_answer` words a reply, and whether its action was accepted, as the world reads it."""
+        self._as_answer = as_answer
         self._replies = defaultdict[tuple[str, ...], Counter[tuple[str, bool]]](Counter)
         for step in (step for trace in traces for step in trace.steps):
             for key in _keys(step.action):
@@ -39,65 +48,9 @@ class CommonestReply(Baseline):
         keys = _keys("".join(request.context.action))
         replies = next(self._replies[key] for key in keys if key in self._replies)
         [((text, accepted), count)] = replies.most_common(1)
-        if not self._with_verdict:
-            return FillResult(text, 0, count / replies.total())
-        answer = write(Prediction("unchanged" if accepted else "refused", text, []), {})
-        return FillResult("".join(answer), 0, count / replies.total())
-
-
-class NearestNeighbours(Baseline):
-    """A vote among the most alike training steps, with the small model's view and references."""
-
-    name = "nearest neighbours with references"
-
-    def __init__(self, turns: Sequence[ReferencesTurn]) -> None:
-        by_kind = defaultdict(list)
-        for turn in turns:
-            assert turn.context
-            for kind in (turn.context.action[0], None):
-                by_kind[kind].append((_features(turn.context), "".join(turn.wording[0])))
-        self._indexes = {kind: _Index(entries) for kind, entries in by_kind.items()}
-
-    async def fill(self, request: FillRequest) -> FillResult:
-        index = self._indexes.get(request.context.action[0], self._indexes[None])
-        votes = index.votes(_features(request.context))
-        best = max(votes, key=votes.__getitem__)
-        return FillResult(best, 0, votes[best] / sum(votes.values()))
-
-
-class _Index:
-    def __init__(self, entries: list[tuple[dict[str, float], str]]) -> None:
-        self._answers = [answer for _, answer in entries]
-        postings = defaultdict(list)
-        for number, (features, _) in enumerate(entries):
-            for feature in features:
-                postings[feature].append(number)
-        self._postings = {feature: np.array(found) for feature, found in postings.items()}
-        self._sizes = np.array([sum(features.values()) for features, _ in entries])
-
-    def votes(self, features: dict[str, float]) -> dict[str, float]:
-        shared = np.zeros(len(self._answers))
-        for feature, weight in features.items():
-            if feature in self._postings:
-                shared[self._postings[feature]] += weight
-        likeness = shared / (self._sizes + sum(features.values()) - shared)
-        votes = defaultdict[str, float](float)
-        for number in np.argsort(-likeness, kind="stable")[:NEIGHBOURS]:
-            votes[self._answers[number]] += math.exp(4 * likeness[number])
-        return votes
+        return FillResult(self._as_answer(text, accepted), 0, count / replies.total())
 
 
 def _keys(text: str) -> list[tuple[str, ...]]:
     action = read_action(text)
     return [(action.kind, action.text), (action.kind,), ()]
-
-
-def _features(context: Context) -> dict[str, float]:
-    """Marks say which references exist and how things fit, so they count most."""
-    *lines, lately = (context.action, *context.state)
-    features = {f"lately {word}": 0.2 for word in lately}
-    for number, line in enumerate(lines):
-        features |= {
-            f"{number} {word}": 2.0 if word.startswith(("<", "⟦")) else 1.0 for word in line
-        }
-    return features

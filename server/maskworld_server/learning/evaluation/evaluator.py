@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 from maskworld.wire import Grounding, Source, Steering
 from maskworld_envs import World
-from maskworld_envs.learned.dataset import dataset_of
 from maskworld_envs.traces.trace import LabeledTransition, Trace, reads_as_refusal
 from maskworld_server.backends.backend import Backend
 from maskworld_server.episodes.grounding import (
@@ -19,6 +18,7 @@ from maskworld_server.episodes.grounding import (
     conditions_for,
     run_step,
 )
+from maskworld_server.learning.datasets import dataset_of
 
 _MAX_CONCURRENT = 64
 

@@ -10,19 +10,13 @@ from typing import Any
 from maskworld.errors import InvalidRequestError
 from maskworld.wire import Fault, Steering
 from maskworld_envs.core.lexicon import FAULT_CLAIMS, Lexicon
-from maskworld_envs.learned.dataset import dataset_of
-from maskworld_envs.learned.references.world import ReferencesWorld
-from maskworld_envs.learned.transcript.invariants import Invariants
-from maskworld_envs.learned.transcript.world import TranscriptWorld
 from maskworld_envs.traces.trace import Trace
-from maskworld_server.backends.backend import Backend
 from maskworld_server.backends.remote import RemoteBackend
+from maskworld_server.learning.datasets import dataset_of
 from maskworld_server.learning.evaluation import measures
-from maskworld_server.learning.evaluation.baselines import CommonestReply, NearestNeighbours
+from maskworld_server.learning.evaluation.baselines import Baselines
 from maskworld_server.learning.evaluation.evaluator import Case, Evaluator, Sample, cases_of
 from maskworld_server.learning.evaluation.judge import judge
-from maskworld_server.learning.evaluation.transcript_baseline import TranscriptNeighbours
-from maskworld_server.learning.evaluation.transcript_scores import transcript_scores
 
 _TIMED_STEPS = 20
 _STEERED_STEPS = 20
@@ -68,54 +62,45 @@ class Report:
 
 async def evaluate(
     evaluator: Evaluator | None,
-    recalled: ReferencesWorld | TranscriptWorld,
+    baselines: Baselines,
     traces: Sequence[Trace],
     settings: Settings,
     show: Callable[[int, str], None],
 ) -> Report:
-    """Scores `traces`. The baselines recall the training episodes of `recalled`."""
+    """Score the model, if there is one, and the baselines on the same steps of `traces`."""
     traces = _limited(traces, settings.limit)
-    baselines = [Evaluator(recalled, backend) for backend in _baselines(recalled)]
-    cases = cases_of(recalled, traces)
-    world = evaluator.world if evaluator else recalled
-    own_cases = cases if world is recalled else cases_of(world, traces)
+    cases = cases_of(baselines.world, traces)
+    world = evaluator.world if evaluator else baselines.world
+    own_cases = cases if world is baselines.world else cases_of(world, traces)
     if not own_cases:
         raise InvalidRequestError("the logs have no step that a model would answer")
     asked = {(case.trace.id, case.index) for case in own_cases}
     cases = [case for case in cases if (case.trace.id, case.index) in asked]
 
-    results = [await _score(baseline, cases, lambda: None) for baseline in baselines]
+    async def scored(player: Evaluator, cases: list[Case], tick: Callable[[], None]) -> Result:
+        result = await _score(player, cases, tick)
+        if baselines.extra_scores:
+            result.scores |= await baselines.extra_scores(player, result.samples)
+        return result
+
+    players = (Evaluator(baselines.world, backend) for backend in baselines.backends)
+    results = [await scored(player, cases, lambda: None) for player in players]
     results.sort(key=lambda result: -result.scores["exact_match"])
     if evaluator:
         ticks = itertools.count(1)
-        result = await _score(
+        result = await scored(
             evaluator, own_cases, lambda: show(50 * next(ticks) // len(cases), "")
         )
         result.scores["steering_adherence"] = await _adherence(evaluator, result.samples)
         if settings.checked:
             result.scores |= await _checked_scores(evaluator, own_cases)
         results.insert(0, result)
-    if isinstance(world, TranscriptWorld) and evaluator:
-        invariants = Invariants(world.tokenizer, world.episodes["train"])
-        players = {baseline.backend.name: baseline for baseline in baselines}
-        for result in results:
-            player = evaluator if result is results[0] else players[result.name]
-            result.scores |= await transcript_scores(world, player, result.samples, invariants)
     for result in results[: 1 + bool(evaluator)]:
         if settings.mauve_model:
             result.scores["mauve"] = measures.mauve(result.samples, settings.mauve_model)
         if settings.judge:
             result.scores |= await judge(settings.judge, result.samples)
     return Report(results, evaluator is not None, {"episodes": len(traces), "steps": len(cases)})
-
-
-def _baselines(world: ReferencesWorld | TranscriptWorld) -> list[Backend]:
-    traces = world.episodes["train"]
-    if isinstance(world, TranscriptWorld):
-        neighbours = TranscriptNeighbours(world.tokenizer, traces)
-        return [CommonestReply(traces, with_verdict=False), neighbours]
-    turns = list(world.training_turns(traces, large=False))
-    return [CommonestReply(traces), NearestNeighbours(turns)]
 
 
 async def _score(evaluator: Evaluator, cases: list[Case], tick: Callable[[], None]) -> Result:
@@ -134,7 +119,7 @@ async def _score(evaluator: Evaluator, cases: list[Case], tick: Callable[[], Non
         "latency_p50_ms": statistics.median(milliseconds),
         "latency_max_ms": max(milliseconds),
     }
-    if dataset_of(evaluator.world).discovered.rules:
+    if dataset_of(evaluator.world).has_discovered_rules:
         ruled = measures.verdict_scores(samples, lambda s: s.accepted and not s.breaks_a_rule)
         scores |= {f"{name}_with_rules": rate for name, rate in ruled.items()}
     tables = {"drift": measures.drift(alone), "calibration": measures.calibration(samples)}

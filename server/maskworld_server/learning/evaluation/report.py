@@ -90,6 +90,11 @@ def write_report(report: Report, folder: Path) -> None:
             file.write(json.dumps(place | {"prediction": sample.text}) + "\n")
 
 
+def wrote_report(folder: Path) -> str:
+    """Return the message that tells the user where the report is."""
+    return f"Wrote {folder / 'report.html'}, report.json and predictions.jsonl."
+
+
 def _summary(report: Report) -> str:
     return ", ".join(f"{n} {name.replace('_', ' ')}" for name, n in report.counts.items() if n)
 

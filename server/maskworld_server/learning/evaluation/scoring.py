@@ -1,4 +1,4 @@
-"""What `learn` and `eval` share: reading logs, scoring a model, and saving the report."""
+"""What `learn` and `eval` share: reading logs, and scoring a model."""
 
 import asyncio
 import sys
@@ -6,14 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from maskworld.errors import InvalidRequestError
-from maskworld_envs.learned.references.world import ReferencesWorld
-from maskworld_envs.learned.transcript.world import TranscriptWorld
 from maskworld_envs.traces.reading import Logs, read_logs
 from maskworld_envs.traces.trace import Trace
 from maskworld_server.backends.remote import RemoteBackend
+from maskworld_server.learning.evaluation.baselines import Baselines
 from maskworld_server.learning.evaluation.evaluator import Evaluator
 from maskworld_server.learning.evaluation.fidelity import Report, Settings, evaluate
-from maskworld_server.learning.evaluation.report import write_report
 from maskworld_server.progress import progress_bar
 
 JUDGE_TIMEOUT_SECONDS = 300
@@ -42,7 +40,7 @@ def open_judge(url: str | None, model: str | None, api_key: str | None) -> Remot
 
 def score(
     evaluator: Evaluator | None,
-    baseline: ReferencesWorld | TranscriptWorld,
+    baselines: Baselines,
     traces: Sequence[Trace],
     settings: Settings,
 ) -> Report:
@@ -51,7 +49,7 @@ def score(
     async def run() -> Report:
         try:
             with progress_bar("Scoring", 100) as show:
-                return await evaluate(evaluator, baseline, traces, settings, show)
+                return await evaluate(evaluator, baselines, traces, settings, show)
         finally:
             if evaluator:
                 await evaluator.backend.close()
@@ -59,8 +57,3 @@ def score(
                 await settings.judge.close()
 
     return asyncio.run(run())
-
-
-def save_report(report: Report, folder: Path) -> None:
-    write_report(report, folder)
-    print(f"Wrote {folder / 'report.html'}, report.json and predictions.jsonl.", file=sys.stderr)

@@ -1,7 +1,6 @@
 """Method `references`: a model picks each reply's template, and its edits to the tracked state."""
 
 import math
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,14 @@ from maskworld_envs.learned.references.world import ReferencesWorld
 from maskworld_envs.registry import find_world
 from maskworld_server.backends.loading import is_small, load_local
 from maskworld_server.learning.config import LearnConfig, LearnResult
+from maskworld_server.learning.draft import Draft, is_main_process
+from maskworld_server.learning.evaluation.baselines import Baselines
 from maskworld_server.learning.evaluation.evaluator import Evaluator
 from maskworld_server.learning.evaluation.fidelity import Settings
-from maskworld_server.learning.evaluation.report import as_table
-from maskworld_server.learning.evaluation.scoring import save_report, score
+from maskworld_server.learning.evaluation.report import as_table, write_report, wrote_report
+from maskworld_server.learning.evaluation.scoring import score
 from maskworld_server.learning.methods import LearnData
+from maskworld_server.learning.references.baselines import baselines_of
 from maskworld_server.progress import training_bar
 
 
@@ -26,37 +28,36 @@ def suits(config: LearnConfig, data: LearnData) -> str:
     return "no other method suits these logs"
 
 
-def learn(config: LearnConfig, data: LearnData) -> LearnResult:
+def learn(config: LearnConfig, data: LearnData, draft: Draft) -> LearnResult:
     assert config.name
-    world, model = _world_of(config.name, data), config.out / storage.MODEL
-    if _is_main_process():
-        (model / "config.json").unlink(missing_ok=True)  # An old model must not pass as the new.
-        storage.save_world(world, config.out, data.checks_text)
-    if config.base and not is_small(config.base):
-        _fine_tune(config, world, data, model)
-    else:
-        from maskworld_server.learning.small.mixing import Mixture
-        from maskworld_server.learning.stages import train_small
+    world = _world_of(config.name, data)
+    if not draft.is_trained:
+        if config.base and not is_small(config.base):
+            _fine_tune(config, world, data, draft.model)
+        else:
+            from maskworld_server.learning.small.supervised import train_small  # It imports torch.
 
-        train_small(config, Mixture([world]), model, [world.name])
-    if not _is_main_process():
+            train_small(config, [world], draft.model)
+        draft.mark_trained()
+    if not is_main_process():
         return LearnResult()
-    return replace(_score(config, world, world, model, data), notes=_notes(world, config.out))
+    storage.save_world(world, draft.path)
+    result = _score(config, world, world, data, draft)
+    return replace(result, notes=[*result.notes, *_notes(world, config.out)])
 
 
-def fine_tune_for_world(config: LearnConfig, data: LearnData) -> LearnResult:
-    """`learn --world`: only a model, for a world with rules. This method gives the baselines."""
+def fine_tune_for_world(config: LearnConfig, data: LearnData, draft: Draft) -> LearnResult:
+    """Make only a model, for `learn --world`. It is scored against this method's baselines."""
     assert config.world
-    baseline, world = _world_of(config.world, data), find_world(config.world)
-    _fine_tune(config, world, data, config.out)
-    if not _is_main_process():
-        return LearnResult()
-    return _score(config, world, baseline, config.out, data)
+    recalled, world = _world_of(config.world, data), find_world(config.world)
+    if not draft.is_trained:
+        _fine_tune(config, world, data, draft.model)
+        draft.mark_trained()
+    return _score(config, world, recalled, data, draft) if is_main_process() else LearnResult()
 
 
-def _is_main_process() -> bool:
-    """Under `torchrun` or `accelerate launch`, only rank 0 writes files and scores."""
-    return os.environ.get("RANK", "0") == "0"
+def baselines(world: ReferencesWorld) -> Baselines:
+    return baselines_of(world)
 
 
 def _world_of(name: str, data: LearnData) -> ReferencesWorld:
@@ -84,14 +85,16 @@ def _fine_tune(config: LearnConfig, world: World[Any], data: LearnData, out: Pat
 
 
 def _score(
-    config: LearnConfig, world: World[Any], baseline: ReferencesWorld, model: Path, data: LearnData
+    config: LearnConfig, world: World[Any], recalled: ReferencesWorld, data: LearnData, draft: Draft
 ) -> LearnResult:
-    backend = load_local(str(model.resolve()))
-    backend.name = baseline.name
-    report = score(Evaluator(world, backend), baseline, data.test, Settings(config.limit))
+    backend = load_local(str(draft.model.resolve()))
+    backend.name = recalled.name
+    report = score(
+        Evaluator(world, backend), baselines(recalled), data.test, Settings(config.limit)
+    )
     report.counts["bad_lines"] = data.bad_lines
-    save_report(report, config.out)
-    return LearnResult(report.as_json(), as_table(report))
+    write_report(report, draft.path)
+    return LearnResult(report.as_json(), as_table(report), [wrote_report(config.out)])
 
 
 def _notes(world: ReferencesWorld, out: Path) -> list[str]:

@@ -1,1 +1,1 @@
-"""Reinforcement learning on a small world model: one loop, and three objectives."""
+"""Reinforcement learning of a world model: one loop and three objectives, for any `Learner`."""

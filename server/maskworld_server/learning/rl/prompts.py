@@ -9,9 +9,9 @@ from maskworld.errors import InvalidRequestError
 from maskworld.wire import Grounding, Split
 from maskworld_envs import BLANK, Conditions, Turn, World
 from maskworld_envs.core.text import holes
-from maskworld_envs.learned.dataset import dataset_of
 from maskworld_server.backends.backend import Backend, FillRequest, FillResult
 from maskworld_server.episodes.grounding import StepConfig, StepResult, run_step
+from maskworld_server.learning.datasets import dataset_of
 from maskworld_server.learning.evaluation.evaluator import Case, Sample, cases_of
 
 _GENERATED_STEPS = 4000
@@ -56,10 +56,13 @@ class RLPrompt:
         return dataset_of(self.world).answer_reward(self.case, result.outcome)
 
     def reward(self, answer: FillResult) -> float:
-        """As `reward_of`, for block-size search, which times decoding apart from the world."""
+        return self.reward_of(self.result_of(answer))
+
+    def result_of(self, answer: FillResult) -> StepResult:
+        """Resolve an answer that was decoded apart from the world, and not by `attempt`."""
         outcome = self.world.resolve(self.turn, answer.text)
         consistent = outcome.problem is None and not answer.cut_off
-        return self.reward_of(StepResult(outcome, answer.text, "model", consistent))
+        return StepResult(outcome, answer.text, "model", consistent, confidence=answer.confidence)
 
     def as_sample(self, result: StepResult) -> Sample:
         outcome = result.outcome

@@ -1,19 +1,17 @@
-"""Samples groups of answers to a prompt, through the step and the engine that serve it."""
+"""Samples groups of answers to a prompt, and rewards them."""
 
 import asyncio
 import random
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from maskworld_server.backends.backend import Backend, FillRequest, FillResult
 from maskworld_server.backends.remote import RemoteBackend
-from maskworld_server.backends.small import SmallBackend
-from maskworld_server.backends.vocabulary import END, Codebook
-from maskworld_server.engine.requests import Gap
 from maskworld_server.episodes.grounding import NoAnswerError, StepResult
 from maskworld_server.learning.evaluation.judge import rate
+from maskworld_server.learning.rl.learner import Learner, Rollout
 from maskworld_server.learning.rl.prompts import RLPrompt
-from maskworld_server.learning.small.objective import Example
 
 _JUDGE_WEIGHT = 0.5
 _MIN_EASY_CONFIDENCE = 0.95
@@ -22,87 +20,53 @@ _MAX_CONCURRENT = 128
 
 @dataclass(frozen=True)
 class Group:
-    """The distinct answers to one prompt."""
+    """The distinct answers to one prompt, each with its reward and how often it was drawn."""
 
-    examples: list[Example]
+    rollouts: list[Rollout[Any]]
     rewards: list[float]
     counts: list[int]
-    block_size: int
 
 
 @dataclass(frozen=True)
-class Rollouts:
-    backend: SmallBackend
+class Sampler:
+    learner: Learner[Any, Any]
     judge: RemoteBackend | None
 
     async def group(self, prompt: RLPrompt, size: int, rng: random.Random) -> Group:
         seeds = [rng.getrandbits(31) for _ in range(size)]
-        drawn = await asyncio.gather(*(self._answer(prompt, 1.0, seed) for seed in seeds))
-        distinct = {tuple(example.reply): (example, answer) for example, answer, _ in drawn}
-        replies = [tuple(example.reply) for example, _, _ in drawn]
-        rewards = (self._reward(prompt, answer) for _, answer in distinct.values())
-        return Group(
-            [example for example, _ in distinct.values()],
-            await asyncio.gather(*rewards),
-            [replies.count(reply) for reply in distinct],
-            drawn[0][2],
-        )
+        drawn = await asyncio.gather(*(self.learner.answer(prompt, seed) for seed in seeds))
+        distinct = list({rollout.tokens: rollout for rollout in drawn}.values())
+        counts = Counter(rollout.tokens for rollout in drawn)
+        rewards = await asyncio.gather(*(self._reward(prompt, r.result) for r in distinct))
+        return Group(distinct, rewards, [counts[rollout.tokens] for rollout in distinct])
 
-    async def sort_out(self, prompts: Sequence[RLPrompt]) -> dict[bool, list[RLPrompt]]:
-        """By whether the model is right and sure. Those that do not fit it are left out."""
+    async def easy_and_hard(
+        self, prompts: Sequence[RLPrompt]
+    ) -> tuple[list[RLPrompt], list[RLPrompt]]:
+        """Split the prompts into those that the model answers rightly and surely, and the others.
 
-        async def is_easy(prompt: RLPrompt) -> bool | None:
-            try:
-                _, answer, _ = await self._answer(prompt, 0.0, 0)
-            except NoAnswerError:
-                return None
-            return answer.confidence >= _MIN_EASY_CONFIDENCE and prompt.reward_of(answer) == 1
-
-        buckets: dict[bool, list[RLPrompt]] = {True: [], False: []}
+        A prompt that does not fit the model is left out.
+        """
+        easy: list[RLPrompt] = []
+        hard: list[RLPrompt] = []
         for first in range(0, len(prompts), _MAX_CONCURRENT):
             some = prompts[first : first + _MAX_CONCURRENT]
-            for prompt, easy in zip(some, await asyncio.gather(*map(is_easy, some)), strict=True):
-                if easy is not None:
-                    buckets[easy].append(prompt)
-        return buckets
+            results = await asyncio.gather(*map(self._greedy, some))
+            for prompt, result in zip(some, results, strict=True):
+                if result is not None:
+                    is_sure = result.confidence >= _MIN_EASY_CONFIDENCE
+                    (easy if is_sure and prompt.reward_of(result) == 1 else hard).append(prompt)
+        return easy, hard
 
-    async def _answer(
-        self, prompt: RLPrompt, temperature: float, seed: int
-    ) -> tuple[Example, StepResult, int]:
-        recorder = _TokenRecorder(self.backend)
-        result = await prompt.attempt(recorder, temperature, seed)
-        return recorder.example, result, recorder.block_size
+    async def _greedy(self, prompt: RLPrompt) -> StepResult | None:
+        try:
+            return (await self.learner.answer(prompt, None)).result
+        except NoAnswerError:
+            return None
 
-    async def _reward(self, prompt: RLPrompt, answer: StepResult) -> float:
-        checks = prompt.reward_of(answer)
-        if self.judge and (ratings := await rate(self.judge, prompt.as_sample(answer))):
+    async def _reward(self, prompt: RLPrompt, result: StepResult) -> float:
+        checks = prompt.reward_of(result)
+        if self.judge and (ratings := await rate(self.judge, prompt.as_sample(result))):
             rubric = sum(ratings.values()) / len(ratings)
             return (1 - _JUDGE_WEIGHT) * checks + _JUDGE_WEIGHT * rubric
         return checks
-
-
-class _TokenRecorder(Backend):
-    """Answers one request, and keeps its tokens for the likelihood."""
-
-    example: Example
-    block_size: int
-
-    def __init__(self, backend: SmallBackend) -> None:
-        self.backend, self.name = backend, backend.name
-
-    async def fill(self, fill_request: FillRequest) -> FillResult:
-        request = self.backend.request(fill_request, codebook := Codebook(self.backend.vocabulary))
-        completion = await self.backend.complete(request)
-        fillings, reply, pinned = iter(completion.fillings), list[int](), list[bool]()
-        for part in request.canvas:
-            if reply[-1:] != [END]:
-                tokens = next(fillings) if isinstance(part, Gap) else part
-                reply += tokens
-                pinned += [not isinstance(part, Gap)] * len(tokens)
-        assert request.positions and request.block_size
-        self.example = Example(list(request.prompt), list(request.positions), reply, pinned)
-        self.block_size = request.block_size
-        return self.backend.result(fill_request, codebook, completion)
-
-    async def close(self) -> None:
-        """The wrapped back end outlives this one."""

@@ -28,7 +28,7 @@ WHOLE_BLOCK_SHARE = 0.7
 
 
 @dataclass(frozen=True)
-class Example:
+class EncodedTurn:
     prompt: list[int]
     positions: list[int]
     """The prompt's."""
@@ -37,7 +37,7 @@ class Example:
     """For each token of the reply, whether it is in an anchor."""
 
     @classmethod
-    def of(cls, turn: Turn[Any], vocabulary: Vocabulary) -> "Example":
+    def of(cls, turn: Turn[Any], vocabulary: Vocabulary) -> "EncodedTurn":
         assert turn.context is not None
         codebook = Codebook(vocabulary)
         prompt, positions = codebook.prompt(turn.context)
@@ -56,7 +56,7 @@ class Example:
         return cls(prompt, positions, [*reply, END], [*pinned, any(pinned)])
 
 
-def noised_row(example: Example, rng: random.Random, objective: Objective = "both") -> Row:
+def noised_row(example: EncodedTurn, rng: random.Random, objective: Objective = "both") -> Row:
     prompt, reply, row = example.prompt, example.reply, RowBuilder()
     origin = example.positions[-1] + 1
     for token, position in zip(prompt[:-1], example.positions[:-1], strict=True):
@@ -69,7 +69,7 @@ def noised_row(example: Example, rng: random.Random, objective: Objective = "bot
     return row.build()
 
 
-def _add_noised_blocks(row: RowBuilder, example: Example, rng: random.Random) -> None:
+def _add_noised_blocks(row: RowBuilder, example: EncodedTurn, rng: random.Random) -> None:
     reply, origin, size = example.reply, example.positions[-1] + 1, rng.choice(BLOCK_SIZES)
     padded = reply + [END] * size
     if any(example.pinned) and rng.random() < PINNED_SHARE:

@@ -11,16 +11,21 @@ from typing import Any
 import torch
 
 from maskworld_envs import Turn, World
-from maskworld_envs.learned.dataset import GeneratedDataset
 from maskworld_server.backends.devices import choose_device
 from maskworld_server.backends.small_checkpoint import SmallModel
 from maskworld_server.backends.vocabulary import Vocabulary
 from maskworld_server.engine.transformer import Shape, Transformer
 from maskworld_server.learning.checkpoint import Checkpoint, fingerprint
+from maskworld_server.learning.datasets import GeneratedDataset
 from maskworld_server.learning.loop import LoopConfig, OnStep, TrainingLoop, optimizer_step
 from maskworld_server.learning.muon import Muon
 from maskworld_server.learning.rows import Row, by_length
-from maskworld_server.learning.small.objective import Example, Objective, noised_row, token_losses
+from maskworld_server.learning.small.objective import (
+    EncodedTurn,
+    Objective,
+    noised_row,
+    token_losses,
+)
 
 WARMUP_STEPS = 50
 NOMINAL_REPLY_TOKENS = 16  # A constant divisor: a row's own length would favour short replies.
@@ -28,7 +33,7 @@ NOMINAL_REPLY_TOKENS = 16  # A constant divisor: a row's own length would favour
 
 @dataclass(frozen=True)
 class TrainConfig:
-    """Checkpoints store these fields by name and in order, and so must go on finding them."""
+    """Checkpoints store these fields by name, so renaming one stops old runs from resuming."""
 
     steps: int = 6000
     batch_size: int = 64
@@ -145,7 +150,9 @@ def _batches(
     for step in range(first_step, config.steps, config.round_steps):
         steps = min(config.round_steps, config.steps - step)
         rng = random.Random(f"{config.seed}/{step}")
-        examples = (Example.of(t, model.vocabulary) for t in draw(rng, steps * config.batch_size))
+        examples = (
+            EncodedTurn.of(t, model.vocabulary) for t in draw(rng, steps * config.batch_size)
+        )
         rows = [noised_row(example, rng, config.objective) for example in examples]
         rows = [row for row in rows if row["position"].max() < max_position]
         rng.shuffle(rows)

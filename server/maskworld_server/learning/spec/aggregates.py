@@ -14,7 +14,7 @@ from maskworld_server.learning.spec.catalog import Entity
 from maskworld_server.learning.spec.filters import Filter, fields_of, filters_for
 from maskworld_server.learning.spec.program import Program
 from maskworld_server.learning.spec.searches import filter_clause, is_given
-from maskworld_server.learning.spec.terms import Example, field_source
+from maskworld_server.learning.spec.terms import BoundCall, field_source
 
 _MAX_EXAMPLES = 16
 _MAX_FILTERS = 3
@@ -24,7 +24,7 @@ _MIN_DISTINCT = 3
 
 
 def induce_aggregate(
-    program: Program, examples: Sequence[Example], targets: Sequence[Any]
+    program: Program, examples: Sequence[BoundCall], targets: Sequence[Any]
 ) -> str | None:
     """An expression of `found`, which it defines."""
     is_figure = all(map(_is_figure, targets)) and len(set(map(as_text, targets))) >= _MIN_DISTINCT
@@ -57,7 +57,7 @@ def _agree(value: Any, target: Any) -> bool:
 
 
 def _combinations(
-    program: Program, examples: Sequence[Example], rows: list[Record]
+    program: Program, examples: Sequence[BoundCall], rows: list[Record]
 ) -> Iterator[dict[str, Filter]]:
     """For each argument, the cheapest filters that some record passes."""
     options = {}
@@ -71,7 +71,7 @@ def _combinations(
     return (dict(zip(options, filters, strict=True)) for filters in product(*options.values()))
 
 
-def _matches(example: Example, entity: Entity, chosen: dict[str, Filter]) -> list[Record]:
+def _matches(example: BoundCall, entity: Entity, chosen: dict[str, Filter]) -> list[Record]:
     args = example.call.args
     tests = [(found.test, args[name]) for name, found in chosen.items() if is_given(args.get(name))]
     rows = example.tables[entity.name].values()

@@ -6,13 +6,13 @@ from itertools import product
 from maskworld_envs.tools.state import Record
 from maskworld_server.learning.spec.catalog import Entity
 from maskworld_server.learning.spec.program import MAX_EXAMPLES, Program
-from maskworld_server.learning.spec.terms import Example, argument_source, field_source
+from maskworld_server.learning.spec.terms import BoundCall, argument_source, field_source
 from maskworld_server.learning.spec.tracking import History
 from maskworld_server.learning.spec.values import Synthesizer
 
 _MIN_CHANGES = 3
 
-_Seen = list[tuple[Example, Record]]
+_Seen = list[tuple[BoundCall, Record]]
 """Examples in which `it` is a selected record, each with that record as it was shown afterwards."""
 
 

@@ -26,7 +26,7 @@ _VAGUE_WORDS = {"id", "not", "new", "item", "record"}
 
 
 @dataclass(frozen=True)
-class Condition:
+class Conjunction:
     atoms: tuple[Atom, ...]
     mask: int
     covered: int
@@ -44,7 +44,7 @@ class Condition:
 
 def separate(
     frame: Frame, atoms: Sequence[Atom], groups: Sequence[int], negatives: int, hint: str = ""
-) -> Condition | None:
+) -> Conjunction | None:
     """The condition that holds somewhere in most `groups`, and on almost no negative.
 
     Groups and negatives are masks of examples. Of equal conditions it takes the simplest, and the
@@ -57,7 +57,7 @@ def separate(
     def named(atom: Atom) -> int:
         return len(words & set(conventions.stems(atom.about)))
 
-    def scored(*parts: Atom) -> Condition | None:
+    def scored(*parts: Atom) -> Conjunction | None:
         mask = parts[0].mask & parts[-1].mask
         wrong = (mask & negatives).bit_count()
         is_miss = len(parts) == 1 and parts[0].is_miss
@@ -79,7 +79,7 @@ def separate(
             return None
         cost = sum(part.cost for part in parts) + _PAIR_COST * (len(parts) - 1)
         gain = len(covered) - min(2 * wrong, len(covered) / 2)
-        return Condition(parts, mask, len(covered), (gain, 2 * max(map(named, parts)) - cost))
+        return Conjunction(parts, mask, len(covered), (gain, 2 * max(map(named, parts)) - cost))
 
     reach = {atom: sum(bool(atom.mask & group) for group in groups) for atom in atoms}
     useful = [atom for atom in atoms if reach[atom]]

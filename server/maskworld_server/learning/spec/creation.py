@@ -14,14 +14,14 @@ from maskworld_envs.tools.state import Record, as_text
 from maskworld_server.learning.spec.catalog import Entity, is_key_like
 from maskworld_server.learning.spec.database import Databases
 from maskworld_server.learning.spec.program import MAX_EXAMPLES, Program
-from maskworld_server.learning.spec.terms import Example, argument_source, field_source, literal
+from maskworld_server.learning.spec.terms import BoundCall, argument_source, field_source, literal
 from maskworld_server.learning.spec.tracking import History
 
 _NUMBERED = re.compile(r"([^\d{}]*)(\d{1,18})")
 _MAX_LISTED_IDS = 20
 _MIN_SHOWN = 0.1
 _MAX_CATEGORIES = 5
-_Found = list[tuple[Example, Record]]
+_Found = list[tuple[BoundCall, Record]]
 
 
 @dataclass
@@ -174,7 +174,7 @@ def _values(program: Program, entity: Entity, found: _Found, rows: list[Record])
     return values
 
 
-def _chosen_key(program: Program, entity: Entity, pairs: list[tuple[Example, Any]]) -> str | None:
+def _chosen_key(program: Program, entity: Entity, pairs: list[tuple[BoundCall, Any]]) -> str | None:
     for argument in program.tool.properties:
         is_shown = pairs and all(example.call.args.get(argument) == key for example, key in pairs)
         if is_shown or (not pairs and argument == entity.key):
@@ -183,7 +183,7 @@ def _chosen_key(program: Program, entity: Entity, pairs: list[tuple[Example, Any
 
 
 def _shown_value(
-    program: Program, field: str, pairs: list[tuple[Example, Any]], argument: str | None
+    program: Program, field: str, pairs: list[tuple[BoundCall, Any]], argument: str | None
 ) -> str:
     targets = [value for _, value in pairs]
     source = program.synthesizer.explain(program.frame(e for e, _ in pairs), targets, field)

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 from maskworld_envs.learned.spec import conventions
-from maskworld_envs.learned.spec.calls import Call, Episode, texts_in
+from maskworld_envs.learned.spec.calls import Call, ToolEpisode, texts_in
 from maskworld_envs.tools.runtime.queries import sort_key
 from maskworld_envs.tools.state import Record, as_text
 from maskworld_server.learning.spec.catalog import EACH, Catalog, is_key_like
@@ -30,7 +30,7 @@ class Databases:
     shared: Tables
     by_task: dict[str, Tables] = field(default_factory=dict)
 
-    def of(self, episode: Episode) -> Tables:
+    def of(self, episode: ToolEpisode) -> Tables:
         return self.by_task.get(episode.task, self.shared)
 
     def rows(self, collection: str) -> list[Record]:
@@ -58,7 +58,7 @@ class _Sighting:
 
 
 def reconstruct(
-    episodes: Sequence[Episode], catalog: Catalog, footprints: Footprints | None = None
+    episodes: Sequence[ToolEpisode], catalog: Catalog, footprints: Footprints | None = None
 ) -> Databases:
     """With `footprints`, records that were first shown after a write to them are recovered too."""
     sightings = {e: list(_sightings(e, catalog, footprints)) for e in episodes}
@@ -100,7 +100,7 @@ def in_order(table: Mapping[str, Record], pairs: Iterable[tuple[str, str]]) -> d
 
 
 def _sightings(
-    episode: Episode, catalog: Catalog, footprints: Footprints | None
+    episode: ToolEpisode, catalog: Catalog, footprints: Footprints | None
 ) -> Iterator[_Sighting]:
     writes: tuple[Call, ...] = ()
     first_met: dict[Address, tuple[Call, ...]] = {}
@@ -138,7 +138,7 @@ def _sightings(
             writes = (*writes, call)
 
 
-def _agree(sightings: Mapping[Episode, list[_Sighting]]) -> bool:
+def _agree(sightings: Mapping[ToolEpisode, list[_Sighting]]) -> bool:
     """Whether different tasks see the same values under the same keys, in every collection."""
     seen: dict[Address, tuple[str, Record]] = {}
     conflicts: dict[str, dict[str, bool]] = defaultdict(dict)
@@ -156,7 +156,9 @@ def _agree(sightings: Mapping[Episode, list[_Sighting]]) -> bool:
 
 
 def _tables(
-    episodes: Sequence[Episode], sightings: Mapping[Episode, list[_Sighting]], catalog: Catalog
+    episodes: Sequence[ToolEpisode],
+    sightings: Mapping[ToolEpisode, list[_Sighting]],
+    catalog: Catalog,
 ) -> Tables:
     found = sorted((s for episode in episodes for s in sightings[episode]), key=lambda s: s.rank)
     old = {sighting.record.address for sighting in found if not sighting.writes}
@@ -209,7 +211,7 @@ def _was_created(sighting: _Sighting, last_key: str) -> bool:
 
 
 def _listed_pairs(
-    episodes: Sequence[Episode], catalog: Catalog, name: str
+    episodes: Sequence[ToolEpisode], catalog: Catalog, name: str
 ) -> Iterator[tuple[str, str]]:
     for episode in episodes:
         for call in before_any_write(episode, catalog.writers):

@@ -13,14 +13,14 @@ from maskworld_server.learning.spec.conditions import separate
 from maskworld_server.learning.spec.footprints import Footprint, learn_revert
 from maskworld_server.learning.spec.matches import is_close
 from maskworld_server.learning.spec.program import MAX_EXAMPLES, Program, Setter
-from maskworld_server.learning.spec.terms import Example, argument_source, field_source, literal
+from maskworld_server.learning.spec.terms import BoundCall, argument_source, field_source, literal
 from maskworld_server.learning.spec.tracking import History
 
 _MIN_CHANGED = 0.08
 
 
 class _Change(NamedTuple):
-    example: Example
+    example: BoundCall
     old: Record
     new: Record
 

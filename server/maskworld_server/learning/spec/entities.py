@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 from maskworld_envs.learned.spec import conventions
-from maskworld_envs.learned.spec.calls import Call, Episode, ToolLog
+from maskworld_envs.learned.spec.calls import Call, ToolEpisode, ToolLog
 from maskworld_envs.tools.naming import plural
 from maskworld_envs.tools.spec.matching import timestamp
 from maskworld_envs.tools.state import as_text
@@ -32,7 +32,7 @@ _Rows = list[dict[str, Any]]
 _MIN_UNIQUE = 0.8
 
 
-def build_catalog(episodes: Sequence[Episode], tools: Mapping[str, ToolLog]) -> Catalog:
+def build_catalog(episodes: Sequence[ToolEpisode], tools: Mapping[str, ToolLog]) -> Catalog:
     writers = find_writers(episodes, tools)
     catalog = Catalog(writers, share_one_database(episodes, writers))
     uses: dict[str, set[str]] = defaultdict(set)

@@ -13,7 +13,7 @@ from maskworld_envs.tools.state import as_json, as_text
 from maskworld_server.learning.spec.database import Databases
 from maskworld_server.learning.spec.program import Program, Step, distinct, names_in
 from maskworld_server.learning.spec.refusals import Rule, distinct_errors
-from maskworld_server.learning.spec.terms import Example, argument_source, field_source
+from maskworld_server.learning.spec.terms import BoundCall, argument_source, field_source
 from maskworld_server.learning.spec.wording import Wording, reworded
 
 _MIN_CALLS_TO_REQUIRE = 5
@@ -214,7 +214,7 @@ def _as_step(rule: Rule) -> Step:
     return ({"each": rule.each} if rule.each else {}) | {"require": rule.require} | rule.wording
 
 
-def _refuses(rule: Rule, example: Example) -> bool:
+def _refuses(rule: Rule, example: BoundCall) -> bool:
     source = f"all([{rule.require} for item in {rule.each}])" if rule.each else rule.require
     return not example.evaluate(source)
 

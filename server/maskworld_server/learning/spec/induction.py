@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from maskworld_envs.learned.spec import conventions
-from maskworld_envs.learned.spec.calls import Call, Episode, ToolLog, tool_logs
+from maskworld_envs.learned.spec.calls import Call, ToolEpisode, ToolLog, tool_logs
 from maskworld_envs.learned.spec.recordings import JOURNAL_KEY
 from maskworld_envs.tools.runtime.calls import BadCallError, Signature
 from maskworld_envs.tools.spec import models
@@ -47,7 +47,7 @@ class Induced:
     spec: dict[str, Any]
     """Without records."""
     notes: dict[str, Notes]
-    episodes: Sequence[Episode]
+    episodes: Sequence[ToolEpisode]
     databases: Databases
     new_keys: dict[Call, NewKeys]
     catalog: Catalog
@@ -57,7 +57,7 @@ class Induced:
     imputed: int = 0
     """How many records hold values that no log shows."""
 
-    def with_records_of(self, episodes: Sequence[Episode]) -> Self:
+    def with_records_of(self, episodes: Sequence[ToolEpisode]) -> Self:
         """The same tools, on the records that these episodes show."""
         databases = reconstruct(episodes, self.catalog, self.footprints)
         _reorder(databases, self.order)
@@ -68,7 +68,7 @@ class Induced:
         return replace(self, spec=self.spec | {"tools": self.spec["tools"] | {name: tool}})
 
 
-def induce(name: str, episodes: Sequence[Episode]) -> Induced:
+def induce(name: str, episodes: Sequence[ToolEpisode]) -> Induced:
     tools = tool_logs(episodes)
     catalog = build_catalog(episodes, tools)
     programs = {tool: Program(log, catalog) for tool, log in tools.items()}
@@ -112,7 +112,7 @@ def induce(name: str, episodes: Sequence[Episode]) -> Induced:
 
 
 def _induce_writes(
-    programs: dict[str, Program], episodes: Sequence[Episode], seen: Databases, catalog: Catalog
+    programs: dict[str, Program], episodes: Sequence[ToolEpisode], seen: Databases, catalog: Catalog
 ) -> tuple[Footprints, dict[str, Creation]]:
     """In two rounds: a write that only ever follows another is learned from the first's effects."""
     history = History.track(episodes, seen, catalog)
@@ -176,7 +176,7 @@ def _new_keys(creations: Mapping[str, Creation], history: History) -> dict[Call,
     return found
 
 
-def keys_created(episode: Episode, new_keys: Mapping[Call, NewKeys]) -> NewKeys:
+def keys_created(episode: ToolEpisode, new_keys: Mapping[Call, NewKeys]) -> NewKeys:
     found: NewKeys = {}
     for call in episode.calls:
         for collection, keys in new_keys.get(call, {}).items():
@@ -185,7 +185,7 @@ def keys_created(episode: Episode, new_keys: Mapping[Call, NewKeys]) -> NewKeys:
 
 
 def _collections(
-    episodes: Sequence[Episode],
+    episodes: Sequence[ToolEpisode],
     catalog: Catalog,
     creations: Mapping[str, Creation],
     new_keys: Mapping[Call, NewKeys],

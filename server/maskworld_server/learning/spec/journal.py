@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from maskworld_envs.learned.spec import conventions
-from maskworld_envs.learned.spec.calls import Episode, parse_reply
+from maskworld_envs.learned.spec.calls import ToolEpisode, parse_reply
 from maskworld_server.learning.spec.catalog import Catalog
 from maskworld_server.learning.spec.program import Program, Step
 from maskworld_server.learning.spec.terms import argument_source
@@ -25,7 +25,7 @@ def journal_step(program: Program) -> Step | None:
     return {"create": name, "values": {name: argument_source(name) for name in arguments}}
 
 
-def harmless_tools(episodes: Sequence[Episode], catalog: Catalog) -> set[str]:
+def harmless_tools(episodes: Sequence[ToolEpisode], catalog: Catalog) -> set[str]:
     """The tools that winners of one task may call or leave out, in most tasks that use them."""
     winners = defaultdict(list)
     for episode in episodes:

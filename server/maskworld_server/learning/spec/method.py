@@ -14,17 +14,21 @@ from maskworld.files import replacing
 from maskworld.wire import Split
 from maskworld_envs.learned import storage
 from maskworld_envs.learned.spec import files
-from maskworld_envs.learned.spec.calls import Episode, calls_of
+from maskworld_envs.learned.spec.calls import ToolEpisode, calls_of
 from maskworld_envs.learned.spec.episodes import read_episodes
 from maskworld_envs.learned.spec.tasks.declared import require_supported
+from maskworld_envs.learned.spec.world import SpecWorld
 from maskworld_envs.traces.trace import Trace
 from maskworld_server.backends.remote import RemoteBackend
-from maskworld_server.backends.repairing import propose_repairs
 from maskworld_server.learning.config import LearnConfig, LearnResult
+from maskworld_server.learning.draft import Draft
+from maskworld_server.learning.evaluation.baselines import Baselines
 from maskworld_server.learning.methods import LearnData
+from maskworld_server.learning.references.baselines import baselines_of_logs
 from maskworld_server.learning.spec import scores
+from maskworld_server.learning.spec.assembly import recordings_of, world_of
 from maskworld_server.learning.spec.induction import Induced, induce
-from maskworld_server.learning.spec.learning import recordings_of, world_of
+from maskworld_server.learning.spec.repair_model import propose_repairs
 from maskworld_server.learning.spec.repairs import repair_requests, repaired
 from maskworld_server.learning.spec.replay import Replayed, replay
 from maskworld_server.learning.spec.scores import HeldOut, Tally
@@ -33,12 +37,6 @@ from maskworld_server.terminal import printable
 
 _MIN_SHARE_OF_CALLS = 0.8
 _REPAIR_SECONDS = 300
-_CHECKS = """\
-# This world's goals come from its logs, and from `tasks` in spec.yaml. A goal here replaces them,
-# for the tasks that it fits: see docs/reference/checks.md.
-version: 2
-goals: []
-"""
 _COLUMNS = {
     "replayed": "All logs",
     "exact_match": "Held out",
@@ -54,7 +52,7 @@ def suits(config: LearnConfig, data: LearnData) -> str | None:
     return "the logs are tool calls"
 
 
-def learn(config: LearnConfig, data: LearnData) -> LearnResult:
+def learn(config: LearnConfig, data: LearnData, draft: Draft) -> LearnResult:
     assert config.name
     _check(config, data)
     print("Inducing a spec from the training episodes, to score it.", file=sys.stderr)
@@ -64,17 +62,20 @@ def learn(config: LearnConfig, data: LearnData) -> LearnResult:
     print("Inducing it again from all the episodes.", file=sys.stderr)
     induced, replayed = _induce(config, read_episodes(data.train + data.test))
     world = world_of(induced, recordings_of(induced, replayed), _episodes(data))
-    (config.out / storage.MODEL / "config.json").unlink(missing_ok=True)  # Of another method.
-    storage.save_world(world, config.out, data.checks_text if data.rewards.goals else _CHECKS)
+    storage.save_world(world, draft.path)
 
     report = _report(config.name, induced, Tally.of_replay(replayed), held_out, data)
     report["tasks"] = world.sampler.summary()
     if not report["tasks"]["with_reward"]:
         report["reasons"].append("no logged task has a solution that wins in it")
         report["fit_to_train_on"] = False
-    with replacing(config.out / "report.json") as file:
+    with replacing(draft.path / "report.json") as file:
         file.write(json.dumps(report, indent=2) + "\n")
     return LearnResult(report, _table(report), _notes(report, config.out))
+
+
+def baselines(world: SpecWorld) -> Baselines:
+    return baselines_of_logs(world.episodes["train"], world.episodes["test"])
 
 
 def _episodes(data: LearnData) -> dict[Split, list[Trace]]:
@@ -86,7 +87,7 @@ def _episodes(data: LearnData) -> dict[Split, list[Trace]]:
     return episodes
 
 
-def _induce(config: LearnConfig, episodes: list[Episode]) -> tuple[Induced, list[Replayed]]:
+def _induce(config: LearnConfig, episodes: list[ToolEpisode]) -> tuple[Induced, list[Replayed]]:
     assert config.name
     induced, replayed = verify(induce(config.name, episodes))
     if not (config.repair_url and config.repair_model):

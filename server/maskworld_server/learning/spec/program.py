@@ -10,7 +10,7 @@ from maskworld_envs.tools.expressions.evaluator import free_names, parse, templa
 from maskworld_envs.tools.state import Records, as_text
 from maskworld_server.learning.spec.catalog import Catalog, Entity, is_distinctive, is_key_like
 from maskworld_server.learning.spec.terms import (
-    Example,
+    BoundCall,
     Frame,
     argument_source,
     field_source,
@@ -59,7 +59,7 @@ class Program:
     def __init__(self, tool: ToolLog, catalog: Catalog) -> None:
         self.tool, self.catalog = tool, catalog
         self.synthesizer = Synthesizer(self.define)
-        self.examples: list[Example] = []
+        self.examples: list[BoundCall] = []
         self.records: dict[str, Entity] = {}
         """The names that hold a record."""
         self.arguments: dict[str, str] = {}
@@ -90,7 +90,7 @@ class Program:
             self.records[self.define(entity.noun, f"first({entity.name})")] = entity
 
     @property
-    def accepted(self) -> list[Example]:
+    def accepted(self) -> list[BoundCall]:
         return [example for example in self.examples if example.call.error is None]
 
     @property
@@ -114,10 +114,10 @@ class Program:
         for name, source in self._sources.items():
             self._bind(name, source)
 
-    def example(self, call: Call, tables: Records) -> Example:
+    def example(self, call: Call, tables: Records) -> BoundCall:
         properties = self.tool.properties.items()
         defaults = {n: s["default"] for n, s in properties if s.get("default") is not None}
-        example = Example(call, tables, {"args": defaults | call.args})
+        example = BoundCall(call, tables, {"args": defaults | call.args})
         for name, argument in self.arguments.items():
             table, given = tables[self.records[name].name], call.args.get(argument)
             if column := self._unique_field:
@@ -149,7 +149,7 @@ class Program:
                 name = self.define(f"{label}_records", source)
                 self.list_lookups[name] = ListLookup(items.source, best.source, label)
 
-    def frame(self, examples: Iterable[Example]) -> Frame:
+    def frame(self, examples: Iterable[BoundCall]) -> Frame:
         return Frame(list(examples), self.catalog.entities, {"args", *self.inputs.values()})
 
     def fresh_name(self, label: str) -> str:
@@ -203,7 +203,7 @@ class Program:
         return None
 
 
-def distinct(examples: Iterable[Example]) -> list[Example]:
+def distinct(examples: Iterable[BoundCall]) -> list[BoundCall]:
     """Without repeated calls, and at most `MAX_EXAMPLES`, evenly spread."""
     unique = list({(e.call.signature, e.call.text): e for e in examples}.values())
     if len(unique) <= MAX_EXAMPLES:

@@ -9,9 +9,9 @@ from maskworld_envs.learned.spec.calls import SLOT, Call, split_text, texts_in
 from maskworld_envs.learned.spec.episodes import message_in
 from maskworld_envs.tools.naming import options_in
 from maskworld_server.learning.spec.atoms import Atom, atoms_of, indexes_of, mask_of
-from maskworld_server.learning.spec.conditions import Condition, separate
+from maskworld_server.learning.spec.conditions import Conjunction, separate
 from maskworld_server.learning.spec.program import Program, Step, distinct
-from maskworld_server.learning.spec.terms import Example, Frame, argument_source, literal
+from maskworld_server.learning.spec.terms import BoundCall, Frame, argument_source, literal
 from maskworld_server.learning.spec.wording import Wording, as_template
 
 _MAX_RULES_PER_ERROR = 4
@@ -52,7 +52,7 @@ def learn_rules(program: Program, wording: Wording) -> list[Rule]:
     return learner.rules
 
 
-def distinct_errors(program: Program) -> list[Example]:
+def distinct_errors(program: Program) -> list[BoundCall]:
     groups = defaultdict(list)
     for example in program.examples:
         if example.call.error is not None:
@@ -74,7 +74,7 @@ def _name_setter_inputs(program: Program) -> None:
 class _Learner:
     """Holds the atoms about a call, and about the items of each of its list arguments."""
 
-    def __init__(self, program: Program, wording: Wording, refused: list[Example]) -> None:
+    def __init__(self, program: Program, wording: Wording, refused: list[BoundCall]) -> None:
         self.rules: list[Rule] = []
         self._program, self._wording = program, wording
         whole = program.frame([*distinct(program.accepted), *refused])
@@ -93,7 +93,7 @@ class _Learner:
             for each, frame in self._frames.items()
         }
 
-    def cover(self, examples: list[Example], error: str) -> list[Call]:
+    def cover(self, examples: list[BoundCall], error: str) -> list[Call]:
         """Adds rules for one error. Returns the calls that they do not explain."""
         left = [example.call for example in examples]
         for _ in range(_MAX_RULES_PER_ERROR):
@@ -121,10 +121,10 @@ class _Learner:
         return self._rule(condition, each, calls, total)
 
     def _rule(
-        self, condition: Condition, each: str | None, calls: list[Call], total: int
+        self, condition: Conjunction, each: str | None, calls: list[Call], total: int
     ) -> Rule | None:
         frame = self._frames[each]
-        rows: dict[Call, Example] = {}
+        rows: dict[Call, BoundCall] = {}
         for row in (frame.examples[index] for index in indexes_of(condition.mask)):
             if row.call in calls and _is_at_fault(row, row.call, each):
                 rows.setdefault(row.call, row)
@@ -163,7 +163,7 @@ def _without_arguments(call: Call) -> str:
     return re.sub(f"['\"`]{re.escape(first)}['\"`]", "", message) if is_refused_value else message
 
 
-def _is_at_fault(example: Example, call: Call, each: str | None) -> bool:
+def _is_at_fault(example: BoundCall, call: Call, each: str | None) -> bool:
     """If the error quotes one item of a list, that item is at fault. Otherwise any may be."""
     if example.call is not call or each is None:
         return example.call is call

@@ -15,8 +15,8 @@ from pydantic import ValidationError
 from maskworld_envs.tools.spec.lint import lint
 from maskworld_envs.tools.spec.models import Spec
 from maskworld_envs.tools.state import as_json
+from maskworld_server.learning.spec.assembly import world_of
 from maskworld_server.learning.spec.induction import Induced
-from maskworld_server.learning.spec.learning import world_of
 from maskworld_server.learning.spec.program import Notes
 from maskworld_server.learning.spec.replay import Replayed, replay
 

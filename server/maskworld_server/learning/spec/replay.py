@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from maskworld_envs.core.steering import Conditions
-from maskworld_envs.learned.spec.calls import Call, Episode, same_reply
+from maskworld_envs.learned.spec.calls import Call, ToolEpisode, same_reply
 from maskworld_envs.learned.spec.world import SpecWorld
 from maskworld_envs.tools.state import ToolState
 from maskworld_envs.tools.turns import ToolTurn
@@ -23,7 +23,7 @@ class Replayed:
     is_right: bool
 
 
-def replay(world: SpecWorld, episodes: Iterable[Episode]) -> Iterator[Replayed]:
+def replay(world: SpecWorld, episodes: Iterable[ToolEpisode]) -> Iterator[Replayed]:
     turns: dict[Hashable, ToolTurn] = {}
     for episode in episodes:
         state = world.start(world.task_without_goal(episode.trace))
@@ -32,14 +32,16 @@ def replay(world: SpecWorld, episodes: Iterable[Episode]) -> Iterator[Replayed]:
             if (situation := (history, call.signature)) not in turns:
                 turns[situation] = world.prepare(state, call.action, Conditions())
             turn = turns[situation]
-            is_right = same_reply(world.observation(turn, turn.rules_text), call.text)
+            is_right = same_reply(world.resolve(turn, turn.rules_text).observation, call.text)
             yield Replayed(call, state, turn, situation, is_right)
             # A write that was really refused must not mislead the later steps.
             if call.error is None and _has_written(state, turn.after):
                 state, history = turn.after, situation
 
 
-def recall(train: Sequence[Episode], test: Sequence[Episode]) -> Iterator[tuple[Call, bool]]:
+def recall(
+    train: Sequence[ToolEpisode], test: Sequence[ToolEpisode]
+) -> Iterator[tuple[Call, bool]]:
     """The baseline: the commonest logged reply to the very same call, or else to its tool."""
     replies: dict[str, Counter[str]] = defaultdict(Counter)
     for episode in train:

@@ -13,7 +13,7 @@ from maskworld_server.learning.spec.matches import MAX_WRONG, Match
 from maskworld_server.learning.spec.program import Program, Step
 from maskworld_server.learning.spec.searches import Search
 from maskworld_server.learning.spec.terms import (
-    Example,
+    BoundCall,
     Frame,
     Term,
     field_source,
@@ -37,7 +37,7 @@ class _Part(NamedTuple):
     """A schema for what `reply` lacks."""
 
 
-def induce_reply(program: Program, examples: list[Example], search: Search | None) -> Step:
+def induce_reply(program: Program, examples: list[BoundCall], search: Search | None) -> Step:
     """The tool's `reply`, `output` and `plain`. The examples' names are those after its steps."""
     if not examples:
         program.notes.guesses.append("its reply, since no logged call succeeded")
@@ -69,12 +69,12 @@ def induce_reply(program: Program, examples: list[Example], search: Search | Non
     return {"reply": reply} | style
 
 
-def _shows_same(search: Search, example: Example) -> bool:
+def _shows_same(search: Search, example: BoundCall) -> bool:
     logged = [record.key for record in search.site.records(example.call)]
     return logged == [record.key for record in example.names.get("shown") or ()]
 
 
-def _usual_wording(examples: list[Example]) -> list[Example]:
+def _usual_wording(examples: list[BoundCall]) -> list[BoundCall]:
     wordings = [example.call.template(example.call.text) for example in examples]
     [(usual, count)] = Counter(wordings).most_common(1)
     if 2 * count < len(examples):

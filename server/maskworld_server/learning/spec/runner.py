@@ -11,9 +11,9 @@ from maskworld_envs.tools.expressions.evaluator import ExpressionError
 from maskworld_envs.tools.runtime.interpreter import Interpreter
 from maskworld_envs.tools.spec import models
 from maskworld_envs.tools.spec.functions import PURE
-from maskworld_envs.tools.state import Goal, Records, ToolState
+from maskworld_envs.tools.state import Records, ToolGoal, ToolState
 from maskworld_server.learning.spec.program import Program, Step, distinct
-from maskworld_server.learning.spec.terms import Example
+from maskworld_server.learning.spec.terms import BoundCall
 
 NewKeys = dict[str, list[Any]]
 """By collection, the keys that new records were given."""
@@ -40,7 +40,7 @@ class Runner:
         interpreter = self.run(program, program.example(call, tables))
         return tables if interpreter.refusal else interpreter.state.records
 
-    def after_steps(self, program: Program) -> list[Example]:
+    def after_steps(self, program: Program) -> list[BoundCall]:
         """The accepted examples, with the names and the records that their reply can use."""
         examples = []
         for example in distinct(program.accepted):
@@ -51,14 +51,14 @@ class Runner:
             examples.append(replace(example, tables=interpreter.state.records, names=names))
         return examples
 
-    def run(self, program: Program, example: Example) -> Interpreter:
+    def run(self, program: Program, example: BoundCall) -> Interpreter:
         key = (program.tool.name, len(program.definitions))
         if key not in self._steps:
             wanted = [n for n in (*program.records, "found", "shown") if n in program.definitions]
             steps = [*(program.definitions[name] for name in wanted), *program.effects]
             self._steps[key] = _STEPS.validate_python(program.with_definitions(steps))
         new_keys = self._new_keys.get(example.call, {})
-        state = ToolState(0, "", Goal(), example.tables, example.tables, new_ids=new_keys)
+        state = ToolState(0, "", ToolGoal(), example.tables, example.tables, new_ids=new_keys)
         interpreter = Interpreter(self._spec, state, PURE)
         interpreter.names["args"] = example.names["args"]
         try:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from maskworld_envs.learned.spec.calls import Call, Episode
+from maskworld_envs.learned.spec.calls import Call, ToolEpisode
+from maskworld_server.learning.spec.assembly import recordings_of, world_of
 from maskworld_server.learning.spec.induction import Induced
-from maskworld_server.learning.spec.learning import recordings_of, world_of
 from maskworld_server.learning.spec.replay import Replayed, recall, replay
 
 Status = Literal["explained", "partly explained", "guessed", "left to the model"]
@@ -55,7 +55,7 @@ class HeldOut:
 
 
 def score_held_out(
-    induced: Induced, replayed: Sequence[Replayed], test: Sequence[Episode]
+    induced: Induced, replayed: Sequence[Replayed], test: Sequence[ToolEpisode]
 ) -> HeldOut:
     """`induced` and `replayed` must know nothing of `test`."""
     cold = world_of(induced, recordings_of(induced, replayed))

@@ -24,7 +24,7 @@ from maskworld_server.learning.spec.filters import (
 )
 from maskworld_server.learning.spec.paging import Paging, sort_field
 from maskworld_server.learning.spec.program import Program, Step
-from maskworld_server.learning.spec.terms import Example, argument_source, field_source, literal
+from maskworld_server.learning.spec.terms import BoundCall, argument_source, field_source, literal
 
 _MAX_CALLS = 400
 _MAX_FILTERS = 24
@@ -139,7 +139,7 @@ class _Learner:
         self._program.definitions["shown"] = {"let": {"shown": f"found{cut}"}}
         return Search(self._site, list(self._order(hidden, step["sort"])), limit)
 
-    def _query(self, example: Example) -> _Query:
+    def _query(self, example: BoundCall) -> _Query:
         table = example.tables[self._entity.name]
         if id(table) not in self._table_masks:
             for record in table.values():

@@ -24,7 +24,7 @@ _FIRST_ITEM_COST = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Example:
+class BoundCall:
     """A logged call, the records as they were before it, and the names bound so far."""
 
     call: Call
@@ -120,7 +120,7 @@ def without_source(holder: str, hidden: Iterable[str]) -> str:
 class Frame:
     """Examples, with every term that their names lead to."""
 
-    examples: Sequence[Example]
+    examples: Sequence[BoundCall]
     entities: Mapping[str, Entity]
     given: Set[str] = frozenset({"args"})
     """The names whose values come from the caller."""
@@ -138,7 +138,7 @@ class Frame:
     def each(self, items: Term, variable: str) -> "Frame":
         """One example for each item of each example's list."""
         examples = [
-            Example(example.call, example.tables, example.names | {variable: item}, owner)
+            BoundCall(example.call, example.tables, example.names | {variable: item}, owner)
             for owner, (example, value) in enumerate(zip(self.examples, items.values, strict=True))
             for item in (value if isinstance(value, list) else ())
         ]

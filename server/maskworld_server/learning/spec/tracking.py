@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Self
 
-from maskworld_envs.learned.spec.calls import Call, Episode
+from maskworld_envs.learned.spec.calls import Call, ToolEpisode
 from maskworld_envs.tools.state import Record, Records
 from maskworld_server.learning.spec.catalog import Catalog
 from maskworld_server.learning.spec.database import Databases
@@ -14,14 +14,14 @@ from maskworld_server.learning.spec.database import Databases
 class History:
     catalog: Catalog
     before: dict[Call, Records] = field(default_factory=dict)
-    episodes: dict[Call, Episode] = field(default_factory=dict)
+    episodes: dict[Call, ToolEpisode] = field(default_factory=dict)
     explained: Set[str] = frozenset()
     """The tools whose effects `before` holds in full."""
 
     @classmethod
     def track(
         cls,
-        episodes: Sequence[Episode],
+        episodes: Sequence[ToolEpisode],
         databases: Databases,
         catalog: Catalog,
         apply: Callable[[Call, Records], Records] | None = None,

@@ -8,9 +8,9 @@ from maskworld_envs.learned.spec.calls import same_reply
 from maskworld_envs.tools.spec.lint import lint
 from maskworld_envs.tools.spec.models import Spec
 from maskworld_envs.tools.world import ToolWorld
+from maskworld_server.learning.spec.assembly import world_of
 from maskworld_server.learning.spec.imputation import impute
 from maskworld_server.learning.spec.induction import Induced
-from maskworld_server.learning.spec.learning import world_of
 from maskworld_server.learning.spec.program import Notes, Step
 from maskworld_server.learning.spec.replay import Replayed, replay
 
@@ -61,5 +61,5 @@ def _agreement(induced: Induced, name: str, tool: Step, replayed: Sequence[Repla
     for step in replayed:
         turn = world.prepare(step.state, step.call.action, Conditions())
         score += (turn.reason is None) == (step.call.error is None)
-        score += same_reply(world.observation(turn, turn.rules_text), step.call.text)
+        score += same_reply(world.resolve(turn, turn.rules_text).observation, step.call.text)
     return score

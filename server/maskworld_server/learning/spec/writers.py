@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any
 
 from maskworld_envs.learned.spec import conventions
-from maskworld_envs.learned.spec.calls import SLOT, Call, Episode, ToolLog
+from maskworld_envs.learned.spec.calls import SLOT, Call, ToolEpisode, ToolLog
 from maskworld_envs.tools.state import as_text
 
 _MAX_CONFLICTS = 0.15
@@ -13,7 +13,7 @@ _MIN_CHANGES = 2
 _MIN_CHANGE_RATE = 0.5
 
 
-def find_writers(episodes: Sequence[Episode], tools: Mapping[str, ToolLog]) -> set[str]:
+def find_writers(episodes: Sequence[ToolEpisode], tools: Mapping[str, ToolLog]) -> set[str]:
     """By a tool's verb, or without one, by its replies and by the replies that follow it."""
     writers = {
         name
@@ -24,7 +24,7 @@ def find_writers(episodes: Sequence[Episode], tools: Mapping[str, ToolLog]) -> s
     return writers | _causes_of_changes(episodes, writers, unsure)
 
 
-def before_any_write(episode: Episode, writers: Set[str]) -> Iterator[Call]:
+def before_any_write(episode: ToolEpisode, writers: Set[str]) -> Iterator[Call]:
     """The accepted reads that show the episode's first state."""
     for call in episode.calls:
         if call.error is None:
@@ -33,7 +33,7 @@ def before_any_write(episode: Episode, writers: Set[str]) -> Iterator[Call]:
             yield call
 
 
-def share_one_database(episodes: Sequence[Episode], writers: Set[str]) -> bool:
+def share_one_database(episodes: Sequence[ToolEpisode], writers: Set[str]) -> bool:
     """Whether different tasks start alike, and get the same reply to the same read."""
     if len({as_text(episode.trace.state) for episode in episodes}) > 1:
         return False
@@ -48,7 +48,7 @@ def share_one_database(episodes: Sequence[Episode], writers: Set[str]) -> bool:
 
 
 def _causes_of_changes(
-    episodes: Sequence[Episode], writers: Set[str], unsure: Set[str]
+    episodes: Sequence[ToolEpisode], writers: Set[str], unsure: Set[str]
 ) -> set[str]:
     """The tools that mostly come between two unequal replies to one call, when no writer does."""
     changed, unchanged = Counter[str](), Counter[str]()
@@ -68,7 +68,7 @@ def _causes_of_changes(
     }
 
 
-def _writes(tool: ToolLog, episodes: Sequence[Episode]) -> bool:
+def _writes(tool: ToolLog, episodes: Sequence[ToolEpisode]) -> bool:
     """A tool writes if it only acknowledges, echoes several arguments, or shows a change."""
     calls = list({(call.signature, call.text): call for call in tool.accepted}.values())
     if not any(call.args for call in calls) or not any(call.text.strip() for call in calls):
@@ -99,7 +99,7 @@ def _acknowledges(calls: Sequence[Call]) -> bool:
     return not isinstance(calls[0].reply, dict) and 2 * max(counts.values()) > len(calls)
 
 
-def _changes_objects(tool: ToolLog, episodes: Sequence[Episode]) -> bool:
+def _changes_objects(tool: ToolLog, episodes: Sequence[ToolEpisode]) -> bool:
     """Whether its reply mostly differs from the episode's last one about the same value."""
     changed = unchanged = 0
     for episode in episodes:

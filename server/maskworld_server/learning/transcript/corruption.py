@@ -4,7 +4,6 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from maskworld_envs.learned.transcript.episodes import Episode
 from maskworld_envs.learned.transcript.history import History
 from maskworld_envs.learned.transcript.tokenizer import (
     SLOT,
@@ -13,6 +12,7 @@ from maskworld_envs.learned.transcript.tokenizer import (
     Tokenizer,
     fill_template,
 )
+from maskworld_server.backends.transcript.episodes import TokenEpisode
 
 RECENT_STEPS = 3
 UNKNOWN_WORD_RATE = 0.2
@@ -38,7 +38,7 @@ class Corrupter:
         return self._first_words[template, slot, name[0]] > 1
 
     def corrupt(
-        self, episode: Episode, history: History, logged: Sequence[int], rng: random.Random
+        self, episode: TokenEpisode, history: History, logged: Sequence[int], rng: random.Random
     ) -> list[int]:
         """Most results differ from a valid action in one respect, which makes them teach most."""
         template, names = self._tokenizer.parse(logged)

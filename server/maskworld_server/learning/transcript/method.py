@@ -1,35 +1,39 @@
 """Method `transcript`: a masked diffusion model reads the episode so far, and is the world."""
 
 import asyncio
-import math
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from maskworld.errors import InvalidRequestError
 from maskworld.wire import Split
 from maskworld_envs.learned import storage
-from maskworld_envs.learned.transcript.episodes import Episode
-from maskworld_envs.learned.transcript.tokenizer import Tokenizer
 from maskworld_envs.learned.transcript.world import TranscriptWorld
 from maskworld_envs.state.actions import read_action
 from maskworld_envs.traces.trace import Trace, sample_of
 from maskworld_server.backends.loading import load_local
+from maskworld_server.backends.transcript.episodes import TokenEpisode
 from maskworld_server.learning.config import LearnConfig, LearnResult
+from maskworld_server.learning.draft import Draft
+from maskworld_server.learning.evaluation.baselines import Baselines
 from maskworld_server.learning.evaluation.evaluator import Evaluator, cases_of
 from maskworld_server.learning.evaluation.fidelity import Settings
-from maskworld_server.learning.evaluation.report import as_table
-from maskworld_server.learning.evaluation.scoring import save_report, score
+from maskworld_server.learning.evaluation.report import as_table, write_report, wrote_report
+from maskworld_server.learning.evaluation.scoring import score
 from maskworld_server.learning.methods import LearnData
+from maskworld_server.learning.transcript.scores import baselines_of
+from maskworld_server.learning.transcript.vocabulary import train_tokenizer
+from maskworld_server.learning.transcript.win_mining import mine_win_conditions
 from maskworld_server.progress import training_bar
 
 MIN_STEPS = 10_000
-"""Of training logs, for this method to be the default."""
+"""The training logs need this many steps for this method to be the default."""
 DEFAULT_MINUTES = 15
 SCORING_SHARE, MAX_SCORING_SECONDS = 0.2, 45
 TIMED_STEPS = 60
 BASELINE_SECONDS = 8
 PREDICTIONS_PER_STEP = 5
-"""One step ahead, in closed loop and in free play, with the baselines' and a margin."""
+"""Scoring predicts a step once ahead, in closed loop and in free play. The rest is a margin."""
 
 
 def suits(config: LearnConfig, data: LearnData) -> str | None:
@@ -42,25 +46,39 @@ def suits(config: LearnConfig, data: LearnData) -> str | None:
     return f"the logs have {len(steps)} steps of text to learn from, and no state"
 
 
-def learn(config: LearnConfig, data: LearnData) -> LearnResult:
+def learn(config: LearnConfig, data: LearnData, draft: Draft) -> LearnResult:
     assert config.name
     if config.base:
         raise InvalidRequestError("method `transcript` trains from scratch, and takes no --base")
-    minutes = config.minutes or (math.inf if config.steps else DEFAULT_MINUTES)
+    minutes = config.minutes_or(DEFAULT_MINUTES)
     scoring_seconds = min(60 * minutes * SCORING_SHARE, MAX_SCORING_SECONDS)
-    episodes: dict[Split, list[Trace]] = {"train": data.train, "test": data.test}
-    world = TranscriptWorld(config.name, Tokenizer.train(data.train), episodes, data.rewards)
-    _train(config, data, world, minutes - scoring_seconds / 60)
+    world = world_of(config.name, data)
+    storage.save_world(world, draft.path)
+    if not draft.is_trained:
+        _train(config, data, world, draft.model, minutes - scoring_seconds / 60)
+        draft.mark_trained()
 
-    backend = load_local(str((config.out / storage.MODEL).resolve()))
+    backend = load_local(str(draft.model.resolve()))
     backend.name = world.name
     evaluator, limit = Evaluator(world, backend), config.limit
     if limit is None:
         limit = asyncio.run(_affordable_steps(evaluator, data.test, scoring_seconds))
-    report = score(evaluator, world, data.test, Settings(limit))
+    report = score(evaluator, baselines(world), data.test, Settings(limit))
     report.counts["bad_lines"] = data.bad_lines
-    save_report(report, config.out)
+    write_report(report, draft.path)
     return LearnResult(report.as_json(), as_table(report), _notes(world, config))
+
+
+def baselines(world: TranscriptWorld) -> Baselines:
+    return baselines_of(world)
+
+
+def world_of(name: str, data: LearnData) -> TranscriptWorld:
+    """Build the world from what counting finds in the logs. It has no model yet."""
+    tokenizer = train_tokenizer(data.train)
+    episodes: dict[Split, list[Trace]] = {"train": data.train, "test": data.test}
+    win_conditions = mine_win_conditions(tokenizer, data.train)
+    return TranscriptWorld(name, tokenizer, episodes, data.rewards, win_conditions)
 
 
 async def _affordable_steps(evaluator: Evaluator, traces: Sequence[Trace], seconds: float) -> int:
@@ -72,15 +90,17 @@ async def _affordable_steps(evaluator: Evaluator, traces: Sequence[Trace], secon
     return max(1, int(len(cases) * left / (spent * PREDICTIONS_PER_STEP)))
 
 
-def _train(config: LearnConfig, data: LearnData, world: TranscriptWorld, minutes: float) -> None:
-    from maskworld_server.backends.transcript.checkpoint import CONFIG_FILE, TranscriptModel
-    from maskworld_server.learning.transcript.dataset import TrainingData
+def _train(
+    config: LearnConfig, data: LearnData, world: TranscriptWorld, out: Path, minutes: float
+) -> None:
+    from maskworld_server.backends.transcript.checkpoint import TranscriptModel
+    from maskworld_server.learning.transcript.rows import TrainingData
     from maskworld_server.learning.transcript.trainer import TrainConfig, train
 
-    tokenizer, folder = world.tokenizer, config.out / storage.MODEL
-    examples = TrainingData(tokenizer, [Episode.encode(tokenizer, trace) for trace in data.train])
-    (folder / CONFIG_FILE).unlink(missing_ok=True)  # An old model must not pass as the new.
-    storage.save_world(world, config.out, data.checks_text)
+    tokenizer = world.tokenizer
+    examples = TrainingData(
+        tokenizer, [TokenEpisode.encode(tokenizer, trace) for trace in data.train]
+    )
     model = TranscriptModel.untrained(tokenizer, world.name, config.seed)
     training = TrainConfig(
         steps=config.steps or TrainConfig.steps,
@@ -91,11 +111,11 @@ def _train(config: LearnConfig, data: LearnData, world: TranscriptWorld, minutes
         seed=config.seed,
     )
     with training_bar("Training", "loss") as on_step:
-        train(model, examples, folder, training, on_step)
+        train(model, examples, out, training, on_step)
 
 
 def _notes(world: TranscriptWorld, config: LearnConfig) -> list[str]:
-    notes, checks = [], config.out / storage.CHECKS
+    notes, checks = [wrote_report(config.out)], config.out / storage.CHECKS
     if not world.rewards.goals and world.best_return > 0:
         notes.append(f"Reward is the model's prediction. Goals in {checks} would replace it.")
     elif not world.rewards.goals:

@@ -10,10 +10,10 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from maskworld_envs.learned.transcript.episodes import Episode
-from maskworld_envs.learned.transcript.features import Transcript
 from maskworld_envs.learned.transcript.history import NEVER, History
 from maskworld_envs.learned.transcript.tokenizer import Tokenizer
+from maskworld_server.backends.transcript.episodes import TokenEpisode
+from maskworld_server.backends.transcript.features import Transcript
 from maskworld_server.learning.transcript.corruption import Corrupter
 
 MAX_SLOTS = 3
@@ -48,7 +48,7 @@ _ABOUT_ORDER = ("since", "latest", "state")
 
 
 class NearMisses:
-    def __init__(self, tokenizer: Tokenizer, episodes: Sequence[Episode]) -> None:
+    def __init__(self, tokenizer: Tokenizer, episodes: Sequence[TokenEpisode]) -> None:
         self._tokenizer = tokenizer
         accepted = [step.action for episode in episodes for step in episode.steps if step.reply]
         self._corrupter = Corrupter(tokenizer, accepted)
@@ -60,7 +60,7 @@ class NearMisses:
         self.refusing_facts = self._mine(episodes) if self._is_possible else set()
 
     def draw(
-        self, episode: Episode, history: History, logged: Sequence[int], rng: random.Random
+        self, episode: TokenEpisode, history: History, logged: Sequence[int], rng: random.Random
     ) -> list[int] | None:
         """An action that would be refused in place of `logged`, which follows `history`."""
         for _ in range(MAX_TRIES if self._is_possible else 0):
@@ -72,7 +72,7 @@ class NearMisses:
                 return tokens
         return None
 
-    def _mine(self, episodes: Sequence[Episode]) -> set[Fact]:
+    def _mine(self, episodes: Sequence[TokenEpisode]) -> set[Fact]:
         rng = random.Random(0)
         accepted, refused, corrupted = Counter[Fact](), Counter[Fact](), Counter[Fact]()
         for episode in episodes:

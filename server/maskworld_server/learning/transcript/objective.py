@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from maskworld_envs.learned.transcript.features import Column
 from maskworld_envs.learned.transcript.tokenizer import REPLY
 from maskworld_server.backends.transcript.batches import Array, collate, pad
+from maskworld_server.backends.transcript.features import Column
 from maskworld_server.backends.transcript.layers import Inputs, pick
 from maskworld_server.backends.transcript.network import MASKED, Memory, Network
-from maskworld_server.learning.transcript.dataset import Example
+from maskworld_server.learning.transcript.rows import TrainingRow
 
 REFUSAL_WEIGHT = 2.0
 DENOISER_WEIGHT = 0.4
@@ -23,7 +23,7 @@ PINNED_BLOCK_RATE = 0.35
 MAX_MASKED_START = 3
 
 
-def loss(network: Network, examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
+def loss(network: Network, examples: Sequence[TrainingRow], rng: np.random.Generator) -> Tensor:
     """For each token of a reply."""
     inputs = Inputs.of(collate([example.row for example in examples]))
     encoded = network.encode(inputs, Memory(*inputs.tokens.shape))
@@ -61,7 +61,7 @@ def loss(network: Network, examples: Sequence[Example], rng: np.random.Generator
 
 
 def _draw_blocks(
-    example: Example, count: int, size: int, rng: np.random.Generator
+    example: TrainingRow, count: int, size: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """The readouts of each block's positions, and whether each is still in the block's reply."""
     columns = example.row.columns[example.row.readouts]

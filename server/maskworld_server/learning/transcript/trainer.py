@@ -11,15 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from maskworld_envs.learned.transcript.episodes import Episode
 from maskworld_server.backends.transcript.checkpoint import TranscriptModel
+from maskworld_server.backends.transcript.episodes import TokenEpisode
 from maskworld_server.backends.transcript.network import Network
 from maskworld_server.engine.device import usable_threads
 from maskworld_server.learning.checkpoint import Checkpoint, fingerprint
 from maskworld_server.learning.loop import LoopConfig, OnStep, TrainingLoop, optimizer_step
 from maskworld_server.learning.muon import Muon
-from maskworld_server.learning.transcript.dataset import TrainingData
 from maskworld_server.learning.transcript.objective import loss
+from maskworld_server.learning.transcript.rows import TrainingData
 
 MAX_WORKERS = 4
 """They share the interpreter's lock. Further cores speed up each one's operations."""
@@ -63,7 +63,7 @@ def train(
     batches = data.batches(WORKER_TOKENS, random.Random(f"{config.seed}/{loop.step}"))
     parameters = list(network.parameters())
 
-    def gradients(episodes: Sequence[Episode], worker: int) -> tuple[float, Sequence[Tensor]]:
+    def gradients(episodes: Sequence[TokenEpisode], worker: int) -> tuple[float, Sequence[Tensor]]:
         rng = random.Random(f"{config.seed}/{loop.step}/{worker}")
         examples = [data.example(episode, rng) for episode in episodes]
         value = loss(network, examples, np.random.default_rng(rng.getrandbits(64)))

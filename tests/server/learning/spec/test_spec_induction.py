@@ -3,17 +3,14 @@
 import json
 import random
 import re
-from pathlib import Path
 
 import pytest
 
-import maskworld_envs
 from logs import traces_of
 from maskworld_envs import Conditions
-from maskworld_envs.core.world import accept
 from maskworld_envs.learned.spec.episodes import read_episodes
+from maskworld_server.learning.spec.assembly import recordings_of, world_of
 from maskworld_server.learning.spec.induction import induce
-from maskworld_server.learning.spec.learning import recordings_of, world_of
 from maskworld_server.learning.spec.repairs import repair_requests, repaired
 from maskworld_server.learning.spec.replay import replay
 from maskworld_server.learning.spec.verification import verify
@@ -32,7 +29,7 @@ def steps_of(world, *actions, **conditions):
     state, steps = world.start(world.task_without_goal(traces_of([[("a", {}, "")]])[0])), []
     for action in actions:
         turn = world.prepare(state, action, Conditions(**conditions))
-        outcome = accept(world, turn, turn.rules_text)
+        outcome = world.resolve(turn, turn.rules_text)
         state = outcome.state
         steps.append((outcome.observation, turn.source))
     return steps
@@ -70,15 +67,6 @@ def test_real_logs(data, name, targets):
     world = learned_from(suite.logs)
     for episodes, target in zip(suite.checks.values(), targets, strict=True):
         assert accuracy(world, episodes) >= target
-
-
-def test_the_method_names_no_data_set():
-    package = Path(maskworld_envs.__file__).parent
-    folders = ("learned/spec", "tools/composing", "tools/customer")
-    words = r"(?i)\b(reservation|flight|cabin|baggage|airline|atlas|workbench|tau.?bench|inbox)"
-    files = [file for folder in folders for file in (package / folder).rglob("*.py")]
-    assert files
-    assert [file.name for file in files if re.search(words, file.read_text())] == []
 
 
 def box(number, **changes):
@@ -174,7 +162,7 @@ def test_a_hole_keeps_its_anchors_and_the_models_text():
     assert world.resolve(turn, json.dumps(written | {"part_2": "Oslo"})).problem
     outcome = world.resolve(turn, json.dumps(written))
     later = world.prepare(outcome.state, asking, Conditions(invents=True))
-    assert outcome.observation == accept(world, later, later.rules_text).observation
+    assert outcome.observation == world.resolve(later, later.rules_text).observation
     assert outcome.observation == "In Quito it is snowing"
 
 

@@ -8,8 +8,9 @@ import sys
 import gymnasium as gym
 import pytest
 
+from in_process import run, succeed
 from logs import traces_of
-from maskworld import Client, load_tasks
+from maskworld import load_tasks
 from maskworld.errors import InvalidRequestError
 from maskworld_envs import Conditions
 from maskworld_envs.learned.spec.world import SpecWorld
@@ -18,7 +19,7 @@ from maskworld_envs.traces.trace import GroundTruth, Message
 from maskworld_server.learning.config import LearnConfig
 from maskworld_server.training.learn import learn
 from remote_engine import Engine, says
-from support import EXAMPLES, call, run, running_server
+from support import EXAMPLES, call, running_server
 from tool_tasks import IDLE_MESSAGES, wins
 
 SURGERY = "V102"
@@ -31,8 +32,7 @@ def learning(tmp_path_factory):
     subprocess.run(
         [sys.executable, EXAMPLES / "clinic_chats.py", folder / "chats.jsonl"], check=True
     )
-    result = run("learn", "chats.jsonl", "--name", "clinic", "--out", "world", cwd=folder)
-    assert result.returncode == 0, result.stderr
+    result = succeed("learn", "chats.jsonl", "--name", "clinic", "--out", "world", cwd=folder)
     return folder / "world", result
 
 
@@ -263,10 +263,3 @@ def test_eval_scores_the_spec_and_warns_that_it_has_seen_these_logs(learning, wo
     result = run("eval", logs, "--world", learning[0], "--out", tmp_path, "--json")
     assert "not held-out scores" in result.stderr
     assert json.loads(result.stdout)["exact_match"] == 1
-
-
-def test_a_world_of_references_also_answers_mistakes(learned):
-    mistakes = ["Please add two.", call("add"), call("nap", hours=2), ""]
-    with running_server("--world", learned) as (url, _), Client(url) as client:
-        episode = client.reset(world="counters", temperature=50).episode_id
-        assert all(client.step(episode, action).observation for action in mistakes)

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from in_process import shared_folder
 from maskworld_envs.learned.storage import load_world
 from maskworld_server.backends.loading import load_local
 from maskworld_server.learning.config import LearnConfig
@@ -15,12 +16,14 @@ def plain_logs():
 
 
 @pytest.fixture(scope="session")
-def folder(plain_logs, tmp_path_factory):
+def folder(request, tmp_path_factory):
     """A world that `learn` has really trained, on household logs in a cipher."""
-    logs = tmp_path_factory.mktemp("transcript") / "logs.jsonl"
-    write(map(enciphered, plain_logs), logs)
-    out, settings = logs.with_name("world"), {"steps": 160, "threads": 1, "limit": 100}
-    learn(LearnConfig(logs=[logs], out=out, name="cipher", method="transcript", **settings))
+    with shared_folder(tmp_path_factory, request.config, "transcript") as shared:
+        logs, out = shared / "logs.jsonl", shared / "world"
+        if not (out / "world.json").exists():
+            write(map(enciphered, request.getfixturevalue("plain_logs")), logs)
+            settings = {"steps": 160, "threads": 1, "limit": 100}
+            learn(LearnConfig(logs=[logs], out=out, name="cipher", method="transcript", **settings))
     return out
 
 

@@ -6,19 +6,13 @@ import shutil
 import pytest
 from safetensors.torch import load_file
 
+from in_process import succeed
 from maskworld.errors import InvalidRequestError
 from maskworld_envs import Conditions
 from maskworld_envs.learned.storage import load_world
 from maskworld_server.backends.loading import load_local
-from maskworld_server.cli import main
 from maskworld_server.learning.transcript import rl
 from transcript_logs import ENCIPHER, write
-
-
-def run(*arguments):
-    with pytest.raises(SystemExit) as stop:
-        main(list(map(str, arguments)))
-    assert not stop.value.code
 
 
 def test_it_learns_a_world_whose_words_it_cannot_know(folder):
@@ -33,7 +27,7 @@ def test_it_learns_a_world_whose_words_it_cannot_know(folder):
 
 def test_eval_writes_a_prediction_for_each_step(folder, world, tmp_path):
     write(traces := world.episodes["test"][:1], tmp_path / "logs.jsonl")
-    run("eval", tmp_path / "logs.jsonl", "--world", folder, "--out", tmp_path)
+    succeed("eval", tmp_path / "logs.jsonl", "--world", folder, "--out", tmp_path)
     rows = list(map(json.loads, (tmp_path / "predictions.jsonl").read_text().splitlines()))
     truth = {(t.id, n): step.observation for t in traces for n, step in enumerate(t.steps, 1)}
     assert [(row["id"], row["step"]) for row in rows] == list(truth)
@@ -44,9 +38,9 @@ def test_eval_writes_a_prediction_for_each_step(folder, world, tmp_path):
 
 def test_blocks_and_rl_take_the_model(folder, tmp_path, monkeypatch):
     profile, out = tmp_path / "blocks.json", tmp_path / "reinforced"
-    run("blocks", folder, "--samples", 3, "--sizes", "4,8", "--out", profile)
+    succeed("blocks", folder, "--samples", 3, "--sizes", "4,8", "--out", profile)
     monkeypatch.setattr(rl, "MAX_PROMPTS", 30)
-    run("learn", folder, "--stage", "rl", "--blocks", profile, "--steps", 2, "--out", out)
+    succeed("learn", folder, "--stage", "rl", "--blocks", profile, "--steps", 2, "--out", out)
     before, after = (load_file(path / "model.safetensors") for path in (folder / "model", out))
     assert any(not before[name].equal(after[name]) for name in before)
 
@@ -55,7 +49,7 @@ def test_a_discovered_rule_refuses_with_no_model(folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "world")
     lines = (copy / "train.jsonl").read_text().splitlines(keepends=True)
     (copy / "train.jsonl").write_text("".join(lines[:40]))
-    run("discover", copy)
+    succeed("discover", copy)
     world = load_world(copy)
     action = "open safe 9".translate(ENCIPHER)
     turn = world.prepare(world.start(world.generate(0)), action, Conditions(checked=True))

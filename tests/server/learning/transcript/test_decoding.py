@@ -10,11 +10,11 @@ import torch
 
 from maskworld_envs import BLANK, Conditions, Hole
 from maskworld_envs.learned.transcript.context import Answer
-from maskworld_envs.learned.transcript.features import WINDOW, Column
 from maskworld_envs.learned.transcript.tokenizer import REFUSED
 from maskworld_server.backends.backend import FillRequest
 from maskworld_server.backends.transcript.batches import Row, collate
 from maskworld_server.backends.transcript.checkpoint import TranscriptModel
+from maskworld_server.backends.transcript.features import WINDOW, Column
 from maskworld_server.backends.transcript.layers import Inputs
 from maskworld_server.backends.transcript.network import Memory
 from transcript_logs import ENCIPHER

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
-from maskworld_envs.learned.spec.calls import Call, Episode, texts_in
+from maskworld_envs.learned.spec.calls import Call, ToolEpisode, texts_in
 from maskworld_envs.learned.spec.conventions import stems
 from maskworld_envs.learned.spec.tasks.conversations import user_words
 from maskworld_envs.tools import language
 from maskworld_envs.tools.conversation import Fact
 from maskworld_envs.tools.runtime.telling import mentions, numbers_in
-from maskworld_envs.tools.state import Goal, Records, as_text
+from maskworld_envs.tools.state import Records, ToolGoal, as_text
 
 _MAX_FACTS = 3
 _MAX_FACT_CHARS = 80
@@ -22,7 +22,9 @@ _MAX_EXTRA_CHARS = 30
 _HOW_MANY = re.compile(r"\bhow (?:many|much)\b|\b(?:count|number of|total)\b", re.I)
 
 
-def inferred_facts(instruction: str, winners: Sequence[Episode], records: Records) -> list[Fact]:
+def inferred_facts(
+    instruction: str, winners: Sequence[ToolEpisode], records: Records
+) -> list[Fact]:
     """For a question: the values that every winner told the user, and that the user lacked."""
     if not winners or not language.asks_for_information(instruction):
         return []
@@ -40,7 +42,7 @@ def inferred_facts(instruction: str, winners: Sequence[Episode], records: Record
     return [_fact(value, common[value], records, innocent) for value in values]
 
 
-def all_declined(winners: Sequence[Episode], closing: Set[str]) -> bool:
+def all_declined(winners: Sequence[ToolEpisode], closing: Set[str]) -> bool:
     return all(
         any(call.tool in closing for call in winner.calls)
         or any(map(language.is_refusal, _agent_texts(winner)))
@@ -49,8 +51,8 @@ def all_declined(winners: Sequence[Episode], closing: Set[str]) -> bool:
 
 
 def lookup_goal(
-    episodes: Sequence[Episode], winners: Sequence[Episode], lookups: Set[str]
-) -> tuple[Goal, Call] | None:
+    episodes: Sequence[ToolEpisode], winners: Sequence[ToolEpisode], lookups: Set[str]
+) -> tuple[ToolGoal, Call] | None:
     """A check that the agent has looked into the request, and a logged call that passes it.
 
     The lookup must be about something that the user named, if all the winners' were.
@@ -63,21 +65,21 @@ def lookup_goal(
     if not all(named[witness] for witness in witnesses):
         tools = sorted({call.tool for witness in witnesses for call in calls[witness]})
         check = "any(call.name in lookups for call in calls)"
-        return Goal(checks=[check], values={"lookups": tools}), calls[witnesses[0]][0]
+        return ToolGoal(checks=[check], values={"lookups": tools}), calls[witnesses[0]][0]
     subjects = sorted({subject for found in named.values() for subject in found})
     # The bound on length stops a policy from pasting the whole request into a search.
     is_relevant = (
         f"any(subject in lower(str(v)) and len(str(v)) <= len(subject) + {_MAX_EXTRA_CHARS} "
         "for subject in subjects for v in values(call.arguments))"
     )
-    goal = Goal(
+    goal = ToolGoal(
         checks=[f"any(call.name in lookups and {is_relevant} for call in calls)"],
         values={"lookups": sorted(lookups), "subjects": subjects},
     )
     return goal, next(iter(named[witnesses[0]].values()))
 
 
-def _named_by_the_user(episode: Episode, calls: Sequence[Call]) -> dict[str, Call]:
+def _named_by_the_user(episode: ToolEpisode, calls: Sequence[Call]) -> dict[str, Call]:
     words = user_words(episode)
     return {
         text.lower(): call
@@ -87,11 +89,11 @@ def _named_by_the_user(episode: Episode, calls: Sequence[Call]) -> dict[str, Cal
     }
 
 
-def _agent_texts(episode: Episode) -> list[str]:
+def _agent_texts(episode: ToolEpisode) -> list[str]:
     return [message.text for message in episode.trace.dialogue if message.role != "user"]
 
 
-def _told_values(episode: Episode) -> dict[str, str]:
+def _told_values(episode: ToolEpisode) -> dict[str, str]:
     """The new values in the message after the last call, each with the field that it is from.
 
     A number that no reply holds was computed, and has no field.

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence, Set
 
-from maskworld_envs.learned.spec.calls import Episode
+from maskworld_envs.learned.spec.calls import ToolEpisode
 from maskworld_envs.learned.spec.recordings import JOURNAL_KEY
 from maskworld_envs.tools import language
 from maskworld_envs.tools.conversation import CONTROL_MARKER, Conversation, Fact, UserTurn
@@ -15,7 +15,7 @@ _MIN_CLOSING_USES = 2
 _MIN_CLOSING_SHARE = 0.9
 
 
-def closing_tools(spec: Spec, episodes: Sequence[Episode]) -> list[str]:
+def closing_tools(spec: Spec, episodes: Sequence[ToolEpisode]) -> list[str]:
     """The tools that change no record, and after which chats end without a word."""
     uses = Counter(call.tool for e in episodes for call in e.calls if call.error is None)
     endings = Counter(e.calls[-1].tool for e in episodes if e.calls and _ends_with_a_call(e.trace))
@@ -32,11 +32,11 @@ def closing_tools(spec: Spec, episodes: Sequence[Episode]) -> list[str]:
     )
 
 
-def is_single_turn(episodes: Sequence[Episode]) -> bool:
+def is_single_turn(episodes: Sequence[ToolEpisode]) -> bool:
     return not any(split_turns(episode, set())[1] for episode in episodes)
 
 
-def split_turns(episode: Episode, writers: Set[str]) -> tuple[str, list[UserTurn]]:
+def split_turns(episode: ToolEpisode, writers: Set[str]) -> tuple[str, list[UserTurn]]:
     """The user's first message, and the later ones."""
     write_steps = [c.step for c in episode.calls if c.tool in writers and c.error is None]
     opening: list[str] = []
@@ -56,7 +56,7 @@ def split_turns(episode: Episode, writers: Set[str]) -> tuple[str, list[UserTurn
     return "\n\n".join(opening) or episode.trace.instruction, turns
 
 
-def user_words(episode: Episode) -> str:
+def user_words(episode: ToolEpisode) -> str:
     """All that the user said or knows."""
     trace = episode.trace
     said = (message.text for message in trace.dialogue if message.role == "user")

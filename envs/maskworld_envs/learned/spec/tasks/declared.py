@@ -7,7 +7,7 @@ from maskworld_envs.learned import rewards
 from maskworld_envs.state.actions import read_action
 from maskworld_envs.tools.runtime.calls import ToolCall
 from maskworld_envs.tools.spec.models import Spec
-from maskworld_envs.tools.state import Allowance, Goal
+from maskworld_envs.tools.state import Allowance, ToolGoal
 from maskworld_envs.traces.trace import Trace
 
 
@@ -26,11 +26,11 @@ def require_supported(declared: rewards.Rewards) -> None:
         )
 
 
-def goal_for(trace: Trace, declared: rewards.Rewards, spec: Spec) -> Goal | None:
+def goal_for(trace: Trace, declared: rewards.Rewards, spec: Spec) -> ToolGoal | None:
     """As in other learned worlds, it says nothing of what else the policy changes."""
     if not (checks := declared.goal(trace.id, trace.instruction, trace.solution or ()).checks):
         return None
-    return Goal(
+    return ToolGoal(
         checks=[f"any(is_like(call, patterns[{n}]) for call in calls)" for n in range(len(checks))],
         values={"patterns": [check.accepted for check in checks]},
         allow=[

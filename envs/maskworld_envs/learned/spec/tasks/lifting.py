@@ -20,7 +20,7 @@ from maskworld_envs.learned.spec.tasks.selection import (
     agreed,
     consistent_selectors,
 )
-from maskworld_envs.learned.spec.tasks.templates import Example, Program, Slot, Source
+from maskworld_envs.learned.spec.tasks.templates import Program, Slot, Source, WordedProgram
 from maskworld_envs.tools.runtime.calls import ToolCall
 from maskworld_envs.tools.spec.matching import at_most, below
 from maskworld_envs.tools.state import Record, Records, as_text
@@ -48,12 +48,12 @@ class Instance(NamedTuple):
 @dataclass(frozen=True)
 class Template:
     program: Program
-    examples: list[Example]
+    examples: list[WordedProgram]
     selectors: list[Selector]
     shared: dict[str, Any]
     """The fields in which all the examples' targets agree. The request may imply them."""
 
-    def sample(self, example: Example, rng: random.Random) -> Instance | None:
+    def sample(self, example: WordedProgram, rng: random.Random) -> Instance | None:
         """A request in this example's wording, with other values."""
         records, collection = example.solution.before, self.program.collection
         anchor = rng.choice(list(records[collection].values())) if collection else None
@@ -89,7 +89,7 @@ class Template:
         return None
 
     def _instance(
-        self, example: Example, values: Sequence[Any], records: Records
+        self, example: WordedProgram, values: Sequence[Any], records: Records
     ) -> Instance | None:
         """None if the request would be ambiguous, or the examples leave its targets in doubt."""
         program = self.program
@@ -115,8 +115,8 @@ class Template:
         return Instance(instruction, _lookups(example, values), targets, writes)
 
 
-def confirmed_templates(examples: Iterable[Example]) -> list[Template]:
-    groups: dict[tuple[Program, frozenset[str]], list[Example]] = defaultdict(list)
+def confirmed_templates(examples: Iterable[WordedProgram]) -> list[Template]:
+    groups: dict[tuple[Program, frozenset[str]], list[WordedProgram]] = defaultdict(list)
     programs: dict[tuple[str | int, ...], set[Program]] = defaultdict(set)
     for example in examples:
         text = " ".join(part for part in example.wording if isinstance(part, str))
@@ -131,7 +131,7 @@ def confirmed_templates(examples: Iterable[Example]) -> list[Template]:
     return list(filter(None, templates))
 
 
-def _confirmed(program: Program, examples: list[Example]) -> Template | None:
+def _confirmed(program: Program, examples: list[WordedProgram]) -> Template | None:
     said = {tuple(map(str.lower, map(_words, program.slots, e.values))) for e in examples}
     if len(said) < _MIN_EXAMPLES:
         return None
@@ -163,7 +163,7 @@ def _words(slot: Slot, value: Any) -> str:
     return FORMS[slot.form](value) or ""
 
 
-def _slot_words(example: Example, instruction: str) -> dict[int, str] | None:
+def _slot_words(example: WordedProgram, instruction: str) -> dict[int, str] | None:
     texts = [part for part in example.wording if isinstance(part, str)]
     slots = [part for part in example.wording if isinstance(part, int)]
     if not instruction.startswith(texts[0]) or not instruction.endswith(texts[-1]):
@@ -219,7 +219,7 @@ def _value(source: Source, target: Record | None, values: Sequence[Any]) -> Any:
     return json.loads(str(source.where))
 
 
-def _lookups(example: Example, values: Sequence[Any]) -> list[ToolCall]:
+def _lookups(example: WordedProgram, values: Sequence[Any]) -> list[ToolCall]:
     """The example's reads before its first write, with each form of each value replaced."""
     replacements = {
         old_words.lower(): new_words

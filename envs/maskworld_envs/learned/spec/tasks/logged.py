@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from maskworld.wire import Split, Task
-from maskworld_envs.learned.spec.calls import Episode, texts_in
+from maskworld_envs.learned.spec.calls import ToolEpisode, texts_in
 from maskworld_envs.learned.spec.episodes import read_episodes
 from maskworld_envs.learned.spec.tasks import answers, conversations
 from maskworld_envs.learned.spec.tasks.solutions import (
@@ -21,7 +21,7 @@ from maskworld_envs.tools.composing.goals import Change, goal_for
 from maskworld_envs.tools.composing.solving import solved_task
 from maskworld_envs.tools.conversation import Conversation, Fact, UserTurn
 from maskworld_envs.tools.runtime.calls import ToolCall
-from maskworld_envs.tools.state import Database, Goal, as_text
+from maskworld_envs.tools.state import Database, ToolGoal, as_text
 from maskworld_envs.traces.trace import Trace
 
 _MIN_SHARE_OF_THE_BEST_REWARD = 0.9
@@ -40,7 +40,7 @@ class LoggedTasks:
 
     def __init__(self, world: InducedWorld, traces: Mapping[Split, Sequence[Trace]]) -> None:
         self._world = world
-        self.groups: dict[Split, list[list[Episode]]] = {}
+        self.groups: dict[Split, list[list[ToolEpisode]]] = {}
         """For each task, its episodes."""
         for split in traces:
             by_task = defaultdict(list)
@@ -69,7 +69,7 @@ class LoggedTasks:
             self._built[split, index] = self._build(self.groups[split][index])
         return self._built[split, index]
 
-    def database_for(self, episode: Episode, system_prompt: str | None = None) -> Database:
+    def database_for(self, episode: ToolEpisode, system_prompt: str | None = None) -> Database:
         """The episode's start, with a user who has nothing to add to their first message."""
         conversation = Conversation(
             system_prompt=episode.trace.rules if system_prompt is None else system_prompt,
@@ -79,13 +79,13 @@ class LoggedTasks:
         database = self._world.database_for(episode.trace)
         return database.model_copy(update={"conversation": conversation})
 
-    def goal_of(self, solutions: Sequence[Solution], known: str) -> Goal:
+    def goal_of(self, solutions: Sequence[Solution], known: str) -> ToolGoal:
         """The first solution's changes. `known` is all that the user said or knows."""
         first, spec = solutions[0], self._world.spec
         is_free = partial(self._is_free, solutions, known)
         return goal_for(spec, first.before, first.after, is_free, ignore_case=True)
 
-    def _build(self, episodes: list[Episode]) -> LoggedTask | None:
+    def _build(self, episodes: list[ToolEpisode]) -> LoggedTask | None:
         winners = list(filter(self._has_won, episodes))
         solutions = solutions_of(self._world, episodes, winners, self._closing)
         if not solutions:
@@ -128,7 +128,7 @@ class LoggedTasks:
         task = solved_task(self._world, task_id, instruction, database, goal, list(map(str, calls)))
         return LoggedTask(task, solution, bool(turns)) if task and instruction else None
 
-    def _has_won(self, episode: Episode) -> bool:
+    def _has_won(self, episode: ToolEpisode) -> bool:
         """In logs with no reward and no ground truth, every episode is taken as a demonstration."""
         trace, best = episode.trace, self._best_reward
         if best is None:
@@ -149,17 +149,17 @@ class LoggedTasks:
             return not (isinstance(value, str) and _folded(value) in _folded(known))
         return isinstance(value, str) and _is_own_prose(value, solutions[0], known)
 
-    def _closest_chat(self, episodes: Sequence[Episode], solution: Solution) -> Episode:
+    def _closest_chat(self, episodes: Sequence[ToolEpisode], solution: Solution) -> ToolEpisode:
         """With no winner: the chat in which most of the solution's values came up."""
         wanted = texts_in([call.arguments for call in solution.writes])
 
-        def overlap(episode: Episode) -> tuple[int, int]:
+        def overlap(episode: ToolEpisode) -> tuple[int, int]:
             tried = texts_in([call.args for call in episode.calls if call.tool in self._writers])
             return len(wanted & tried), -len(tried - wanted)
 
         return max(episodes, key=overlap)
 
-    def _unsaid_requests(self, chat: Episode, solution: Solution) -> list[UserTurn]:
+    def _unsaid_requests(self, chat: ToolEpisode, solution: Solution) -> list[UserTurn]:
         """Where a chat ended before a request came up, the user goes on to read out their brief."""
         unsaid = {call.name for call in solution.writes} - {call.tool for call in chat.calls}
         if not unsaid or not chat.trace.brief:

@@ -19,7 +19,7 @@ from maskworld_envs.learned.spec.tasks.solutions import (
 from maskworld_envs.learned.spec.tasks.templates import propose
 from maskworld_envs.tools.composing.composer import TaskComposer
 from maskworld_envs.tools.composing.solving import first_state, solved_task
-from maskworld_envs.tools.state import Database, Goal
+from maskworld_envs.tools.state import Database, ToolGoal
 from maskworld_envs.traces.trace import Trace
 
 _WEIGHTS = {"logged": 0.2, "lifted": 0.35, "composed": 0.45}
@@ -106,7 +106,7 @@ class TaskSampler:
         solution = instance and play(world, original.episode, "success", instance.writes, set())
         if not solution or not solution.changes:
             return None
-        database, goal = Database.model_validate(task.state), Goal.model_validate(task.goal)
+        database, goal = Database.model_validate(task.state), ToolGoal.model_validate(task.goal)
         calls = list(map(str, solution.calls))
         return solved_task(world, task.id, task.instruction, database, goal, calls) is not None
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal, Protocol
 
 from maskworld_envs.core.steering import Conditions
-from maskworld_envs.learned.spec.calls import Episode
+from maskworld_envs.learned.spec.calls import ToolEpisode
 from maskworld_envs.learned.spec.recordings import JOURNAL_KEY
 from maskworld_envs.tools.composing.goals import Change, changes_between
 from maskworld_envs.tools.composing.solving import Playable, first_state
@@ -29,7 +29,7 @@ class InducedWorld(Playable, Protocol):
 class Solution:
     """Calls that the world accepted, and the state that they leave."""
 
-    episode: Episode
+    episode: ToolEpisode
     """The one that it starts from."""
     evidence: Evidence
     calls: list[ToolCall]
@@ -77,7 +77,10 @@ def journaled_tools(spec: Spec) -> set[str]:
 
 
 def solutions_of(
-    world: InducedWorld, episodes: Sequence[Episode], winners: Sequence[Episode], closing: Set[str]
+    world: InducedWorld,
+    episodes: Sequence[ToolEpisode],
+    winners: Sequence[ToolEpisode],
+    closing: Set[str],
 ) -> list[Solution]:
     """The solutions of one task that change the same records, the most typical first.
 
@@ -100,7 +103,7 @@ def solutions_of(
 
 def play(
     world: InducedWorld,
-    episode: Episode,
+    episode: ToolEpisode,
     evidence: Evidence,
     calls: Iterable[ToolCall],
     closing: Set[str],
@@ -128,7 +131,7 @@ def play(
     return Solution(episode, evidence, accepted, writes, state.before, state.records)
 
 
-def _of_episode(world: InducedWorld, episode: Episode, closing: Set[str]) -> Solution | None:
+def _of_episode(world: InducedWorld, episode: ToolEpisode, closing: Set[str]) -> Solution | None:
     calls = [ToolCall(call.tool, call.args) for call in episode.calls if call.error is None]
     evidence: Evidence = "unscored" if reward_of(episode.trace) is None else "success"
     return play(world, episode, evidence, calls, closing)

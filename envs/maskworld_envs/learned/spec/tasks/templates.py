@@ -41,7 +41,7 @@ class Program(NamedTuple):
     calls: tuple[CallTemplate, ...]
 
 
-class Example(NamedTuple):
+class WordedProgram(NamedTuple):
     program: Program
     wording: tuple[str | int, ...]
     """Text, and the indexes of slots."""
@@ -57,7 +57,7 @@ class _Mention(NamedTuple):
     spans: list[tuple[int, int]]
 
 
-def propose(instruction: str, solution: Solution) -> Example | None:
+def propose(instruction: str, solution: Solution) -> WordedProgram | None:
     """None unless the solution does the same to each of its targets."""
     by_target: dict[tuple[str, str] | None, list[ToolCall]] = defaultdict(list)
     for call in solution.writes:
@@ -78,7 +78,7 @@ def propose(instruction: str, solution: Solution) -> Example | None:
         return None
     program = Program(collections.pop(), tuple(m.slot for m in mentions), programs.pop())
     values = tuple(mention.value for mention in mentions)
-    return Example(program, _wording(instruction, mentions), values, targets, solution)
+    return WordedProgram(program, _wording(instruction, mentions), values, targets, solution)
 
 
 def _target_of(call: ToolCall, solution: Solution) -> tuple[str, str] | None:

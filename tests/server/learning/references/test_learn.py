@@ -5,10 +5,33 @@ import gymnasium as gym
 import pytest
 import yaml
 
-from logs import counter_episode
+from in_process import run, succeed
+from logs import CHECKS, counter_episode, write_counter_logs
+from maskworld import Client
 from maskworld_envs import Conditions
 from maskworld_envs.registry import find_world
-from support import call, run, running_server
+from support import call, running_server
+
+
+@pytest.fixture(scope="module")
+def counter_logs(tmp_path_factory):
+    return write_counter_logs(tmp_path_factory.mktemp("logs") / "counters.jsonl")
+
+
+@pytest.fixture(scope="module")
+def learned(counter_logs):
+    """A world that `learn` has really trained, on logs of named counters."""
+    out, checks = counter_logs.with_name("world"), counter_logs.with_name("checks.yaml")
+    checks.write_text(CHECKS)
+    flags = ("--name", "counters", "--out", out, "--checks", checks, "--steps", 150)
+    succeed("learn", counter_logs, *flags)
+    return out
+
+
+@pytest.fixture(scope="module")
+def url(learned):
+    with running_server("--world", learned) as (url, _):
+        yield url
 
 
 def test_learning_ends_with_a_report_on_held_out_episodes(learned):
@@ -19,20 +42,26 @@ def test_learning_ends_with_a_report_on_held_out_episodes(learned):
     assert report["baselines"]["commonest reply"]["exact_match"] < 0.1
 
 
-def test_a_learned_world_is_an_ordinary_environment(learned):
+def test_a_learned_world_is_an_ordinary_environment(learned, url):
     unseen = [json.loads(line) for line in (learned / "test.jsonl").read_text().splitlines()]
-    with running_server("--world", learned) as (url, _):
-        env = gym.make("maskworld/World-v0", world="counters", url=url, split="test")
-        observation, info = env.reset(seed=0)
-        assert info["has_reward"]
-        assert unseen[0]["instruction"] in observation
+    env = gym.make("maskworld/World-v0", world="counters", url=url, split="test")
+    observation, info = env.reset(seed=0)
+    assert info["has_reward"]
+    assert unseen[0]["instruction"] in observation
 
-        _, reward, _, _, info = env.step(call("read", name="nobody"))
-        assert (reward, info["valid"]) == (0, False)
-        for step in unseen[0]["steps"]:
-            observation, reward, terminated, _, info = env.step(step["action"])
-            assert (observation, info["source"]) == (step["observation"], "model")
-        assert (reward, terminated, info["predicted"]) == (1, True, True)
+    _, reward, _, _, info = env.step(call("read", name="nobody"))
+    assert (reward, info["valid"]) == (0, False)
+    for step in unseen[0]["steps"]:
+        observation, reward, terminated, _, info = env.step(step["action"])
+        assert (observation, info["source"]) == (step["observation"], "model")
+    assert (reward, terminated, info["predicted"]) == (1, True, True)
+
+
+def test_a_mistake_is_an_observation(url):
+    mistakes = ["Please add two.", call("add"), call("nap", hours=2), ""]
+    with Client(url) as client:
+        episode = client.reset(world="counters", temperature=50).episode_id
+        assert all(client.step(episode, action).observation for action in mistakes)
 
 
 def test_eval_leaves_out_what_the_world_learned_from(learned, counter_logs, tmp_path):
@@ -78,5 +107,7 @@ def test_a_description_becomes_a_world_that_remembers(tmp_path, domain, descript
     state = world.start(world.generate(0))
     assert description in world.briefing(state).rules
 
-    state = world.commit(world.prepare(state, "look", Conditions(large=True)), "a blue parcel")
+    state = world.resolve(
+        world.prepare(state, "look", Conditions(large=True)), "a blue parcel"
+    ).state
     assert "a blue parcel" in str(world.prepare(state, "take it", Conditions(large=True)).context)

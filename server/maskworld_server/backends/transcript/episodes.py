@@ -2,10 +2,10 @@
 
 from typing import NamedTuple, Self
 
-from maskworld_envs.learned.transcript.features import MAX_ACTION_TOKENS, MAX_REPLY_TOKENS
 from maskworld_envs.learned.transcript.tokenizer import Ending, Tokenizer
 from maskworld_envs.learned.transcript.words import opening_of
 from maskworld_envs.traces.trace import Trace
+from maskworld_server.backends.transcript.features import MAX_ACTION_TOKENS, MAX_REPLY_TOKENS
 
 
 class TokenStep(NamedTuple):
@@ -30,7 +30,7 @@ class TokenStep(NamedTuple):
         return len(self.action) + 1 + len(self.reply) if self.reply else 0
 
 
-class Episode(NamedTuple):
+class TokenEpisode(NamedTuple):
     opening: list[int]
     steps: list[TokenStep]
 
@@ -47,20 +47,3 @@ class Episode(NamedTuple):
     @property
     def length(self) -> int:
         return len(self.opening) + sum(step.length for step in self.steps)
-
-    def first_sights(self, tokenizer: Tokenizer) -> list[bool]:
-        """For each step: whether it shows a new name, or is of a kind that often does.
-
-        The second covers a first look that happens to find nothing.
-        """
-        shown, taken, found = set(tokenizer.parse(self.opening)[1]), [], []
-        for action, reply in self.steps:
-            if not reply:
-                found.append(False)
-                continue
-            shown.update(tokenizer.parse(action)[1])
-            names, key = tokenizer.parse(reply)[1], (tokenizer.kind_of(action), action not in taken)
-            found.append(key in tokenizer.vocabulary.revealing or not shown.issuperset(names))
-            shown.update(names)
-            taken.append(action)
-        return found

@@ -1,4 +1,4 @@
-"""What a trainer needs to know of a world that invents its contents."""
+"""The baselines of a transcript world, and its scores for invented contents and predicted wins."""
 
 import asyncio
 import itertools
@@ -6,29 +6,41 @@ import random
 from collections.abc import Sequence
 
 from maskworld.wire import Steering
-from maskworld_envs.learned.transcript.invariants import Invariants, Verdict
 from maskworld_envs.learned.transcript.tokenizer import Ending
 from maskworld_envs.learned.transcript.world import TranscriptWorld
+from maskworld_server.backends.transcript.episodes import TokenEpisode
 from maskworld_server.episodes.grounding import NoAnswerError, StepConfig, conditions_for, run_step
+from maskworld_server.learning.evaluation.baselines import Baselines, CommonestReply
 from maskworld_server.learning.evaluation.evaluator import Case, Evaluator, Sample
 from maskworld_server.learning.evaluation.measures import Scores, interval, mean
+from maskworld_server.learning.transcript.dataset import first_sights
+from maskworld_server.learning.transcript.invariants import Invariants, Verdict
+from maskworld_server.learning.transcript.neighbours import TranscriptNeighbours
 
 MAX_EPISODES = 40
 STEPS = 25
 
 
-async def transcript_scores(
-    world: TranscriptWorld, player: Evaluator, samples: Sequence[Sample], invariants: Invariants
-) -> Scores:
-    """`samples` are the player's predictions, one step ahead."""
-    played = await _free_play(player, [sample.case for sample in samples], invariants)
-    return _by_sight(world, samples) | _wins(samples) | played
+def baselines_of(world: TranscriptWorld) -> Baselines:
+    traces = world.episodes["train"]
+    invariants = Invariants(world.tokenizer, traces)
+
+    async def extra_scores(player: Evaluator, samples: Sequence[Sample]) -> Scores:
+        played = await _free_play(player, [sample.case for sample in samples], invariants)
+        return _by_sight(world, samples) | _wins(samples) | played
+
+    commonest = CommonestReply(traces, as_answer=lambda reply, _accepted: reply)
+    neighbours = TranscriptNeighbours(world.tokenizer, traces)
+    return Baselines(world, [commonest, neighbours], extra_scores)
 
 
 def _by_sight(world: TranscriptWorld, samples: Sequence[Sample]) -> Scores:
     """A first sight can only be guessed, so it is scored apart from the determined steps."""
     traces = {sample.case.trace.id: sample.case.trace for sample in samples}
-    sights = {name: world.first_sights(trace) for name, trace in traces.items()}
+    sights = {
+        name: first_sights(TokenEpisode.encode(world.tokenizer, trace), world.tokenizer)
+        for name, trace in traces.items()
+    }
     first = [s for s in samples if sights[s.case.trace.id][s.case.index]]
     determined = [s for s in samples if not sights[s.case.trace.id][s.case.index]]
     low, high = interval(determined) if determined else (None, None)

@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskworld_envs.learned.transcript.history import KIND_COUNT, NEVER, OPENING, Action, History
-from maskworld_envs.learned.transcript.summary import Flags, summarize
 from maskworld_envs.learned.transcript.tokenizer import FIRST_END, REPLY, START, Name, Tokenizer
+from maskworld_server.backends.transcript.summary import Flags, summarize
 
 Ints = NDArray[np.int32]
 

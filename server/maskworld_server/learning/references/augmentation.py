@@ -8,9 +8,9 @@ from typing import get_args
 
 from maskworld.wire import FaultKind
 from maskworld_envs.core.text import Name, Text
-from maskworld_envs.learned.dataset import TurnSampler
 from maskworld_envs.learned.references import answers
 from maskworld_envs.learned.references.turn import ReferencesTurn
+from maskworld_server.learning.datasets import TurnSampler
 
 _MAX_PHRASES = 8000
 _MAX_COPIES_KEPT_IN_FULL = 20

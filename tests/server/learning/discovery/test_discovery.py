@@ -4,10 +4,10 @@ import random
 
 import pytest
 
+from in_process import run
 from maskworld import errors, wire
 from maskworld_envs.discovery.planner import strategies
 from maskworld_envs.discovery.rules import Condition, Effect, Rule, Rules
-from maskworld_envs.discovery.transitions import transitions
 from maskworld_envs.household import Household
 from maskworld_envs.learned.references.log_statistics import LogStatistics
 from maskworld_envs.learned.references.world import ReferencesWorld
@@ -15,8 +15,9 @@ from maskworld_envs.simulators.own_world import OwnWorld
 from maskworld_envs.simulators.recording import Recording, record
 from maskworld_envs.traces.trace import Trace
 from maskworld_server.learning.discovery.discovering import Discovery
+from maskworld_server.learning.discovery.transitions import transitions
 from remote_engine import Engine, says
-from support import Scripted, run, service_of
+from support import Scripted, service_of
 
 
 def bakery(seed):

@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from maskworld_envs.discovery.rules import Condition
-from maskworld_envs.discovery.transitions import FactTransition
 from maskworld_server.backends.backend import DoesNotFitError, Message
 from maskworld_server.backends.prompts import defused
 from maskworld_server.backends.remote import RemoteBackend
+from maskworld_server.learning.discovery.transitions import FactTransition
 
 _EXAMPLES = 3
 _MAX_EXAMPLE = 1500

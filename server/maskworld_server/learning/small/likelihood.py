@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,16 +11,22 @@ from maskworld_server.backends.vocabulary import MASK
 from maskworld_server.engine.transformer import Transformer
 from maskworld_server.learning.rl.objectives import Masking, Objective
 from maskworld_server.learning.rows import Row, RowBuilder, by_length
-from maskworld_server.learning.small.objective import Example, token_losses
+from maskworld_server.learning.small.objective import EncodedTurn, token_losses
 
 
-class Scoring:
-    """Answers under fixed maskings, so that several sets of weights can be asked alike."""
+class Decoded(NamedTuple):
+    """A prompt with the model's answer, and the block size that the answer was written at."""
+
+    turn: EncodedTurn
+    block_size: int
+
+
+class BlockLikelihoods:
+    """The `Likelihoods` of a small model's answers."""
 
     def __init__(
-        self, answers: Sequence[tuple[Example, int]], objective: Objective, rng: random.Random
+        self, answers: Sequence[Decoded], objective: Objective, rng: random.Random
     ) -> None:
-        """Each answer comes with the block size that it was written at."""
         lengths = [example.pinned.count(False) for example, _ in answers]
         self.lengths = torch.tensor(lengths)
         self._width, rows, slots = max(lengths), [], {}
@@ -39,9 +46,9 @@ class Scoring:
 
 
 def _row(
-    example: Example, size: int, masking: Masking, rng: random.Random
+    example: EncodedTurn, size: int, masking: Masking, rng: random.Random
 ) -> tuple[Row, list[int]]:
-    """In the form of `noised_row`, and which of the model's own tokens it scores, in order."""
+    """Build a row like `noised_row`'s, and list which of the model's own tokens it scores."""
     prompt, reply, origin = example.prompt, example.reply, example.positions[-1] + 1
     own = [at for at, pinned in enumerate(example.pinned) if not pinned]
     weights = dict(zip(own, masking.weights, strict=True))

@@ -9,17 +9,19 @@ from typing import Any
 
 from maskworld.errors import InvalidRequestError
 from maskworld_envs import World
-from maskworld_envs.learned.dataset import dataset_of
-from maskworld_envs.learned.references.world import ReferencesWorld, baseline_world
-from maskworld_envs.learned.transcript.world import TranscriptWorld
+from maskworld_envs.learned.world import LearnedWorld
 from maskworld_envs.registry import BUILT_IN, find_world
-from maskworld_envs.simulators.logged_turns import world_of
 from maskworld_envs.traces.trace import Trace, hold_out
 from maskworld_server.backends.loading import ModelSettings, backends_for, is_small
 from maskworld_server.flags import BACKEND_TIMEOUT
+from maskworld_server.learning.datasets import dataset_of
 from maskworld_server.learning.evaluation.evaluator import Evaluator
 from maskworld_server.learning.evaluation.fidelity import Report, Settings
-from maskworld_server.learning.evaluation.scoring import load_logs, open_judge, save_report, score
+from maskworld_server.learning.evaluation.report import write_report, wrote_report
+from maskworld_server.learning.evaluation.scoring import load_logs, open_judge, score
+from maskworld_server.learning.logged_turns import world_of
+from maskworld_server.learning.methods import load_method
+from maskworld_server.learning.references.baselines import baselines_of_logs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,37 +51,36 @@ def run_eval(config: EvalConfig) -> Report:
     settings = _settings(config)
     traces, problems = load_logs(config.logs, config.games)
     world = _world(config, traces)
-    if world and dataset_of(world).episodes["train"]:
-        baseline = (
-            world if isinstance(world, TranscriptWorld) else baseline_world(dataset_of(world))
-        )
-        seen = {trace.fingerprint for trace in baseline.episodes["train"]}
+    if isinstance(world, LearnedWorld) and world.episodes["train"]:
+        seen = {trace.fingerprint for trace in world.episodes["train"]}
         scored = [trace for trace in traces if trace.fingerprint not in seen]
         if not scored:
             raise InvalidRequestError(
                 f"`{world.name}` has learned from every one of these episodes"
             )
+        baselines = load_method(world.method).baselines(world)
     else:
         train, scored = hold_out(traces, config.holdout)
-        baseline = ReferencesWorld.from_logs("logs", train, scored)
+        baselines = baselines_of_logs(train, scored)
 
     evaluator = None
     if world or config.model:
-        evaluator = _evaluator(world or baseline, config)
+        evaluator = _evaluator(world or baselines.world, config)
     else:
         print("No model is named, so only the baselines are scored.", file=sys.stderr)
-    report = score(evaluator, baseline, scored, settings)
+    report = score(evaluator, baselines, scored, settings)
     report.counts.update(
         training_episodes_left_out=len(traces) - len(scored), bad_lines=len(problems)
     )
-    if world and dataset_of(world).has_induced_rules:
+    if isinstance(world, LearnedWorld) and dataset_of(world).has_induced_rules:
         report.counts["episodes_learned_from"] = _warn_of_refitting(world, scored)
-    save_report(report, config.out)
+    write_report(report, config.out)
+    print(wrote_report(config.out), file=sys.stderr)
     return report
 
 
-def _warn_of_refitting(world: World[Any], scored: Sequence[Trace]) -> int:
-    refitted = {trace.fingerprint for trace in dataset_of(world).episodes["test"]}
+def _warn_of_refitting(world: LearnedWorld[Any], scored: Sequence[Trace]) -> int:
+    refitted = {trace.fingerprint for trace in world.episodes["test"]}
     if count := sum(trace.fingerprint in refitted for trace in scored):
         print(
             f"The final spec was induced from {count} of these episodes too, so these are not "

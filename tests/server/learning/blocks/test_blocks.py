@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from in_process import run
 from maskworld import Client
 from maskworld_envs.household import Household
 from maskworld_server.backends.backend import FillResult
 from maskworld_server.backends.block_profile import kind_of
-from maskworld_server.learning.blocks import choice as block_choice
-from maskworld_server.learning.blocks import search as block_search
+from maskworld_server.learning.blocks import choice, search
 from maskworld_server.learning.rl.prompts import rl_prompts_of
-from support import Scripted, run, running_server
+from support import Scripted, running_server
 
 SIZES = [4, 8, 16]
 
@@ -29,23 +29,21 @@ SIZES = [4, 8, 16]
 )
 def test_the_most_improvable_size(teacher, student, best):
     rewards = (dict(zip(SIZES, found, strict=True)) for found in (teacher, student))
-    assert block_choice.most_improvable(*rewards) == best
+    assert choice.most_improvable(*rewards) == best
 
 
 def test_speed_never_buys_fidelity():
     reward, seconds = {4: 0.9, 8: 0.899, 16: 0.8}, {4: 3, 8: 2, 16: 1}
-    assert block_choice.fastest_at_equal_fidelity(reward, seconds) == 8
+    assert choice.fastest_at_equal_fidelity(reward, seconds) == 8
 
 
 @given(*[st.lists(st.sampled_from(SIZES), min_size=1)] * 2)
 def test_the_conflict_score_is_the_wasserstein_distance(first, second):
     wasserstein = pytest.importorskip("scipy.stats").wasserstein_distance
-    shares = [block_choice.shares(choices, SIZES) for choices in (first, second)]
+    shares = [choice.shares(choices, SIZES) for choices in (first, second)]
     ranks = [list(map(SIZES.index, choices)) for choices in (first, second)]
-    assert block_choice.conflict(*shares, SIZES, "tokens") == pytest.approx(
-        wasserstein(first, second)
-    )
-    assert block_choice.conflict(*shares, SIZES, "rank") == pytest.approx(wasserstein(*ranks))
+    assert choice.conflict(*shares, SIZES, "tokens") == pytest.approx(wasserstein(first, second))
+    assert choice.conflict(*shares, SIZES, "rank") == pytest.approx(wasserstein(*ranks))
 
 
 def test_the_search_finds_where_a_student_fails():
@@ -61,9 +59,7 @@ def test_the_search_finds_where_a_student_fails():
             return FillResult("?" if wrong else truth[request.context], 0, 1)
 
     teacher = Scripted(lambda request: truth[request.context])
-    sizes = asyncio.run(
-        block_search.search(samples, Student(str), teacher, [4, 8], lambda: None)
-    ).sizes
+    sizes = asyncio.run(search.search(samples, Student(str), teacher, [4, 8], lambda: None)).sizes
     going = [s for s in samples if kind_of(s.request.context) == "go"]
     assert sizes.samples == {sample.id: 8 for sample in going}
     assert {sizes.for_serving(sample.request.context) for sample in going} == {4}

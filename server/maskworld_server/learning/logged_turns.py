@@ -7,7 +7,7 @@ from typing import Any
 from maskworld.errors import InvalidRequestError
 from maskworld.wire import Task
 from maskworld_envs.core.steering import Conditions
-from maskworld_envs.core.world import Turn, World, accept
+from maskworld_envs.core.world import Turn, World
 from maskworld_envs.household.importer import import_game
 from maskworld_envs.tools import ToolWorld
 from maskworld_envs.traces.trace import Trace, game_file
@@ -26,7 +26,7 @@ def replay_under_rules(world: World[Any], trace: Trace) -> Iterator[tuple[Any, T
     for number, step in enumerate(trace.steps, start=1):
         conditions = Conditions(step=number, strict=trace.engine == "alfworld")
         yield state, (turn := world.prepare(state, step.action, conditions))
-        state = accept(world, turn, turn.rules_text).state
+        state = world.resolve(turn, turn.rules_text).state
 
 
 def _task(world: World[Any], trace: Trace) -> Task:

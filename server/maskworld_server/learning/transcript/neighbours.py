@@ -9,13 +9,13 @@ import numpy as np
 
 from maskworld_envs.learned.transcript.context import Answer, TranscriptContext
 from maskworld_envs.learned.transcript.history import Action
-from maskworld_envs.learned.transcript.playthrough import Playthrough
-from maskworld_envs.learned.transcript.summary import Flags, summarize
 from maskworld_envs.learned.transcript.tokenizer import Ending, Tokenizer
 from maskworld_envs.learned.transcript.words import opening_of, whole_words
 from maskworld_envs.traces.trace import Trace, sample_of
 from maskworld_server.backends.backend import FillRequest, FillResult
+from maskworld_server.backends.transcript.summary import Flags, summarize
 from maskworld_server.learning.evaluation.baselines import NEIGHBOURS, Baseline
+from maskworld_server.learning.transcript.playthrough import Playthrough
 
 MAX_STEPS = 15_000
 WORD_WEIGHT = 4

@@ -11,7 +11,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from maskworld_envs.learned.transcript.history import NEVER, OPENING, Action, History
-from maskworld_envs.learned.transcript.playthrough import Playthrough
 from maskworld_envs.learned.transcript.tokenizer import (
     OTHER_KIND,
     REPLY,
@@ -22,6 +21,7 @@ from maskworld_envs.learned.transcript.tokenizer import (
 )
 from maskworld_envs.learned.transcript.words import opening_of
 from maskworld_envs.traces.trace import Trace, sample_of
+from maskworld_server.learning.transcript.playthrough import Playthrough
 
 MAX_MINED_STEPS = 15_000
 MIN_SUPPORT = 20

@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from in_process import run
 from maskworld.errors import BackendError
 from maskworld.wire import PredictReply
 from maskworld_envs.traces.trace import LabeledTransition, Trace
@@ -11,7 +12,7 @@ from maskworld_server.learning.evaluation.evaluator import Sample
 from maskworld_server.learning.evaluation.fidelity import Report, Result
 from maskworld_server.learning.evaluation.judge import RUBRIC, judge
 from maskworld_server.learning.evaluation.report import write_report
-from support import call, run
+from support import call
 
 SCHEMA = {"type": "object", "properties": {"a": {"type": "integer"}}}
 TOOLS = [{"type": "function", "function": {"name": "get", "response": SCHEMA}}]
@@ -51,6 +52,7 @@ def test_scores_of_cases_worked_out_on_paper():
     assert scores["schema_validity"] is scores["false_success_rate"] is None
 
 
+@pytest.mark.peer
 def test_mauve_tells_like_text_from_unlike():
     pytest.importorskip("mauve")
     truths = [f"You open the drawer {number}." for number in range(40)]

@@ -1,0 +1,163 @@
+"""Training rows: a whole episode in each, with its refused actions and near misses as branches."""
+
+import random
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from maskworld.errors import InvalidRequestError
+from maskworld_envs.learned.transcript.tokenizer import NEW_WORD, REPLY, Name, Tokenizer
+from maskworld_server.backends.transcript.batches import Row
+from maskworld_server.backends.transcript.episodes import TokenEpisode, TokenStep
+from maskworld_server.backends.transcript.features import (
+    Column,
+    Ints,
+    OpenStep,
+    Transcript,
+    window_start,
+)
+from maskworld_server.learning.transcript.dataset import first_sights
+from maskworld_server.learning.transcript.near_misses import NearMisses
+
+NEAR_MISS_RATES = (0.2, 0.4, 2.0)
+"""For an accepted step with no, one and more arguments: the more, the more ways to be wrong."""
+MAX_BRANCHES = 48
+MAX_MINED_STEPS = 25_000
+HIDING_RATE = 0.15
+"""Of episodes, and of the name words in those, that are made rare words, to teach copying."""
+CHANGE_WEIGHT = 3.0
+"""Replies that show what actions have changed are few, and are what a policy relies on."""
+END_WEIGHT = 3.0
+"""The end token carries the reward, and few steps have one."""
+FIRST_SIGHT_WEIGHT = 0.3
+"""What a reply shows for the first time cannot be predicted, and its noise drowns the rest."""
+
+
+class TrainingRow(NamedTuple):
+    row: Row
+    targets: Ints
+    """The token after each readout."""
+    weights: np.typing.NDArray[np.float32]
+    markers: Ints
+    """Where each action ends."""
+    refused: Ints
+
+
+class TrainingData:
+    def __init__(self, tokenizer: Tokenizer, episodes: Sequence[TokenEpisode]) -> None:
+        self._tokenizer = tokenizer
+        windows = (window for episode in episodes for window in _windows(episode))
+        self.episodes = [window for window in windows if any(s.reply for s in window.steps)]
+        if not self.episodes:
+            raise InvalidRequestError("every logged step was refused, so there is nothing to learn")
+        steps = sum(len(episode.steps) for episode in self.episodes)
+        self._near_misses = NearMisses(tokenizer, self.episodes[:: steps // MAX_MINED_STEPS + 1])
+
+    def batches(self, tokens: int, rng: random.Random) -> Iterator[list[TokenEpisode]]:
+        """Endless. A batch holds episodes of about one length, and about `tokens` tokens."""
+        lengths = [episode.length for episode in self.episodes]
+        while True:
+            order = sorted(range(len(lengths)), key=lambda n: lengths[n] * rng.uniform(0.9, 1.1))
+            batches: list[list[TokenEpisode]] = [[]]
+            for index in order:
+                if batches[-1] and (len(batches[-1]) + 0.5) * lengths[index] > tokens:
+                    batches.append([])
+                batches[-1].append(self.episodes[index])
+            rng.shuffle(batches)
+            yield from batches
+
+    def example(self, episode: TokenEpisode, rng: random.Random) -> TrainingRow:
+        size = self._tokenizer.size
+        last_logged = max(size - 1, *_tokens(episode))
+        if rng.random() < HIDING_RATE:
+            episode = self._with_hidden_names(episode, last_logged + 1, rng)
+        transcript = Transcript(self._tokenizer, episode.opening)
+        branches: list[OpenStep] = []
+        readouts: list[int] = []
+        weights: list[float] = []
+        for (action, reply), weight in zip(episode.steps, self._weights(episode), strict=True):
+            if not reply:
+                branches.append(transcript.begin(action))
+                continue
+            arguments = min(len(self._tokenizer.parse(action)[1]), len(NEAR_MISS_RATES) - 1)
+            for _ in range(int(NEAR_MISS_RATES[arguments] + rng.random())):
+                if near_miss := self._near_misses.draw(episode, transcript.history, action, rng):
+                    branches.append(transcript.begin(near_miss))
+            transcript.append(action, reply)
+            readouts += range(len(transcript) - len(reply) - 1, len(transcript) - 1)
+            weights += [*[weight] * (len(reply) - 1), END_WEIGHT]
+        branches = rng.sample(branches, min(len(branches), MAX_BRANCHES))
+
+        tokens = transcript.columns[:, Column.TOKEN]
+        following = np.array(readouts, np.int32) + 1
+        _, first_uses = np.unique(tokens, return_index=True)
+        is_new = (tokens[following] >= size) & np.isin(following, first_uses)
+        is_hidden = is_new & (tokens[following] > last_logged)
+        columns = np.concatenate([transcript.columns, *(step.columns() for step in branches)])
+        branch_views = np.arange(len(branches), dtype=np.int32) + len(transcript.views)
+        view_of = np.repeat(branch_views, [len(step.tokens) for step in branches])
+        row = Row(
+            columns,
+            0,
+            [*transcript.views, *(step.view for step in branches)],
+            np.concatenate((transcript.columns[:, Column.STEP], view_of)),
+            following - 1,
+        )
+        markers = np.flatnonzero(columns[:, Column.TOKEN] == REPLY).astype(np.int32)
+        return TrainingRow(
+            row,
+            np.where(is_new, NEW_WORD, tokens[following]),
+            np.where(is_hidden, 0, weights).astype(np.float32),
+            markers,
+            (markers >= len(transcript)).astype(np.int32),
+        )
+
+    def _weights(self, episode: TokenEpisode) -> Iterator[float]:
+        """A reply shows a change if, arguments aside, it names other things than the last like it.
+
+        Steps are alike if they have the same arguments, or with none, the same action.
+        """
+        parse = self._tokenizer.parse
+        shown: dict[Hashable, set[Name]] = {}
+        sights = first_sights(episode, self._tokenizer)
+        for (action, reply), is_first_sight in zip(episode.steps, sights, strict=True):
+            template, arguments = parse(action)
+            names = set(parse(reply)[1]).difference(arguments)
+            before = shown.get(key := arguments or template, set())
+            if reply and (names or not is_first_sight):
+                shown[key] = names
+            if is_first_sight:
+                yield FIRST_SIGHT_WEIGHT
+            else:
+                yield CHANGE_WEIGHT if names != before else 1.0
+
+    def _with_hidden_names(
+        self, episode: TokenEpisode, first_id: int, rng: random.Random
+    ) -> TokenEpisode:
+        first, size = self._tokenizer.first_name, self._tokenizer.size
+        names = sorted({token for token in _tokens(episode) if first <= token < size})
+        hidden = rng.sample(names, round(HIDING_RATE * len(names)))
+        ids = {token: first_id + index for index, token in enumerate(hidden)}
+
+        def hide(tokens: list[int]) -> list[int]:
+            return [ids.get(token, token) for token in tokens]
+
+        steps = [TokenStep(hide(step.action), hide(step.reply)) for step in episode.steps]
+        return TokenEpisode(hide(episode.opening), steps)
+
+
+def _tokens(episode: TokenEpisode) -> list[int]:
+    return [0, *episode.opening, *(t for step in episode.steps for t in step.action + step.reply)]
+
+
+def _windows(episode: TokenEpisode) -> Iterator[TokenEpisode]:
+    """A long episode, as the stretches that the model would read when serving it."""
+    lengths = [step.length for step in episode.steps]
+    first = 0
+    if window_start(len(episode.opening), lengths):
+        for end in range(1, len(lengths)):
+            if (start := window_start(len(episode.opening), lengths[:end])) > first:
+                yield TokenEpisode(episode.opening, episode.steps[first:end])
+                first = start
+    yield TokenEpisode(episode.opening, episode.steps[first:])

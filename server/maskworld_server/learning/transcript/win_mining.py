@@ -1,0 +1,36 @@
+"""Mines the conditions that nearly every logged win meets."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable
+
+from maskworld_envs.learned.transcript.tokenizer import Ending, Tokenizer
+from maskworld_envs.learned.transcript.win_conditions import WinCondition, cues_and_facts
+from maskworld_envs.learned.transcript.words import opening_of
+from maskworld_envs.traces.trace import Trace
+from maskworld_server.learning.predicates import Predicate
+
+MIN_WINS = 15
+MIN_SHARE = 0.98
+MAX_MINED_WINS = 3000
+
+
+def mine_win_conditions(tokenizer: Tokenizer, traces: Iterable[Trace]) -> list[WinCondition]:
+    """Return each condition that holds in nearly all the wins whose opening has its cue."""
+    with_cue, meeting = defaultdict[int, int](int), defaultdict[WinCondition, int](int)
+    wins = (trace for trace in traces if Ending.of(trace.steps[-1]).is_win)
+    for index, trace in enumerate(itertools.islice(wins, MAX_MINED_WINS)):
+        steps = (step for step in trace.steps if step.observation != tokenizer.vocabulary.refusal)
+        actions = [step.action for step in steps if step.valid is not False]
+        opening = opening_of(trace.observation, trace.instruction)
+        cues, facts = cues_and_facts(tokenizer, opening, actions)
+        for cue in cues:
+            with_cue[cue] |= 1 << index
+        for fact in facts:
+            meeting[fact] |= 1 << index
+    candidates = itertools.starmap(Predicate, meeting.items())
+    return sorted(c.condition for c in candidates if _is_necessary(c, with_cue[c.condition.cue]))
+
+
+def _is_necessary(candidate: Predicate[WinCondition], wins: int) -> bool:
+    return candidate.holds_in(wins) >= max(MIN_WINS, MIN_SHARE * wins.bit_count())

@@ -1,0 +1,94 @@
+"""Runs `maskworld` commands in the test's own process, which saves importing torch each time."""
+
+import contextlib
+import io
+import itertools
+import multiprocessing
+import os
+import re
+import signal
+import sys
+from dataclasses import dataclass
+from subprocess import CompletedProcess
+from unittest import mock
+
+from filelock import FileLock
+
+from maskworld_server.cli import main
+
+_SLOW_IMPORTS = [
+    "maskworld_server.training.learn",
+    "maskworld_server.learning.stages",
+    "maskworld_server.learning.spec.method",
+    "pytest",
+    "torch._dynamo",
+]
+
+
+def run(*arguments, cwd="."):
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.chdir(cwd), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            main(list(map(str, arguments)))
+        except SystemExit as stop:
+            status = stop.code
+    if isinstance(status, str):
+        err.write(f"{status}\n")
+    return CompletedProcess(arguments, int(bool(status)), out.getvalue(), err.getvalue())
+
+
+def succeed(*arguments, cwd="."):
+    result = run(*arguments, cwd=cwd)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def run_until_killed(command, pattern, count=1):
+    """Run a command in a child process, and return its exit code.
+
+    The child gets SIGKILL just before it renames or removes a matching path for the `count`th
+    time. It trains a tiny model, and is forked from a process that has done the slow imports.
+    """
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(_SLOW_IMPORTS)
+    child = context.Process(target=_run_as_child, args=(command, pattern, count))
+    child.start()
+    child.join()
+    return child.exitcode
+
+
+def _run_as_child(command, pattern, count):
+    matches = itertools.count(1)
+
+    def kill(event, arguments):
+        is_change = event in ("os.rename", "os.remove", "os.rmdir")
+        if is_change and re.search(pattern, str(arguments[0])) and next(matches) == count:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(kill)
+    with tiny_training():
+        os._exit(run(*command).returncode)
+
+
+def tiny_training():
+    """Patch `learn` to train a tiny model with frequent checkpoints, where quality is no matter."""
+    from maskworld_server.learning.small import supervised
+
+    @dataclass(frozen=True)
+    class Tiny(supervised.TrainConfig):
+        batch_size: int = 16
+        width: int = 32
+        layers: int = 1
+        round_steps: int = 2
+
+    return mock.patch.object(supervised, "TrainConfig", Tiny)
+
+
+@contextlib.contextmanager
+def shared_folder(tmp_path_factory, config, name):
+    """Lock a folder that all of a run's xdist workers share, so that only one of them fills it."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if hasattr(config, "workerinput") else base) / name
+    folder.mkdir(exist_ok=True)
+    with FileLock(folder / ".fixture.lock"):
+        yield folder

@@ -31,7 +31,7 @@ def draft_spec(name: str, definitions: list[Definition]) -> dict[str, Any]:
         | ({"output": shared.hoist(tool.output)} if tool.output else {})
         for tool in definitions
     }
-    schemas = SpecSchemas(shared.by_name, _VERSION)
+    schemas = SpecSchemas(shared.by_name)
     parameters = {name: schemas.parameters(tool["input"]) for name, tool in written.items()}
     definitions = [  # Effects are guessed from the schemas as the world will see them.
         tool._replace(

@@ -131,7 +131,7 @@ def _line_rows(text: TextIO) -> Iterator[FileRow]:
         try:
             yield FileRow(f"line {number}", load_json(line))
         except json.JSONDecodeError as error:
-            if number == 1 and (line == "{" or line.startswith("[")):
+            if number == 1 and error.pos == len(line) and line.endswith(("[", "{", "},")):
                 yield FileRow("line 1", LogError("its JSON spans several lines; name it .json"))
                 return
             cause = f"not JSON: {json_mistake(error)} at column {error.colno}"
@@ -153,9 +153,17 @@ def _json_rows(text: TextIO) -> Iterator[FileRow]:
         if _UNSTREAMABLE.search(str(error)) and (values := _values_in_memory(text)):
             yield from list(_numbered(values))[count:]
         else:
-            cause = str(error).partition("\n")[0].rstrip(".")
-            hint = "if each line is a row, name the file .jsonl, and only bad lines are skipped"
-            yield FileRow(f"row {count + 1}", LogError(f"not JSON from here on ({cause}); {hint}"))
+            yield FileRow(f"row {count + 1}", LogError(_describe_mistake(error)))
+
+
+def _describe_mistake(error: Exception) -> str:
+    """The message of ijson's parser has the cause on one line, and the text near it on the next."""
+    cause, _, rest = str(error).partition("\n")
+    near = " ".join(rest.partition("\n")[0].split())
+    return (
+        f"not JSON from here on: {cause.rstrip('.')}{f', near `{near}`' if near else ''}. "
+        "If each line is a row, name the file .jsonl, and only bad lines are skipped"
+    )
 
 
 def _values_in_memory(text: TextIO) -> list[Any]:

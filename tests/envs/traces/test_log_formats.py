@@ -327,6 +327,12 @@ def test_half_a_surrogate_pair_in_an_array_costs_only_its_row(tmp_path):
     assert (len(traces), len(problems)) == (2, 1)
 
 
+def test_a_bad_first_line_costs_only_itself(tmp_path):
+    (log := tmp_path / "log.jsonl").write_bytes(b"[oops]\n" + json_lines([MESSAGES]))
+    traces, problems = read_logs([log])
+    assert (len(traces), len(problems)) == (1, 1)
+
+
 def test_a_chat_without_calls_is_converted_and_read_on_request(tmp_path):
     refusal = CHAT | {"messages": [MESSAGES[1], MESSAGES[4]]}
     assert len(read(tmp_path, [CHAT, refusal]).problems) == 1
@@ -485,6 +491,7 @@ def test_files_as_they_are_really_saved(tmp_path, encoding, name, layout, row):
         ("log.jsonl", json.dumps([CHAT], indent=1), r"name it \.json$"),
         ("log.json", f"{{oops\n{json.dumps(CHAT)}", r"name the file \.jsonl"),
         ("log.jsonl", '{"messages": [],}', "no comma after the last item"),
+        ("log.json", '[{"messages": [],\n}]', r'near `\[{"messages": \[\], }\]`'),
         ("log.json", " \n", "the logs are empty"),
     ],
 )

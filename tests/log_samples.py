@@ -381,6 +381,16 @@ FORMATS = {
         otlp(otlp_spans([{"gen_ai.tool.definitions": json.dumps([TOOL])}])),
     ],
     "vercel": [ui_chat(UI_PART | {"output": "high"})],
+    "vercel, parts as JSON text": [
+        CHAT
+        | {
+            "messages": [
+                *MESSAGES[:2],
+                {"role": "assistant", "parts": json.dumps([UI_PART | {"output": "high"}])},
+                MESSAGES[4],
+            ]
+        }
+    ],
     "vercel, a dynamic tool": [
         ui_chat(UI_PART | {"type": "dynamic-tool", "toolName": "tide", "output": "high"})
     ],

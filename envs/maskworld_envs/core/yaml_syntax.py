@@ -24,11 +24,11 @@ _CORE_SCHEMA = {
 }
 _VERSION_1_BOOL = re.compile(r"(?:true|false)\Z", re.IGNORECASE)
 _LOOKS_LIKE_A_CODE = re.compile(r"0[0-9]+|\+[0-9]{7,}")
-"""A postcode or a phone number, which is not the same once it is a number."""
+"""This matches a postcode or a phone number, which changes if it is read as a number."""
 
 
 class AmbiguousValue(NamedTuple):
-    """An unquoted value that may be read differently from how it was meant, such as `02134`."""
+    """An unquoted value such as `02134` may be read differently from how it was meant."""
 
     mark: yaml.Mark
     problem: str
@@ -88,7 +88,7 @@ class Loader(_SafeLoader):  # type: ignore[misc]
         return _as_in_core_schema(node.value)
 
     def _as_in_version_1(self, node: yaml.Node) -> Any:
-        """YAML 1.1, except that dates and `on`, `off`, `yes` and `no` are text."""
+        """Follow YAML 1.1, except that dates and `on`, `off`, `yes` and `no` are text."""
         if _VERSION_1_BOOL.match(node.value):
             return node.value.lower() == "true"
         tag = super().resolve(yaml.ScalarNode, node.value, (True, False))

@@ -103,19 +103,20 @@ def _calls_in_object(node: Row, path: str) -> Iterator[LoggedCall]:
     is_marked = any(map(_CALL_KIND.search, (kind, path.removesuffix("[]"))))
     if _is_definition(node, arguments) or (_REPLY_KIND.fullmatch(kind) and _is_reply(node, fields)):
         return
-    if not _is_call(fields, is_marked):
+    if not path or not _is_call(fields, is_marked):  # A row's own columns may have any names.
         inner = [
             call
             for key, value in node.items()
             if isinstance(value, dict | list | str) and _meaning(key) not in ("reply", "other")
             for call in find_calls(value, f"{path}.{key}" if path else key)
         ]
-        if inner or not _CALL_KIND.search(kind):  # Else its type says all, as `web_search_call`.
+        if inner or not path or not _CALL_KIND.search(kind):  # Else its type marks a call.
             yield from inner
             return
-    reply = fields.get("reply", fields.get("output"))
+    # Many calls get the same reply, so it identifies only a call that has no arguments.
+    reply = None if "arguments" in fields else fields.get("reply", fields.get("output"))
     marks = [first_id(fields, "id") or first_id(node, "id"), _content_mark(name, arguments)]
-    yield LoggedCall(f"`{path}`" if path else "the row", [*marks, result_text(reply) or None])
+    yield LoggedCall(f"`{path}`", [*marks, result_text(reply) or None])
 
 
 def _is_call(fields: Row, is_marked: bool) -> bool:

@@ -44,7 +44,7 @@ class Logs(NamedTuple):
 
 
 class LocatedTrace(NamedTuple):
-    """A trace, with the place and the format in which it was logged."""
+    """This is a trace with the place and the format in which it was logged."""
 
     place: str
     format: str

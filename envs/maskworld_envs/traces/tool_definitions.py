@@ -1,4 +1,4 @@
-"""Reads the tool definitions in a log, with the same parser as `maskworld world init`."""
+"""Reads the tool definitions in a log, with the parser of `maskworld world init`."""
 
 import functools
 import json

@@ -1,4 +1,4 @@
-"""The trace format: one episode a line, whatever simulator or log it came from."""
+"""Defines the trace format, which has one episode on each line, wherever it came from."""
 
 import hashlib
 import json
@@ -28,7 +28,7 @@ _REFUSAL = re.compile(
 
 
 class Transition(BaseModel):
-    """One logged step: an action, and what came of it."""
+    """A transition is one logged step: an action, and what came of it."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -52,7 +52,7 @@ class Transition(BaseModel):
 
 
 class Message(BaseModel):
-    """What the user said to the assistant, or the assistant to the user."""
+    """A message is what the user said to the assistant, or the assistant to the user."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -63,7 +63,7 @@ class Message(BaseModel):
 
 
 class GroundTruth(BaseModel):
-    """What the log says should have happened, whatever the logged agent did."""
+    """The ground truth is what should have happened, whatever the logged agent did."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -72,7 +72,7 @@ class GroundTruth(BaseModel):
 
 
 class Trace(BaseModel):
-    """One logged episode. Its field names are the keys of the stored format."""
+    """A trace is one logged episode. Its field names are the keys of the stored format."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -103,7 +103,7 @@ class Trace(BaseModel):
 
     @property
     def fingerprint(self) -> str:
-        """The same for the episodes of one group, and for copies of an episode under any id."""
+        """Return a key that a group's episodes share, as do copies of an episode under any id."""
         steps = [(step.action, step.observation) for step in self.steps]
         content = self.group or json.dumps([self.instruction, self.observation, steps])
         return hashlib.sha256(content.encode(errors="replace")).hexdigest()[:16]
@@ -111,7 +111,7 @@ class Trace(BaseModel):
 
 @dataclass(frozen=True, slots=True)
 class LabeledTransition(Generic[State, Label]):
-    """A logged transition with what a world adds to it: the true state before, and the target.
+    """Adds to a logged transition what a world knows: the true state before, and the target.
 
     It only points into its trace. A `Transition` cannot hold these, since they differ by world.
     """
@@ -120,7 +120,7 @@ class LabeledTransition(Generic[State, Label]):
     index: int
     state: State
     label: Label
-    """What the world's model should predict, in the world's own form. None if the log says all."""
+    """The world's model should predict this. It is None if the log already says it all."""
 
     @property
     def transition(self) -> Transition:
@@ -128,7 +128,7 @@ class LabeledTransition(Generic[State, Label]):
 
 
 def sample_of(traces: Sequence[Trace], steps: int) -> Sequence[Trace]:
-    """A fixed random sample of the episodes, with about `steps` steps, or all of them."""
+    """Return a fixed random sample of the episodes with about `steps` steps, or all of them."""
     total = sum(len(trace.steps) for trace in traces)
     if total <= steps:
         return traces
@@ -136,7 +136,7 @@ def sample_of(traces: Sequence[Trace], steps: int) -> Sequence[Trace]:
 
 
 def hold_out(traces: Sequence[Trace], share: float) -> tuple[list[Trace], list[Trace]]:
-    """A train/test split by fingerprint, so that no group is in both, whatever the logs' order."""
+    """Split into train and test by fingerprint, so that no group is in both, in any order."""
     groups = sorted({trace.fingerprint for trace in traces})
     if len(groups) < 2:
         raise InvalidRequestError("the logs need two different tasks at least, to hold one out")
@@ -148,7 +148,7 @@ def hold_out(traces: Sequence[Trace], share: float) -> tuple[list[Trace], list[T
 
 
 def game_file(trace: Trace, folder: Path = Path()) -> Path | None:
-    """The ALFWorld game that the episode was played in, if it can be found."""
+    """Return the ALFWorld game that the episode was played in, if it can be found."""
     game = trace.scenario.get("game")
     if trace.engine != "alfworld" or not isinstance(game, str):
         return None
@@ -161,7 +161,7 @@ def call_text(name: str, arguments: Any) -> str:
 
 
 def reads_as_refusal(observation: str) -> bool:
-    """A guess from the wording, for logs that do not say whether an action took effect."""
+    """Guess from the wording, for logs that do not say whether an action took effect."""
     try:
         reply = json.loads(observation)
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""`maskworld tasks generate` and `maskworld tasks import`."""
+"""Implements `maskworld tasks generate` and `maskworld tasks import`."""
 
 import argparse
 import sys

@@ -29,7 +29,7 @@ from maskworld_envs.traces.files import file_rows
 from maskworld_envs.traces.reading import WRONG_SHAPE, LeftOut, Skipped, stream_logs
 
 UNKNOWN_CALLS = [
-    {"content": [{"kind": "act", "tool": "wind", "args": {"day": 2}, "result": "calm"}]},
+    {"content": [{"kind": "act", "tool": "wind", "args": {"day": 2}, "result": "high"}]},
     {
         "content": [
             {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"q": "a"}}
@@ -78,7 +78,8 @@ def test_only_calls_that_are_no_steps_are_reported(tmp_path, name):
 def test_expected_calls_and_data_that_looks_like_a_call_are_not_reported(tmp_path):
     look_alike = {"name": "wind", "arguments": {}}
     messages = [*MESSAGES[:3], MESSAGES[3] | {"content": json.dumps(look_alike)}]
-    assert left_out(tmp_path, [{"messages": messages, "expected_action": look_alike}]) == {}
+    row = {"messages": messages, "expected_action": look_alike, "api": "chat", "result": "done"}
+    assert left_out(tmp_path, [row]) == {}
 
 
 def test_an_unanswered_call_is_reported_though_it_repeats_an_answered_one(tmp_path):

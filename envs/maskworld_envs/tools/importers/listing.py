@@ -21,7 +21,7 @@ _MAX_PAGE_VALUES = 500
 
 
 def draft_listing(entity: Entity, role: Role) -> tuple[list[dict[str, Any]], Any]:
-    """The steps, and the reply."""
+    """Return the tool's steps and its reply."""
     tool = role.tool
     find: dict[str, Any] = {"find": entity.collection}
     if query := next((name for name in naming.QUERY_ARGUMENTS if name in role.arguments), None):
@@ -47,7 +47,7 @@ def draft_listing(entity: Entity, role: Role) -> tuple[list[dict[str, Any]], Any
 
 
 def _filters(entity: Entity, role: Role) -> Iterator[str]:
-    """A condition for each argument that has the name of a field. The others are ignored."""
+    """Yield a condition for each argument that has a field's name, and ignore the others."""
     yield from (read("it", flag) for flag in role.modifiers if flag in entity.flags())
     paging = (*naming.QUERY_ARGUMENTS, *naming.PAGE_SIZE_ARGUMENTS, "page")
     for name, schema in payload(role).items():
@@ -87,7 +87,7 @@ def _paging(tool: Definition) -> dict[str, Any]:
 
 
 def _whole_number(name: str, schema: Schema, fallback: int) -> str:
-    """An argument as a whole number, though it may be declared as any number or as text."""
+    """Read an argument as a whole number, though it may be declared as a float or as text."""
     if schema.get("type") == "integer" and isinstance(schema.get("default") or 0, int):
         return f"{argument(name)} or {fallback}"
     return f"int(calculate(str({argument(name)})) or {fallback})"

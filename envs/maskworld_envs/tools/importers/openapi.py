@@ -17,7 +17,7 @@ _NOT_SCHEMA = ("name", "in", "required", "collectionFormat", "allowEmptyValue", 
 def operations(
     api: dict[str, Any], references: References, warn: Warn
 ) -> Iterator[tuple[str, str, Schema, Schema]]:
-    """Yields each operation's name, description, input schema and output schema."""
+    """Yield each operation's name, description, input schema and output schema."""
     names: set[str] = set()
     for path, written in (api.get("paths") or {}).items():
         if path.startswith("x-"):
@@ -58,7 +58,7 @@ def _success_response(operation: dict[str, Any], api: dict[str, Any]) -> Any:
 
 
 def _schema(holder: dict[str, Any]) -> Any:
-    """The schema of a parameter, body or response. OpenAPI 3 nests it under a media type."""
+    """Return a parameter's, body's or response's schema, which a media type may wrap."""
     options = holder.get("content") or {}
     media = next(
         (m for kind, m in options.items() if "json" in kind), next(iter(options.values()), holder)
@@ -67,7 +67,7 @@ def _schema(holder: dict[str, Any]) -> Any:
 
 
 _Arguments = dict[tuple[str, str], tuple[Schema, bool]]
-"""By location and name: the schema, and whether it is required."""
+"""This maps an argument's location and name to its schema and whether it is required."""
 
 
 def _arguments(
@@ -107,7 +107,7 @@ def _body_fields(body: dict[str, Any], references: References) -> _Arguments:
 
 
 def _merge_arguments(tool: str, found: _Arguments, warn: Warn) -> Schema:
-    """One object schema for the arguments of all locations. A clashing name gets a prefix."""
+    """Join the arguments of all locations in one schema. A clashing name gets a prefix."""
 
     def rank(location: str) -> int:
         return _LOCATIONS.index(location) if location in _LOCATIONS else len(_LOCATIONS)

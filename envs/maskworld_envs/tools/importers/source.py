@@ -1,10 +1,10 @@
-"""Small pieces of expression source, for the steps of a draft."""
+"""Writes small pieces of expression source for the steps of a draft."""
 
 import keyword
 
 
 def read(holder: str, name: str) -> str:
-    """`args.name`, or `args['odd name']`."""
+    """Write a field's lookup, as `args.name` or as `args['odd name']`."""
     if name.isidentifier() and name.isascii() and not keyword.iskeyword(name):
         return f"{holder}.{name}"
     return f"{holder}[{name!r}]"

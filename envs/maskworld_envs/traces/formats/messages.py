@@ -97,7 +97,7 @@ def _message_events(message: Row, index: int, earlier: Sequence[Event]) -> Itera
         yield from responses.item_events(message, index)
         return
     role = _role(message, earlier)
-    content = message.get("parts") or first_value(message, "content", "value")
+    content = decode_json(message.get("parts")) or first_value(message, "content", "value")
     if "parts" not in message and "toolinvocations" in message:  # Vercel's AI SDK before 4.2
         content = [*as_list(message["toolinvocations"]), *as_list(content)]
     if not earlier and isinstance(instructions := message.get("instructions"), str):

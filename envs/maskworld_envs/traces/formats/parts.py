@@ -51,7 +51,7 @@ def parts_text(parts: list[Any]) -> str:
 
 def _is_tool_part(part: Any) -> bool:
     match part:
-        case {"toolUse": _} | {"toolResult": _}:
+        case {"toolUse": _} | {"toolResult": _} | {"type": _, "toolCallId": _}:
             return True
     return isinstance(part, dict) and part.get("type") in ANTHROPIC_TOOL_BLOCKS
 

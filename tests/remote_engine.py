@@ -1,4 +1,4 @@
-"""vLLM, SGLang and LMDeploy need a GPU, so a stand-in keeps to their documented contracts."""
+"""A stand-in for servers that cannot run here, and for replies that a test must dictate."""
 
 import json
 import threading

@@ -1,4 +1,4 @@
-"""HTTP for an OpenAI-compatible API: its URLs, its key, and retries that obey `Retry-After`."""
+"""Sends requests to an OpenAI-compatible API, with retries that obey `Retry-After`."""
 
 import asyncio
 import email.utils
@@ -11,8 +11,9 @@ import httpx
 
 from maskworld.errors import BackendError, InvalidRequestError
 
-_CHAT = "/chat/completions"
+CHAT = "/chat/completions"
 _MODELS = "/models"
+_ABOVE_V1 = ("/tokenize", "/detokenize")
 _MAX_ATTEMPTS = 3
 _MAX_SHARED_PAUSE = 120
 _MAX_CAUSE_CHARS = 500
@@ -25,8 +26,12 @@ class RefusedError(Exception):
     """The server turned the request itself down, so sending it again is no use."""
 
 
+class NotFoundError(RefusedError):
+    """The server has no such route or model."""
+
+
 class Endpoint:
-    """Deadlines are in the event loop's time."""
+    """One model on a remote server. Deadlines are in the event loop's time."""
 
     def __init__(self, url: str, model: str, api_key: str | None) -> None:
         self._address = _parsed(url)
@@ -41,12 +46,12 @@ class Endpoint:
         )
         self._paused_until, self._pause_cause = 0.0, ""
 
-    async def complete(self, body: dict[str, Any], deadline: float) -> Any:
+    async def post(self, path: str, body: dict[str, Any], deadline: float) -> Any:
         request = {"model": self._model} | body
-        return (await self._send(_CHAT, request, deadline, _RETRYABLE_STATUSES)).json()
+        return (await self._send(path, request, deadline, _RETRYABLE_STATUSES)).json()
 
     async def models(self, deadline: float) -> list[dict[str, Any]]:
-        """Empty if the list is missing, forbidden, broken or of an unknown shape."""
+        """List the served models, or none if the list is missing, forbidden or malformed."""
         try:
             listed = (await self._send(_MODELS, None, deadline, _RETRYABLE_STATUSES - {500})).json()
         except (RefusedError, ValueError):
@@ -59,9 +64,9 @@ class Endpoint:
     async def is_up(self) -> bool:
         try:
             status = (await self._request(_MODELS, None, _PROBE_SECONDS)).status_code
-            if status in (401, 500):  # Is it only the list? An empty chat tells, at no cost.
+            if status in (401, 500):  # An empty chat shows whether only the list is closed.
                 empty = {"model": self._model, "messages": []}
-                status = (await self._request(_CHAT, empty, _PROBE_SECONDS)).status_code
+                status = (await self._request(CHAT, empty, _PROBE_SECONDS)).status_code
                 return status not in (401, 403) and status < 500
         except httpx.HTTPError:
             return False
@@ -88,14 +93,14 @@ class Endpoint:
                 return response
             cause = f"HTTP {status} {' '.join(response.text.split())[:_MAX_CAUSE_CHARS]}"
             if status not in retryable:
-                raise RefusedError(cause)
+                raise NotFoundError(cause) if status in _NO_SUCH_PATH else RefusedError(cause)
             if retry_after := _retry_after(response.headers):
                 self._pause(retry_after, cause, deadline)
         message = f"{self.where} failed {_MAX_ATTEMPTS} times: {cause}"
         raise BackendError(message, retry_after=retry_after or 1)
 
     def _pause(self, seconds: float, cause: str, deadline: float) -> None:
-        """Holds every request, since a rate limit counts them all."""
+        """Hold every request, since a rate limit counts them all."""
         now = asyncio.get_running_loop().time()
         too_long = now + seconds >= deadline
         held = min(seconds, _MAX_SHARED_PAUSE) if too_long else seconds
@@ -114,12 +119,13 @@ class Endpoint:
         return BackendError(message, retry_after=seconds)
 
     async def _request(self, path: str, body: Any, timeout: float | None = None) -> httpx.Response:
-        """Under the first prefix that has the path. The first completion settles which that is."""
+        """Try each prefix until one has the path. The first completion settles the prefix."""
         method = "GET" if body is None else "POST"
         for prefix in self._prefixes:
-            url = self._address.copy_with(path=prefix + path)
+            base = prefix.removesuffix("/v1") if path in _ABOVE_V1 else prefix
+            url = self._address.copy_with(path=base + path)
             response = await self._http.request(method, url, json=body, timeout=timeout)
-            if response.is_success and path == _CHAT:
+            if response.is_success and path == CHAT:
                 self._prefixes = [prefix]
             if response.status_code not in _NO_SUCH_PATH:
                 break
@@ -137,9 +143,9 @@ def _parsed(url: str) -> httpx.URL:
 
 
 def _prefixes(address: httpx.URL) -> list[str]:
-    """Where the API may be. A path is its base, or else a proxy's mount point above `/v1`."""
+    """List where the API may be. The URL's path is its base, or a proxy's mount point."""
     path = address.raw_path.decode().partition("?")[0].rstrip("/")
-    base = path.removesuffix(_CHAT)
+    base = path.removesuffix(CHAT)
     if not path:
         return ["/v1"]
     return [base] if base.endswith("/v1") else [base, f"{base}/v1"]
@@ -153,7 +159,7 @@ def _credentials(address: httpx.URL, key: str) -> dict[str, str]:
 
 
 def _status(response: httpx.Response) -> int:
-    """OpenRouter is_up 200 once a model has started, and then reports failure in the body."""
+    """Return the real status. OpenRouter answers 200, and then reports a failure in the body."""
     if not response.is_success or b'"error"' not in response.content:
         return response.status_code
     try:
@@ -171,7 +177,7 @@ def _status(response: httpx.Response) -> int:
 
 
 def _retry_after(headers: httpx.Headers) -> float | None:
-    """In seconds, from Azure's and OpenAI's milliseconds, or from seconds or an HTTP date."""
+    """Return the wait in seconds. Headers give it in milliseconds, in seconds or as a date."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         text = headers.get(name, "")
         try:

@@ -13,6 +13,7 @@ from maskworld_envs.core.text import fill, holes
 from maskworld_server.backends.backend import FillRequest, Message
 
 PromptKind = Literal["full", "short"]
+NO_THINKING = {"enable_thinking": False}
 
 _ROLE = (
     "You simulate a text environment. Given its state and an action, you write what the agent sees."
@@ -31,21 +32,22 @@ _FAULTS: dict[FaultKind, str] = {
     "expired_token": "access has expired",
     "slip": "the agent slipped",
 }
-_MARKER = re.compile(r"<(?=[|\uff5c]|/?[\w\u2581]+>)|\[(?=/?[A-Z_]{3,}\])")
+_MARKER = re.compile(r"<(?=[|\uff5c]|/?[\w\u2581]+\|?>)|\[(?=/?[A-Z_]{3,}\])")
 _JOINER = "\u200b"
 
 
 def defused(text: str) -> str:
-    """With a zero-width space inside anything like `<|im_end|>`, so that it stays text."""
+    """Put a zero-width space inside anything like `<|im_end|>`, so that it stays text."""
     return _MARKER.sub(rf"\g<0>{_JOINER}", text)
 
 
 def restored(text: str) -> str:
+    """Undo `defused`."""
     return text.replace(f"<{_JOINER}", "<").replace(f"[{_JOINER}", "[")
 
 
 def sectioned_chat(request: FillRequest, target: str = _TARGET) -> list[Message]:
-    """The prompt of "MDLM world models" (arXiv 2607.16204), with its sections reordered."""
+    """Build the prompt of "MDLM world models" (arXiv 2607.16204), with its sections reordered."""
     return [
         Message(role="system", content=f"{_sections(request)}\n\n{target}"),
         Message(role="user", content=f"Action: {_action(request.context)}"),
@@ -53,7 +55,7 @@ def sectioned_chat(request: FillRequest, target: str = _TARGET) -> list[Message]
 
 
 def short_chat(request: FillRequest) -> list[Message]:
-    """For a fine-tuned model, whose weights hold the world's rules and its canonical wording."""
+    """Build the prompt for a fine-tuned model, whose weights hold the rules and their wording."""
     context = request.context
     style = [] if context.style == "canonical" else [_STYLES[context.style]]
     lines = [*map(_line, context.state), *style, *_directives(context, request.canvas)]
@@ -70,7 +72,7 @@ CHATS: dict[PromptKind, Callable[[FillRequest], list[Message]]] = {
 
 
 def agentworld_chat(request: FillRequest) -> list[Message]:
-    """Qwen-AgentWorld's turn format. The state replaces the history, so it is always turn 1."""
+    """Build Qwen-AgentWorld's prompt. The state replaces the history, so it is always turn 1."""
     target = (
         "Think, then give the observation inside <predicted_observation></predicted_observation>."
     )
@@ -79,7 +81,7 @@ def agentworld_chat(request: FillRequest) -> list[Message]:
 
 
 def read_answer(reply: str, *, tagged: bool) -> str:
-    """The observation in a chat model's reply. A missing tag or unfinished thought gives none."""
+    """Extract the observation from a reply. It is empty if a tag or a thought is left open."""
     reply = (
         "" if reply.count("<think>") > reply.count("</think>") else reply.rpartition("</think>")[2]
     )
@@ -134,5 +136,5 @@ def _line(record: Text) -> str:
 
 
 def _one_line(text: str) -> str:
-    """Users' text cannot start a section of its own."""
+    """Escape line breaks, so that users' text cannot start a section of its own."""
     return defused("\\n".join(text.splitlines()))

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from maskworld import errors, wire
+from maskworld_envs import Hole
 from maskworld_envs.household import Household
 from maskworld_envs.tools import ToolWorld
 from maskworld_server.backends.loading import ModelSettings, backends_for
@@ -57,11 +58,9 @@ def test_a_fine_tuned_folder_gets_the_short_prompt_that_it_was_trained_on(engine
 @pytest.mark.parametrize(
     ("owned_by", "model", "sent"),
     [
-        ("vllm", "Qwen/Qwen3-8B", "temperature seed response_format logprobs chat_template_kwargs"),
-        ("vllm", "nvidia/Nemotron-Labs-Diffusion-8B", "temperature chat_template_kwargs"),
-        ("vllm", "google/diffusiongemma-26B-A4B-it", "chat_template_kwargs"),
+        ("vllm", "nvidia/Nemotron-Labs-Diffusion-8B", "temperature logprobs chat_template_kwargs"),
         ("vllm", "Qwen/Qwen-AgentWorld-35B-A3B", "temperature seed logprobs"),
-        ("sglang", "inclusionAI/LLaDA2.0-mini", "chat_template_kwargs"),
+        ("sglang", "inclusionAI/LLaDA2.0-mini", "temperature chat_template_kwargs"),
         ("lmdeploy", "JetLM/SDAR-8B-Chat", "temperature seed chat_template_kwargs"),
         ("other", "some-chat-model", "temperature seed response_format logprobs"),
     ],
@@ -70,6 +69,18 @@ def test_an_engine_is_sent_only_what_it_honours(engine, owned_by, model, sent):
     engine.owned_by, engine.replies = owned_by, [says("")]
     steps(engine, MISSING_BOOK, model=model, world=LIBRARY, temperature=0.5)
     assert set(engine.requests[0]) == {"model", "messages", "max_tokens", *sent.split()}
+
+
+def test_sglang_is_always_asked_for_greedy_diffusion(engine):
+    engine.owned_by, engine.replies = "sglang", [says(EMPTY_HANDED)]
+    steps(engine, "inventory", model="nvidia/Nemotron-Labs-Diffusion-8B", temperature=0.5)
+    assert engine.requests[0]["temperature"] == 0
+
+
+def test_diffusion_gemma_behind_a_gateway_for_chats_alone_is_not_pinned(engine, caplog):
+    engine.owned_by, engine.replies = "vllm", [says(EMPTY_HANDED)]
+    [reply] = steps(engine, "inventory", model="google/diffusiongemma-26B-A4B-it")
+    assert (reply.info["source"], "nothing is pinned" in caplog.text) == ("model", True)
 
 
 def test_a_field_that_is_refused_is_not_sent_again(engine):
@@ -88,6 +99,12 @@ def test_structured_output_is_asked_for_the_holes_alone(engine):
     error = {"code": "not_found", "message": "Alas, there is no book 999."}
     assert (json.loads(reply.observation), reply.info["source"]) == ({"error": error}, "model")
     assert 0 < reply.info["anchored"] < 1
+
+
+def test_an_anchor_that_the_reply_lacks_does_not_count_as_pinned(engine):
+    engine.replies = [says("On desk 1 is a cup.")]
+    question = household_question("look", (Hole("text", 1), "desk 1", Hole("text", 1), "mug 2"))
+    assert asyncio.run(RemoteBackend(engine.url, "chat").fill(question)).pinned_chars == 6
 
 
 @pytest.mark.parametrize(

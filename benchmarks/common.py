@@ -1,19 +1,56 @@
 """What the benchmark scripts share."""
 
+import contextlib
+import os
+import signal
 import socket
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+
+import httpx
 
 from maskworld_envs import Conditions, Turn
 from maskworld_envs.household import Household
 from maskworld_server.bench.workload import write_scripts
 
+START_SECONDS = 900
+
 
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+@contextlib.contextmanager
+def inference_server(command: list, **options) -> Iterator[tuple[str, subprocess.Popen]]:
+    """Run a server on a free loopback port, and yield its URL and process once it is healthy."""
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    command = [*command, "--host", "127.0.0.1", "--port", str(port)]
+    with (
+        httpx.Client(base_url=url, trust_env=False) as client,
+        subprocess.Popen(command, process_group=0, **options) as process,
+    ):
+        try:
+            deadline = time.monotonic() + START_SECONDS
+            while not _is_healthy(client):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError(f"this server did not start: {command}")
+                time.sleep(0.2)
+            yield url, process
+        finally:
+            with contextlib.suppress(ProcessLookupError):  # The caller may have killed it.
+                os.killpg(process.pid, signal.SIGKILL)  # The group includes vLLM's workers.
+
+
+def _is_healthy(client: httpx.Client) -> bool:
+    try:
+        return client.get("/health").is_success
+    except httpx.TransportError:
+        return False
 
 
 def household_turns(games: Path | None, episodes: int, steps: int) -> Iterator[Turn]:

@@ -1,20 +1,17 @@
 """Runs a Llama-shaped checkpoint in llama.cpp's server, for tests and benchmarks."""
 
-import contextlib
 import json
 import os
 import shutil
 import subprocess
-import time
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import gguf
-import httpx
 from huggingface_hub import snapshot_download
 from safetensors.torch import load_file
 
-from common import free_port
+from common import inference_server
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -28,7 +25,7 @@ def find_llama_server() -> str | None:
 
 
 def write_gguf(folder: Path, out: Path) -> Path:
-    """In float32, the precision that our engine and `transformers` use on a CPU."""
+    """Convert the checkpoint to GGUF in float32, which our engine also uses on a CPU."""
     config = json.loads((folder / "config.json").read_text())
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     writer = gguf.GGUFWriter(out, "llama")
@@ -63,28 +60,8 @@ def write_gguf(folder: Path, out: Path) -> Path:
     return out
 
 
-@contextlib.contextmanager
-def llama_server(model: Path, *flags: str) -> Iterator[tuple[str, subprocess.Popen]]:
+def llama_server(model: Path, *flags: str) -> AbstractContextManager[tuple[str, subprocess.Popen]]:
     if (program := find_llama_server()) is None:
         raise FileNotFoundError("Put llama-server on the path, or in MASKWORLD_TEST_LLAMA_SERVER")
-    port = free_port()
-    url = f"http://127.0.0.1:{port}"
-    command = [program, "-m", model, "--host", "127.0.0.1", "--port", str(port)]
-    command += ["--offline", "--no-webui", "--log-disable", *flags]
-    with subprocess.Popen(command) as process:
-        try:
-            deadline = time.monotonic() + 120
-            while not _is_up(url):
-                if process.poll() is not None or time.monotonic() > deadline:
-                    raise RuntimeError("llama-server did not start")
-                time.sleep(0.2)
-            yield url, process
-        finally:
-            process.kill()
-
-
-def _is_up(url: str) -> bool:
-    try:
-        return httpx.get(f"{url}/health").is_success
-    except httpx.TransportError:
-        return False
+    quiet = ["--offline", "--no-webui", "--log-disable"]
+    return inference_server([program, "-m", model, *quiet, *flags])

@@ -85,7 +85,8 @@ services:
     <<: *engine
     profiles: [vllm]
     image: vllm/vllm-openai:v0.35.0
-    command: [*vllm_model]
+    # Unless this is below 128, vLLM runs only 8 requests of a diffusion model at once.
+    command: [*vllm_model, --max-num-seqs, "${MAX_NUM_SEQS:-64}"]
     environment: {VLLM_NO_USAGE_STATS: "1", HF_HUB_DISABLE_TELEMETRY: "1"}
 
   maskworld-lmdeploy:
@@ -101,9 +102,11 @@ services:
     <<: *engine
     profiles: [lmdeploy]
     image: openmmlab/lmdeploy:v0.18.0-cu12.8
-    # It does not read the block length from the checkpoint.
+    # It does not read the block length from the checkpoint. With transformers 5 it also fails to
+    # find SDAR's pad token and RoPE settings.
     command: [lmdeploy, serve, api_server, *lmdeploy_model, --backend, pytorch, --server-port, "8000",
-      --dllm-block-length, "${BLOCK_LENGTH:-4}"]
+      --dllm-block-length, "${BLOCK_LENGTH:-4}", --hf-overrides,
+      '{"pad_token_id": 151643, "rope_parameters": {"rope_type": "default", "rope_theta": 1000000}}']
     environment: {HF_HUB_DISABLE_TELEMETRY: "1"}
 
 volumes:

@@ -4,6 +4,7 @@ import asyncio
 import email.utils
 import math
 import random
+import re
 import time
 from typing import Any
 
@@ -159,8 +160,8 @@ def _credentials(address: httpx.URL, key: str) -> dict[str, str]:
 
 
 def _status(response: httpx.Response) -> int:
-    """Return the real status. OpenRouter answers 200, and then reports a failure in the body."""
-    if not response.is_success or b'"error"' not in response.content:
+    """Return the real status. OpenRouter and vLLM may answer 200 with a failure in the body."""
+    if not response.is_success or not re.search(rb'"(error|abort)"', response.content):
         return response.status_code
     try:
         body = response.json()
@@ -171,7 +172,7 @@ def _status(response: httpx.Response) -> int:
             return code if httpx.codes.is_error(code) else 502
         case {"error": dict() | str()} if not body.get("choices"):
             return 502
-        case {"choices": [{"finish_reason": "error"}, *_]}:
+        case {"choices": [{"finish_reason": "error" | "abort"}, *_]}:
             return 502
     return response.status_code
 

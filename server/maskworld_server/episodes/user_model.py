@@ -1,4 +1,4 @@
-"""The step in which a chat model words the simulated user's reply."""
+"""Runs the step in which a chat model words the simulated user's reply."""
 
 import contextlib
 from typing import Any
@@ -16,7 +16,7 @@ _MAX_TOKENS = 160
 async def run_user_step(
     world: World[Any], model: Backend, turn: Turn[Any], temperature: float | None
 ) -> StepResult:
-    """Pins the ids that the model left out. An unusable reply falls back to the scripted user's."""
+    """Ask for the reply, and append any id that it lacks. The script replaces an unusable one."""
     prompt, written = turn.user_prompt, ""
     assert prompt is not None
     chat = [

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 
 import pytest
 from hypothesis import given
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from maskworld_envs import BLANK, Hole
 from maskworld_server.backends.infilling import fill_canvas
+from maskworld_server.backends.seed_canvas import SeedCanvasWriter, Shape
 
 PHRASE = Hole("text", 1)
 ARRIVAL = (PHRASE, "desk 1", PHRASE, PHRASE, "mug 2", ".")
@@ -72,6 +74,33 @@ def test_a_hole_that_ends_early_is_closed_up(infill):
 @pytest.mark.parametrize(("canvas", "text"), [(RECORD, "many"), (BLANK, "On and on…")])
 def test_a_hole_that_is_never_finished_counts_as_cut_off(canvas, text):
     assert filled(canvas, ScriptedWriter(text))[1]
+
+
+class FluentModel:
+    """Stands in for vLLM with a model that knows its reply. Each character is a token."""
+
+    def __init__(self, reply):
+        self.reply, self.blocks = reply, 0
+
+    async def post(self, path, body, deadline):
+        if path == "/detokenize":
+            return {"prompt": "".join(map(chr, body["tokens"]))}
+        if path == "/tokenize":
+            special = {"<turn|><eos><pad>": "\3\2\1", "<|channel>thought\n<channel|>": "\4"}
+            text = body.get("prompt", "the chat")
+            return {"tokens": [*map(ord, special.get(text, text))]}
+        self.blocks += 1
+        start, size = body["prompt"][::-1].index(4), body["max_tokens"]
+        tokens = [*map(ord, f"{self.reply}\3"[start:].ljust(size, "\1")[:size])]
+        return {"choices": [{"token_ids": tokens, "logprobs": {"token_logprobs": [0] * size}}]}
+
+
+@pytest.mark.parametrize(("block", "requests"), [(256, 1), (16, 4)])
+def test_a_reply_is_read_whole_across_blocks(block, requests):
+    model = FluentModel('{"city": "Llanfairpwllgwyngyll, Anglesey", "floors": 3}')
+    writer = SeedCanvasWriter(model, Shape(block), 0, random.Random(0))
+    asyncio.run(writer.start([]))
+    assert (filled(RECORD, writer), model.blocks) == ((model.reply, False), requests)
 
 
 PIECES = ['"', "\\", "}", ", ", " ", "\n", "7", "-", "0", "a", "book 9", '", "floors": ', "…", "é"]

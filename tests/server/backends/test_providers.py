@@ -186,7 +186,12 @@ def test_content_in_parts_and_nested_usage(engine):
 
 
 @pytest.mark.parametrize(
-    "body", [{"error": {"code": 502, "message": "down"}}, says("Half down", "error")[1]]
+    "body",
+    [
+        {"error": {"code": 502, "message": "down"}},
+        says("Half down", "error")[1],
+        says("Half down", "abort")[1],
+    ],
 )
 def test_a_failure_under_status_200_is_an_outage(engine, body):
     engine.replies = [(200, body)]

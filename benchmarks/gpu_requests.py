@@ -24,7 +24,7 @@ from maskworld_envs import BLANK
 from maskworld_envs.core.text import holes
 from maskworld_envs.registry import find_world
 from maskworld_server.backends.backend import FillRequest
-from maskworld_server.backends.chat import ChatTemplate
+from maskworld_server.backends.chat_template import ChatTemplate
 from maskworld_server.backends.prompts import sectioned_chat
 from maskworld_server.backends.subwords import MAX_REPLY
 from maskworld_server.engine.device import gpu_limits

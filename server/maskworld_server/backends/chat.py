@@ -1,16 +1,12 @@
 """Serves a published chat checkpoint in our own engine."""
 
 import asyncio
-import re
 import secrets
-from collections.abc import Sequence
-from typing import Any
-
-import jinja2
 
 from maskworld.wire import PredictReply
 from maskworld_envs.core.text import fill
 from maskworld_server.backends.backend import FillRequest, FillResult, Message
+from maskworld_server.backends.chat_template import ChatTemplate
 from maskworld_server.backends.checkpoints import Checkpoint
 from maskworld_server.backends.local import LocalBackend, readable
 from maskworld_server.backends.prompts import CHATS
@@ -25,17 +21,14 @@ class ChatBackend(LocalBackend[Engine]):
     large = True
 
     def __init__(self, name: str, checkpoint: Checkpoint, limits: Limits) -> None:
-        network, self._tokenizer = checkpoint.network, checkpoint.tokenizer
-        super().__init__(
-            name, [Engine(network, checkpoint.family.decoding, limits)], usable_threads()
-        )
-        stops = {*checkpoint.family.stop_ids, self._tokenizer.eos_token_id} - {None}
-        self._stops = frozenset(stops)
+        family, network, tokenizer = checkpoint.family, checkpoint.network, checkpoint.tokenizer
+        super().__init__(name, [Engine(network, family.decoding, limits)], usable_threads())
+        self._stops = frozenset(family.stop_ids)
         self._subwords = Subwords(
-            self._tokenizer, network.shape.vocab_size, sorted(stops), network.cos.device
+            tokenizer, network.shape.vocab_size, family.stop_ids, network.cos.device
         )
-        self._chat_for = CHATS[checkpoint.family.prompt]
-        self.render = ChatTemplate(self._tokenizer).render
+        self._chat_for = CHATS[family.prompt]
+        self.render = ChatTemplate(tokenizer, disables_thinking=family.disables_thinking).render
 
     async def fill(self, fill_request: FillRequest) -> FillResult:
         # A long tool list takes milliseconds to tokenise, which the event loop cannot spare.
@@ -67,28 +60,3 @@ class ChatBackend(LocalBackend[Engine]):
             trace=fill_request.trace,
         )
         return request, canvas
-
-
-class ChatTemplate:
-    def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer = tokenizer
-        added = (token.content for token in tokenizer.added_tokens_decoder.values())
-        self._added_token = re.compile(
-            "|".join(re.escape(t) for t in added if t.strip()[1:]) or "(?!)"
-        )
-
-    def render(self, chat: list[Message]) -> str:
-        # Whatever shape this tokenizer's own tokens have, only the template may produce them.
-        turns = [
-            (m["role"], self._added_token.sub(lambda t: f"{t[0][0]}\u200b{t[0][1:]}", m["content"]))
-            for m in chat
-        ]
-        try:
-            return self._template(turns)
-        except jinja2.TemplateError:  # Some templates have no system role.
-            return self._template([("user", "\n\n".join(text for _, text in turns))])
-
-    def _template(self, turns: Sequence[tuple[str, str]]) -> str:
-        chat = [{"role": role, "content": content} for role, content in turns]
-        options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
-        return str(self._tokenizer.apply_chat_template(chat, **options))

@@ -5,18 +5,20 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 from safetensors import SafetensorError
+from transformers.conversion_mapping import register_checkpoint_conversion_mapping
 from transformers.utils.hub import cached_file
 
 from maskworld.errors import InvalidRequestError
 from maskworld.files import read_text
-from maskworld_server.backends.families import Family, recognise
+from maskworld_server.backends.chat_template import ChatTemplate
+from maskworld_server.backends.families import Family, config_entries, recognise
 from maskworld_server.engine.stock import adopt
 from maskworld_server.engine.transformer import Transformer
 
@@ -37,7 +39,7 @@ class Checkpoint:
 
 
 def load_checkpoint(name: str, device: str) -> Checkpoint:
-    """`name` is a folder or a Hugging Face id."""
+    """Load a folder or a Hugging Face id for the engine."""
     family, stock, tokenizer = load_stock(
         name, torch.float32 if device == "cpu" else torch.bfloat16
     )
@@ -46,7 +48,10 @@ def load_checkpoint(name: str, device: str) -> Checkpoint:
 
 
 def load_stock(name: str, dtype: torch.dtype) -> tuple[Family, Any, Any]:
-    """The family, the stock model and the tokenizer. An unknown family fetches no weights."""
+    """Return the family, the stock model and the tokenizer. An unknown family fetches no weights.
+
+    The family's first stop id is the one that ends a reply in its chat template.
+    """
     transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     if not sys.stderr.isatty():
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
@@ -54,17 +59,24 @@ def load_stock(name: str, dtype: torch.dtype) -> tuple[Family, Any, Any]:
         config = _json(name, "config.json")
         family = recognise(name, config, _json(name, "generation_config.json", required=False))
         settings = {key: value for key, value in config.items() if key not in _NOT_FOR_STOCK}
+        settings |= family.stock_settings
         stock_config = transformers.AutoConfig.for_model(family.stock_type, **settings)
         tokenizer = _tokenizer(name, stock_config)
-        loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
+        stops = (ChatTemplate(tokenizer).end_of_turn(), *family.stop_ids, tokenizer.eos_token_id)
+        family = replace(family, stop_ids=tuple(dict.fromkeys(s for s in stops if s is not None)))
+        stock_class: Any = transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(stock_config)]
+        if conversions := list(family.weight_conversions):
+            # They match only this family's tensor names, so the class still loads its own.
+            register_checkpoint_conversion_mapping(
+                stock_class.__name__, conversions, overwrite=True
+            )
+        stock, report = stock_class.from_pretrained(
             name,
             config=stock_config,
             dtype=dtype,
             use_safetensors=True,
-            trust_remote_code=False,
             output_loading_info=True,
         )
-        stock, report = loaded
         # Loading would otherwise go on, with random values in their place.
         if wrong := sorted({*report["missing_keys"], *report["unexpected_keys"]}):
             raise ValueError(f"its weights do not fit a {family.stock_type}, as at {wrong[0]}")
@@ -72,11 +84,14 @@ def load_stock(name: str, dtype: torch.dtype) -> tuple[Family, Any, Any]:
 
 
 def save_stock(family: Family, stock: Any, tokenizer: Any, base: str, folder: Path) -> None:
-    """In the layout of `base`: the stock class's own config would lose the family."""
+    """Save in the layout of `base`, because the stock class's own config would lose the family."""
     stock.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
-    changes = family.config_entries() | {"vocab_size": stock.config.vocab_size}
-    for file, ours in {"generation_config.json": {}, "config.json": changes}.items():
+    changes = {
+        "generation_config.json": {"eos_token_id": family.stop_ids},
+        "config.json": config_entries(family) | {"vocab_size": stock.config.vocab_size},
+    }
+    for file, ours in changes.items():
         settings = _json(base, file, required=False) | ours
         settings.pop("auto_map", None)
         (folder / file).write_text(json.dumps(settings, indent=2) + "\n")
@@ -91,6 +106,8 @@ def _blaming(name: str) -> Iterator[None]:
         yield
     except InvalidRequestError:
         raise
+    except KeyError as error:
+        raise InvalidRequestError(f"cannot load the model {name}: it lacks {error}") from error
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise InvalidRequestError(f"cannot load the model {name}: {cause}") from error

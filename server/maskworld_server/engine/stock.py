@@ -28,7 +28,7 @@ def has_experts(network: Transformer) -> bool:
 
 
 def adopt(stock: Any) -> Transformer:
-    """The same network with its projections fused. `stock` is emptied, to save memory."""
+    """Return the same network with its projections fused. `stock` is emptied, to save memory."""
     config, body = stock.config, stock.model
     attention, rotary = body.layers[0].self_attn, body.rotary_emb
     if (
@@ -65,6 +65,8 @@ def adopt(stock: Any) -> Transformer:
         if hasattr(theirs.mlp, "experts"):
             ours.mlp = _StockExperts(theirs.mlp)
     network.set_rotation(rotary.inv_freq.float(), rotary.attention_scaling)
+    if config.model_type == "ministral3":
+        network.query_scale = _llama_4_scale(config.rope_parameters, shape.max_position_embeddings)
     weights = stock.state_dict()
     del body.layers
     network.load_published(weights)
@@ -72,3 +74,10 @@ def adopt(stock: Any) -> Transformer:
     if device.type == "cpu":
         pack_for_cpu(network)
     return network
+
+
+def _llama_4_scale(rope: dict[str, Any], length: int) -> Tensor:
+    """Queries grow with the log of their position, to keep attention sharp in a long context."""
+    contexts = torch.arange(length) // rope["original_max_position_embeddings"]
+    scale: Tensor = 1 + rope["llama_4_scaling_beta"] * contexts.log1p()
+    return scale

@@ -74,6 +74,8 @@ class Layer(nn.Module):
 class Transformer(nn.Module):
     cos: Tensor
     sin: Tensor
+    query_scale: Tensor | None
+    """If it is set, each query is multiplied by its position's entry."""
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
@@ -85,11 +87,12 @@ class Transformer(nn.Module):
         if shape.tie_word_embeddings:
             self.lm_head.weight = self.embed_tokens.weight
 
+        self.register_buffer("query_scale", None, persistent=False)
         steps = torch.arange(0, shape.head_dim, 2)
         self.set_rotation(shape.rope_theta ** -(steps / shape.head_dim))
 
     def set_rotation(self, rates: Tensor, scale: float = 1.0) -> None:
-        """Tables of the rotary embedding, from its frequencies."""
+        """Tabulate the rotary embedding. With few `rates`, it turns only part of each head."""
         positions = torch.arange(self.shape.max_position_embeddings, device=rates.device)
         angles = torch.outer(positions, rates)[:, None]
         cos, sin = angles.cos() * scale, angles.sin() * scale
@@ -97,7 +100,7 @@ class Transformer(nn.Module):
         self.register_buffer("sin", torch.cat((-sin, sin), -1), persistent=False)
 
     def forward(self, tokens: Tensor, positions: Tensor, attend: Attend, wanted: Tensor) -> Tensor:
-        """Logits of the `wanted` tokens, which are indices into the flattened `tokens`."""
+        """Return the logits of the `wanted` tokens, which are indices into the flattened `tokens`."""
         return self.logits(self.hidden_states(tokens, positions, attend, wanted))
 
     def hidden_states(
@@ -105,10 +108,11 @@ class Transformer(nn.Module):
     ) -> Tensor:
         hidden: Tensor = self.embed_tokens(tokens)
         cos, sin = self.cos[positions], self.sin[positions]
+        scale = None if self.query_scale is None else self.query_scale[positions][..., None, None]
         for index, layer in enumerate(self.layers):
             assert isinstance(layer, Layer)
-            mixed = attend(index, *layer.self_attn(layer.input_layernorm(hidden), cos, sin))
-            mixed = mixed.flatten(-2)
+            query, key, value = layer.self_attn(layer.input_layernorm(hidden), cos, sin)
+            mixed = attend(index, query if scale is None else query * scale, key, value).flatten(-2)
             if wanted is not None and index == len(self.layers) - 1:  # Nothing reads the others.
                 hidden, mixed = hidden.flatten(0, -2)[wanted], mixed.flatten(0, -2)[wanted]
             hidden = hidden + layer.self_attn.o_proj(mixed)
@@ -120,7 +124,7 @@ class Transformer(nn.Module):
         return logits
 
     def published_weights(self) -> dict[str, Tensor]:
-        """The weights under Qwen3's names, so that stock `transformers` classes can load them."""
+        """Return the weights under Qwen3's names, which stock `transformers` classes can load."""
         weights = {}
         for name, tensor in self.named_parameters():
             parts = self._published_parts(name)
@@ -129,7 +133,7 @@ class Transformer(nn.Module):
         return weights
 
     def load_published(self, weights: dict[str, Tensor]) -> None:
-        """Takes tensors out of `weights` one by one, so that a large model is not held twice."""
+        """Take tensors out of `weights` one by one, so that a large model is not held twice."""
         for name, tensor in list(self.named_parameters()):
             pieces = [weights.pop(part) for part in self._published_parts(name)]
             loaded = torch.cat(pieces) if len(pieces) > 1 else pieces[0]
@@ -142,7 +146,7 @@ class Transformer(nn.Module):
                 tensor.data.copy_(loaded)
 
     def _published_parts(self, name: str) -> dict[str, int | None]:
-        """The published tensors that one of ours is made of, with their heights where fused."""
+        """Return the published tensors that make up one of ours, with their heights if fused."""
         shape = self.shape
         name = name if name.startswith("lm_head") else f"model.{name}"
         query, key = (
@@ -159,7 +163,7 @@ class Transformer(nn.Module):
 
 
 def masked_attention(mask: Tensor, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """Attention over `[batch, tokens, heads, head_dim]`, under a `[batch, queries, keys]` mask.
+    """Attend over `[batch, tokens, heads, head_dim]`, under a `[batch, queries, keys]` mask.
 
     The fused kernels that take a mask need as many key heads as query heads. So where heads share
     keys, a few queries are stacked by head, and for many the keys are repeated.
@@ -182,4 +186,6 @@ def masked_attention(mask: Tensor, query: Tensor, key: Tensor, value: Tensor) ->
 
 
 def _rotate(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    if (width := cos.size(-1)) < heads.size(-1):
+        return torch.cat((_rotate(heads[..., :width], cos, sin), heads[..., width:]), -1)
     return torch.addcmul(heads * cos, heads.roll(heads.size(-1) // 2, -1), sin)

@@ -17,6 +17,7 @@ from maskworld_server.backends.families import recognise
 from maskworld_server.backends.loading import SHIPPED, ModelSettings, backends_for, load_local
 from maskworld_server.backends.prompts import sectioned_chat
 from maskworld_server.backends.small_checkpoint import SmallModel
+from maskworld_server.backends.subwords import Subwords
 from maskworld_server.engine import reference
 from maskworld_server.engine.engine import Engine
 from maskworld_server.engine.requests import Gap, Request
@@ -25,7 +26,7 @@ from maskworld_server.engine.scheduler import Limits
 from maskworld_server.engine.sequence import Sequence
 from maskworld_server.engine.transformer import masked_attention
 from support import EXAMPLES, call, household_question, running_server
-from tiny_checkpoints import FAMILIES, write_checkpoint
+from tiny_checkpoints import FAMILIES, stock_weights, write_checkpoint
 
 TASK = Household().generate(7)
 PROMPT = list(range(10, 80))
@@ -51,9 +52,12 @@ def stock_model(folder, stock_type):
         for k, v in config.items()
         if k not in ("model_type", "auto_map", "attn_implementation")
     }
-    config = transformers.AutoConfig.for_model(stock_type, **settings)
-    return transformers.AutoModelForCausalLM.from_pretrained(
-        folder, config=config, dtype=torch.float32
+    if stock_type == "glm4_moe":
+        settings |= {"n_routed_experts": 12, "use_qk_norm": True, "sliding_window": None}
+    stock_config = transformers.AutoConfig.for_model(stock_type, **settings)
+    # The weights come straight from their generator, so our conversions play no part.
+    return transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(stock_config)].from_pretrained(
+        None, config=stock_config, state_dict=stock_weights(config), dtype=torch.float32
     )
 
 
@@ -68,6 +72,14 @@ def test_a_pass_gives_the_stock_classes_logits_under_the_familys_pattern(folders
     if family.startswith("sdar"):
         tokens, positions, logit_indices = [*PROMPT, 3, 7], range(72), [70]
         mask = torch.arange(72)[None] // 4 <= torch.arange(72)[:, None] // 4
+    elif family == "llada2":
+        tokens, positions = [*PROMPT, 3, 7, 8, *[3] * 23], range(96)
+        logit_indices = [70, *range(73, 96)]
+        mask = torch.arange(96)[None] // 32 <= torch.arange(96)[:, None] // 32
+    elif family == "nemotron":
+        tokens, positions = [*PROMPT, 3, 7, 8, *[3] * 29], range(102)
+        logit_indices, mask = [70, *range(73, 102)], torch.ones(102, 102).tril().bool()
+        mask[70:] = True
     elif family.startswith("wedlm"):
         tokens, logit_indices = [*PROMPT, 7, 8, *[3] * 14], range(72, 86)
         positions, mask = [*range(70), 71, 72, 70, *range(73, 86)], torch.ones(86, 86).tril().bool()
@@ -95,8 +107,42 @@ def test_each_family_decodes_as_the_reference_does(folders, family):
     assert [c.fillings for c in Engine(network, decoding).complete(requests)] == expected
 
 
+@pytest.mark.parametrize(("family", "sees_it"), [("nemotron", True), ("sdar", False)])
+def test_a_block_of_32_sees_the_anchor_after_a_number(folders, family, sees_it):
+    checkpoint = load_checkpoint(str(folders[family]), "cpu")
+    subwords = Subwords(checkpoint.tokenizer, 512, [2], torch.device("cpu"))
+
+    def first_digits_logits(anchor):
+        request = Request(PROMPT, subwords.lay_out(('{"a": ', Hole("integer"), anchor)).spans)
+        model_input = Sequence(request, checkpoint.family.decoding).next_input()
+        return Runner(checkpoint.network, Limits()).forward([model_input], [list(range(9))])[0]
+
+    one, other = first_digits_logits(', "b": true}'), first_digits_logits(', "b": false}')
+    assert torch.allclose(one, other) != sees_it
+
+
+@pytest.mark.parametrize("family", ["nemotron", "llada2"])
+def test_a_backend_keeps_the_pins_and_reuses_the_cached_prompt(folders, family):
+    backend = load_local(str(folders[family]))
+    canvas = ('{"id": "a", "ok": ', Hole("boolean"), ', "also": ', Hole("boolean"), "}")
+    question = household_question("look", canvas=canvas)
+    cold, warm = (asyncio.run(backend.fill(question)).text for _ in range(2))
+    assert [type(value) for value in json.loads(cold).values()] == [str, bool, bool]
+    assert cold == warm
+    assert backend.usage().cached_tokens > len(backend.request(question)[0].prompt) - 48
+    asyncio.run(backend.close())
+
+
+def test_sdar_is_prompted_with_an_empty_think_block_only_after_fine_tuning(sdar, tmp_path):
+    tuned = load_local(str(write_checkpoint(tmp_path, "sdar", maskworld={"version": 1})))
+    chat = [{"role": "user", "content": "Hello"}]
+    assert sdar.render(chat).endswith("assistant\n")
+    assert tuned.render(chat).endswith("assistant\n<think></think>")
+    asyncio.run(tuned.close())
+
+
 @pytest.mark.cuda
-@pytest.mark.parametrize("family", ["sdar", "sdar_moe", "wedlm_8b"])
+@pytest.mark.parametrize("family", ["sdar", "sdar_moe", "wedlm_8b", "nemotron", "llada2"])
 def test_bfloat16_on_cuda_stays_near_float32(folders, family):
     def logits(device):
         checkpoint = load_checkpoint(str(folders[family]), device)
@@ -119,25 +165,29 @@ def test_the_shipped_model_is_a_stock_qwen3():
 
 
 def test_ids_in_the_config_override_the_familys():
-    default = recognise("m", {"model_type": "sdar"}, {})
+    qwen = {"vocab_size": 151936}
+    default = recognise("m", qwen | {"model_type": "sdar"}, {})
     assert (default.decoding.mask_id, default.decoding.block_size, default.stop_ids) == (
         151669,
         4,
         (151645, 151643),
     )
     assert (
-        recognise("m", {"model_type": "wedlm", "mask_token_id": None}, {}).decoding.mask_id
+        recognise("m", qwen | {"model_type": "wedlm", "mask_token_id": None}, {}).decoding.mask_id
         == 151665
     )
     config = {"model_type": "sdar", "mask_token_id": 0, "block_size": 32, "eos_token_id": 5}
-    stated = recognise("m", config, {"eos_token_id": [6]})
+    stated = recognise("m", qwen | config, {"eos_token_id": [6]})
     assert (stated.decoding.mask_id, stated.decoding.block_size, stated.stop_ids) == (0, 32, (5, 6))
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"model_type": "llada2_moe"}, "`llada2_moe` model"),
+        ({"model_type": "Dream"}, "`Dream` model.*llada2_moe, nemotron_labs_diffusion"),
+        ({"model_type": "llada2_moe"}, "lacks 'num_experts'"),
+        ({"model_type": "llada2_moe", "expert_capacity": 48}, "LLaDA2.2.*SGLang"),
+        ({"model_type": "llada2_moe", "score_function": "softmax"}, "sigmoid routing"),
         ({"mask_token_id": None}, "no token 151669"),
         ({"num_hidden_layers": 3}, "do not fit"),
         ({"quantization_config": {}}, "quantised"),

@@ -5,17 +5,21 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
+from torch.nn.functional import cross_entropy
 
 from logs import write_counter_logs
 from maskworld import Client
+from maskworld_envs import Hole
 from maskworld_server.backends.checkpoints import load_checkpoint, load_stock
 from maskworld_server.backends.families import AUTOREGRESSIVE, CONVERTED, recognise
 from maskworld_server.backends.loading import load_local
 from maskworld_server.engine import reference
-from maskworld_server.engine.requests import DecodingConfig, Gap, Request
+from maskworld_server.engine.requests import MASKED, DecodingConfig, Gap, Request
+from maskworld_server.learning.finetuning.chat_examples import tokenised
 from maskworld_server.learning.finetuning.chat_objective import training_row
 from maskworld_server.learning.rows import packed
 from support import STORED, household_question, run, running_server
@@ -29,13 +33,16 @@ MANY_STOPS = list(range(400, 500))  # Otherwise random weights write each answer
 
 @pytest.mark.parametrize(
     ("family", "converted"),
-    [("sdar", False), ("wedlm_8b", False), ("qwen3", False), ("qwen3", True), ("llama", True)],
+    [(family, False) for family in ("sdar", "wedlm_8b", "nemotron", "llada2", "qwen3")]
+    + [("qwen3", True), ("llama", True)],
 )
 def test_the_engine_decodes_what_the_objective_teaches(tmp_path, family, converted):
     from maskworld_server.backends.checkpoints import save_stock
     from maskworld_server.learning.finetuning.trainer import convert, row_loss
 
     sizes = {"vocab_size": 500} if family == "llama" else {}  # No spare row for the mask.
+    if family in ("nemotron", "llada2"):  # So small a model is slow to tell 32 masks apart.
+        sizes = {"block_size": 4}
     base = str(write_checkpoint(tmp_path / "base", family, **sizes))
     found, stock, tokenizer = load_stock(base, torch.float32)
     if converted:
@@ -57,6 +64,51 @@ def test_the_engine_decodes_what_the_objective_teaches(tmp_path, family, convert
     assert (completion.passes < len(reply)) == (converted or family != "qwen3")
     modes = {file.stat().st_mode for file in (tmp_path / "tuned").iterdir()}
     assert len(modes) == 1
+
+
+@pytest.mark.parametrize("family", ["nemotron", "llada2"])
+def test_a_training_row_is_scored_on_the_logits_that_the_engine_decodes_with(tmp_path, family):
+    from maskworld_server.learning.finetuning.trainer import row_loss
+
+    base = str(write_checkpoint(tmp_path, family))
+    (found, stock, _), served = load_stock(base, torch.float32), load_checkpoint(base, "cpu")
+    prompt, reply = list(range(10, 50)), list(range(100, 170))
+    row = training_row(prompt, reply, found.decoding, random.Random(0))
+    block = row[row["block_start"] == np.unique(row["block_start"])[2]]  # The second noised one.
+    is_mask = block["token"] == found.decoding.mask_id
+    tokens = (prompt + reply)[: block["position"][0]]
+    tokens += np.where(is_mask, MASKED, block["token"]).tolist()
+    logits = reference.block_logits(served.network, found.decoding, Request(prompt, []), tokens)
+    losses = cross_entropy(logits, torch.tensor(block["target"][is_mask]), reduction="none")
+
+    row["weight"] = (row["block_start"] == block["block_start"][0]) & (row["weight"] > 0)
+    assert row_loss(stock, row).item() == pytest.approx(losses.sum().item(), rel=1e-4)
+
+
+def test_a_reply_ends_with_the_chat_templates_own_token(tmp_path):
+    """As in SDAR, the config names only `<|endoftext|>`, which is 0. `<|im_end|>` is 2."""
+    family, _, tokenizer = load_stock(str(write_checkpoint(tmp_path, "sdar")), torch.float32)
+    [example] = tokenised([(household_question("look"), "Dark.")], tokenizer, family, 9999)
+    assert example.reply[-1] == 2
+
+
+@pytest.mark.parametrize("lora_rank", [None, 2], ids=["full", "lora"])
+@pytest.mark.parametrize("family", ["nemotron", "llada2"])
+def test_a_fine_tuned_model_keeps_its_published_layout_and_is_served(tmp_path, family, lora_rank):
+    from maskworld_server.learning.finetuning.trainer import FineTuneConfig, fine_tune
+
+    base, out = write_checkpoint(tmp_path / "base", family), tmp_path / "out"
+    config = FineTuneConfig(str(base), lora_rank, steps=2)
+    fine_tune([(household_question("look"), "Dark.")], out, config, lambda *_: None)
+
+    before, after = (load_file(folder / "model.safetensors") for folder in (base, out))
+    assert before.keys() == after.keys()
+    assert 0 < max((before[name] - after[name]).abs().max() for name in before) < 0.01
+    backend = load_local(str(out))
+    assert backend.engine.decoding == load_checkpoint(str(base), "cpu").family.decoding
+    question = household_question("look", canvas=("It is ", Hole("boolean"), "."))
+    assert asyncio.run(backend.fill(question)).text in ("It is true.", "It is false.")
+    asyncio.run(backend.close())
 
 
 @pytest.mark.parametrize("decoding", [CONVERTED, AUTOREGRESSIVE], ids=["converted", "causal"])

@@ -1,4 +1,4 @@
-"""From logs to the prompts and replies that a published checkpoint is fine-tuned on."""
+"""Turns logs into the prompts and replies that a published checkpoint is fine-tuned on."""
 
 import logging
 from collections.abc import Sequence
@@ -8,8 +8,9 @@ from maskworld.errors import InvalidRequestError
 from maskworld_envs import World
 from maskworld_envs.traces.trace import Trace
 from maskworld_server.backends.backend import FillRequest
-from maskworld_server.backends.chat import ChatTemplate
-from maskworld_server.backends.prompts import CHATS, PromptKind
+from maskworld_server.backends.chat_template import ChatTemplate
+from maskworld_server.backends.families import Family
+from maskworld_server.backends.prompts import CHATS
 from maskworld_server.learning.datasets import dataset_of
 
 _log = logging.getLogger("maskworld")
@@ -25,22 +26,23 @@ class Example(NamedTuple):
 
 
 def supervised_pairs(world: World[Any], traces: Sequence[Trace]) -> list[Pair]:
-    """A pair for each logged step, and as many generated ones if the world can generate them."""
+    """Return a pair for each logged step, and as many generated ones if the world has any."""
     examples = dataset_of(world).text_examples(traces)
     return [(FillRequest(e.briefing, e.context, e.canvas), e.answer) for e in examples]
 
 
 def tokenised(
-    pairs: Sequence[Pair], tokenizer: Any, prompt_kind: PromptKind, stop: int, max_tokens: int
+    pairs: Sequence[Pair], tokenizer: Any, family: Family, max_tokens: int
 ) -> list[Example]:
     """Encode the pairs that fit. A reply is users' text, so it never yields a special token."""
-    template, examples = ChatTemplate(tokenizer), []
+    template = ChatTemplate(tokenizer, disables_thinking=family.disables_thinking)
+    examples = []
     for request, target in pairs:
-        text = template.render(CHATS[prompt_kind](request))
+        text = template.render(CHATS[family.prompt](request))
         prompt = tokenizer.encode(text, add_special_tokens=False)
         reply = tokenizer.encode(target, add_special_tokens=False, split_special_tokens=True)
         if len(prompt) + len(reply) < max_tokens:
-            examples.append(Example(prompt, [*reply, stop]))
+            examples.append(Example(prompt, [*reply, family.stop_ids[0]]))
     if not examples:
         raise InvalidRequestError(f"no step of the logs fits the model's {max_tokens} tokens")
     if left_out := len(pairs) - len(examples):

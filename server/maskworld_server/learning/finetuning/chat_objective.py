@@ -12,7 +12,7 @@ from maskworld_server.learning.rows import Row, RowBuilder
 
 MIN_MASK_RATE = 0.05  # A masked token weighs one over the rate.
 VERDICT_WEIGHT = 3.0  # A reply's first token says whether the action worked.
-FILLER_WEIGHT = 0.1
+FILLER_WEIGHT = 0.1  # The stop tokens that pad a block of 32 would outweigh a short reply.
 FULLY_MASKED_SHARE = 0.6
 WHOLE_BLOCK_SHARE = 0.5
 DISTANCE_DECAY = 0.8
@@ -21,11 +21,10 @@ DISTANCE_DECAY = 0.8
 def training_row(
     prompt: list[int], reply: list[int], decoding: DecodingConfig, rng: random.Random
 ) -> Row:
-    """`reply` ends in a stop token, which also fills its last block."""
+    """Build one example's row. `reply` ends in a stop token, which also fills its last block."""
     text, size, row = prompt + reply, decoding.block_size, RowBuilder()
     if decoding.attention == "aligned":
-        text += text[-1:] * (-len(text) % size)
-        for at, token in enumerate(text):
+        for at, token in enumerate(text + text[-1:] * (-len(text) % size)):
             row.add(token, at, prefix=at - at % size + size)
     else:
         for at, token in enumerate(text[:-1]):
@@ -34,7 +33,7 @@ def training_row(
 
     if decoding.attention == "sliding":
         _add_sliding_blocks(row, text, len(prompt), decoding, rng)
-    elif decoding.attention in ("aligned", "reordered"):
+    elif decoding.attention in ("aligned", "semicausal", "reordered"):
         _add_fixed_blocks(row, text, len(prompt), decoding, rng)
     return row.build()
 
@@ -54,20 +53,21 @@ def _add_fixed_blocks(
     decoding: DecodingConfig,
     rng: random.Random,
 ) -> None:
-    """The masked diffusion loss of SDAR and WeDLM, in which a mask predicts its own token."""
+    """Add the masked diffusion loss of published models, in which a mask predicts its own token."""
     assert decoding.mask_id is not None
-    size, aligned = decoding.block_size, decoding.attention == "aligned"
+    size, attention = decoding.block_size, decoding.attention
     padded = text + text[-1:] * size
-    first = prompt_length - prompt_length % size if aligned else prompt_length
+    first = prompt_length - prompt_length % size if attention == "aligned" else prompt_length
     for start in range(first, len(text), size):
         rate, positions = rng.uniform(MIN_MASK_RATE, 1), list(range(start, start + size))
         masked = {at for at in positions if at >= prompt_length and rng.random() < rate}
-        if not aligned:  # WeDLM attends causally, with the known tokens before the masks.
+        if attention == "reordered":  # It is causal, with the known tokens before the masks.
             positions.sort(key=lambda at: at in masked)
         row.start_block()
         for count, at in enumerate(positions, start=1):
             token, weight = (decoding.mask_id, 1 / rate) if at in masked else (padded[at], 0.0)
-            span = size if aligned else count
+            weight *= 1.0 if at < len(text) else FILLER_WEIGHT
+            span = count if attention == "reordered" else size
             row.add(token, at, prefix=start, span=span, target=padded[at], weight=weight)
 
 

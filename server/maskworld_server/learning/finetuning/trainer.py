@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from maskworld_server.backends.checkpoints import load_stock, save_stock
 from maskworld_server.backends.devices import choose_device
-from maskworld_server.backends.families import AUTOREGRESSIVE, CONVERTED, Family
+from maskworld_server.backends.families import AUTOREGRESSIVE, CONVERTED, Family, fine_tuned
 from maskworld_server.backends.prompts import PromptKind
 from maskworld_server.learning.checkpoint import Checkpoint
 from maskworld_server.learning.finetuning.chat_examples import Example, Pair, tokenised
@@ -61,12 +61,11 @@ def fine_tune(pairs: Sequence[Pair], out: Path, config: FineTuneConfig, on_step:
     family, stock, tokenizer = load_stock(
         config.base, torch.bfloat16 if config.lora_rank and on_gpu else torch.float32
     )
-    family = replace(family, prompt=config.prompt)
+    family = fine_tuned(family, config.prompt)
     if config.diffusion and family.decoding is AUTOREGRESSIVE:
         family = convert(family, stock, tokenizer)
     max_tokens = min(MAX_ROW_TOKENS, stock.config.max_position_embeddings)
-    stop = next(iter(family.stop_ids), tokenizer.eos_token_id)
-    examples = tokenised(pairs, tokenizer, family.prompt, stop, max_tokens)
+    examples = tokenised(pairs, tokenizer, family, max_tokens)
     random.Random(config.seed).shuffle(examples)
 
     stock.gradient_checkpointing_enable({"use_reentrant": False})
@@ -117,7 +116,7 @@ def fine_tune(pairs: Sequence[Pair], out: Path, config: FineTuneConfig, on_step:
 
 
 def convert(family: Family, stock: Any, tokenizer: Any) -> Family:
-    """Gives an autoregressive model a mask token, whose embedding starts as the mean of all."""
+    """Give an autoregressive model a mask token, whose embedding starts as the mean of all."""
     known = len(tokenizer)
     tokenizer.add_special_tokens({"mask_token": MASK_TOKEN})
     if len(tokenizer) > stock.config.vocab_size:  # Many embeddings have spare rows.
@@ -129,7 +128,7 @@ def convert(family: Family, stock: Any, tokenizer: Any) -> Family:
 
 
 def row_loss(model: Any, row: Row) -> torch.Tensor:
-    """The row's weighted cross-entropy, summed over its tokens."""
+    """Return the row's weighted cross-entropy, summed over its tokens."""
     batch = collate([row], next(model.parameters()).device)
     logits = model(
         input_ids=batch.tokens,

@@ -2,7 +2,7 @@
 
     python benchmarks/gpu_check.py [--tiny]
 
-It needs a GPU with 40 GB, and only torch, triton, transformers and numpy: no install, no network.
+It needs a GPU with 24 GB, and only torch, triton, transformers and numpy: no install, no network.
 It ends within eight minutes, and exits with 1 if a result is wrong. `--tiny` runs every step on a
 CPU, in float32 and Triton's interpreter, so its times mean nothing.
 
@@ -11,16 +11,16 @@ and one token a pass. A trained model lies between them.
 """
 
 import copy
-import gc
 import itertools
 import json
 import os
 import random
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unittest import mock
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "server"))
 if __name__ == "__main__" and "--tiny" in sys.argv:
@@ -33,6 +33,7 @@ from maskworld_server.engine import reference
 from maskworld_server.engine.device import avoid_cudnn_attention, limits_for
 from maskworld_server.engine.engine import Engine
 from maskworld_server.engine.requests import DecodingConfig, Gap, Request
+from maskworld_server.engine.runner import Forward
 from maskworld_server.engine.scheduler import Limits
 from maskworld_server.engine.sequence import ModelInput
 from maskworld_server.engine.stock import adopt
@@ -41,13 +42,31 @@ from maskworld_server.engine.transformer import Shape, Transformer
 SDAR = DecodingConfig("aligned", shift=False, mask_id=1, block_size=4)
 NEMOTRON = DecodingConfig("semicausal", shift=False, mask_id=1, block_size=32)
 AUTOREGRESSIVE = DecodingConfig("causal", shift=True, mask_id=None, block_size=1)
-FAMILIES = {
-    "SDAR": SDAR,
-    "WeDLM": DecodingConfig("reordered", shift=False, mask_id=1, block_size=16),
-    "converted": DecodingConfig("sliding", shift=True, mask_id=1, block_size=8),
-    "small": DecodingConfig("prefix", shift=True, mask_id=1, block_size=12, in_order=True),
-    "autoregressive": AUTOREGRESSIVE,
+EXPERTS = {"num_experts_per_tok": 8, "moe_intermediate_size": 64}
+"""All 8 experts are chosen, so that rounding cannot change the routing."""
+YARN = {
+    "rope_type": "yarn",
+    "rope_theta": 1e6,
+    "factor": 2048.0,
+    "original_max_position_embeddings": 16,  # So that even a short prompt's queries are scaled.
+    "llama_4_scaling_beta": 0.1,
+    "mscale": 1.0,
+    "mscale_all_dim": 1.0,
 }
+FAMILIES = {
+    "SDAR": (SDAR, {}),
+    "SDAR-MoE": (SDAR, EXPERTS | {"model_type": "qwen3_moe", "num_experts": 8}),
+    "Nemotron": (NEMOTRON, {"model_type": "ministral3", "rope_parameters": YARN}),
+    "LLaDA2": (
+        replace(SDAR, block_size=32),
+        EXPERTS | {"model_type": "glm4_moe", "n_routed_experts": 8, "use_qk_norm": True},
+    ),
+    "WeDLM": (DecodingConfig("reordered", shift=False, mask_id=1, block_size=16), {}),
+    "converted": (DecodingConfig("sliding", shift=True, mask_id=1, block_size=8), {}),
+    "small": (DecodingConfig("prefix", shift=True, mask_id=1, block_size=12, in_order=True), {}),
+    "autoregressive": (AUTOREGRESSIVE, {}),
+}
+"""Each family has its decoding, and its changes to Qwen3's config."""
 TIMED = {
     "diffusion, a block a pass": replace(SDAR, threshold=0),
     "diffusion, a token a pass": replace(SDAR, threshold=2),
@@ -79,11 +98,10 @@ TINY = SDAR_8B | {
     "num_key_value_heads": 1,
     "head_dim": 24,
 }
-EXPERTS = {"num_experts": 8, "num_experts_per_tok": 8, "moe_intermediate_size": 64}
-"""Every expert is chosen, so that rounding cannot change the routing."""
 DATA_SHEETS = {"H100 80GB HBM3": (3.35e12, 989e12), "H200": (4.8e12, 989e12)}
 """Bytes and dense bfloat16 FLOPs a second. Any other device's peaks are measured."""
-STOCK_BATCH = 8
+STOCK_BATCH_TOKENS = 12_288
+"""A stock batch holds at most this many tokens with its padding, which bounds its memory."""
 
 
 @dataclass(frozen=True)
@@ -92,27 +110,28 @@ class Workload:
     device: str
     dtype: torch.dtype
     prompt_lengths: dict[int, int]
-    """Each with its weight."""
+    """Each length has its share of the requests."""
     reply_tokens: int
     in_flight: int
     seconds: float
-    """For each timed row."""
+    """Each timed row runs for about this long."""
 
 
 FULL = Workload(SDAR_8B, "cuda", torch.bfloat16, {600: 48, 2000: 15, 9000: 1}, 64, 64, 45)
 ON_A_CPU = Workload(TINY, "cpu", torch.float32, {20: 3, 70: 1}, 4, 3, 1)
 
 
-def random_model(workload: Workload, **changes: int) -> transformers.PreTrainedModel:
-    kind = "qwen3_moe" if "num_experts" in changes else "qwen3"
-    config = transformers.AutoConfig.for_model(kind, **workload.config | changes)
+def random_model(workload: Workload, **changes: object) -> transformers.PreTrainedModel:
+    config = transformers.AutoConfig.for_model(
+        **{"model_type": "qwen3"} | workload.config | changes
+    )
     torch.manual_seed(0)
     with torch.device(workload.device):
         return transformers.AutoModelForCausalLM.from_config(config, dtype=workload.dtype).eval()
 
 
 def traffic(workload: Workload) -> Iterator[Request]:
-    """Mixed lengths, and no shared prefix, so the cache is always cold."""
+    """Yield requests of mixed lengths with no shared prefix, so the cache is always cold."""
     rng = random.Random(0)
     lengths, weights = zip(*workload.prompt_lengths.items(), strict=True)
     for seed in itertools.count():
@@ -131,8 +150,8 @@ def new_engine(network: Transformer, decoding: DecodingConfig, **changes: int) -
     return engine
 
 
-def check(workload: Workload, decoding: DecodingConfig, **changes: int) -> dict:
-    """Every pass's logits against the reference in float32, on two layers of the same shape.
+def check(workload: Workload, decoding: DecodingConfig, **changes: object) -> dict:
+    """Compare every pass's logits with the reference's in float32, on two full-sized layers.
 
     The engine may be twice as far off as the reference itself is in bfloat16.
     """
@@ -154,16 +173,16 @@ def check(workload: Workload, decoding: DecodingConfig, **changes: int) -> dict:
                 rounding.append((rounded - truth).norm() / truth.norm())
         return logits
 
-    engine.runner.forward = compared
     stem = random.Random(0).choices(range(2, 500), k=4 * shortest)
     lengths = (shortest + 1, 4 * shortest, 4 * shortest - 3, 5)
-    engine.complete(Request(stem[:n], [Gap(2), [7], Gap(2)], temperature=1) for n in lengths)
+    with mock.patch.object(engine.runner, "forward", compared):
+        engine.complete(Request(stem[:n], [Gap(2), [7], Gap(2)], temperature=1) for n in lengths)
     error, allowed = torch.stack(ours).max().item(), 2 * torch.stack(rounding).max().item() + 1e-4
     return {"error": round(error, 6), "allowed": round(allowed, 6), "right": error <= allowed}
 
 
 def peaks(workload: Workload) -> tuple[float, float]:
-    """Bytes and FLOPs a second."""
+    """Return the device's peak bytes and FLOPs a second."""
     name = torch.cuda.get_device_name() if workload.device == "cuda" else "cpu"
     if sheet := DATA_SHEETS.get(name.removeprefix("NVIDIA ")):
         return sheet
@@ -184,7 +203,7 @@ def peaks(workload: Workload) -> tuple[float, float]:
 def necessary_work(
     shape: Shape, element_bytes: int, model_inputs: list[ModelInput]
 ) -> tuple[int, int]:
-    """The bytes and FLOPs that no engine can avoid: each weight and each cached key, once."""
+    """Return the bytes and FLOPs that no engine can avoid: each weight and cached key, once."""
     query_width = shape.num_attention_heads * shape.head_dim
     key_width = shape.num_key_value_heads * shape.head_dim
     layers, head = shape.num_hidden_layers, shape.vocab_size * shape.hidden_size
@@ -201,26 +220,28 @@ def necessary_work(
     return element_bytes * (body + head + 2 * layers * key_width * keys), flops
 
 
+def _recording(forward: Forward, passes: list) -> Forward:
+    return lambda model_inputs, pages: passes.append(model_inputs) or forward(model_inputs, pages)
+
+
 def time_engine(workload: Workload, network: Transformer, decoding: DecodingConfig) -> dict:
     """One request arrives each pass, while fewer than `in_flight` run. Nothing is warmed up."""
     bandwidth, flops = peaks(workload)
     started = time.perf_counter()
     engine = new_engine(network, decoding)
-    start_up, forward, passes = time.perf_counter() - started, engine.runner.forward, []
-    engine.runner.forward = lambda model_inputs, pages: (
-        passes.append(model_inputs) or forward(model_inputs, pages)
-    )
+    start_up = time.perf_counter() - started
 
-    requests, running, tokens, seconds = traffic(workload), 0, 0, []
-    while sum(seconds) < workload.seconds or not tokens:
-        if running < workload.in_flight:
-            engine.add(engine.plan(next(requests)))
-            running += 1
-        started = time.perf_counter()
-        over = engine.tick()
-        seconds.append(time.perf_counter() - started)
-        running -= len(over)
-        tokens += sum(len(job.result().fillings[0]) for job in over)
+    requests, running, tokens, seconds, passes = traffic(workload), 0, 0, [], []
+    with mock.patch.object(engine.runner, "forward", _recording(engine.runner.forward, passes)):
+        while sum(seconds) < workload.seconds or not tokens:
+            if running < workload.in_flight:
+                engine.add(engine.plan(next(requests)))
+                running += 1
+            started = time.perf_counter()
+            over = engine.tick()
+            seconds.append(time.perf_counter() - started)
+            running -= len(over)
+            tokens += sum(len(job.result().fillings[0]) for job in over)
     work = (
         necessary_work(network.shape, network.cos.element_size(), model_inputs)
         for model_inputs in passes
@@ -237,22 +258,33 @@ def time_engine(workload: Workload, network: Transformer, decoding: DecodingConf
     }
 
 
+def stock_batches(requests: Iterable[Request]) -> Iterator[list[Request]]:
+    """Batch requests of like length, so that a long prompt does not pad the short ones."""
+    batch: list[Request] = []
+    for request in sorted(requests, key=lambda request: len(request.prompt)):
+        if batch and (len(batch) + 1) * len(request.prompt) > STOCK_BATCH_TOKENS:
+            yield batch
+            batch = []
+        batch.append(request)
+    yield batch
+
+
 def time_stock(workload: Workload, stock: transformers.PreTrainedModel) -> dict:
-    """`generate`, on the same requests in padded batches. It decodes autoregressively."""
+    """Time `generate` on the same requests, `in_flight` at a time. It is autoregressive."""
     requests, tokens, started = traffic(workload), 0, time.perf_counter()
     while time.perf_counter() - started < workload.seconds:
-        batch = list(itertools.islice(requests, STOCK_BATCH))
-        width, replies = max(len(r.prompt) for r in batch), [r.canvas[0].width for r in batch]
-        padded = [[0] * (width - len(r.prompt)) + r.prompt for r in batch]
-        prompts = torch.tensor(padded, device=workload.device)
-        stock.generate(
-            prompts,
-            attention_mask=prompts != 0,
-            max_new_tokens=max(replies),
-            do_sample=True,
-            pad_token_id=0,
-        ).cpu()
-        tokens += sum(replies)
+        for batch in stock_batches(itertools.islice(requests, workload.in_flight)):
+            width, replies = len(batch[-1].prompt), [r.canvas[0].width for r in batch]
+            padded = [[0] * (width - len(r.prompt)) + r.prompt for r in batch]
+            prompts = torch.tensor(padded, device=workload.device)
+            stock.generate(
+                prompts,
+                attention_mask=prompts != 0,
+                max_new_tokens=max(replies),
+                do_sample=True,
+                pad_token_id=0,
+            ).cpu()
+            tokens += sum(replies)
     return {"tokens_per_second": round(tokens / (time.perf_counter() - started))}
 
 
@@ -266,9 +298,8 @@ def main(workload: Workload) -> bool:
     avoid_cudnn_attention()
     name = torch.cuda.get_device_name() if workload.device == "cuda" else "cpu"
     show(device=name, torch=torch.__version__, transformers=transformers.__version__)
-    checks = {family: (decoding, {}) for family, decoding in FAMILIES.items()}
     all_right = True
-    for family, (decoding, changes) in (checks | {"SDAR-MoE": (SDAR, EXPERTS)}).items():
+    for family, (decoding, changes) in FAMILIES.items():
         show(check=family, **(result := check(workload, decoding, **changes)))
         all_right &= result["right"]
 
@@ -277,7 +308,6 @@ def main(workload: Workload) -> bool:
     network = adopt(stock)
     for name, decoding in TIMED.items():
         show(timed=name, **time_engine(workload, network, decoding))
-        gc.collect()  # Frees that engine's cache.
     return all_right
 
 

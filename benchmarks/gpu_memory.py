@@ -1,10 +1,11 @@
-"""Bytes moved and scratch memory for one pass of an SDAR-8B-shaped model. It needs no GPU.
+"""Counts the bytes moved and the scratch memory in one pass of SDAR-8B's shape. It needs no GPU.
 
     python benchmarks/gpu_memory.py
 
 The engine runs on torch's meta device, where tensors have shapes and no data. Each operator is
 charged for reading its inputs and writing its outputs once. The paged kernel cannot launch there,
-so it is charged for what its tiles load. Nothing here is a time.
+so it is charged for what its tiles load. Nothing here is a time. The last row is the memory that
+`gpu_check.py` needs for stock `transformers`, which is the part that does not adapt to the card.
 """
 
 import json
@@ -15,10 +16,11 @@ from unittest import mock
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from gpu_check import SDAR, SDAR_8B, necessary_work
+from gpu_check import FULL, SDAR, SDAR_8B, STOCK_BATCH_TOKENS, necessary_work, random_model
 from maskworld_server.engine import paged, paged_kernel, sampling
 from maskworld_server.engine.engine import Engine
 from maskworld_server.engine.requests import DecodingConfig, Gap, Request
@@ -119,6 +121,18 @@ def measure(running: list[int], arriving: list[int], *, kernel: bool, shape: Sha
     }
 
 
+def stock_peak_gib(rows: int) -> float:
+    """Count the weights, and the peak of prefilling a full stock batch with its longest replies."""
+    stock = random_model(replace(FULL, device="meta"))
+    width = STOCK_BATCH_TOKENS // rows + round(1.5 * FULL.reply_tokens)
+    # The meta device has only the unfused attention, whose scores a GPU never stores.
+    fused = mock.patch.object(functional, "scaled_dot_product_attention", lambda q, *_, **__: q + 0)
+    with fused, torch.no_grad(), torch.device("meta"), Meter() as meter:
+        mask = torch.zeros(rows, 1, width, width, dtype=FULL.dtype)
+        stock(torch.zeros(rows, width, dtype=torch.long), attention_mask=mask, logits_to_keep=1)
+    return round((sum(weight.nbytes for weight in stock.parameters()) + meter.peak) / 2**30, 1)
+
+
 def _kernel_bytes(shape: Shape, model_inputs: list[ModelInput]) -> int:
     """Each tile loads its keys and values anew. A GPU's L2 cache would serve some of that."""
     tile = paged_kernel.tokens_per_tile(shape.num_attention_heads // shape.num_key_value_heads)
@@ -141,3 +155,4 @@ if __name__ == "__main__":
         for attention in ("paged", "sdpa"):
             row = measure(running, arriving, kernel=attention == "paged")
             print(json.dumps({"scenario": scenario, "attention": attention} | row), flush=True)
+    print(json.dumps({"gpu_check_gib": max(map(stock_peak_gib, (1, FULL.in_flight)))}))

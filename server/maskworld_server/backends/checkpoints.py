@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import jinja2
 import torch
 import transformers
 from safetensors import SafetensorError
@@ -108,7 +109,7 @@ def _blaming(name: str) -> Iterator[None]:
         raise
     except KeyError as error:
         raise InvalidRequestError(f"cannot load the model {name}: it lacks {error}") from error
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+    except (OSError, ValueError, RuntimeError, SafetensorError, jinja2.TemplateError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise InvalidRequestError(f"cannot load the model {name}: {cause}") from error
 

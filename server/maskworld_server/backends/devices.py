@@ -1,4 +1,4 @@
-"""Which device serves or trains a model."""
+"""Chooses the device that serves or trains a model."""
 
 import logging
 import os
@@ -12,11 +12,11 @@ from maskworld_server.engine.device import avoid_cudnn_attention
 _log = logging.getLogger("maskworld")
 
 MIN_DRIVERS = {"12": 525, "13": 580}
-"""By the major version of CUDA that torch was built for."""
+"""The oldest NVIDIA driver is listed for each major version of CUDA."""
 
 
 def choose_device(*, prefer_gpu: bool = True) -> str:
-    """MASKWORLD_DEVICE, or else a GPU if there is one. Each rank of a trainer gets its own."""
+    """Return MASKWORLD_DEVICE, or else a GPU if there is one. Each trainer rank gets its own."""
     avoid_cudnn_attention()
     if name := os.environ.get("MASKWORLD_DEVICE", "").strip().lower():
         return _checked(name)

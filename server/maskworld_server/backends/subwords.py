@@ -1,4 +1,4 @@
-"""A canvas in a subword tokenizer's terms: what each hole may hold, and what ends it."""
+"""Lays a canvas out in a subword tokenizer's terms: what each hole may hold, and what ends it."""
 
 import itertools
 import re
@@ -21,7 +21,7 @@ _IN_STRING = r'[^"\\\x00-\x1f]'
 
 @dataclass(frozen=True)
 class _Opening:
-    """One gap, for `count` holes in a row. `trim` makes its tokens' text fit between the pins."""
+    """One gap stands for `count` holes in a row. `trim` makes its text fit between the pins."""
 
     gap: Gap
     count: int
@@ -123,7 +123,7 @@ class SubwordCanvas:
     openings: list[_Opening]
 
     def read(self, fillings: list[list[int]]) -> tuple[list[str], bool]:
-        """The text of each hole, and whether the model ran out of room in any."""
+        """Return the text of each hole, and whether the model ran out of room in any."""
         texts, cut_off = [], False
         for opening, tokens in zip(self.openings, fillings, strict=True):
             stopped = tokens[-1] in opening.gap.stops

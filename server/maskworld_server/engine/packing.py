@@ -1,4 +1,4 @@
-"""Faster matrix products on a CPU, for large models."""
+"""Packed weights make a large model's matrix products faster on a CPU."""
 
 import torch
 from torch import Tensor, nn
@@ -7,7 +7,7 @@ _TYPICAL_ROWS = 64
 
 
 class _PackedLinear(nn.Module):
-    """Keeps its weight in oneDNN's own layout. A plain `Linear` reorders it on every call."""
+    """It keeps its weight in oneDNN's own layout. A plain `Linear` reorders it on every call."""
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
@@ -24,7 +24,7 @@ class _PackedLinear(nn.Module):
 
 
 def pack_for_cpu(network: nn.Module) -> None:
-    """Changes no result beyond rounding. It does nothing where torch was built without oneDNN."""
+    """Pack every linear layer, if torch was built with oneDNN. Only rounding changes."""
     if not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         return
     for parent in [module for module in network.modules() if not isinstance(module, nn.Linear)]:

@@ -1,4 +1,4 @@
-"""A forward pass through the paged attention kernel.
+"""Runs a forward pass through the paged attention kernel.
 
 The page table stays on the device, and each page's number is written to it once. So the host's
 work and the copy to the device grow with the tokens that are fed, not with those cached.
@@ -38,10 +38,10 @@ class PagedForward:
             shape.num_attention_heads // shape.num_key_value_heads
         )
         self._padded_sizes: Sequence[int] = ()
-        self.graphs = Graphs(self._run)
+        self.graphs = Graphs()
 
     def check_kernel(self) -> None:
-        """Compiles the kernel, and raises unless it agrees with SDPA on this device."""
+        """Compile the kernel, and raise unless it agrees with SDPA on this device."""
         cache, heads = self._cache[0], self._network.shape.num_attention_heads
         count = min(self._tile, PAGE_SIZE)
         cache[:count].normal_()
@@ -61,7 +61,7 @@ class PagedForward:
         if self._cache.is_cuda:
             for size in reversed(GRAPH_TOKENS):  # The smaller ones fit in the largest's memory.
                 inputs = torch.from_numpy(self._padding(size, self._max_tiles(size)))
-                self.graphs.capture(inputs.to(self._cache.device), size)
+                self.graphs.capture(self._run, inputs.to(self._cache.device), size)
 
     def __call__(self, model_inputs: Sequence[ModelInput], pages: Sequence[list[int]]) -> Tensor:
         packed, rows = PackedInputs(model_inputs), self._table.rows_of(pages)
@@ -76,13 +76,13 @@ class PagedForward:
 
         sent = torch.from_numpy(np.concatenate((inputs, packed.logit_indices)))
         sent = sent.to(self._cache.device, non_blocking=True)
-        hidden = self.graphs.run(sent[: len(inputs)], size)
+        hidden = self.graphs.run(self._run, sent[: len(inputs)], size)
         return self._network.logits(hidden.index_select(0, sent[len(inputs) :]))
 
     def _tiles(
         self, model_inputs: Sequence[ModelInput], rows: list[int]
     ) -> list[tuple[int, int, int, int]]:
-        """Those with the most keys first, so that none is left running alone at the end."""
+        """Return the tiles, longest first, so that none is left running alone at the end."""
         tiles, first = [], 0
         for model_input, row in zip(model_inputs, rows, strict=True):
             for start in range(0, len(model_input.tokens), self._tile):
@@ -95,7 +95,7 @@ class PagedForward:
         return min(tokens, tokens // self._tile + self._max_batch)
 
     def _padding(self, tokens: int, tiles: int) -> np.ndarray:
-        """The inputs of a pass that does nothing: its tiles are empty."""
+        """Return the inputs of a pass that does nothing: its tiles are empty."""
         inputs = np.zeros(TOKEN_FIELDS * tokens + TILE_FIELDS * tiles, np.int64)
         _, _, slots, _ = _fields(inputs, tokens)[0]
         slots.fill(self._cache.size(1) - 1)
@@ -153,7 +153,7 @@ class DevicePageTable:
 
 
 def _fields(inputs: _Array, tokens: int) -> tuple[_Array, _Array]:
-    """Views of a pass's inputs: tokens, positions, cache slots and horizons; then the tiles."""
+    """Split a pass's inputs into its tokens, positions, slots and horizons, and its tiles."""
     cut = TOKEN_FIELDS * tokens
     per_token = inputs[:cut].reshape(TOKEN_FIELDS, tokens)
     return per_token, inputs[cut:].reshape(-1, TILE_FIELDS)

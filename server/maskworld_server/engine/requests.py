@@ -1,4 +1,4 @@
-"""What goes into the engine, and what comes out."""
+"""These types describe what goes into the engine, and what comes out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class DecodingConfig:
 
 @dataclass(frozen=True, eq=False)
 class Gap:
-    """`width` tokens for the model to choose, or fewer if it chooses one of `stops`."""
+    """The model chooses `width` tokens, or fewer if it chooses one of `stops`."""
 
     width: int
     stops: frozenset[int] = frozenset()
@@ -54,7 +54,7 @@ class Request:
     canvas: Sequence[Sequence[int] | Gap]
     """Pinned tokens and gaps, in any order."""
     positions: Sequence[int] | None = None
-    """The prompt's, by default 0, 1, 2 and so on. The canvas goes on from the last one."""
+    """The prompt's positions default to 0, 1, 2 and so on. The canvas goes on from the last."""
     block_size: int | None = None
     temperature: float = 0.0
     seed: int = 0
@@ -75,7 +75,7 @@ class Completion:
     """The probability of the least likely token chosen, before temperature."""
     passes: int
     frames: list[list[Cell]]
-    """With `trace`: the canvas at the start and after each pass."""
+    """With `trace`, this holds the canvas at the start and after each pass."""
 
 
 class TooLongError(ValueError):

@@ -37,7 +37,7 @@ class Runner:
 
     @torch.inference_mode()
     def forward(self, model_inputs: Sequence[ModelInput], pages: Sequence[list[int]]) -> Tensor:
-        """Logits at every one of `logit_indices`. Nothing here waits for the device."""
+        """Return the logits at every one of `logit_indices`. Nothing here waits for the device."""
         self.passes += 1
         self.tokens += sum(len(model_input.tokens) for model_input in model_inputs)
         with self._on_its_device():

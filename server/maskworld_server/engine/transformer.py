@@ -100,7 +100,7 @@ class Transformer(nn.Module):
         self.register_buffer("sin", torch.cat((-sin, sin), -1), persistent=False)
 
     def forward(self, tokens: Tensor, positions: Tensor, attend: Attend, wanted: Tensor) -> Tensor:
-        """Return the logits of the `wanted` tokens, which are indices into the flattened `tokens`."""
+        """Return the logits at `wanted`, which holds indices into the flattened `tokens`."""
         return self.logits(self.hidden_states(tokens, positions, attend, wanted))
 
     def hidden_states(

@@ -1,9 +1,12 @@
 """The paged kernel without a GPU: in Triton's interpreter, compiled for Hopper, and on `meta`."""
 
+import gc
+import itertools
 import json
 import os
 import subprocess
 import sys
+import weakref
 from dataclasses import replace
 from pathlib import Path
 
@@ -43,8 +46,34 @@ def test_the_gpu_check_runs_with_no_other_package():
     )
     assert result.returncode == 0, result.stderr
     rows = list(map(json.loads, result.stdout.splitlines()))
-    assert [row["right"] for row in rows if "check" in row] == [True] * 6
+    assert [row["right"] for row in rows if "check" in row] == [True] * 8
     assert [row["tokens_per_second"] > 0 for row in rows if "timed" in row] == [True] * 4
+
+
+def test_the_gpu_check_frees_each_engine_without_the_garbage_collector(monkeypatch):
+    engines = weakref.WeakSet()
+
+    def new_engine(network, decoding, **_):
+        engines.add(engine := Engine(network, decoding))
+        engines.add(engine.runner)
+        return engine
+
+    monkeypatch.setattr(gpu_check, "new_engine", new_engine)
+    workload = replace(gpu_check.ON_A_CPU, seconds=0)
+    gc.disable()
+    try:
+        gpu_check.check(workload, gpu_check.SDAR)
+        gpu_check.time_engine(workload, adopt(gpu_check.random_model(workload)), gpu_check.SDAR)
+        assert not engines
+    finally:
+        gc.enable()
+
+
+def test_the_gpu_checks_stock_batches_fit_a_24_gb_card():
+    requests = itertools.islice(gpu_check.traffic(gpu_check.FULL), 256)
+    sizes = [len(batch) * len(batch[-1].prompt) for batch in gpu_check.stock_batches(requests)]
+    assert max(sizes) <= gpu_check.STOCK_BATCH_TOKENS
+    assert 16 < gpu_memory.stock_peak_gib(rows=64) < 20
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ To time the first use on a machine, point XDG_CACHE_HOME at an empty folder.
 """
 
 import argparse
+import asyncio
 import contextlib
 import statistics
 import time
@@ -14,6 +15,8 @@ import psutil
 
 from maskworld import Client
 from maskworld.server_process import ServerProcess
+from maskworld_envs import Conditions
+from maskworld_envs.registry import find_world
 
 STEPS = {
     "log in (3 calls)": """
@@ -55,7 +58,7 @@ def measure(client: Client, server: psutil.Process, episodes: int) -> None:
         print(
             f"{name:24} median {statistics.median(seconds) * 1000:8.1f} ms"
             f"  CPU {(cpu - cpu_before) / count * 1000:8.1f} ms"
-            f"  memory {(size - size_before) / count / 1024:+9.1f} kB"
+            f"  server's memory {(size - size_before) / 2**20:+6.0f} MB"
         )
 
     episode_ids = [reset(seed) for seed in range(episodes)]
@@ -65,16 +68,35 @@ def measure(client: Client, server: psutil.Process, episodes: int) -> None:
     report("a million iterations", LOOP, episode_ids[:3])
 
 
+async def measure_shells(episodes: int) -> None:
+    """Print the median size of the shell that an idle episode holds after `STEPS`."""
+    world, sizes = find_world("apps-v1"), []
+
+    async def play(state, call):
+        turn = world.prepare(state, str(call), Conditions(strict=True, call=1))
+        return world.resolve(turn, turn.rules_text)
+
+    for seed in range(episodes):
+        state = world.with_shell(world.start(world.generate(seed)))
+        for code in STEPS.values():
+            outcome = await world.prepare(state, code, Conditions()).script.run(play)
+            assert outcome.valid, outcome.observation
+            state = outcome.state
+        sizes.append(len(state.shell))
+    print(f"an idle episode's shell  median {statistics.median(sizes) / 1024:8.1f} kB")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, default=300)
     episodes = parser.parse_args().episodes
     server = ServerProcess()
     try:
-        with Client(server.address.url, api_key=server.address.api_key) as client:
+        with Client(server.address.url, api_key=server.address.api_key, timeout=600) as client:
             measure(client, psutil.Process(server.process.pid), episodes)
     finally:
         server.stop()
+    asyncio.run(measure_shells(min(episodes, 20)))
 
 
 if __name__ == "__main__":

@@ -133,6 +133,24 @@ def test_a_refused_call_raises_with_its_status_code(code, status):
     assert caught.observation.startswith(f'Response status code is {status}:\n{{"message": ')
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "apis.supervisor.search_people(query='\\ud800')",
+        "raise ValueError('\\ud800\\0')",
+        "print('\\0', set('abcdefgh'), object())",
+        "getattr(apis, 'a b').c()",
+        "import sys; sys.stdout = None; sys.modules.clear()",
+    ],
+)
+def test_odd_code_is_an_observation_and_can_be_replayed(code):
+    shell = Shell()
+    shell("x = 1")
+    shell(code)
+    shell.restart()
+    assert shell("assert x == 1").info["valid"]
+
+
 def test_a_key_function_may_call_an_api():
     plays = "lambda n: apis.music.show_song(access_token=token, song_id=n)['plays']"
     code = f"token = log_in('music')\nkey = {plays}\n"

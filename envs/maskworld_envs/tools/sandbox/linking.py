@@ -110,6 +110,8 @@ class _Program:
     def __init__(self) -> None:
         config = wasmtime.Config()
         config.consume_fuel = True
+        # The code is already optimized, and another pass would make the first use much slower.
+        config.cranelift_opt_level = "none"
         config.max_wasm_stack = NATIVE_STACK_BYTES
         self.engine = wasmtime.Engine(config)
         libc, libpython = self._embedded("libc"), self._embedded("libpython")

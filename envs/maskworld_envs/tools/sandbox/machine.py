@@ -25,7 +25,7 @@ _CRASHED = "RuntimeError: the code crashed the interpreter"
 _FUEL_PER_MESSAGE = 1_000_000
 _FUEL_PER_MESSAGE_BYTE = 100
 _CONFIG = {
-    "allocator": 3,  # Plain malloc, because `system.wat` can wipe what that has freed.
+    "allocator": 3,  # This is plain malloc, because `system.wat` can wipe what that has freed.
     "buffered_stdio": 0,  # What was printed is then kept even if a limit stops the code.
     "hash_seed": 0,
     "use_hash_seed": 1,
@@ -37,8 +37,8 @@ _CONFIG = {
 
 
 class Limits(NamedTuple):
-    fuel: int = 25_000_000_000
-    """The number of WebAssembly instructions that a run may take."""
+    fuel: int = 20_000_000_000
+    """A run may take this many WebAssembly instructions."""
     snapshot_bytes: int = 2 * MB
 
 
@@ -47,10 +47,10 @@ class Cell(NamedTuple):
 
     code: str
     snapshot: bytes = b""
-    """The interpreter to start from. If it is empty, a new one starts."""
+    """The run starts from this snapshot, or from a new interpreter if it is empty."""
     setup: str = ""
-    """Trusted code that runs first. Its only globals are `variables`, the globals of the code, and
-    `call_host`, a function from text to text."""
+    """This code runs first. It is given `variables`, which is the globals of `code`, and
+    `call_host`, which is a function from text to text."""
     now: datetime.datetime = datetime.datetime(2000, 1, 1, tzinfo=datetime.UTC)
     seed: int = 0
     limits: Limits = Limits()
@@ -60,13 +60,13 @@ class Result(NamedTuple):
     snapshot: bytes
     printed: str
     frames: str
-    """The code's own frames in the traceback, if it raised."""
+    """If the code raised, these are its own frames in the traceback."""
     error: str
-    """The exception's type and message. It is empty unless the code raised."""
+    """If the code raised, this is the exception's type and message. Otherwise it is empty."""
 
 
 class LimitError(Exception):
-    """The code was stopped at a limit, so there is no snapshot."""
+    """The code was stopped at a limit, so there is no snapshot. `printed` has its output."""
 
     printed = ""
 
@@ -83,6 +83,7 @@ class Machine:
         self._store = self._instance.store
         memory = self._instance.export("memory")
         self._memory = np.frombuffer(memory.get_buffer_ptr(self._store), np.uint8)
+        self._files = distribution.files()
         self._host: Host = lambda _: None
         self._unread = self._last_message = b""
 
@@ -112,7 +113,7 @@ class Machine:
         self._instance.run_constructors()
         # CPython starts in two phases. Between them it gets an importer that needs no files.
         self._initialize_python(_CONFIG | {"_init_main": 0})
-        importer = distribution.files()["_sandbox/__init__.py"]
+        importer = self._files["_sandbox/__init__.py"]
         self._run_trusted(
             "import sys\n"
             "package = sys.modules['_sandbox'] = type(sys)('_sandbox')\n"
@@ -163,23 +164,25 @@ class Machine:
     def _send(self, address: int, size: int) -> None:
         self._last_message = self._memory[address : address + size].tobytes()
         kind, _, text = self._last_message.decode(errors="replace").partition(":")
-        cost = _FUEL_PER_MESSAGE + _FUEL_PER_MESSAGE_BYTE * len(self._last_message)
-        fuel = max(0, self._store.get_fuel() - cost)
+        self._pay(_FUEL_PER_MESSAGE + _FUEL_PER_MESSAGE_BYTE * len(self._last_message))
         self._unread = b""
         if kind == "file":
-            self._unread = distribution.files().get(text, b"\0")
-        elif kind == "call" and fuel:
+            self._unread = self._files.get(text, b"\0")
+        elif kind == "call" and self._store.get_fuel():
             if (reply := self._host(text)) is None:
-                fuel = 0
+                self._store.set_fuel(0)
             else:
                 self._unread = reply.encode(errors="replace")
-        self._store.set_fuel(fuel)
 
     def _receive(self, address: int, size: int) -> int:
+        self._pay(_FUEL_PER_MESSAGE)
         target = self._memory[address : address + size][: len(self._unread)]
         target[:] = np.frombuffer(self._unread, np.uint8, count=len(target))
         self._unread = self._unread[len(target) :]
         return len(target)
+
+    def _pay(self, fuel: int) -> None:
+        self._store.set_fuel(max(0, self._store.get_fuel() - fuel))
 
     def _initialize_python(self, options: dict[str, int]) -> None:
         call = self._instance.call

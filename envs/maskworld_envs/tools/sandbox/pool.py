@@ -72,7 +72,7 @@ def _run_in_thread(cell: Cell, ask: Callable[[str], str | None]) -> Result:
 
 
 def _take_machine() -> Machine:
-    """Machines are made one at a time, so a burst of short cells shares a few of them."""
+    """Return an idle machine, or else a new one. The first caller builds what they all share."""
     with _taking_a_machine:
         base_image()
         with contextlib.suppress(IndexError):

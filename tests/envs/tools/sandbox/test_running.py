@@ -68,6 +68,7 @@ print(hash("a"), set("abcdef"), object(), random.random(), uuid.uuid4(), time.ti
     [
         ("while True: pass", "TimeoutError"),
         ("sum(range(10**12))", "TimeoutError"),
+        ("while True: __import__('os').read(3, 0)", "TimeoutError"),
         ("import re; re.match('(a+)+$', 'a' * 50 + '!')", "TimeoutError"),
         ("'a' * 10**9", "MemoryError"),
         ("print('a' * 2**20)", "MemoryError"),

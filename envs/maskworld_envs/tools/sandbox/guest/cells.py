@@ -6,6 +6,7 @@ import linecache
 import random
 import sys
 import traceback
+import types
 from json import loads
 
 from . import receive, send
@@ -14,6 +15,7 @@ _FILE_PREFIX = "<python-input"
 _MAX_FRAMES = 8
 _MAX_LINE_CHARS = 200
 
+main_module = types.ModuleType("__main__")
 _cell_numbers = itertools.count()
 
 
@@ -25,7 +27,7 @@ def run_cell() -> None:
     # Each cell has a file name of its own, so a traceback finds the lines of earlier cells.
     file_name = f"{_FILE_PREFIX}-{number}>"
     linecache.cache[file_name] = (len(code), None, code.split("\n"), file_name)
-    variables = vars(sys.modules["__main__"])
+    variables = vars(main_module)
     report = ""
     try:
         exec(setup, {"variables": variables, "call_host": _call_host})

@@ -6,7 +6,6 @@ import importlib
 import io
 import site
 import sys
-import types
 import warnings
 import zoneinfo
 
@@ -33,7 +32,7 @@ def prepare() -> None:
     # Code uses this as infinity, and the 32-bit value is below a timestamp in milliseconds.
     sys.maxsize = 2**63 - 1
     vars(sys)["_run_cell"] = cells.run_cell
-    sys.modules["__main__"] = types.ModuleType("__main__")
+    sys.modules["__main__"] = cells.main_module
     # A collection writes to each object that it visits, which would put them all in a snapshot.
     gc.collect()
     gc.freeze()

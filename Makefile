@@ -27,7 +27,7 @@ household-model: .venv/ready
 	$(BIN)/python -m maskworld_server.training --world household --out $(MODELS)/household-small
 
 tools-model: .venv/ready
-	$(BIN)/python -m maskworld_server.training --world apps --out $(MODELS)/tools-small \
+	$(BIN)/python -m maskworld_server.training --world apps-v1 --out $(MODELS)/tools-small \
 		--steps 4000 --vocabulary-examples 25000
 
 .venv/demo-ready: pyproject.toml constraints.txt

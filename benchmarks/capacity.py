@@ -117,10 +117,10 @@ def churn():
 
 
 def main():
-    workloads = [("household", "checked"), ("household", "rules"), ("apps", "checked")]
+    workloads = [("household", "checked"), ("household", "rules"), ("apps-v1", "checked")]
     for (world, grounding), store in itertools.product(workloads, (sqlite, valkey)):
         print(world, grounding, store.__name__, json.dumps(costs(store, world, grounding)))
-    for world in ("household", "apps"):
+    for world in ("household", "apps-v1"):
         print(world, "10,000 live", json.dumps(many_live(world)), flush=True)
     print(json.dumps(churn()))
 

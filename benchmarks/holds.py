@@ -132,7 +132,7 @@ def long_actions(server):
 
 
 def generated_tasks(server):
-    resets = [reset(f"apps-{seed}", world="apps", seed=seed) for seed in range(128)]
+    resets = [reset(f"apps-{seed}", world="apps-v1", seed=seed) for seed in range(128)]
     server.measure_batch("128 resets in the apps", resets)
     server.measure_batch("The same again", resets)
     server.batch([close(request["episode_id"]) for request in resets])

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import AsyncIterator
 from weakref import WeakValueDictionary
 
-from maskworld.errors import BackendError, EpisodeExpiredError, EpisodeNotFoundError
+from maskworld.errors import EpisodeExpiredError, EpisodeNotFoundError
 from maskworld_server.episodes import replaying
 from maskworld_server.episodes.episode import Episode, Hosted, find_host
 from maskworld_server.episodes.records import Move, Opening
@@ -57,11 +57,7 @@ class Loader:
             episode = known
         else:
             episode = await self._at_creation(key, log.generation)
-        try:
-            episode = await self._replayed(key, episode, log.length)
-        except BackendError:  # A shell that is rebuilt from the start has wider limits.
-            self.forget(key)
-            raise
+        episode = await self._replayed(key, episode, log.length)
         self.remember(key, episode)
         return episode
 

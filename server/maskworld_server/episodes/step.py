@@ -113,7 +113,7 @@ async def advance(episode: Episode, request: wire.StepRequest) -> tuple[Episode,
         return _conclude(episode, request, result, result.outcome.state)
     conditions = conditions_of(episode, request.steering, large=setup.backend.large)
     runner = CallRunner(setup.world, conditions, resolve)
-    outcome = await turn.script.run(runner.play, replaying=False)
+    outcome = await turn.script.run(runner.play)
     state = await audited(setup.world, outcome.state)
     return _conclude(episode, request, runner.result(outcome), state)
 

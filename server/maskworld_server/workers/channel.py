@@ -97,8 +97,9 @@ class Answerer:
         self._procedures, self._as_error = procedures, as_error
         self._running: set[asyncio.Task[None]] = set()
 
-    async def start(self, listener: socket.socket) -> asyncio.Server:
-        return await asyncio.start_unix_server(self._serve_caller, sock=listener)
+    async def start(self, listener: socket.socket) -> None:
+        # uvloop keeps no reference to a Unix server, and stops one that is garbage collected.
+        self._server = await asyncio.start_unix_server(self._serve_caller, sock=listener)
 
     async def finish(self) -> None:
         """Wait until every call that has come in is answered."""

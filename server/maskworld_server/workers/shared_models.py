@@ -76,5 +76,6 @@ async def serve_models(listener: socket.socket, cache_mb: int | None) -> None:
     def as_sendable(error: Exception) -> Exception:
         return error if isinstance(error, DoesNotFitError) else as_error(error)
 
-    server = await Answerer({"run": run}, as_sendable).start(listener)
-    await server.serve_forever()
+    answerer = Answerer({"run": run}, as_sendable)
+    await answerer.start(listener)
+    await asyncio.Event().wait()

@@ -99,7 +99,7 @@ def with_damage(world, task: Task, rng: random.Random) -> list[str] | None:
     tools = sorted({op.tool for op in operations if op.effect in ("delete", "update")})
     for attempt in range(2 * GUESSES):
         guess = guess_call(world, state, rng.choice(tools), rng)
-        call = str(guess if attempt < GUESSES else with_any_value(guess, state, rng))
+        call = str(guess if attempt % 2 == 0 else with_any_value(guess, state, rng))
         after = world.prepare(state, call, Conditions()).after.records
         if any(
             after[name].get(key) != record and start.records[name].get(key) == record

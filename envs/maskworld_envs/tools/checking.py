@@ -4,8 +4,7 @@ import json
 from collections.abc import Iterator
 
 from maskworld.wire import Task
-from maskworld_envs.core.steering import Conditions
-from maskworld_envs.tools.exploring import explore
+from maskworld_envs.tools.exploring import explored_turns
 from maskworld_envs.tools.spec.lint import Mistake
 from maskworld_envs.tools.tasks import TemplateError
 from maskworld_envs.tools.world import ToolWorld
@@ -48,8 +47,8 @@ def _failing_tools(world: ToolWorld, task: Task, seed: int) -> Iterator[Mistake]
     """Yield each random call on which a tool's own expressions or reply schema fail."""
     calls = min(6 * len(world.signatures), _MAX_CALLS_PER_SEED)
     steps = 10 + calls // max(1, len(world.spec.tasks))
-    for state, action in explore(world, task, steps, seed):
-        reason = world.prepare(state, action, Conditions()).reason or ""
+    for _, action, turn in explored_turns(world, task, steps, seed):
+        reason = turn.reason or ""
         if reason.startswith("tool_failed"):
             place = ("tools", json.loads(action)["name"])
             yield place, f"{reason.partition(': ')[2]}, on the call {action}"

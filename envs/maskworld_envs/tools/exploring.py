@@ -14,6 +14,7 @@ from maskworld_envs.tools.schemas.invention import invent
 from maskworld_envs.tools.schemas.normalising import Schema
 from maskworld_envs.tools.spec.models import Authenticate, Finish, Login
 from maskworld_envs.tools.state import ToolState
+from maskworld_envs.tools.turns import ToolTurn
 from maskworld_envs.tools.world import ToolWorld
 
 _SOLUTION_RATE = 0.35
@@ -25,6 +26,13 @@ _VALUE_REUSE_RATE = 0.85
 
 def explore(world: ToolWorld, task: Task, steps: int, seed: int) -> Iterator[tuple[ToolState, str]]:
     """Yield each state with the action to take in it. Only the last one can end the episode."""
+    return ((state, action) for state, action, _ in explored_turns(world, task, steps, seed))
+
+
+def explored_turns(
+    world: ToolWorld, task: Task, steps: int, seed: int
+) -> Iterator[tuple[ToolState, str, ToolTurn]]:
+    """Yield what `explore` does, together with each action's turn under the rules."""
     rng, state = random.Random(f"explore/{seed}"), world.start(task)
     tools = world.spec.tools
     finishing = {
@@ -45,9 +53,9 @@ def explore(world: ToolWorld, task: Task, steps: int, seed: int) -> Iterator[tup
             call = guess_call(
                 world, state, rng.choice(sorted(set(tools) - finishing or finishing)), rng
             )
-        last = call
-        yield state, str(call)
-        state = world.prepare(state, str(call), Conditions()).after
+        turn = world.prepare(state, str(call), Conditions())
+        yield state, str(call), turn
+        state, last = turn.after, call
 
 
 def guess_call(world: ToolWorld, state: ToolState, name: str, rng: random.Random) -> ToolCall:

@@ -1,11 +1,10 @@
 import json
-from itertools import islice
 
 import pytest
 
 from maskworld_envs import Conditions
 from maskworld_envs.registry import find_world
-from maskworld_envs.tools.exploring import explore
+from maskworld_envs.tools.exploring import explored_turns
 from maskworld_envs.tools.spec.lint import lint
 from support import call, play
 
@@ -89,8 +88,7 @@ def test_a_token_opens_one_app_until_logout():
 def test_no_call_breaks_a_tool_and_a_refusal_changes_nothing():
     used = set()
     for seed in range(12):
-        for state, action in islice(explore(world, world.generate(seed), 150, seed), 150):
-            turn = world.prepare(state, action, Conditions())
+        for state, action, turn in explored_turns(world, world.generate(seed), 150, seed):
             assert not (turn.reason or "").startswith("tool_failed")
             assert turn.reason is None or turn.after is state
             used |= {json.loads(action)["name"]} if turn.reason is None else set()

@@ -1,5 +1,6 @@
 import asyncio
 import json
+from functools import cache
 from random import Random
 
 import gymnasium as gym
@@ -12,13 +13,13 @@ from maskworld_envs import Name
 from maskworld_envs.core.text import holes
 from maskworld_envs.registry import find_world
 from maskworld_envs.tools import ToolWorld
-from maskworld_envs.tools.exploring import explore
+from maskworld_envs.tools.exploring import explored_turns
 from maskworld_envs.tools.rendering import response_template
 from maskworld_envs.tools.rendering.response_template import Message
 from maskworld_envs.tools.rendering.templates import REFUSALS, SUCCESSES
 from maskworld_envs.tools.schemas.invention import invent
 from maskworld_envs.tools.spec.models import Spec
-from support import Scripted, call, play, service_of
+from support import Scripted, call, service_of
 
 apps = find_world("apps")
 PRACTICE = [turn for seed in range(25) for turn in apps.practice(seed) if turn.context]
@@ -41,13 +42,19 @@ WEATHER = ToolWorld(
 )
 
 
+@cache
+def exploration(seed):
+    task = apps.generate(seed, split="test")
+    _, actions, turns = zip(*explored_turns(apps, task, 40, seed), strict=True)
+    return task, actions, turns
+
+
 def session(client, seed, **settings):
     """A straying agent's calls, each with the rules' turn and the server's reply."""
-    task = apps.generate(seed, split="test")
-    actions = [action for _, action in explore(apps, task, 40, seed)]
+    task, actions, turns = exploration(seed)
     episode = client.reset(task=task, seed=seed, **settings).episode_id
     replies = client.batch({"op": "step", "episode_id": episode, "action": a} for a in actions)
-    return list(zip(play(apps, apps.start(task), actions), replies, strict=True))
+    return list(zip(turns, replies, strict=True))
 
 
 def test_the_rules_own_wording_passes_the_check():

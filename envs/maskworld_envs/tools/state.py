@@ -120,9 +120,6 @@ class ToolGoal(_Document):
         return any(name in expression for expression in self.expressions)
 
 
-Goal = ToolGoal
-
-
 class Verdict(NamedTuple):
     """The judgement of a state: which subgoals hold, whether it wins, and its first damage."""
 

@@ -28,7 +28,7 @@ class SpecSchemas(References):
     It keeps references to `schemas`, and merges in those within a tool.
     """
 
-    def __init__(self, shared: dict[str, Schema], version: int = 2) -> None:
+    def __init__(self, shared: dict[str, Schema]) -> None:
         super().__init__({"schemas": shared})
         self._has_shared = bool(shared)
 

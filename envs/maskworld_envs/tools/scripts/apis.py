@@ -1,4 +1,4 @@
-"""A world's tools as `apis.app.api`, and the `api_docs` app in which a policy looks them up."""
+"""Names a world's tools `apis.app.api`, and documents them in the `api_docs` app."""
 
 import difflib
 import re
@@ -63,14 +63,14 @@ class Apis:
         return [(app, api) for app, apis in self._apps.items() for api in apis]
 
     def signature(self, app: str, api: str) -> Signature:
-        """Raises `BadCallError` if there is none."""
+        """Return the API's signature. Raises `BadCallError` if there is no such API."""
         if api not in (apis := self._app(app)):
             problem = f"No API named '{api[:100]}' found in the {app} app."
             raise BadCallError("unknown_tool", problem + _suggestion(api, apis))
         return apis[api]
 
     def look_up(self, call: ToolCall) -> Any:
-        """The reply to a call of one of `DOCS_TOOLS`. Raises `BadCallError`."""
+        """Return the reply to a call of one of `DOCS_TOOLS`. Raises `BadCallError`."""
         api = call.name.removeprefix(f"{_DOCS_APP}__")
         try:
             with charging(Budget.for_call()):
@@ -143,7 +143,7 @@ def _suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def _example(schema: Schema, depth: int) -> Any:
-    """A reply's shape, with each value's type in its place."""
+    """Return a reply's shape, with each value's type in its place."""
     if depth and (properties := schema.get("properties")):
         return {name: _example(field, depth - 1) for name, field in properties.items()}
     if depth and isinstance(items := schema.get("items"), dict):

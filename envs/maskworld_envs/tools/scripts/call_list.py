@@ -1,4 +1,4 @@
-"""Several JSON calls in one action. The observation is the list of their replies."""
+"""Makes several JSON calls in one action. The observation is the list of their replies."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

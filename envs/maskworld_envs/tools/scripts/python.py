@@ -1,4 +1,4 @@
-"""Python as an action, with AppWorld's conventions: the observation is what the code prints."""
+"""Runs Python as an action, with AppWorld's conventions: the observation is what the code prints."""
 
 import datetime
 import json
@@ -36,6 +36,8 @@ _UNPARSED = "\nNotImplementedError: The monty syntax parser"
 
 @dataclass(frozen=True)
 class PythonScript:
+    """One action's code, which runs in the shell that `state` holds."""
+
     code: str
     state: ToolState
     apis: Apis

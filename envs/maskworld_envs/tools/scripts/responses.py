@@ -1,4 +1,4 @@
-"""A call's reply as a script gets it: parsed, or as an HTTP error in AppWorld's form."""
+"""Turns a call's reply into what a script gets: a value, or an HTTP error in AppWorld's form."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ _STATUS_CODES = {
 
 
 def parsed_reply(reply: str) -> Any:
-    """The reply's JSON value, or else its text."""
+    """Return the reply's JSON value, or else its text."""
     try:
         return from_json(reply, allow_inf_nan=False)
     except ValueError:
@@ -33,7 +33,7 @@ def parsed_reply(reply: str) -> Any:
 
 
 def http_error(reply: str, reason: str) -> str:
-    """The reply of a call that failed for `reason`, as a status code and a message."""
+    """Return the reply of a call that failed for `reason`, as a status code and a message."""
     if reply.startswith(_STATUS_LINE):
         return reply
     match parsed_reply(reply):

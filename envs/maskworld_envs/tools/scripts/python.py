@@ -1,4 +1,4 @@
-"""Runs Python as an action, with AppWorld's conventions: the observation is what the code prints."""
+"""Runs Python as an action. As in AppWorld, the observation is what the code prints."""
 
 import datetime
 import json

@@ -1,14 +1,19 @@
-"""SmolLM2-135M on groups of 8 that share a prompt: our engine, `transformers` and llama-server.
+"""Times SmolLM2-135M on groups of 8 that share a prompt, in our engine and in three others.
 
-    python benchmarks/rollout_groups.py
+    python benchmarks/rollout_groups.py [VLLM_FLAG ...]
 
-All three compute in float32, get the same prompt tokens, and sample 32 tokens for each member.
-Each round's prompt starts with a different number, so nothing is reused from an earlier one.
+All compute in float32 on every core, get the same prompt tokens, and sample 32 tokens for each
+member. Each round's prompt starts with a different number, so nothing is reused from an earlier
+one. vLLM compiles the model unless it is given --enforce-eager. The first round is not timed.
 """
 
 import json
+import os
+import signal
+import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import httpx
 
@@ -19,12 +24,15 @@ from maskworld_envs.household.templates import RULES
 from maskworld_server.backends.backend import FillRequest
 from maskworld_server.backends.loading import load_local
 from maskworld_server.bench.workload import usable_cores
+from vllm_server import vllm_server
 
 GROUP, NEW_TOKENS, ROUNDS = 8, 32, 3
 
 
 def main() -> None:
-    backend = load_local(SMOLLM)  # First, since it settles how torch's threads wait.
+    # This comes first, since it settles how torch's threads wait. The servers keep their defaults.
+    with mock.patch.dict(os.environ):
+        backend = load_local(SMOLLM)
     import torch
     import transformers
 
@@ -61,13 +69,28 @@ def main() -> None:
         replies = httpx.post(f"{url}/completion", json=body, timeout=600).raise_for_status().json()
         assert [reply["tokens_predicted"] for reply in replies] == [NEW_TOKENS] * GROUP
 
+    def vllm(number: int) -> None:
+        body = {"prompt": prompts[number], "n": GROUP, "max_tokens": NEW_TOKENS, "ignore_eos": True}
+        os.killpg(vllm_process.pid, signal.SIGCONT)
+        reply = httpx.post(f"{vllm_url}/v1/completions", json=body, timeout=1800).raise_for_status()
+        os.killpg(vllm_process.pid, signal.SIGSTOP)  # When idle it spins, which slows the others.
+        assert reply.json()["usage"]["completion_tokens"] == GROUP * NEW_TOKENS
+
+    # With its default pages of 128 tokens, each member would compute the prompt's last page again.
+    vllm_flags = ["--enable-prefix-caching", "--block-size", "32", "--max-model-len", "1024"]
+    # By default it keeps one core free for its scheduler.
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))))
     with tempfile.TemporaryDirectory() as scratch:
         model = write_gguf(smollm_folder(), Path(scratch) / "smollm.gguf")
         flags = f"-np {GROUP} -c 8192 -t {usable_cores()} -ctk f32 -ctv f32 --cache-ram 0".split()
-        with llama_server(model, *flags) as (url, _):
-            seconds = race(
-                {"maskworld": ours, "transformers": generate, "llama_server": llama}, ROUNDS
-            )
+        with (
+            llama_server(model, *flags) as (url, _),
+            vllm_server(
+                smollm_folder(), *vllm_flags, *sys.argv[1:], VLLM_CPU_OMP_THREADS_BIND=cores
+            ) as (vllm_url, vllm_process),
+        ):
+            others = {"transformers": generate, "llama_server": llama, "vllm": vllm}
+            seconds = race({"maskworld": ours} | others, ROUNDS)
     speedups = {
         f"against_{name}": taken / seconds["maskworld"]
         for name, taken in seconds.items()

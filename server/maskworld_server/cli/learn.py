@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--learning-rate", type=within(float, 1e-12))
     add("--threads", type=within(int, 1), help="default 1; for method transcript, all cores")
     add("--seed", type=within(int, 0))
-    add("--force", action="store_true", help="replace the model in DIR; its checks stay")
+    add("--force", action="store_true", help="replace the world or model in DIR; your files stay")
     add("--objective", type=one_of("espo", "diffu-grpo", "wd1"), help="espo, diffu-grpo or wd1")
     sizing = parser.add_mutually_exclusive_group().add_argument
     sizing("--blocks", type=Path, metavar="FILE", help="rl: each sample's size, from this profile")

@@ -5,25 +5,23 @@ import re
 from functools import lru_cache
 from typing import Literal
 
-from maskworld_envs.tools import naming
 from maskworld_envs.tools.naming import singular, words_of
 from maskworld_envs.tools.spec.functions import PURE
+from maskworld_envs.tools.verbs import VERBS, Effect
 
 Verb = Literal["read", "create", "update", "delete", "act"]
 
-_VERB_SETS: dict[Verb, frozenset[str]] = {
-    "act": naming.word_set(
-        "forward reply return exchange transfer pay deny start stop end finish restore login "
-        "logout checkout checkin"
-    ).union(naming.STATE_VERBS),
-    "read": naming.word_set(
-        "check look display count calculate calculator compute estimate think filter download"
-    ).union(naming.GET_VERBS, naming.LIST_VERBS),
-    "create": naming.CREATE_VERBS | {"submit", "upload"},
-    "update": naming.UPDATE_VERBS | {"assign", "mark", "reschedule"},
-    "delete": naming.DELETE_VERBS | {"drop", "purge", "discard", "cancel"},
+_COARSER: dict[Effect, Verb] = {
+    "get": "read",
+    "list": "read",
+    "switch": "act",
+    "create": "create",
+    "update": "update",
+    "delete": "delete",
 }
-_VERBS = {word: verb for verb, words in _VERB_SETS.items() for word in words}
+_VERBS = {word: _COARSER[meaning.effect] for word, meaning in VERBS.items()}
+# Either may only set a status. Induction tries the stronger effect, which the logs can refute.
+_VERBS |= {"submit": "create", "cancel": "delete"}
 _PHRASAL_VERB = re.compile(r"\b(check|log) (in|out)\b")
 _ID_WORDS = {"id", "uuid", "key", "number", "code", "sku", "slug", "symbol", "username", "token"}
 _FILLERS = {"by", "for", "of", "to", "from", "all", "a", "the", "detail", "info", "information"}
@@ -60,7 +58,7 @@ def stems(text: str) -> tuple[str, ...]:
 
 
 def verb_of(tool: str, description: str = "") -> Verb | None:
-    """By the name without its namespace, or else by the description's first word."""
+    """Guess what a tool does from its name, or else from the first word of its description."""
     words = _PHRASAL_VERB.sub(r"\1\2", " ".join(words_of(_local_name(tool)))).split()
     words += ["get" if word == "return" else word for word in stems(description)[:1]]
     return next((_VERBS[word] for word in words if word in _VERBS), None)

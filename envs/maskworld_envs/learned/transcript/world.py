@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
+from maskworld.actions import StoredAction, final_answer
 from maskworld.errors import InvalidRequestError
 from maskworld.wire import INJECTED_FAULT, Info, Split, Steering, Task, explain
 from maskworld_envs.core.steering import Conditions
@@ -170,7 +171,10 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         self, state: TranscriptState, action: str, conditions: Conditions
     ) -> TranscriptTurn:
         """An injected fault, or a refusal by a discovered rule, is written with no model."""
-        action = action.strip()[:MAX_ACTION_CHARS]
+        if isinstance(action, StoredAction):  # Older formats showed the model the reasoning too.
+            action = StoredAction(action.strip()[:MAX_ACTION_CHARS])
+        else:
+            action = final_answer(action).strip()[:MAX_ACTION_CHARS]
         turn = functools.partial(TranscriptTurn, before=state, action=action)
         if conditions.steering.faults and (fault := conditions.fault(read_action(action).kind)):
             wording = ((_FAULTS[fault],),)

@@ -8,7 +8,7 @@ from typing import Any
 from maskworld.errors import InvalidRequestError
 from maskworld_envs.tools.importers.definitions import Definition
 from maskworld_envs.tools.importers.effects import draft_behaviour
-from maskworld_envs.tools.importers.entities import Entity, gather_entities
+from maskworld_envs.tools.importers.entities import DraftedEntity, gather_entities
 from maskworld_envs.tools.importers.roles import guess_roles
 from maskworld_envs.tools.importers.seeding import draft_data
 from maskworld_envs.tools.importers.shared_schemas import SharedSchemas
@@ -68,9 +68,9 @@ def _can_compose(draft: dict[str, Any]) -> bool:
         return False
 
 
-def _draft_collection(entity: Entity) -> dict[str, Any]:
-    noun = "_".join(entity.noun)
-    collection: dict[str, Any] = {"noun": " ".join(entity.noun)}
+def _draft_collection(entity: DraftedEntity) -> dict[str, Any]:
+    noun = entity.noun
+    collection: dict[str, Any] = {"noun": " ".join(entity.words)}
     if entity.key != "id":
         collection["key"] = entity.key
     keys = [

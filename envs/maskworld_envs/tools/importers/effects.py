@@ -6,7 +6,7 @@ from typing import Any
 from maskworld_envs.tools import naming
 from maskworld_envs.tools.importers.definitions import Definition
 from maskworld_envs.tools.importers.entities import (
-    Entity,
+    DraftedEntity,
     Reference,
     batch_of,
     payload,
@@ -24,7 +24,7 @@ from maskworld_envs.tools.schemas.normalising import plain
 Step = dict[str, Any]
 
 
-def draft_behaviour(tool: Definition, entities: Sequence[Entity]) -> dict[str, Any]:
+def draft_behaviour(tool: Definition, entities: Sequence[DraftedEntity]) -> dict[str, Any]:
     """A tool's `steps` and `reply`. One with no role only checks that what it names exists."""
     roles = [(e, role) for e in entities for role in e.roles if role.tool.name == tool.name]
     if not roles:
@@ -46,7 +46,9 @@ def draft_behaviour(tool: Definition, entities: Sequence[Entity]) -> dict[str, A
     return {"steps": branches, "reply": "result"}
 
 
-def _draft_role(entity: Entity, role: Role, entities: Sequence[Entity]) -> tuple[list[Step], Any]:
+def _draft_role(
+    entity: DraftedEntity, role: Role, entities: Sequence[DraftedEntity]
+) -> tuple[list[Step], Any]:
     references = [
         reference
         for reference in references_in(role.tool, entities, role.key_argument)
@@ -85,11 +87,11 @@ def _lookup(tool: Definition, reference: Reference) -> Step:
         is_search = "search" in tool.description.lower() and reference.field == entity.title
         match = f"lower({given}) in lower({stored} or '')" if is_search else f"{stored} == {given}"
         conditions.insert(0, match)
-        step["about"] = f"{' '.join(entity.noun)} {{{given}}}"
+        step["about"] = f"{' '.join(entity.words)} {{{given}}}"
     return step | {"where": " and ".join(conditions)} if conditions else step
 
 
-def _in_scope(entity: Entity, name: str) -> str:
+def _in_scope(entity: DraftedEntity, name: str) -> str:
     """A record whose create takes no such argument is found under any value of it."""
     if all(name in role.required for role in entity.roles_that("create")):
         return f"str({read('it', name)}) == str({argument(name)})"
@@ -105,7 +107,7 @@ def _existence_checks(tool: Definition, references: list[Reference]) -> list[Ste
     ]
 
 
-def _enum_checks(entity: Entity, role: Role) -> list[Step]:
+def _enum_checks(entity: DraftedEntity, role: Role) -> list[Step]:
     """Where one tool takes any text for a field, and another lists its values."""
     return [
         {"require": f"{argument(name)} in {options}", "if": is_given(name), "about": name}
@@ -117,7 +119,7 @@ def _enum_checks(entity: Entity, role: Role) -> list[Step]:
     ]
 
 
-def _create(entity: Entity, role: Role) -> list[Step]:
+def _create(entity: DraftedEntity, role: Role) -> list[Step]:
     if batch := batch_of(role):
         return [{"create": entity.collection, "each": f"{argument(batch)} or []", "values": "item"}]
     initial = {name: literal(value) for name, value in entity.flags().items()}
@@ -134,7 +136,7 @@ def _create(entity: Entity, role: Role) -> list[Step]:
     return [*_uniqueness(entity, role), step]
 
 
-def _uniqueness(entity: Entity, role: Role) -> list[Step]:
+def _uniqueness(entity: DraftedEntity, role: Role) -> list[Step]:
     """A name by which a `get` finds a record must be free, unless the tool overwrites."""
     gets = [other for other in entity.roles_that("get", "delete") if other.key_argument]
     for stored in dict.fromkeys(entity.field_for(other.key_field) for other in gets):
@@ -148,14 +150,14 @@ def _uniqueness(entity: Entity, role: Role) -> list[Step]:
         holders = f"[it for it in {entity.collection} if {' and '.join(same)}]"
         if {"update", "write", "save"}.intersection(words_of(role.tool.name)) and not role.branch:
             return [{"delete": holders, "if": is_given(name)}]
-        about = f"{' '.join(entity.noun)} {{{argument(name)}}}"
+        about = f"{' '.join(entity.words)} {{{argument(name)}}}"
         return [
             {"require": f"not {holders}", "if": is_given(name), "code": "duplicate", "about": about}
         ]
     return []
 
 
-def _changes(entity: Entity, role: Role) -> str:
+def _changes(entity: DraftedEntity, role: Role) -> str:
     arguments = payload(role)
     if "field" in arguments and (value := {"value", "new_value"} & arguments.keys()):
         return f"{{{argument('field')}: {argument(min(value))}}}"

@@ -3,9 +3,10 @@
 import keyword
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from maskworld_envs.tools import naming
+from maskworld_envs.tools.entity import Entity as BaseEntity
 from maskworld_envs.tools.importers.definitions import Definition
 from maskworld_envs.tools.importers.roles import Noun, Role, field_named_by
 from maskworld_envs.tools.importers.shapes import record_schema
@@ -23,33 +24,28 @@ class Reference(NamedTuple):
     """An argument that names a record of another entity, by its `field`."""
 
     argument: str
-    entity: "Entity"
+    entity: "DraftedEntity"
     field: str
 
 
-@dataclass(eq=False)
-class Entity:
-    noun: Noun
+@dataclass(eq=False, kw_only=True)
+class DraftedEntity(BaseEntity):
+    """An entity with the tools that act on it. Its `fields` leave out the key and the flags."""
+
+    words: Noun
     roles: list[Role]
-    fields: dict[str, Schema] = field(default_factory=dict)
-    """What seeded records hold, besides their key and flags."""
     scope: list[str] = field(default_factory=list)
     """The arguments that say where a record lives, such as `owner` and `repo`."""
     parents: list[Reference] = field(default_factory=list)
 
-    @property
-    def collection(self) -> str:
-        name = naming.plural("_".join(self.noun))
-        return f"{name}_" if name in ("args", "calls") or keyword.iskeyword(name) else name
-
-    @property
-    def key(self) -> str:
-        used = {role.key_field for role in self.roles if role.key_argument}
-        return "number" if "number" in used and "id" not in used else "id"
-
-    @property
-    def title(self) -> str | None:
-        return naming.title_field(self.noun[-1], self.fields)
+    @classmethod
+    def of(cls, words: Noun, roles: list[Role]) -> Self:
+        noun = "_".join(words)
+        name = naming.plural(noun)
+        collection = f"{name}_" if name in ("args", "calls") or keyword.iskeyword(name) else name
+        used = {role.key_field for role in roles if role.key_argument}
+        key = "number" if "number" in used and "id" not in used else "id"
+        return cls(collection, noun, (key,), words=words, roles=roles)
 
     def roles_that(self, *effects: str) -> list[Role]:
         return [role for role in self.roles if role.effect in effects]
@@ -78,25 +74,31 @@ class Entity:
         return {name: name in _ON_BY_DEFAULT for name, to in switches if isinstance(to, bool)}
 
 
-def gather_entities(roles: Sequence[Role]) -> list[Entity]:
-    """Each comes after its parents."""
+Entity = DraftedEntity
+"""`listing.py` knows it by this name."""
+
+
+def gather_entities(roles: Sequence[Role]) -> list[DraftedEntity]:
+    """Group the roles by noun. Each entity comes after its parents."""
     nouns = dict.fromkeys(role.noun for role in roles)
-    entities = [Entity(noun, [role for role in roles if role.noun == noun]) for noun in nouns]
+    entities = [
+        DraftedEntity.of(noun, [role for role in roles if role.noun == noun]) for noun in nouns
+    ]
     for entity in entities:
         entity.scope = _scope(entity)
         entity.fields = _fields(entity)
         entity.scope = [name for name in entity.scope if name in entity.fields]
-    ordered: list[Entity] = []
+    ordered: list[DraftedEntity] = []
     for entity in entities:
         _link(entity, entities, ordered, ())
     return ordered
 
 
 def references_in(
-    tool: Definition, entities: Sequence[Entity], skip: str | None = None
+    tool: Definition, entities: Sequence[DraftedEntity], skip: str | None = None
 ) -> Iterator[Reference]:
     """The arguments that name existing records: ids, and names that the tool requires."""
-    nouns = [entity.noun for entity in entities]
+    nouns = [entity.words for entity in entities]
     for name, schema in tool.input["properties"].items():
         if name == skip or not (naming.is_id(name) or name in tool.input.get("required", [])):
             continue
@@ -104,10 +106,10 @@ def references_in(
             (entity, key)
             for entity in entities
             if entity.roles_that("list", "get", "create")
-            and (key := field_named_by(name, plain(schema), entity.noun, nouns))
+            and (key := field_named_by(name, plain(schema), entity.words, nouns))
         ]
         exact = [
-            pair for pair in named if pair[0].noun == tuple(words_of(name))[: len(pair[0].noun)]
+            pair for pair in named if pair[0].words == tuple(words_of(name))[: len(pair[0].words)]
         ]
         if len(found := exact or named) == 1:
             entity, key = found[0]
@@ -148,7 +150,7 @@ def renamed(argument: str) -> str:
     return "_".join(rest) if rest and first in _RENAMING_PREFIXES else argument
 
 
-def _scope(entity: Entity) -> list[str]:
+def _scope(entity: DraftedEntity) -> list[str]:
     """The names and ids that a read or a delete requires, as do most tools that take a key."""
     keyed = entity.roles_that("get", "update", "delete", "switch") or entity.roles
     found: dict[str, None] = {}
@@ -163,7 +165,7 @@ def _scope(entity: Entity) -> list[str]:
     return list(found)
 
 
-def _fields(entity: Entity) -> dict[str, Schema]:
+def _fields(entity: DraftedEntity) -> dict[str, Schema]:
     fields: dict[str, Schema] = {}
 
     def add(name: str, schema: Schema) -> None:
@@ -192,7 +194,7 @@ def _fields(entity: Entity) -> dict[str, Schema]:
         is_title = role.key_field in ("name", "title") and naming.title_field(role.noun[-1], fields)
         if role.key_argument and role.key_field not in ("id", "number") and not is_title:
             add(role.key_field, role.arguments[role.key_argument])
-    if not creates and not naming.title_field(entity.noun[-1], fields):
+    if not creates and not naming.title_field(entity.words[-1], fields):
         add("name", {"type": "string"})
     own_keys = {"id", entity.key, *(role.key_argument for role in entity.roles)}
     natural_keys = {role.key_field for role in entity.roles} - {"id", "number"}
@@ -210,7 +212,10 @@ def _stored_arguments(role: Role) -> dict[str, Schema]:
 
 
 def _link(
-    entity: Entity, entities: list[Entity], ordered: list[Entity], trail: tuple[Entity, ...]
+    entity: DraftedEntity,
+    entities: list[DraftedEntity],
+    ordered: list[DraftedEntity],
+    trail: tuple[DraftedEntity, ...],
 ) -> None:
     """Depth-first topological sort. A reference that would close a cycle is left out."""
     if entity in ordered:

@@ -3,26 +3,18 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from maskworld_envs.tools import naming
 from maskworld_envs.tools.importers.definitions import Definition
 from maskworld_envs.tools.importers.shapes import list_field
 from maskworld_envs.tools.naming import singular, words_of
 from maskworld_envs.tools.schemas.normalising import Schema, plain
+from maskworld_envs.tools.verbs import VERBS, Effect
 
-Effect = Literal["create", "get", "list", "update", "delete", "switch"]
 Noun = tuple[str, ...]
 """Singular words, such as `("pull", "request")`."""
 
-_EFFECTS: dict[str, Effect] = {
-    **dict.fromkeys(naming.CREATE_VERBS, "create"),
-    **dict.fromkeys(naming.GET_VERBS, "get"),
-    **dict.fromkeys(naming.LIST_VERBS, "list"),
-    **dict.fromkeys(naming.UPDATE_VERBS, "update"),
-    **dict.fromkeys(naming.DELETE_VERBS, "delete"),
-    **dict.fromkeys(naming.STATE_VERBS, "switch"),
-}
+_EFFECTS = {verb: meaning.effect for verb, meaning in VERBS.items() if meaning.is_sure}
 _FILLER = naming.word_set("all a an the my or and details detail information contents")
 _PREPOSITIONS = naming.word_set("by with for from to in on of as")
 _BRANCH_ARGUMENTS = ("method", "action", "operation")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from maskworld_envs.tools import naming
-from maskworld_envs.tools.importers.entities import Entity
+from maskworld_envs.tools.importers.entities import DraftedEntity
 from maskworld_envs.tools.importers.source import read
 from maskworld_envs.tools.schemas.normalising import OMITTED, Schema, plain
 
@@ -20,13 +20,15 @@ _KEYWORDS = naming.word_set(
 )
 
 
-def draft_data(entities: Sequence[Entity]) -> list[dict[str, Any]]:
+def draft_data(entities: Sequence[DraftedEntity]) -> list[dict[str, Any]]:
     pools: dict[str, str] = {}
     steps = [_seed(entity, entities, pools) for entity in entities]
     return [{"let": pools}, *steps] if pools else steps
 
 
-def _seed(entity: Entity, entities: Sequence[Entity], pools: dict[str, str]) -> dict[str, Any]:
+def _seed(
+    entity: DraftedEntity, entities: Sequence[DraftedEntity], pools: dict[str, str]
+) -> dict[str, Any]:
     """Each `item` is a list: a record's main parent, and its name, which must be unique there."""
     item: list[str] = []
     values: dict[str, Any] = {}
@@ -64,7 +66,7 @@ def _seed(entity: Entity, entities: Sequence[Entity], pools: dict[str, str]) -> 
     return {"create": entity.collection, "each": each, "values": values}
 
 
-def _count(entity: Entity, entities: Sequence[Entity]) -> str:
+def _count(entity: DraftedEntity, entities: Sequence[DraftedEntity]) -> str:
     """Containers are few, so that each has several children."""
     children = sum(any(p.entity is entity for p in other.parents) for other in entities)
     if children >= _MIN_CHILDREN_OF_A_CONTAINER and not entity.parents:
@@ -73,7 +75,7 @@ def _count(entity: Entity, entities: Sequence[Entity]) -> str:
     return "scaled(3, 6)" if is_minor else "scaled(6, 16)"
 
 
-def _fake(entity: Entity, name: str) -> str | None:
+def _fake(entity: DraftedEntity, name: str) -> str | None:
     """An expression that samples the field, or None if its schema is too large to write here."""
     schema = _essentials(entity.fields[name])
     if schema is None or len(json.dumps(schema)) > _MAX_SCHEMA_CHARS:
@@ -82,7 +84,7 @@ def _fake(entity: Entity, name: str) -> str | None:
         return f"pick({options})"
     if schema.get("type") == "boolean":
         return f"chance({_FLAG_RATE})"
-    arguments = [" ".join(entity.noun), name]
+    arguments = [" ".join(entity.words), name]
     if schema not in ({}, {"type": "string"}):
         return f"fake_field({', '.join(map(repr, [*arguments, schema]))})"
     return f"fake_field({', '.join(map(repr, arguments))})"

@@ -10,6 +10,7 @@ from maskworld_envs.discovery.facts import Scalar
 from maskworld_envs.discovery.rules import Condition, Effect
 from maskworld_server.learning.discovery.proposing import changes
 from maskworld_server.learning.discovery.transitions import FactTransition
+from maskworld_server.learning.predicates import Predicate, indexes_of, mask_of
 
 _MAX_EXCEPTION_RATE = 0.01
 """The share of successes that may break a condition: a log's validity labels can be wrong."""
@@ -71,38 +72,35 @@ def select_preconditions(
 
     A precondition is kept if it passes a one-sided Fisher test, with a Bonferroni correction.
     """
+    steps = [*refused, *successes]
+    all_refusals = (1 << len(refused)) - 1
+    all_successes = (1 << len(steps)) - 1 - all_refusals
 
-    def violated_in(condition: Condition, steps: Sequence[FactTransition]) -> frozenset[int]:
-        return frozenset(n for n, step in enumerate(steps) if condition.fails(step.before))
+    def tested(condition: Condition) -> Predicate[Condition]:
+        return Predicate(condition, mask_of(not condition.fails(step.before) for step in steps))
 
-    def gain(explained: frozenset[int], exceptions: int) -> int:
-        return len(explained) - _EXCEPTION_COST * exceptions
+    def gain(candidate: Predicate[Condition], refusals: int) -> int:
+        return candidate.fails_in(refusals) - _EXCEPTION_COST * candidate.fails_in(all_successes)
 
-    uncovered = frozenset(range(len(refused))).difference(
-        *(violated_in(c, refused) for c in certain)
-    )
-    candidates = [
-        (c, found, len(violated_in(c, successes)))
-        for c in verified
-        if (found := violated_in(c, refused))
-    ]
-    kept = list(certain)
-    while candidates := [
-        (c, found & uncovered, exceptions)
-        for c, found, exceptions in candidates
-        if found & uncovered
-    ]:
-        best, explained, exceptions = min(
-            candidates, key=lambda r: (-gain(r[1], r[2]), r[0].complexity, _strictness(r[0]))
+    kept, uncovered, candidates = list(certain), all_refusals, list(map(tested, verified))
+    for condition in certain:
+        uncovered &= tested(condition).mask
+    while candidates := [c for c in candidates if c.fails_in(uncovered)]:
+        best = min(
+            candidates,
+            key=lambda c: (-gain(c, uncovered), c.condition.complexity, _strictness(c.condition)),
         )
-        p_value = _fisher_p_value(len(explained), exceptions, len(uncovered), len(successes))
-        distinct = len({found for _, found, _ in candidates})
-        if gain(explained, exceptions) < _MIN_SUPPORT or p_value * distinct > _SIGNIFICANCE:
+        explained = [steps[index] for index in indexes_of(uncovered & ~best.mask)]
+        p_value = _fisher_p_value(
+            len(explained), best.fails_in(all_successes), uncovered.bit_count(), len(successes)
+        )
+        distinct = len({uncovered & candidate.mask for candidate in candidates})
+        if gain(best, uncovered) < _MIN_SUPPORT or p_value * distinct > _SIGNIFICANCE:
             break
-        if _is_general([refused[n] for n in explained], of_arguments=False):
-            kept.append(best.model_copy(update={"refusals": len(explained)}))
-            uncovered -= explained
-        candidates = [candidate for candidate in candidates if candidate[0] is not best]
+        if _is_general(explained, of_arguments=False):
+            kept.append(best.condition.model_copy(update={"refusals": len(explained)}))
+            uncovered &= best.mask
+        candidates = [candidate for candidate in candidates if candidate is not best]
     return kept
 
 

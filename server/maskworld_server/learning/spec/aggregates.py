@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, product
 from typing import Any
 
+from maskworld_envs.tools.entity import Entity
 from maskworld_envs.tools.state import Record, as_text
-from maskworld_server.learning.spec.catalog import Entity
 from maskworld_server.learning.spec.filters import Filter, fields_of, filters_for
 from maskworld_server.learning.spec.program import Program
 from maskworld_server.learning.spec.searches import filter_clause, is_given
@@ -32,7 +32,7 @@ def induce_aggregate(
         return None
     examples, targets = examples[:_MAX_EXAMPLES], targets[:_MAX_EXAMPLES]
     for entity in program.catalog.entities.values():
-        rows = list(examples[0].tables[entity.name].values())
+        rows = list(examples[0].tables[entity.collection].values())
         for chosen in islice(_combinations(program, examples, rows), _MAX_COMBINATIONS):
             groups = [_matches(example, entity, chosen) for example in examples]
             for source, measure in _measures(rows, targets):
@@ -40,7 +40,11 @@ def induce_aggregate(
                 if right >= _MIN_RIGHT * len(targets):
                     clauses = [filter_clause(program, name, f) for name, f in chosen.items()]
                     where = {"where": " and ".join(clauses)} if clauses else {}
-                    program.definitions["found"] = {"find": entity.name, **where, "as": "found"}
+                    program.definitions["found"] = {
+                        "find": entity.collection,
+                        **where,
+                        "as": "found",
+                    }
                     return source
     return None
 
@@ -74,7 +78,7 @@ def _combinations(
 def _matches(example: BoundCall, entity: Entity, chosen: dict[str, Filter]) -> list[Record]:
     args = example.call.args
     tests = [(found.test, args[name]) for name, found in chosen.items() if is_given(args.get(name))]
-    rows = example.tables[entity.name].values()
+    rows = example.tables[entity.collection].values()
     return [row for row in rows if all(test(row, value) for test, value in tests)]
 
 

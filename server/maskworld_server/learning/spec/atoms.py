@@ -1,7 +1,6 @@
 """The atomic conditions that an error or a branch may depend on.
 
-An atom's truth on the examples is a bit mask. The logs show only part of some records, so an atom
-about a value that is unknown does not hold.
+The logs show only part of some records, so an atom about a value that is unknown does not hold.
 """
 
 import operator
@@ -15,6 +14,7 @@ from maskworld_envs.learned.spec import conventions
 from maskworld_envs.tools.naming import options_in
 from maskworld_envs.tools.spec import matching
 from maskworld_envs.tools.state import Record
+from maskworld_server.learning.predicates import Predicate, indexes_of, mask_of
 from maskworld_server.learning.spec.terms import Frame, Term, literal
 
 # The evidence, in bits, that an atom needs: the more there are of its kind, the more.
@@ -32,10 +32,10 @@ _ORDERINGS: tuple[tuple[str, str, Callable[[Any, Any], bool]], ...] = (
 
 
 @dataclass(frozen=True)
-class Atom:
-    source: str
+class Atom(Predicate[str]):
+    """A predicate whose condition is an expression of the spec language."""
+
     negation: str
-    mask: int
     cost: float
     bits: int
     about: str = ""
@@ -48,15 +48,9 @@ class Atom:
 
     def negated(self, known: int) -> "Atom":
         bits = max(self.bits, COMMON)
-        return Atom(self.negation, self.source, known & ~self.mask, self.cost + 1, bits, self.about)
-
-
-def mask_of(flags: Iterable[Any]) -> int:
-    return sum(1 << index for index, flag in enumerate(flags) if flag)
-
-
-def indexes_of(mask: int) -> list[int]:
-    return [index for index, bit in enumerate(reversed(f"{mask:b}")) if bit == "1"]
+        return Atom(
+            self.negation, known & ~self.mask, self.condition, self.cost + 1, bits, self.about
+        )
 
 
 def atoms_of(frame: Frame, valid: int, texts: Iterable[str] = ()) -> list[Atom]:
@@ -79,7 +73,7 @@ def atoms_of(frame: Frame, valid: int, texts: Iterable[str] = ()) -> list[Atom]:
             atoms += _about_category(term, usual)
     atoms += _about_numbers([term for term in frame.terms if term.holds(int, float)])
     nothing = mask_of(not any(example.names["args"].values()) for example in frame.examples)
-    atoms.append(Atom("not any(values(args))", "any(values(args))", nothing, 1, ROUTINE))
+    atoms.append(Atom("not any(values(args))", nothing, "any(values(args))", 1, ROUTINE))
     return [atom for atom in atoms if 0 < atom.mask.bit_count() < len(frame)]
 
 
@@ -88,30 +82,30 @@ def _about_presence(term: Term) -> Iterator[Atom]:
     absent = mask_of(value is None for value in term.values)
     if source == "found":
         falsy = mask_of(not value for value in term.values)
-        yield Atom("not found", source, falsy, term.cost, ROUTINE, "found", is_miss=True)
+        yield Atom("not found", falsy, source, term.cost, ROUTINE, "found", is_miss=True)
     elif term.holder and term.key and term.holder.holds(Record):  # Its fields may be null.
         pairs = zip(term.holder.values, term.key.values, strict=True)
         lacks = mask_of(record and name and name not in record for record, name in pairs)
         missing, present = (f"{term.key.source} {s} {term.holder.source}" for s in ("not in", "in"))
-        yield Atom(missing, present, lacks, term.cost, ROUTINE, label, is_miss=True)
+        yield Atom(missing, lacks, present, term.cost, ROUTINE, label, is_miss=True)
     elif term.is_lookup or (term.holds(Record) and source.isidentifier()):
         is_object = term.holds(dict, Record)
         missing, present = (
             (f"not {source}", source) if is_object else (f"{source} == null", f"{source} != null")
         )
-        atom = Atom(missing, present, absent, term.cost, ROUTINE, label, is_miss=True)
+        atom = Atom(missing, absent, present, term.cost, ROUTINE, label, is_miss=True)
         yield from (atom, atom.negated(everything))
     elif term.is_given and term.holds(int, float) and not absent:  # A refused 0 stands for less.
         mask = mask_of(value <= 0 for value in term.values)
-        yield Atom(f"{source} <= 0", f"{source} > 0", mask, term.cost, ROUTINE, label)
+        yield Atom(f"{source} <= 0", mask, f"{source} > 0", term.cost, ROUTINE, label)
     elif term.is_given and not source.isidentifier():
         bits = ROUTINE if absent or term.holds(str, list) else ARBITRARY
         falsy = mask_of(not value for value in term.values)
-        atom = Atom(f"not {source}", source, falsy, term.cost, bits, label)
+        atom = Atom(f"not {source}", falsy, source, term.cost, bits, label)
         yield from (atom, atom.negated(everything))
     elif term.holds(bool, list):
         falsy = mask_of(value is not None and not value for value in term.values)
-        atom = Atom(f"not {source}", source, falsy, term.cost, COMMON, label)
+        atom = Atom(f"not {source}", falsy, source, term.cost, COMMON, label)
         yield from (atom, atom.negated(everything & ~absent))
 
 
@@ -122,7 +116,7 @@ def _fails(term: Term, test: str, flags: Iterable[Any], cost: float, bits: int) 
     if not all(term.values):
         source, negation = f"{term.source} and {source}", f"(not {term.source} or {test})"
     return Atom(
-        source, negation, mask, term.cost + cost, bits, term.label, False, term.source, test
+        source, mask, negation, term.cost + cost, bits, term.label, False, term.source, test
     )
 
 
@@ -149,7 +143,7 @@ def _about_columns(frame: Frame, term: Term, usual: list[Any]) -> Iterator[Atom]
         return
     words = set(conventions.stems(term.label))
     for entity in frame.entities.values():
-        tables = [example.tables[entity.name] for example in frame.examples]
+        tables = [example.tables[entity.collection] for example in frame.examples]
         for name in (name for name in entity.fields if words & set(conventions.stems(name))):
             columns = {
                 identity: {row[name] for row in table.values() if isinstance(row.get(name), str)}
@@ -158,10 +152,10 @@ def _about_columns(frame: Frame, term: Term, usual: list[Any]) -> Iterator[Atom]
             for form, fold in (("{}", str), ("lower(str({}))", lambda v: str(v).lower())):
                 pairs = zip(term.values, tables, strict=True)
                 flags = [fold(value) in columns[id(table)] for value, table in pairs]
-                found = f"lookup({entity.name}, {name!r}, {form.format(term.source)})"
+                found = f"lookup({entity.collection}, {name!r}, {form.format(term.source)})"
                 cost = 3 if fold is str else 3.5
                 yield _fails(term, found, flags, cost, COMMON)
-                yield Atom(found, f"not {found}", mask_of(flags), term.cost + cost, COMMON, name)
+                yield Atom(found, mask_of(flags), f"not {found}", term.cost + cost, COMMON, name)
 
 
 def _about_relations(given: Term, terms: Sequence[Term]) -> Iterator[Atom]:
@@ -181,7 +175,7 @@ def _about_relations(given: Term, terms: Sequence[Term]) -> Iterator[Atom]:
                 source = f"{other.source} != null and {source}"
                 negation = f"({other.source} == null or {negation})"
             cost, about = given.cost + other.cost, f"{given.label} {other.label}"
-            atom = Atom(source, negation, known & ~holds, cost, COMMON, about)
+            atom = Atom(source, known & ~holds, negation, cost, COMMON, about)
             yield from (atom, atom.negated(known))
 
 
@@ -197,14 +191,14 @@ def _about_category(term: Term, usual: list[Any]) -> Iterator[Atom]:
         equal, unequal = f"{source} == {value!r}", f"{source} != {value!r}"
         about = f"{term.label} {value}"
         mask = mask_of(other == value for other in term.values)
-        yield Atom(equal, unequal, mask, term.cost + 1, ARBITRARY, about)
+        yield Atom(equal, mask, unequal, term.cost + 1, ARBITRARY, about)
         if None in usual:
             equal, unequal = (f"{source} {s} [null, {value!r}]" for s in ("in", "not in"))
         mask = mask_of(other not in (None, value) for other in term.values)
         is_only = set(usual) - {None} == {value}
         cost, bits = (0.5, COMMON) if is_only else (2, ARBITRARY)
         about = " ".join([term.label, *seen]) if is_only else about
-        yield Atom(unequal, equal, mask, term.cost + cost, bits, about)
+        yield Atom(unequal, mask, equal, term.cost + cost, bits, about)
 
 
 def _about_bounds(given: Term, usual: list[Any], bounds: list[float]) -> Iterator[Atom]:
@@ -250,4 +244,4 @@ def _comparisons(first: Term, second: Term, bits: int) -> Iterator[Atom]:
             if None in term.values:  # Null cannot be ordered.
                 source = f"{term.source} != null and {source}"
                 negation = f"{term.source} == null or {negation}"
-        yield Atom(source, negation, mask, first.cost + second.cost + 1, bits, about)
+        yield Atom(source, mask, negation, first.cost + second.cost + 1, bits, about)

@@ -3,8 +3,9 @@
 from dataclasses import replace
 from itertools import product
 
+from maskworld_envs.tools.entity import Entity
 from maskworld_envs.tools.state import Record
-from maskworld_server.learning.spec.catalog import Entity
+from maskworld_server.learning.spec.catalog import field_for
 from maskworld_server.learning.spec.program import MAX_EXAMPLES, Program
 from maskworld_server.learning.spec.terms import BoundCall, argument_source, field_source
 from maskworld_server.learning.spec.tracking import History
@@ -18,13 +19,13 @@ _Seen = list[tuple[BoundCall, Record]]
 
 def induce_bulk_update(program: Program, history: History) -> None:
     for entity, argument in product(program.catalog.entities.values(), program.plain_arguments):
-        if (field := entity.field_for(argument)) is None:
+        if (field := field_for(entity, argument)) is None:
             continue
         seen = _selected(program, history, entity, field, argument)
         if assignments := _assignments(program, seen):
-            name = program.fresh_name(f"selected_{entity.name}")
+            name = program.fresh_name(f"selected_{entity.collection}")
             where = f"{field_source('it', field)} == {argument_source(argument)}"
-            program.definitions[name] = {"find": entity.name, "where": where, "as": name}
+            program.definitions[name] = {"find": entity.collection, "where": where, "as": name}
             program.effects.append({"update": name, "set": assignments})
             return
 
@@ -35,7 +36,7 @@ def _selected(
     seen = []
     for example in program.accepted:
         wanted = example.call.args.get(argument)
-        for old in example.tables[entity.name].values() if wanted is not None else ():
+        for old in example.tables[entity.collection].values() if wanted is not None else ():
             if old.get(field) == wanted and (
                 new := history.seen_after(example.call, old, is_named=False)
             ):

@@ -1,56 +1,19 @@
 """The kinds of record in the logs, where replies show them, and which arguments name them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from maskworld_envs.learned.spec import conventions
 from maskworld_envs.learned.spec.calls import Call
+from maskworld_envs.tools.entity import Entity
 from maskworld_envs.tools.state import Record, as_text
 
 Path = tuple[str, ...]
 
 EACH = "*"
 """In a path, each item of a list."""
-KEY, VALUE, JOINED_KEY = "key", "value", "_key"
-_MAX_KEY_LENGTH = 120
-
-
-@dataclass(eq=False)
-class Entity:
-    """A kind of record."""
-
-    name: str
-    noun: str
-    key_fields: tuple[str, ...]
-    fields: dict[str, None] = field(default_factory=dict)
-    keys: set[str] = field(default_factory=set)
-
-    @property
-    def key(self) -> str:
-        """The field that holds the key. A composite key is joined into a field of its own."""
-        return self.key_fields[0] if len(self.key_fields) == 1 else JOINED_KEY
-
-    @property
-    def is_singleton(self) -> bool:
-        """Whether there is only one such record, as of the caller's own account."""
-        return not self.key_fields
-
-    def record(self, fields: Mapping[str, Any]) -> Record | None:
-        parts = [fields.get(name) for name in self.key_fields]
-        if len(parts) == 1 and not is_key_like(parts[0]):
-            return None
-        key = parts[0] if len(parts) == 1 else "/".join(map(as_text, parts)) or self.noun
-        return Record(self.name, key, {**fields, self.key: key})
-
-    def field_for(self, argument: str) -> str | None:
-        """The field that an argument is named after."""
-        words = set(conventions.stems(argument)) - {"new"}
-        own = set(conventions.stems(self.noun))
-        fields = {name: set(conventions.stems(name)) for name in self.fields if name != self.key}
-        same = [name for name, stems in fields.items() if words and stems - own == words - own]
-        wider = [name for name, stems in fields.items() if words and words < stems]
-        return next(iter(same or (wider if len(wider) == 1 else ())), None)
+KEY, VALUE = "key", "value"
 
 
 @dataclass(eq=False)
@@ -114,9 +77,14 @@ class Catalog:
         return call.error is None and call.tool in self.writers
 
 
-def is_key_like(value: Any) -> bool:
-    is_scalar = isinstance(value, str | int) and not isinstance(value, bool)
-    return is_scalar and 0 < len(str(value)) <= _MAX_KEY_LENGTH
+def field_for(entity: Entity, argument: str) -> str | None:
+    """Find the field of `entity` that an argument is named after."""
+    words = set(conventions.stems(argument)) - {"new"}
+    own = set(conventions.stems(entity.noun))
+    fields = {name: set(conventions.stems(name)) for name in entity.fields if name != entity.key}
+    same = [name for name, stems in fields.items() if words and stems - own == words - own]
+    wider = [name for name, stems in fields.items() if words and words < stems]
+    return next(iter(same or (wider if len(wider) == 1 else ())), None)
 
 
 def is_distinctive(value: Any) -> bool:

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from maskworld_envs.learned.spec import conventions
-from maskworld_server.learning.spec.atoms import ARBITRARY, COMMON, Atom, indexes_of
+from maskworld_server.learning.predicates import indexes_of
+from maskworld_server.learning.spec.atoms import ARBITRARY, COMMON, Atom
 from maskworld_server.learning.spec.terms import Frame
 
 _MAX_PAIRED_ATOMS = 60
@@ -34,7 +35,7 @@ class Conjunction:
 
     @property
     def source(self) -> str:
-        return " and ".join(atom.source for atom in self.atoms)
+        return " and ".join(atom.condition for atom in self.atoms)
 
     @property
     def negation(self) -> str:
@@ -84,7 +85,7 @@ def separate(
     reach = {atom: sum(bool(atom.mask & group) for group in groups) for atom in atoms}
     useful = [atom for atom in atoms if reach[atom]]
     found = list(map(scored, useful))
-    broad = [atom for atom in useful if atom.mask & negatives and ~atom.mask & negatives]
+    broad = [atom for atom in useful if atom.holds_in(negatives) and atom.fails_in(negatives)]
     broad.sort(key=lambda atom: (-reach[atom], atom.cost - 2 * named(atom)))
     found += [scored(*pair) for pair in combinations(broad[:_MAX_PAIRED_ATOMS], 2)]
     return max(filter(None, found), key=lambda condition: condition.score, default=None)

@@ -9,9 +9,10 @@ from typing import Any
 
 from maskworld_envs.learned.spec import conventions
 from maskworld_envs.learned.spec.calls import SLOT, Call, leaves, split_text, texts_in
+from maskworld_envs.tools.entity import Entity, is_key_like
 from maskworld_envs.tools.spec.matching import timestamp
 from maskworld_envs.tools.state import Record, as_text
-from maskworld_server.learning.spec.catalog import Entity, is_key_like
+from maskworld_server.learning.spec.catalog import field_for
 from maskworld_server.learning.spec.database import Databases
 from maskworld_server.learning.spec.program import MAX_EXAMPLES, Program
 from maskworld_server.learning.spec.terms import BoundCall, argument_source, field_source, literal
@@ -37,7 +38,7 @@ class Creation:
         if record:
             return record[self.entity.key]
         key = _returned_key(call)
-        rows = history.before[call][self.entity.name].values()
+        rows = history.before[call][self.entity.collection].values()
         is_number = any(isinstance(row[self.entity.key], int) for row in islice(rows, 1))
         return int(key) if is_number and isinstance(key, str) and key.isdecimal() else key
 
@@ -51,11 +52,13 @@ def induce_creation(program: Program, history: History, databases: Databases) ->
     if entity is None:
         return None
     if not found[entity]:
-        program.notes.guesses.append(f"it creates a record in `{entity.name}`, by its arguments")
-    values = _values(program, entity, found[entity], databases.rows(entity.name))
+        program.notes.guesses.append(
+            f"it creates a record in `{entity.collection}`, by its arguments"
+        )
+    values = _values(program, entity, found[entity], databases.rows(entity.collection))
     name = program.fresh_name(conventions.NEW + entity.noun)
     creation = Creation(entity, name, entity.key not in values)
-    program.effects.append({"create": entity.name, "values": values, "as": creation.name})
+    program.effects.append({"create": entity.collection, "values": values, "as": creation.name})
     for example in program.accepted:
         example.names[creation.name] = {entity.key: creation.key_of(example.call, history)}
     return creation
@@ -69,7 +72,9 @@ def add_back_references(program: Program, creation: Creation, databases: Databas
         }
         for field in (f for f in entity.fields if f not in assigned and f.isidentifier()):
             lists = [
-                r[field] for r in databases.rows(entity.name) if isinstance(r.get(field), list)
+                r[field]
+                for r in databases.rows(entity.collection)
+                if isinstance(r.get(field), list)
             ]
             keys = {as_text(key) for items in lists for key in items if is_key_like(key)}
             if keys and 4 * len(keys & creation.entity.keys) > len(keys):
@@ -85,7 +90,7 @@ def key_pattern(
     """A collection's settings for new keys. `created` has each episode's, in order."""
     sequences = [keys for keys in created if keys]
     new = [key for keys in sequences for key in keys]
-    samples = new or [row[entity.key] for row in databases.rows(entity.name)]
+    samples = new or [row[entity.key] for row in databases.rows(entity.collection)]
     parts = [part for key in samples if (part := _NUMBERED.fullmatch(as_text(key)))]
     if not parts or len(parts) < len(samples) or len({part[1] for part in parts}) > 1:
         listed = list(dict.fromkeys([*max(sequences, key=len, default=[]), *new]))
@@ -115,7 +120,7 @@ def _fit(program: Program, entity: Entity) -> float:
     """The share of the arguments that are named like the entity's fields."""
     if entity.is_singleton or any(program.records[name] is entity for name in program.arguments):
         return 0
-    matched = sum(entity.field_for(argument) is not None for argument in program.plain_arguments)
+    matched = sum(field_for(entity, argument) is not None for argument in program.plain_arguments)
     is_named = conventions.noun_of(program.tool.name) == entity.noun
     return matched / max(1, len(program.plain_arguments)) + is_named / 2
 
@@ -130,10 +135,10 @@ def _new_records(program: Program, history: History, entity: Entity) -> _Found:
 
 
 def _new_record(history: History, write: Call, entity: Entity) -> Record | None:
-    table, returned = history.before[write][entity.name], texts_in(write.reply)
+    table, returned = history.before[write][entity.collection], texts_in(write.reply)
     for call in history.until_next_write(write):
         for record in history.catalog.sightings(call):
-            is_new = record.collection == entity.name and record.key not in table
+            is_new = record.collection == entity.collection and record.key not in table
             if is_new and (record.key in returned or write.given & texts_in(record)):
                 return record
     return None
@@ -156,7 +161,7 @@ def _values(program: Program, entity: Entity, found: _Found, rows: list[Record])
     """An expression for each field that the new records show, or that the old ones have."""
     usual = [f for f in entity.fields if 2 * sum(f in row for row in rows) > len(rows)]
     shown = dict.fromkeys(field for _, record in found for field in record)
-    by_name = {entity.field_for(argument): argument for argument in program.tool.properties}
+    by_name = {field_for(entity, argument): argument for argument in program.tool.properties}
     values = {}
     for field in (f for f in entity.fields if f in shown or f in usual or f in by_name):
         pairs = [(example, record[field]) for example, record in found if field in record]

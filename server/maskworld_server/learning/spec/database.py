@@ -10,9 +10,10 @@ from typing import Any
 
 from maskworld_envs.learned.spec import conventions
 from maskworld_envs.learned.spec.calls import Call, ToolEpisode, texts_in
+from maskworld_envs.tools.entity import is_key_like
 from maskworld_envs.tools.runtime.queries import sort_key
 from maskworld_envs.tools.state import Record, as_text
-from maskworld_server.learning.spec.catalog import EACH, Catalog, is_key_like
+from maskworld_server.learning.spec.catalog import EACH, Catalog
 from maskworld_server.learning.spec.footprints import Footprints
 from maskworld_server.learning.spec.writers import before_any_write
 
@@ -170,10 +171,10 @@ def _tables(
     for sighting in found:
         record, entity = sighting.record, catalog.entities[sighting.record.collection]
         is_suspect = record.address not in old and not entity.is_singleton
-        if is_suspect and _was_created(sighting, last_keys[entity.name]):
+        if is_suspect and _was_created(sighting, last_keys[entity.collection]):
             continue
         if sighting.rank <= _Rank.AFTER_OTHER_WRITES or record.address not in complete:
-            row = rows[entity.name].setdefault(record.key, {})
+            row = rows[entity.collection].setdefault(record.key, {})
             row |= {name: value for name, value in record.items() if name not in row}
         if sighting.rank <= _Rank.AFTER_OTHER_WRITES and 2 * len(record) > len(entity.fields):
             complete.add(record.address)
@@ -215,6 +216,6 @@ def _listed_pairs(
 ) -> Iterator[tuple[str, str]]:
     for episode in episodes:
         for call in before_any_write(episode, catalog.writers):
-            sites = [s for s in catalog.sites.get(call.tool, []) if s.entity.name == name]
+            sites = [s for s in catalog.sites.get(call.tool, []) if s.entity.collection == name]
             if len(sites) == 1 and sites[0].path.count(EACH) <= 1:
                 yield from pairwise(r.key for r in catalog.sightings(call) if r.collection == name)

@@ -8,7 +8,9 @@ from maskworld_envs.learned.spec import conventions
 from maskworld_envs.learned.spec.calls import Call
 from maskworld_envs.tools.naming import STATE_VERBS, words_of
 from maskworld_envs.tools.state import Record, as_json
-from maskworld_server.learning.spec.atoms import atoms_of, mask_of
+from maskworld_server.learning.predicates import mask_of
+from maskworld_server.learning.spec.atoms import atoms_of
+from maskworld_server.learning.spec.catalog import field_for
 from maskworld_server.learning.spec.conditions import separate
 from maskworld_server.learning.spec.footprints import Footprint, learn_revert
 from maskworld_server.learning.spec.matches import is_close
@@ -36,9 +38,9 @@ def find_footprints(program: Program, history: History) -> dict[tuple[str, str],
             pairs = [(c.old.get(field), c.new[field]) for c in changes if field in c.new]
             footprint.fields[field] = learn_revert([(old, new) for old, new in pairs if old != new])
         for argument in program.plain_arguments if name == target and not changes else ():
-            if guessed := entity.field_for(argument):
+            if guessed := field_for(entity, argument):
                 footprint.fields[guessed] = lambda value: value
-        footprints[program.tool.name, entity.name] = footprint
+        footprints[program.tool.name, entity.collection] = footprint
     return footprints
 
 
@@ -186,7 +188,7 @@ def _by_argument_names(program: Program, name: str, changes: list[_Change]) -> d
     """Arguments that are named like fields, where no reply shows what they did."""
     assignments = {}
     for argument in program.plain_arguments if program.tool.verb in ("update", None) else ():
-        field = program.records[name].field_for(argument)
+        field = field_for(program.records[name], argument)
         is_shown = any(field in c.new and argument in c.example.call.args for c in changes)
         if field and not is_shown and not set(field) & set(".{}"):
             assignments[field] = _unless_absent(program, argument, field_source(name, field))
@@ -201,7 +203,7 @@ def _by_verb(program: Program, name: str) -> dict[str, str]:
         return {}
     state, is_on = STATE_VERBS[verb]
     entity = program.records[name]
-    for record in program.accepted[0].tables[entity.name].values():
+    for record in program.accepted[0].tables[entity.collection].values():
         for field, value in record.items():
             is_flag = isinstance(value, bool) and words_of(field)[-1:] == [state]
             if is_flag or (is_on and isinstance(value, str) and value.lower() == state):

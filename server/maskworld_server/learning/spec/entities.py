@@ -6,19 +6,18 @@ from typing import Any
 
 from maskworld_envs.learned.spec import conventions
 from maskworld_envs.learned.spec.calls import Call, ToolEpisode, ToolLog
+from maskworld_envs.tools.entity import JOINED_KEY, Entity, is_key_like
 from maskworld_envs.tools.naming import plural
 from maskworld_envs.tools.spec.matching import timestamp
 from maskworld_envs.tools.state import as_text
 from maskworld_server.learning.spec.catalog import (
     EACH,
-    JOINED_KEY,
     KEY,
     VALUE,
     Catalog,
-    Entity,
     Site,
+    field_for,
     is_distinctive,
-    is_key_like,
 )
 from maskworld_server.learning.spec.sites import SiteFinder
 from maskworld_server.learning.spec.writers import (
@@ -57,7 +56,7 @@ def build_catalog(episodes: Sequence[ToolEpisode], tools: Mapping[str, ToolLog])
         for call in tools[site.tool].accepted:
             for record in site.records(call):
                 site.entity.keys.add(record.key)
-                site.entity.fields |= dict.fromkeys(record)
+                site.entity.fields |= {name: {} for name in record}
     catalog.bindings = {name: _bindings(tool, catalog) for name, tool in tools.items()}
     for name in (name for name in tools if name in writers and not catalog.bindings[name]):
         if found := _alternate_key(tools[name], catalog, pristine):
@@ -128,7 +127,7 @@ def _noun(site: Site) -> str:
 
 
 def _new_entity(site: Site, catalog: Catalog) -> Entity:
-    taken = {name for e in catalog.entities.values() for name in (e.name, e.noun)}
+    taken = {name for e in catalog.entities.values() for name in (e.collection, e.noun)}
     noun = conventions.identifier(_noun(site), taken)
     name = conventions.identifier(plural(noun), taken | {noun})
     catalog.entities[name] = Entity(name, noun, site.key_fields)
@@ -187,4 +186,4 @@ def _alternate_key(
 def _chooses_key(tool: ToolLog, name: str, entity: Entity) -> bool:
     """Whether the tool creates such a record, under a key that its caller picks."""
     is_about_it = conventions.noun_of(tool.name) == entity.noun
-    return tool.verb == "create" and is_about_it and entity.field_for(name) is None
+    return tool.verb == "create" and is_about_it and field_for(entity, name) is None

@@ -7,6 +7,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from maskworld_envs.learned.spec import conventions
+from maskworld_envs.tools.entity import JOINED_KEY
 from maskworld_envs.tools.spec.matching import (
     at_most,
     below,
@@ -16,7 +17,7 @@ from maskworld_envs.tools.spec.matching import (
     timestamp,
 )
 from maskworld_envs.tools.state import Record, as_text
-from maskworld_server.learning.spec.catalog import JOINED_KEY, Path
+from maskworld_server.learning.spec.catalog import Path
 from maskworld_server.learning.spec.terms import argument_source, field_source
 
 _Test = Callable[[Any, Any], Any]

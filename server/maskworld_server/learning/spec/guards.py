@@ -176,7 +176,9 @@ class Guesser:
                 source = field_source(name, field)
                 seen = [record[field] for record in before.values() if field in record]
                 column = [
-                    as_text(row[field]) for row in self.databases.rows(entity.name) if field in row
+                    as_text(row[field])
+                    for row in self.databases.rows(entity.collection)
+                    if field in row
                 ]
                 if source in learned or not _is_unlikely(seen, column):
                     continue

@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from maskworld_envs.learned.spec.calls import parse_reply, texts_in
+from maskworld_envs.tools.entity import is_key_like
 from maskworld_envs.tools.state import Record, as_text
 from maskworld_server.learning.spec.assembly import world_of
-from maskworld_server.learning.spec.catalog import is_key_like
 from maskworld_server.learning.spec.database import Databases
 from maskworld_server.learning.spec.induction import Induced
 from maskworld_server.learning.spec.replay import Replayed, replay

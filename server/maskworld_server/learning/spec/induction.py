@@ -127,7 +127,7 @@ def _induce_writes(
         if creation:
             add_back_references(program, creation, seen)
             creations[program.tool.name] = creation
-            footprints.creators.add((program.tool.name, creation.entity.name))
+            footprints.creators.add((program.tool.name, creation.entity.collection))
 
     writers = [program for program in programs.values() if program.is_write]
     observed = {}
@@ -172,7 +172,7 @@ def _new_keys(creations: Mapping[str, Creation], history: History) -> dict[Call,
     for call in history.before:
         creation = creations.get(call.tool) if call.error is None else None
         if creation and (key := creation.key_of(call, history)) is not None:
-            found[call] = {creation.entity.name: [key]}
+            found[call] = {creation.entity.collection: [key]}
     return found
 
 
@@ -194,8 +194,8 @@ def _collections(
     collections: dict[str, Step] = {name: {"key": e.key} for name, e in catalog.entities.items()}
     created = [keys_created(episode, new_keys) for episode in episodes]
     for entity in (creation.entity for creation in creations.values() if creation.makes_keys):
-        sequences = [keys.get(entity.name, []) for keys in created]
-        collections[entity.name] |= key_pattern(entity, sequences, databases)
+        sequences = [keys.get(entity.collection, []) for keys in created]
+        collections[entity.collection] |= key_pattern(entity, sequences, databases)
     return collections
 
 
@@ -204,7 +204,7 @@ def _induce_read(program: Program, history: History, runner: Runner, order: _Ord
     program.load(history.before)
     search = None if program.is_write else induce_search(program)
     if search:
-        order[search.site.entity.name] += search.order
+        order[search.site.entity.collection] += search.order
         for example in distinct_errors(program) + program.accepted if search.finds_one else ():
             example.names["found"] = runner.run(program, example).names.get("found")
     return induce_reply(program, runner.after_steps(program), search)

@@ -6,8 +6,9 @@ from itertools import permutations
 from typing import Any, NamedTuple
 
 from maskworld_envs.tools.state import Record, as_text
+from maskworld_server.learning.predicates import indexes_of
 from maskworld_server.learning.spec.arithmetic import lengths
-from maskworld_server.learning.spec.atoms import atoms_of, indexes_of
+from maskworld_server.learning.spec.atoms import atoms_of
 from maskworld_server.learning.spec.conditions import separate
 from maskworld_server.learning.spec.terms import Frame, Term, literal
 

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from maskworld_envs.learned.spec import conventions
 from maskworld_envs.learned.spec.calls import Call, ToolLog
+from maskworld_envs.tools.entity import Entity, is_key_like
 from maskworld_envs.tools.expressions.evaluator import free_names, parse, template_fields
 from maskworld_envs.tools.state import Records, as_text
-from maskworld_server.learning.spec.catalog import Catalog, Entity, is_distinctive, is_key_like
+from maskworld_server.learning.spec.catalog import Catalog, is_distinctive
 from maskworld_server.learning.spec.terms import (
     BoundCall,
     Frame,
@@ -78,16 +79,16 @@ class Program:
             name = self.fresh_name(entity.noun)
             self.records[name], self.arguments[name] = entity, argument
             key = argument_source(argument)
-            self.definitions[name] = {"get": entity.name, "key": key, "as": name}
+            self.definitions[name] = {"get": entity.collection, "key": key, "as": name}
         self._unique_field: str | None = None
         if tool.name in catalog.alternate_keys:
             argument, entity, self._unique_field = catalog.alternate_keys[tool.name]
             name = self.fresh_name(entity.noun)
             self.records[name], self.arguments[name] = entity, argument
             where = f"{field_source('it', self._unique_field)} == {argument_source(argument)}"
-            self.definitions[name] = {"get": entity.name, "where": where, "as": name}
+            self.definitions[name] = {"get": entity.collection, "where": where, "as": name}
         for entity in (entity for entity in catalog.entities.values() if entity.is_singleton):
-            self.records[self.define(entity.noun, f"first({entity.name})")] = entity
+            self.records[self.define(entity.noun, f"first({entity.collection})")] = entity
 
     @property
     def accepted(self) -> list[BoundCall]:
@@ -119,7 +120,7 @@ class Program:
         defaults = {n: s["default"] for n, s in properties if s.get("default") is not None}
         example = BoundCall(call, tables, {"args": defaults | call.args})
         for name, argument in self.arguments.items():
-            table, given = tables[self.records[name].name], call.args.get(argument)
+            table, given = tables[self.records[name].collection], call.args.get(argument)
             if column := self._unique_field:
                 found = (record for record in table.values() if record.get(column) == given)
                 example.names[name] = next(found, None)
@@ -134,7 +135,9 @@ class Program:
             for column in self.records[name].fields:
                 keys = [as_text(row[column]) for row in rows if is_key_like(row.get(column))]
                 if entity := self._referred_entity(column, keys):
-                    source = lookup_source(entity.name, {entity.key: field_source(name, column)})
+                    source = lookup_source(
+                        entity.collection, {entity.key: field_source(name, column)}
+                    )
                     self.records[self.define(entity.noun, source)] = entity
         frame = self.frame(distinct(self.accepted))
         for items in (term for term in frame.terms if term.is_given and term.holds(list)):

@@ -12,7 +12,7 @@ from typing import Any
 
 from maskworld_envs.learned.spec import conventions
 from maskworld_envs.tools.state import Record, as_text
-from maskworld_server.learning.spec.atoms import indexes_of, mask_of
+from maskworld_server.learning.predicates import indexes_of, mask_of
 from maskworld_server.learning.spec.catalog import EACH, Site
 from maskworld_server.learning.spec.filters import (
     EQUAL,
@@ -130,7 +130,7 @@ class _Learner:
                 found.source if is_scope else filter_clause(self._program, argument, found)
             )
 
-        step: Step = {"find": self._entity.name, "where": " and ".join(where)}
+        step: Step = {"find": self._entity.collection, "where": " and ".join(where)}
         pairs = [pair for query in self._queries for pair in pairwise(query.shown)]
         step |= {"sort": sort_field(pairs, self._entity.key), "as": "found"}
         self._program.definitions["found"] = {key: value for key, value in step.items() if value}
@@ -140,7 +140,7 @@ class _Learner:
         return Search(self._site, list(self._order(hidden, step["sort"])), limit)
 
     def _query(self, example: BoundCall) -> _Query:
-        table = example.tables[self._entity.name]
+        table = example.tables[self._entity.collection]
         if id(table) not in self._table_masks:
             for record in table.values():
                 if id(record) not in self._bits:

@@ -12,6 +12,7 @@ from typing import Any
 
 from maskworld_envs.learned.spec import conventions
 from maskworld_envs.learned.spec.calls import Call, ToolLog
+from maskworld_envs.tools.entity import is_key_like
 from maskworld_envs.tools.spec.matching import timestamp
 from maskworld_envs.tools.state import as_text
 from maskworld_server.learning.spec.catalog import (
@@ -22,7 +23,6 @@ from maskworld_server.learning.spec.catalog import (
     Site,
     at_path,
     is_distinctive,
-    is_key_like,
 )
 
 _Shown = Sequence[tuple[Call, dict[str, Any]]]

@@ -11,11 +11,12 @@ from functools import cached_property
 from typing import Any
 
 from maskworld_envs.learned.spec.calls import Call
+from maskworld_envs.tools.entity import JOINED_KEY, Entity
 from maskworld_envs.tools.expressions.budget import Budget
 from maskworld_envs.tools.expressions.evaluator import Evaluator, ExpressionError
 from maskworld_envs.tools.spec.functions import PURE
 from maskworld_envs.tools.state import Record, Records, as_text
-from maskworld_server.learning.spec.catalog import JOINED_KEY, Entity, is_distinctive
+from maskworld_server.learning.spec.catalog import is_distinctive
 
 _MAX_DEPTH = 3
 _MAX_FIELDS = 40
@@ -184,8 +185,12 @@ class Frame:
                 parts = {name: fields[name] for name in entity.key_fields if name in fields}
             if parts and len(parts) == len(entity.key_fields):
                 rows = zip(self.examples, *(part.values for part in parts.values()), strict=True)
-                values = [e.tables[entity.name].get("/".join(map(as_text, k))) for e, *k in rows]
-                source = lookup_source(entity.name, {n: part.source for n, part in parts.items()})
+                values = [
+                    e.tables[entity.collection].get("/".join(map(as_text, k))) for e, *k in rows
+                ]
+                source = lookup_source(
+                    entity.collection, {n: part.source for n, part in parts.items()}
+                )
                 yield Term(source, values, 1, entity.noun)
 
     def _entries_for(self, item: Term) -> Iterator[Term]:
@@ -194,11 +199,11 @@ class Frame:
             return
         wanted = set(item.present)
         for entity in self.entities.values():
-            rows = self.examples[0].tables[entity.name].values()
+            rows = self.examples[0].tables[entity.collection].values()
             for name in entity.fields:
                 if any(isinstance(r.get(name), dict) and wanted & r[name].keys() for r in rows):
                     held, key = field_source("y", name), item.source
-                    source = f"first([{held}[{key}] for y in {entity.name} if {held}[{key}]])"
+                    source = f"first([{held}[{key}] for y in {entity.collection} if {held}[{key}]])"
                     yield replace(self.term(source, 1.5), label=name)
 
     def _items_for(self, item: Term) -> Iterator[Term]:

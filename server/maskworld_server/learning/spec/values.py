@@ -15,8 +15,9 @@ from maskworld_envs.learned.spec.calls import split_text
 from maskworld_envs.tools.expressions.evaluator import free_names, parse
 from maskworld_envs.tools.spec.functions import PURE
 from maskworld_envs.tools.state import Record, as_text
+from maskworld_server.learning.predicates import mask_of
 from maskworld_server.learning.spec.arithmetic import explain_magnitude, explain_number
-from maskworld_server.learning.spec.atoms import atoms_of, mask_of
+from maskworld_server.learning.spec.atoms import atoms_of
 from maskworld_server.learning.spec.conditions import separate
 from maskworld_server.learning.spec.matches import MAX_WRONG, Match, branch, is_close, matches_for
 from maskworld_server.learning.spec.terms import Frame, Term, literal, object_source, without_source

@@ -11,7 +11,9 @@ from maskworld.errors import InvalidRequestError
 from maskworld_envs import Conditions
 from maskworld_envs.learned.storage import load_world
 from maskworld_server.backends.loading import load_local
+from maskworld_server.learning.evaluation.judge import RUBRIC
 from maskworld_server.learning.transcript import rl
+from remote_engine import Engine, says
 from transcript_logs import ENCIPHER, write
 
 
@@ -40,7 +42,11 @@ def test_blocks_and_rl_take_the_model(folder, tmp_path, monkeypatch):
     profile, out = tmp_path / "blocks.json", tmp_path / "reinforced"
     succeed("blocks", folder, "--samples", 3, "--sizes", "4,8", "--out", profile)
     monkeypatch.setattr(rl, "MAX_PROMPTS", 30)
-    succeed("learn", folder, "--stage", "rl", "--blocks", profile, "--steps", 2, "--out", out)
+    with Engine() as judge:
+        judge.replies = [says(json.dumps(dict.fromkeys(RUBRIC, 3)))]
+        flags = ("--blocks", profile, "--judge-url", judge.url, "--judge-model", "j")
+        succeed("learn", folder, "--stage", "rl", "--steps", 2, "--out", out, *flags)
+    assert judge.requests
     before, after = (load_file(path / "model.safetensors") for path in (folder / "model", out))
     assert any(not before[name].equal(after[name]) for name in before)
 

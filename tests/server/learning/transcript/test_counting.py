@@ -157,6 +157,13 @@ def test_a_predicted_win_is_vetoed_unless_it_looks_like_the_logged_ones(plain_wo
     assert all(plain_world.success(tell(plain_world, s, cheat, checked=False)) for s in cheats)
 
 
+def test_an_action_in_a_policys_reasoning_is_not_taken():
+    world = world_of([Transition(action="look", observation="Rock.")])
+    start = world.start(world.generate(0))
+    assert world.prepare(start, "<think>maybe go east", Conditions()).action == ""
+    assert world.prepare(start, "<think>Hm.</think>look", Conditions()).action == "look"
+
+
 def test_a_reward_cannot_be_farmed():
     dig = Transition(action="dig", observation="Gold!", reward=0.5)
     world = world_of([dig, Transition(action="leave", observation="Out.", reward=0.5, done=True)])

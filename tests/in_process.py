@@ -8,7 +8,7 @@ import os
 import re
 import signal
 import sys
-from dataclasses import dataclass
+from dataclasses import make_dataclass
 from subprocess import CompletedProcess
 from unittest import mock
 
@@ -70,18 +70,18 @@ def _run_as_child(command, pattern, count):
         os._exit(run(*command).returncode)
 
 
-def tiny_training():
-    """Patch `learn` to train a tiny model with frequent checkpoints, where quality is no matter."""
+def training_with(**settings):
+    """Patch `learn` to train its small models with other defaults."""
     from maskworld_server.learning.small import supervised
 
-    @dataclass(frozen=True)
-    class Tiny(supervised.TrainConfig):
-        batch_size: int = 16
-        width: int = 32
-        layers: int = 1
-        round_steps: int = 2
+    fields = [(name, int, value) for name, value in settings.items()]
+    config = make_dataclass("Config", fields, bases=(supervised.TrainConfig,), frozen=True)
+    return mock.patch.object(supervised, "TrainConfig", config)
 
-    return mock.patch.object(supervised, "TrainConfig", Tiny)
+
+def tiny_training():
+    """Train a tiny model with frequent checkpoints, for tests that ask nothing of its quality."""
+    return training_with(batch_size=16, width=32, layers=1, round_steps=2)
 
 
 @contextlib.contextmanager

@@ -25,6 +25,7 @@ def recorded(out, *arguments, **options):
         ("bfcl", "bfcl_eval", ()),
     ],
 )
+@pytest.mark.peer
 def test_a_real_engines_solution_wins_again_in_replay(tmp_path, engine, module, flags):
     lacks_java = engine == "scienceworld" and not shutil.which("java")
     if lacks_java or not importlib.util.find_spec(module):

@@ -175,6 +175,7 @@ def test_a_proposal_that_only_a_model_makes_can_win():
         assert [need.proposed_by for need in needs if need.fact == "$amount"] == expected
 
 
+@pytest.mark.peer
 def test_crafter_from_ten_demonstrations():
     pytest.importorskip("crafter")
     from crafter_rules import Crafter, play, score

@@ -5,7 +5,7 @@ import gymnasium as gym
 import pytest
 import yaml
 
-from in_process import run, succeed
+from in_process import run, succeed, training_with
 from logs import CHECKS, counter_episode, write_counter_logs
 from maskworld import Client
 from maskworld_envs import Conditions
@@ -23,8 +23,9 @@ def learned(counter_logs):
     """A world that `learn` has really trained, on logs of named counters."""
     out, checks = counter_logs.with_name("world"), counter_logs.with_name("checks.yaml")
     checks.write_text(CHECKS)
-    flags = ("--name", "counters", "--out", out, "--checks", checks, "--steps", 150)
-    succeed("learn", counter_logs, *flags)
+    flags = ("--name", "counters", "--out", out, "--checks", checks, "--steps", 200)
+    with training_with(batch_size=16, width=64, layers=2):
+        succeed("learn", counter_logs, *flags)
     return out
 
 

@@ -142,7 +142,9 @@ def traffic(workload: Workload) -> Iterator[Request]:
 
 def new_engine(network: Transformer, decoding: DecodingConfig, **changes: int) -> Engine:
     limits = (
-        limits_for(network) if network.cos.is_cuda else Limits(4, paged_kernel=True, graphs=True)
+        limits_for(network)
+        if network.cos.is_cuda
+        else Limits(4, pages_on_demand=True, paged_kernel=True, graphs=True)
     )
     engine = Engine(network, decoding, replace(limits, **changes))
     if limits.paged_kernel and engine.runner.attention != "paged":

@@ -19,9 +19,11 @@ from maskworld_server.backends.families import AUTOREGRESSIVE, CONVERTED, recogn
 from maskworld_server.backends.loading import load_local
 from maskworld_server.engine import reference
 from maskworld_server.engine.requests import MASKED, DecodingConfig, Gap, Request
+from maskworld_server.learning.config import LearnConfig
 from maskworld_server.learning.finetuning.chat_examples import tokenised
 from maskworld_server.learning.finetuning.chat_objective import training_row
 from maskworld_server.learning.rows import packed
+from maskworld_server.training.learn import learn
 from support import STORED, household_question, run, running_server
 from tiny_checkpoints import write_checkpoint
 
@@ -93,7 +95,7 @@ def test_a_reply_ends_with_the_chat_templates_own_token(tmp_path):
 
 
 @pytest.mark.parametrize("lora_rank", [None, 2], ids=["full", "lora"])
-@pytest.mark.parametrize("family", ["nemotron", "llada2"])
+@pytest.mark.parametrize("family", ["nemotron", "llada2", "sdar_moe"])
 def test_a_fine_tuned_model_keeps_its_published_layout_and_is_served(tmp_path, family, lora_rank):
     from maskworld_server.learning.finetuning.trainer import FineTuneConfig, fine_tune
 
@@ -153,7 +155,7 @@ def test_a_stored_converted_models_config_is_read_as_it_was_written():
 
 def test_the_gpu_recipe_on_a_tiny_checkpoint_and_two_processes(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
-    base = write_checkpoint(tmp_path / "sdar", "sdar", eos_token_id=MANY_STOPS)
+    base = write_checkpoint(tmp_path / "base", "nemotron", eos_token_id=MANY_STOPS)
     logs, out = tmp_path / "l.jsonl", tmp_path / "o"
     assert (
         run("record", "household", "--episodes", 3, "--max-steps", 1, "--out", logs).returncode == 0
@@ -175,11 +177,9 @@ def test_the_gpu_recipe_on_a_tiny_checkpoint_and_two_processes(tmp_path, monkeyp
 
 
 def test_a_full_fine_tune_becomes_a_learned_worlds_own_model(tmp_path):
-    base = write_checkpoint(tmp_path / "moe", "sdar_moe", eos_token_id=MANY_STOPS)
+    base = write_checkpoint(tmp_path / "moe", "llada2", eos_token_id=MANY_STOPS)
     logs = write_counter_logs(tmp_path / "logs.jsonl", episodes=2, steps=1)
-    flags = ["--name", "tuned", "--base", base, "--steps", 1, "--out", tmp_path / "o"]
-    result = run("learn", logs, *flags)
-    assert result.returncode == 0, result.stderr
+    learn(LearnConfig(logs=[logs], out=tmp_path / "o", name="tuned", base=str(base), steps=1))
     with running_server("--world", tmp_path / "o") as (url, _), Client(url) as client:
         episode = client.reset(world="tuned", grounding="free").episode_id
         assert client.step(episode, "read").info["source"] == "model"

@@ -39,6 +39,8 @@ class Capabilities:
 
 def capabilities_of(server: str, model: str) -> Capabilities:
     """Look up what a server can do with a model. `server` is `owned_by` in `/v1/models`."""
+    # SDAR's authors prompt it without the empty thought that the switch would add.
+    switch = frozenset[str]() if "JetLM/SDAR" in model else _THINKING_SWITCH
     match server.lower(), bool(_DIFFUSION.search(model)):
         case "vllm", False:
             return Capabilities(_STANDARD | _THINKING_SWITCH, number_bounds=True)
@@ -54,9 +56,9 @@ def capabilities_of(server: str, model: str) -> Capabilities:
         case "vllm", True:  # It rejects a seed and structured output.
             return Capabilities(_THINKING_SWITCH | {"temperature", "logprobs"}, max_in_flight=64)
         case "sglang", True:  # Nemotron rejects any other temperature, and the rest ignore it.
-            return Capabilities(_THINKING_SWITCH, greedy_only=True)
+            return Capabilities(switch, greedy_only=True)
         case "lmdeploy", True:
-            return Capabilities(_THINKING_SWITCH | {"temperature", "seed"})
+            return Capabilities(switch | {"temperature", "seed"})
         case _, True:
             return Capabilities(frozenset({"temperature"}))
     return Capabilities(_STANDARD)

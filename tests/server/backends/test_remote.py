@@ -61,7 +61,7 @@ def test_a_fine_tuned_folder_gets_the_short_prompt_that_it_was_trained_on(engine
         ("vllm", "nvidia/Nemotron-Labs-Diffusion-8B", "temperature logprobs chat_template_kwargs"),
         ("vllm", "Qwen/Qwen-AgentWorld-35B-A3B", "temperature seed logprobs"),
         ("sglang", "inclusionAI/LLaDA2.0-mini", "temperature chat_template_kwargs"),
-        ("lmdeploy", "JetLM/SDAR-8B-Chat", "temperature seed chat_template_kwargs"),
+        ("lmdeploy", "JetLM/SDAR-8B-Chat", "temperature seed"),
         ("other", "some-chat-model", "temperature seed response_format logprobs"),
     ],
 )

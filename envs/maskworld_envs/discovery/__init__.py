@@ -1,4 +1,4 @@
-"""Finds the rules of a world in its logs, after DiVE (arXiv 2407.17695)."""
+"""Reads and applies the rules that `maskworld discover` has found in a world's logs."""
 
 from maskworld_envs.discovery.planner import strategies
 from maskworld_envs.discovery.rules import Rules

@@ -100,9 +100,8 @@ def _restore(folder: Path, manifest: _Manifest) -> LearnedWorld[Any]:
             f"{folder / MANIFEST}: this maskworld has no method `{manifest.method}`, "
             f"only: {', '.join(METHODS)}"
         )
-    world_class: type[LearnedWorld[Any]] = pkgutil.resolve_name(
-        METHODS[manifest.method].world_class
-    )
+    method = METHODS[manifest.method]
+    world_class: type[LearnedWorld[Any]] = pkgutil.resolve_name(method.world_class)
     if world_class.needs_model and not _has_model(folder):
         raise InvalidRequestError(f"{folder} has no model yet; run `learn` again to finish it")
     rewards = Rewards.read(folder / CHECKS) if (folder / CHECKS).exists() else Rewards()

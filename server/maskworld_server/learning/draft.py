@@ -107,6 +107,11 @@ def _require_room(draft: Draft, *, force: bool) -> None:
         raise InvalidRequestError(f"{out} is a learned world; give the model a folder of its own")
     if force:
         return
+    if (draft.path / _TRAINED).exists() and not draft.is_trained:
+        raise InvalidRequestError(
+            f"{draft.path} holds the trained model of a stopped run with other logs or flags; "
+            "repeat those to finish it, or give --force to discard it"
+        )
     # Releases that had no drafts left an unfinished run in `out` itself, and it may go on.
     is_finished = (out / MODEL / MODEL_CONFIG).exists() or storage.method_of(out) == "spec"
     was_stopped = (is_world and not is_finished) or (out / CHECKPOINT_FILE).exists()

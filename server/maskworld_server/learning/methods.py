@@ -1,4 +1,7 @@
-"""What a learning method provides to `learn` and `eval`, in its folder's `method.py`."""
+"""What a learning method provides to `learn` and `eval`, in its folder's `method.py`.
+
+The folder also has a `dataset.py`, for `datasets.dataset_of`.
+"""
 
 import importlib
 import time

@@ -45,7 +45,9 @@ def learn(config: LearnConfig) -> LearnResult:
     _check_combination(config)
     reads_logs = config.name or config.world or config.stage == "pretrain"
     inputs = list(log_files(config.logs)) if reads_logs else []
-    settings, makes_world = replace(config, force=False), bool(config.name)
+    # A run that was stopped while scoring may go on with other values of these.
+    settings = replace(config, force=False, limit=None, threads=None)
+    makes_world = bool(config.name)
     with drafting(
         config.out, inputs, settings, force=config.force, makes_world=makes_world
     ) as draft:

@@ -98,9 +98,10 @@ def test_killed_training_goes_on_from_where_it_was(tmp_path, monkeypatch):
     with tiny_training():
         other = run(*commands["training"], "--seed", 1)
         assert f"{CHECKPOINT_FILE} is from a run with other data or settings" in other.stderr
+        assert "--force to discard it" in run(*commands["scoring"], "--seed", 1).stderr
         for name, command in commands.items():
             taken.clear()
-            succeed(*command)
+            succeed(*command, "--limit", 1)
             steps[name] = len(taken)
             weights.add(contents(tmp_path / name)["model/model.safetensors"])
     assert steps == {"training": 2, "scoring": 0, "earlier release": 2, "whole": 6}

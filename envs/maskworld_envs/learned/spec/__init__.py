@@ -1,1 +1,1 @@
-"""The method `spec`: a world spec induced from tool-call logs, and verified by replaying them."""
+"""Plays a world of method `spec`, whose spec was induced from tool-call logs."""

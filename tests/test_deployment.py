@@ -66,6 +66,7 @@ def test_the_ray_service_fits_kuberays_schema():
     jsonschema.validate(ray_service(), json.loads(json.dumps(schema), object_hook=closed))
 
 
+@pytest.mark.peer
 def test_the_ray_services_application_builds_and_wants_a_key(monkeypatch):
     schema = pytest.importorskip("ray.serve.schema")
     from ray._common.utils import import_attr

@@ -56,6 +56,7 @@ def real():
     return pytest.importorskip("alfworld.agents.environment").get_environment("AlfredTWEnv")
 
 
+@pytest.mark.peer
 def test_it_lists_and_orders_games_as_the_real_class_does(real, folder):
     for task_types, limit in (([1, 2, 3, 4, 5, 6], -1), ([2, 6], -1), ([1, 3, 4, 5], 3)):
         config = config_for(folder, task_types=task_types)
@@ -72,6 +73,7 @@ def test_it_lists_and_orders_games_as_the_real_class_does(real, folder):
             env.skip(2)
 
 
+@pytest.mark.peer
 @pytest.mark.filterwarnings("ignore:This agent writes")
 def test_a_batch_plays_side_by_side_with_the_real_class(real, folder):
     config = config_for(folder, max_steps=7, task_types=[1, 2])

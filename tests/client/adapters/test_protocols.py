@@ -38,6 +38,7 @@ def test_shaped_reward_cannot_be_farmed_and_a_win_totals_one(client):
     assert sum(reply.reward for reply in replies) == pytest.approx(1)
 
 
+@pytest.mark.peer
 def test_openenvs_client_and_validator(url):
     example = EXAMPLES / "trainers" / "openenv_client.py"
     *_, won, after = run_in("openenv", example, url, *TASK.solution, "look").splitlines()
@@ -48,6 +49,7 @@ def test_openenvs_client_and_validator(url):
     ]
 
 
+@pytest.mark.peer
 def test_verifiers_plays_an_episode(url):
     assert run_in("verifiers", HERE / "verifiers_episode.py", url, *TASK.solution).strip() == "1.0"
 
@@ -111,6 +113,7 @@ def test_the_papers_proxy_protocol_behind_a_key(tmp_path, url):
             connect(f"ws{chat_url[4:]}/ws")
 
 
+@pytest.mark.peer
 def test_verl_replaces_a_rollout_that_met_an_outage(flaky, tmp_path):
     flaky.outages = 1
     subprocess.run([sys.executable, EXAMPLES / "trainers/make_dataset.py", tmp_path], check=True)

@@ -15,6 +15,8 @@ from support import EXAMPLES, ROOT, live_episodes
 from tiny_checkpoints import write_checkpoint
 
 os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
+pytestmark = pytest.mark.peer
+
 trl = pytest.importorskip("trl")
 adapter = pytest.importorskip("maskworld.adapters.trl")
 datasets = pytest.importorskip("datasets")

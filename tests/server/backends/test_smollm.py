@@ -20,6 +20,8 @@ from maskworld_server.backends.prompts import sectioned_chat
 from maskworld_server.backends.remote import RemoteBackend
 from support import household_question, run, running_server
 
+pytestmark = pytest.mark.peer
+
 TASK = Household().generate(7)
 FORM = ('{"id": "X-1", "city": "', Hole("string"), '", "floors": ', Hole("integer"), "}")
 

@@ -48,6 +48,7 @@ def test_serve_reads_variables_and_names_a_taken_port(url):
     assert f"cannot listen on 127.0.0.1:{port}" in result.stderr
 
 
+@pytest.mark.peer
 def test_bench_holds_our_answers_against_the_real_engines():
     pytest.importorskip("alfworld")
     report = json.loads(run("bench", "--episodes", 2, "--steps", 4, "--json").stdout)

@@ -12,6 +12,7 @@ HERE = Path(__file__).parent
 APART = ["unshare", "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"]
 
 
+@pytest.mark.peer
 def test_replicas_share_the_work_survive_kills_scale_and_contact_nobody(tmp_path, pytestconfig):
     pytest.importorskip("ray.serve")
     pytest.importorskip("redis")

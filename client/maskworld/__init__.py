@@ -1,4 +1,4 @@
-"""Text environments for agent RL, played by a masked diffusion world model.
+"""maskworld offers text environments for agent RL, played by a masked diffusion world model.
 
 Importing this package registers the Gymnasium ids. It never loads torch.
 """

@@ -1,4 +1,4 @@
-"""What a policy wrote, as text that the server accepts."""
+"""Converts a policy's output into action text that the server accepts."""
 
 import json
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from maskworld.errors import InvalidRequestError
 
 
 def action_text(action: str | bytes | Mapping[str, Any]) -> str:
-    """The action as valid Unicode text. An overlong one is replaced by an invalid command.
+    """Return the action as valid Unicode text. Replace an overlong one with an invalid command.
 
     It is never truncated, since a prefix could be a valid action that the policy did not mean.
     """
@@ -22,5 +22,5 @@ def action_text(action: str | bytes | Mapping[str, Any]) -> str:
             raise InvalidRequestError(f"an action must be a string, not {type(action).__name__}")
     if len(action) > wire.MAX_ACTION_CHARS:
         return f"(overlong: {len(action)} characters, limit {wire.MAX_ACTION_CHARS})"
-    # Other text may hold half a surrogate pair.
+    # Non-ASCII text may hold a lone surrogate, which cannot be encoded.
     return action if action.isascii() else action.encode(errors="replace").decode()

@@ -1,8 +1,8 @@
-"""Dynamic batching: the concurrent calls of one client share requests to `/v1/batch`.
+"""Merges the concurrent calls of one client into requests to `/v1/batch` (dynamic batching).
 
 The server runs its model once for each batch, so few large batches are fastest. As in Nagle's
-algorithm, a call goes at once if nothing is in flight, and otherwise queues for the next batch.
-A batch makes a single attempt. Each caller keeps its own deadline and its own retries.
+algorithm, a call goes at once if nothing is in flight, and otherwise queues for the next batch. A
+batch makes a single attempt. Each caller keeps its own deadline and its own retries.
 """
 
 import asyncio
@@ -33,11 +33,13 @@ _Outcome = RawReply | Exception | None
 
 @dataclass(eq=False, slots=True)
 class _Entry:
+    """An entry is one caller's call, with the future on which that caller waits."""
+
     call: Call[Any]
     deadline: float
     future: asyncio.Future[_Outcome] | concurrent.futures.Future[_Outcome]
     alone: bool = False
-    """Whether it is the only call in its batch, so that resending it would be no faster."""
+    """This is true if its batch has no other call, so that resending it would be no faster."""
 
     @property
     def seconds_left(self) -> float:
@@ -45,6 +47,8 @@ class _Entry:
 
 
 class _Batch:
+    """A batch holds the entries that travel in one HTTP request."""
+
     def __init__(self, entries: list[_Entry]) -> None:
         self.entries, self.sent_at = entries, time.monotonic()
         self.episode_ids = {entry.call.episode_id for entry in entries}
@@ -57,6 +61,7 @@ class _Batch:
         return _calls.batch([entry.call.item for entry in self.entries if entry.call.item])
 
     def outcomes(self, response: httpx.Response | Exception | None) -> list[_Outcome]:
+        """Split the batch's response into one outcome for each entry."""
         count = len(self.entries)
         if count == 1 or not isinstance(response, httpx.Response):
             return [response] * count
@@ -69,7 +74,7 @@ class _Batch:
 
 
 class _Scheduler:
-    """Decides when the queue leaves as a batch. It does no I/O and takes no locks."""
+    """Decides when the queued calls are sent as a batch. It does no I/O and takes no locks."""
 
     def __init__(self) -> None:
         self.queue: dict[_Entry, None] = {}
@@ -77,12 +82,16 @@ class _Scheduler:
         self._expected, self._linger_until = 0, 0.0
 
     def must_interrupt(self, call: Call[Any]) -> bool:
-        """Whether this closes an episode in flight. Only an unbatched close cancels a step."""
+        """Return whether the call closes an episode that has a request in flight.
+
+        Such a call bypasses the queue, because only an unbatched close cancels a running step.
+        """
         return call.method == "DELETE" and any(
             call.episode_id in batch.episode_ids for batch in self.in_flight
         )
 
     def due_at(self) -> float:
+        """Return the monotonic time at which the next batch is due, or infinity if none is."""
         if not self.queue or len(self.in_flight) >= MAX_BATCHES_IN_FLIGHT:
             return math.inf
         due = self._linger_until if len(self.queue) < self._expected else 0.0
@@ -93,6 +102,7 @@ class _Scheduler:
         return due
 
     def take(self) -> _Batch | None:
+        """Move the next batch from the queue to `in_flight`, if it is due."""
         if self.due_at() > time.monotonic():
             return None
         batch = _Batch(list(self.queue)[: wire.MAX_BATCH])
@@ -103,7 +113,7 @@ class _Scheduler:
         return batch
 
     def finish(self, batch: _Batch, outcomes: list[_Outcome]) -> None:
-        """Delivers the outcomes, then lingers so that these callers share the next batch too."""
+        """Deliver the outcomes, and delay the next batch briefly so these callers can join it."""
         self.in_flight = [other for other in self.in_flight if other is not batch]
         now = time.monotonic()
         self._expected = len(self.queue)
@@ -119,27 +129,29 @@ class _Scheduler:
 
 
 def _outcome(entry: _Entry) -> RawReply | None:
+    """Return the entry's reply or raise its error. Return None if it has neither."""
     outcome = entry.future.result() if entry.future.done() else None
     if isinstance(outcome, httpx.HTTPError):
-        raise copy.copy(outcome) from outcome.__cause__  # Each caller's traceback is its own.
+        raise copy.copy(outcome) from outcome.__cause__  # Callers must not share a traceback.
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
 
 
 class AsyncBatcher:
-    """For the coroutines of one event loop."""
+    """Batches the calls of the coroutines on one event loop."""
 
     def __init__(self, request: Callable[[Call[Any], float], Awaitable[httpx.Response]]) -> None:
         self.loop = asyncio.get_running_loop()
         self._request, self._scheduler = request, _Scheduler()
-        # httpx's pool spends time on each waiting request whenever any moves, so they wait here.
+        # httpx's pool rescans all waiting requests on every change, so requests wait here instead.
         self._direct = asyncio.Semaphore(MAX_DIRECT_REQUESTS)
         self._senders: set[asyncio.Task[httpx.Response | Exception]] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = math.inf
 
     async def attempt(self, call: Call[Any], seconds: float) -> RawReply:
+        """Make one attempt at the call, in a batch if possible, within `seconds`."""
         future: asyncio.Future[_Outcome] = self.loop.create_future()
         entry = _Entry(call, time.monotonic() + seconds, future)
         try:
@@ -159,7 +171,7 @@ class AsyncBatcher:
         await asyncio.gather(*self._senders, return_exceptions=True)
 
     async def _send_directly(self, entry: _Entry) -> RawReply:
-        """Sends the call unbatched, also as a hedge after half its timeout in a slow batch."""
+        """Send the call unbatched. This also hedges a batch that has used half the timeout."""
         self._scheduler.queue.pop(entry, None)
         try:
             async with asyncio.timeout(entry.seconds_left), self._direct:
@@ -170,7 +182,7 @@ class AsyncBatcher:
             raise httpx.ReadTimeout("timed out") from None
 
     def _schedule(self) -> None:
-        """Sets the flush timer. Even with no delay, calls of this loop iteration can join."""
+        """Set the flush timer. Even with no delay, calls of this loop iteration can join."""
         if (due := self._scheduler.due_at()) < self._timer_at:
             if self._timer:
                 self._timer.cancel()
@@ -198,7 +210,7 @@ class AsyncBatcher:
 
 
 class ThreadBatcher:
-    """For threads. A lone call is sent by its own thread, and a batch by a new one."""
+    """Batches the calls of threads. A caller sends a lone call, and a new thread sends a batch."""
 
     def __init__(self, request: Callable[[Call[Any], float], httpx.Response]) -> None:
         self._request, self._scheduler = request, _Scheduler()
@@ -208,6 +220,7 @@ class ThreadBatcher:
         self._timer_at = math.inf
 
     def attempt(self, call: Call[Any], seconds: float) -> RawReply:
+        """Make one attempt at the call, in a batch if possible, within `seconds`."""
         if not call.item:
             return self._request(call, seconds)
         future: concurrent.futures.Future[_Outcome] = concurrent.futures.Future()
@@ -247,7 +260,10 @@ class ThreadBatcher:
         raise httpx.ReadTimeout("timed out")
 
     def _dispatch(self, caller: _Entry | None = None) -> _Batch | None:
-        """Starts the due batches, but returns one that holds only `caller`. Needs the lock."""
+        """Start a thread for each batch that is due. The lock must be held.
+
+        A batch that holds only `caller` is returned instead, for the calling thread to send.
+        """
         while batch := self._scheduler.take():
             if batch.entries == [caller]:
                 return batch

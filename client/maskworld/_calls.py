@@ -1,4 +1,4 @@
-"""Each route as data. `Client` and `AsyncClient` add only the waiting."""
+"""Describes each API request as data, so that `Client` and `AsyncClient` only have to send it."""
 
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,33 +16,35 @@ from maskworld.validation import validated
 Reply = TypeVar("Reply", bound=BaseModel)
 Op = Literal["reset", "step", "close"]
 Item = tuple[Op, bytes]
-"""One request of a batch: its `op`, and the JSON body that its own route would take."""
+"""An item is one request of a batch: its `op`, and the JSON body that its own route takes."""
 Result = dict[str, Any]
-"""One result of a batch, as parsed JSON."""
+"""A result is one reply of a batch, as parsed JSON."""
 
 _BATCH_ITEMS = TypeAdapter(list[wire.BatchItem])
-_OPENINGS = {op: f'{{"op":"{op}",'.encode() for op in get_args(Op)}
+_ITEM_PREFIXES = {op: f'{{"op":"{op}",'.encode() for op in get_args(Op)}
 
 
 @dataclass(frozen=True)
 class Call(Generic[Reply]):
+    """A call is one HTTP request, together with the type of its reply."""
+
     method: str
     path: str
     reply: type[Reply]
     body: bytes | None = None
     episode_id: str | None = None
-    """The episode that the call takes to exist."""
+    """This is the episode that must already exist for the call to succeed."""
     item: Item | None = None
-    """Set where the call may travel in a batch instead."""
+    """This is the same call as a batch item, or None if it cannot be batched."""
 
 
 def reset(settings: Mapping[str, Any]) -> Call[wire.ResetReply]:
-    body = encoded(validated(wire.ResetRequest, _repeatable(settings, "reset")))
+    body = encoded(validated(wire.ResetRequest, _with_idempotency_key(settings, "reset")))
     return Call("POST", "/v1/reset", wire.ResetReply, body, item=("reset", body))
 
 
 def step(**fields: Any) -> Call[wire.StepReply]:
-    request = validated(wire.StepRequest, _repeatable(fields, "step"))
+    request = validated(wire.StepRequest, _with_idempotency_key(fields, "step"))
     return encoded_step(request.episode_id, encoded(request))
 
 
@@ -51,7 +53,7 @@ def encoded_step(episode_id: str | None, body: bytes) -> Call[wire.StepReply]:
 
 
 def fork(**fields: Any) -> Call[wire.ForkReply]:
-    request = validated(wire.ForkRequest, _repeatable(fields, "fork"))
+    request = validated(wire.ForkRequest, _with_idempotency_key(fields, "fork"))
     return Call("POST", "/v1/fork", wire.ForkReply, encoded(request), request.episode_id)
 
 
@@ -67,7 +69,7 @@ def close_episode(episode_id: str) -> Call[wire.CloseReply]:
     path = _episode_path(episode_id)
     try:
         item = close_item(wire.BatchClose(episode_id=episode_id).episode_id)
-    except ValidationError:  # A batch refuses an id that no episode can have. The route does not.
+    except ValidationError:  # A batch rejects a malformed id, but the DELETE route accepts it.
         item = None
     return Call("DELETE", path, wire.CloseReply, episode_id=episode_id, item=item)
 
@@ -82,20 +84,27 @@ def predict(**fields: Any) -> Call[wire.PredictReply]:
 
 
 def batch(items: Sequence[Item]) -> Call[wire.BatchReply]:
-    requests = b",".join([_OPENINGS[op] + body[1:] for op, body in items])
+    """Join encoded items into one request, by splicing each `op` into its JSON body."""
+    requests = b",".join([_ITEM_PREFIXES[op] + body[1:] for op, body in items])
     return Call("POST", "/v1/batch", wire.BatchReply, b'{"requests":[%s]}' % requests)
 
 
 def batch_items(requests: Iterable[Mapping[str, Any]]) -> list[Item]:
+    """Validate and encode the requests of a batch."""
     try:
-        checked = _BATCH_ITEMS.validate_python([_repeatable(r, r.get("op")) for r in requests])
+        checked = _BATCH_ITEMS.validate_python(
+            [_with_idempotency_key(r, r.get("op")) for r in requests]
+        )
     except ValidationError as error:
         raise InvalidRequestError(wire.explain(error)) from None
     return [(r.op, r.model_dump_json(exclude_unset=True, exclude={"op"}).encode()) for r in checked]
 
 
 def batch_results(body: bytes, count: int) -> list[Result] | None:
-    """None unless `body` answers a batch of `count`. It builds no models, which cost more."""
+    """Return the `count` results in `body`, or None if it is not such a batch reply.
+
+    The results stay dicts, because building pydantic models would cost more than the parsing.
+    """
     try:
         reply = pydantic_core.from_json(body)
     except ValueError:
@@ -118,8 +127,8 @@ def _episode_path(episode_id: str) -> str:
     return f"/v1/episodes/{quote(episode_id, safe='')}"
 
 
-def _repeatable(fields: Mapping[str, Any], op: str | None) -> Mapping[str, Any]:
-    """Adds the id by which the server knows a repeat, so that every call is safe to retry."""
+def _with_idempotency_key(fields: Mapping[str, Any], op: str | None) -> Mapping[str, Any]:
+    """Add an id by which the server detects a duplicate, so that every call is safe to retry."""
     if op == "close" or fields.get("step"):
         return fields
     key = "episode_id" if op == "reset" else "request_id"

@@ -1,4 +1,4 @@
-"""Clients of the HTTP API. A call has a deadline, and a retry is never applied twice."""
+"""Defines the HTTP API's clients. Each call has a deadline, and a retry is never applied twice."""
 
 import asyncio
 import functools
@@ -24,6 +24,8 @@ DEFAULT_TIMEOUT = 60.0
 
 
 class _Connection:
+    """Holds the server's address and the retry logic that both clients share."""
+
     _http: httpx.Client | httpx.AsyncClient
     _owns_http: bool
 
@@ -78,7 +80,7 @@ class _Connection:
         )
 
     def _backoff(self, retries: RetryState[Any], error: httpx.HTTPError) -> float:
-        """Seconds to wait before a retry. Fails over if the embedded server has crashed."""
+        """Return the seconds to wait before a retry. Restart the embedded server if it crashed."""
         lost = self._is_embedded and isinstance(error, httpx.TransportError)
         if not (lost and (loss := _embedded.loss_of(retries.url))):
             return retries.backoff(error)
@@ -102,12 +104,12 @@ def _as_models(results: list[Result]) -> list[wire.BatchResult]:
 
 @functools.cache
 def _tls_context() -> ssl.SSLContext:
-    """Built once: it takes longer than fifty steps, and each environment has its own client."""
+    """Build the TLS context once. It costs over fifty steps, and each environment has a client."""
     return httpx.create_ssl_context()
 
 
 class Client(_Connection):
-    """`url` defaults to MASKWORLD_URL, then to an embedded server.
+    """Calls a maskworld server. `url` defaults to MASKWORLD_URL, then to an embedded server.
 
     Threads may share a client. Their concurrent resets, steps and closes are merged into batches.
     """
@@ -128,7 +130,7 @@ class Client(_Connection):
         self._batcher = ThreadBatcher(self._request)
 
     def reset(self, **settings: Any) -> wire.ResetReply:
-        """Starts an episode. The settings are the fields of `wire.ResetRequest`."""
+        """Start an episode. The settings are the fields of `wire.ResetRequest`."""
         return self._send(_calls.reset(settings))
 
     def step(
@@ -139,21 +141,23 @@ class Client(_Connection):
         step: int | None = None,
         steering: SteeringLike | None = None,
     ) -> wire.StepReply:
+        """Take one action. `step` numbers it from 1, so that a repeat is not applied twice."""
         call = _calls.step(episode_id=episode_id, action=action, step=step, steering=steering)
         return self._send(call)
 
     def batch(self, requests: Iterable[Mapping[str, Any]]) -> list[wire.BatchResult]:
-        """Resets, steps and closes, each with its `op`. A failed one gives a `wire.ErrorReply`."""
+        """Send resets, steps and closes, each with its `op`. Failures return an `ErrorReply`."""
         return _as_models(self._batch(_calls.batch_items(requests)))
 
     def fork(self, episode_id: str, count: int = 1) -> list[str]:
+        """Make `count` independent copies of the episode, and return their ids."""
         return self._send(_calls.fork(episode_id=episode_id, count=count)).episode_ids
 
     def transcript(self, episode_id: str) -> wire.Transcript:
         return self._send(_calls.transcript(episode_id))
 
     def state(self, episode_id: str) -> wire.StateReply:
-        """The hidden state, and why a finished episode was lost. Keep it from the policy."""
+        """Return the hidden state, and why a finished episode was lost. Keep it from the policy."""
         return self._send(_calls.state(episode_id))
 
     def close_episode(self, episode_id: str) -> None:
@@ -163,7 +167,7 @@ class Client(_Connection):
         return self._send(_calls.worlds()).worlds
 
     def close(self) -> None:
-        """Closes the connections. Episodes stay until they are closed or expire."""
+        """Close the connections. Episodes stay until they are closed or expire."""
         self._http.close()
 
     def __enter__(self) -> Self:
@@ -201,7 +205,7 @@ class Client(_Connection):
 
 
 class AsyncClient(_Connection):
-    """`Client`, awaited. Coroutines should share one, so that their calls are merged."""
+    """This is `Client` for asyncio. Coroutines should share one, so that their calls are merged."""
 
     _http: httpx.AsyncClient
 

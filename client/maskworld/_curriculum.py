@@ -1,4 +1,4 @@
-"""An automatic curriculum: difficulty and fault rate follow the policy's success rate."""
+"""Provides an automatic curriculum: difficulty and fault rate follow the policy's success rate."""
 
 from collections.abc import Sequence
 from typing import Any, SupportsFloat
@@ -12,11 +12,11 @@ from maskworld.validation import validated
 
 
 class Curriculum(gymnasium.Wrapper[str, str, str, str], RecordConstructorArgs):
-    """Raises `level` by `increment` after each `window` of episodes won at a rate of `target`.
+    """Adjusts the difficulty `level` after every `window` episodes.
 
-    It falls again after a window won at under half of `target`. Each reset asks for a difficulty
-    of `level`, and for `faults` at a total rate of `level * max_fault_rate` a step, in addition
-    to the environment's own steering.
+    The level rises by `increment` if the success rate reached `target`, and falls if it was under
+    half of `target`. Each reset asks for a difficulty of `level`, and for `faults` at a total rate
+    of `level * max_fault_rate` per step, in addition to the environment's own steering.
     """
 
     def __init__(

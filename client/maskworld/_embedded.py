@@ -1,4 +1,4 @@
-"""The private server that a process gets when it names no URL."""
+"""Manages the embedded server, a private child process that is started when no URL is given."""
 
 import atexit
 import logging
@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from maskworld.server_process import Address, ServerProcess
 
-_HANDOVER = "_MASKWORLD_EMBEDDED"
+_ADDRESS_VARIABLE = "_MASKWORLD_EMBEDDED"
 
 _log = logging.getLogger("maskworld")
 
@@ -18,7 +18,7 @@ _log = logging.getLogger("maskworld")
 _lock = threading.RLock()
 _server: ServerProcess | None = None
 _losses: dict[str, str] = {}
-"""What became of each embedded server that has ended, by its URL."""
+"""This maps the URL of each embedded server that has exited to a message about its exit."""
 
 
 def named_url(url: str | None) -> str | None:
@@ -26,14 +26,14 @@ def named_url(url: str | None) -> str | None:
 
 
 def find_server(url: str | None, api_key: str | None) -> Address:
-    """The server at `url` or MASKWORLD_URL, or else the embedded one."""
+    """Return the address of the server at `url` or MASKWORLD_URL, or else of the embedded one."""
     if url := named_url(url):
         return Address(url.strip().rstrip("/"), api_key or os.environ.get("MASKWORLD_API_KEY"))
     return embedded_server()
 
 
 def embedded_server() -> Address:
-    """Starts one if there is none yet, or if the last has ended."""
+    """Return the embedded server's address, after starting one if none is running."""
     global _server
     with _lock:
         if address := _running():
@@ -44,8 +44,8 @@ def embedded_server() -> Address:
             _server.stop()
         _server = ServerProcess()
         atexit.register(_server.stop)
-        _losses.pop(_server.address.url, None)  # A port can come round again.
-        os.environ[_HANDOVER] = f"{_server.address.url} {_server.address.api_key}"
+        _losses.pop(_server.address.url, None)  # The OS may reuse a dead server's port.
+        os.environ[_ADDRESS_VARIABLE] = f"{_server.address.url} {_server.address.api_key}"
         return _server.address
 
 
@@ -55,7 +55,7 @@ def is_running() -> bool:
 
 
 def loss_of(url: str) -> str | None:
-    """What became of the embedded server at `url`. None if it still runs."""
+    """Describe how the embedded server at `url` exited. Return None if it still runs."""
     with _lock:
         if url not in _losses and _refuses_connections(url):
             ending = _server.ending(wait=1) if _server and _server.address.url == url else None
@@ -64,16 +64,18 @@ def loss_of(url: str) -> str | None:
 
 
 def last_loss() -> str | None:
+    """Describe the most recent exit of an embedded server, if there has been one."""
     return next(reversed(_losses.values()), None)
 
 
 def _running() -> Address | None:
+    """Return the address of this process's or its parent's embedded server, if that still runs."""
     if _server:
         address = _server.address
         if ending := _server.ending():
             _note_loss(address.url, ending)
-    elif multiprocessing.parent_process() and _HANDOVER in os.environ:
-        address = Address(*os.environ[_HANDOVER].split())  # Workers share their parent's.
+    elif multiprocessing.parent_process() and _ADDRESS_VARIABLE in os.environ:
+        address = Address(*os.environ[_ADDRESS_VARIABLE].split())  # The parent's server.
     else:
         return None
     return None if address.url in _losses else address
@@ -84,7 +86,7 @@ def _note_loss(url: str, ending: str) -> None:
 
 
 def _refuses_connections(url: str) -> bool:
-    """A worker cannot wait on its parent's child, but a server listens for as long as it lives."""
+    """Probe the port, since a worker process cannot poll a server that its parent started."""
     parts = urlsplit(url)
     try:
         socket.create_connection((parts.hostname, parts.port or 0), timeout=1).close()

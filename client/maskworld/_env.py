@@ -1,4 +1,4 @@
-"""One episode at a time, as a Gymnasium environment."""
+"""Plays one episode at a time, as a Gymnasium environment."""
 
 import contextlib
 import copy
@@ -14,9 +14,9 @@ from maskworld._actions import action_text
 from maskworld._calls import Item, Result
 from maskworld._client import DEFAULT_TIMEOUT, Client, SteeringLike
 from maskworld._embedded import find_server
-from maskworld._episode import Episode
 from maskworld._sampler import TaskSampler
 from maskworld._spaces import AnyText
+from maskworld._state import EnvState
 from maskworld._tasks import load_tasks
 from maskworld.errors import (
     ConflictError,
@@ -33,21 +33,21 @@ Value = TypeVar("Value")
 
 
 class _Clients(dict[int, Client]):
-    """A client for each process id. A copy starts empty, since sockets cannot be copied."""
+    """Maps each process id to its client. A copy starts empty, since sockets cannot be copied."""
 
     def __reduce__(self) -> tuple[type[Self], tuple[()]]:
         return type(self), ()
 
 
 class WorldEnv(gymnasium.Env[str, str]):
-    """Observations and actions are strings. Reward is 1 on reaching the goal, else 0.
+    """Plays a world with text observations and actions. Reward is 1 on reaching the goal, else 0.
 
     `settings` are the fields of `wire.ResetRequest`; `reset(options=…)` overrides them for one
     episode. With `tasks`, a list or a file, a seeded reset plays task number `seed % len(tasks)`.
     Unseeded resets play every task, in a shuffled order, before they repeat one.
 
-    A step or reset that raised, for Ctrl-C too, is safe to repeat. A copy or a pickle goes on from
-    the same place, in an episode of its own.
+    A step or reset that raised, even on Ctrl-C, is safe to repeat. A copy or a pickle continues
+    from the same state, in an episode of its own.
     """
 
     def __init__(
@@ -73,19 +73,19 @@ class WorldEnv(gymnasium.Env[str, str]):
         self._url, self._api_key, self._timeout = url, api_key, timeout
         self._clients = _Clients()
         self.observation_space, self.action_space = AnyText(), AnyText()
-        self._episode = Episode()
+        self._state = EnvState()
 
     @property
     def episode_id(self) -> str | None:
-        return self._episode.id
+        return self._state.id
 
     @episode_id.setter
     def episode_id(self, episode_id: str | None) -> None:
-        self._episode = self._episode._replace(id=episode_id, owner=os.getpid())
+        self._state = self._state._replace(id=episode_id, owner=os.getpid())
 
     @property
     def client(self) -> Client:
-        """This process's client: a forked process must not use its parent's sockets."""
+        """Return this process's client. A forked process must not use its parent's sockets."""
         if (pid := os.getpid()) not in self._clients:
             self._clients[pid] = Client(self._url, api_key=self._api_key, timeout=self._timeout)
         return self._clients[pid]
@@ -94,33 +94,33 @@ class WorldEnv(gymnasium.Env[str, str]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[str, wire.Info]:
         restart_sampler([self], [seed], [(options or {}).get("task")])
-        self._episode = self._plan_reset(seed, options)._replace(pending_reply=None)
-        [reply] = send_items(self.client, self._episode.reset_items())
-        after = Episode.after_reset(reply)
+        self._state = self._plan_reset(seed, options)._replace(pending_reply=None)
+        [reply] = send_items(self.client, self._state.reset_items())
+        after = EnvState.after_reset(reply)
         return commit([self], [after], (reply["observation"], reply["info"]))
 
     def step(self, action: str) -> tuple[str, float, bool, bool, wire.Info]:
         text = action_text(action)
         try:
             reply = with_resync([self], lambda: self._take_step(text))
-            reward, info = reply["reward"] + self._episode.pending_reward, reply["info"]
+            reward, info = reply["reward"] + self._state.pending_reward, reply["info"]
             outcome = reply["observation"], reward, reply["terminated"], reply["truncated"], info
-            return commit([self], [self._episode.after_step(reply)], outcome)
+            return commit([self], [self._state.after_step(reply)], outcome)
         except BaseException:
-            self._episode = self._episode._replace(in_doubt=True)
+            self._state = self._state._replace(in_doubt=True)
             raise
 
     def steer(self, steering: SteeringLike) -> None:
-        """Replaces the steering from the next step to the end of this episode."""
-        self._episode = self._episode._replace(steering=validated(wire.Steering, dict(steering)))
+        """Replace the steering from the next step to the end of this episode."""
+        self._state = self._state._replace(steering=validated(wire.Steering, dict(steering)))
 
     def fork(self, count: int = 1) -> list[Self]:
-        """Independent copies of this environment, from where it stands."""
-        forks = self.client.fork(self._episode.live_id(), count)
-        return [self._clone(self._episode.copied(fork, os.getpid())) for fork in forks]
+        """Return independent copies of this environment, which continue from its current state."""
+        forks = self.client.fork(self._state.live_id(), count)
+        return [self._clone(self._state.copied(fork, os.getpid())) for fork in forks]
 
     def transcript(self) -> wire.Transcript:
-        return self.client.transcript(self._episode.live_id())
+        return self.client.transcript(self._state.live_id())
 
     def close(self) -> None:
         close_episodes(self, [self])
@@ -130,59 +130,60 @@ class WorldEnv(gymnasium.Env[str, str]):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         clone = memo[id(self)] = object.__new__(type(self))
-        vars(clone).update(copy.deepcopy(vars(self), memo), _episode=self._forked(os.getpid()))
+        vars(clone).update(copy.deepcopy(vars(self), memo), _state=self._forked(os.getpid()))
         return clone
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle may be loaded often or never, so it names a snapshot that nobody owns."""
-        return vars(self) | {"_episode": self._forked(owner=None)}
+        """Pickle a fork that no process owns, since a pickle may be loaded many times or never."""
+        return vars(self) | {"_state": self._forked(owner=None)}
 
-    def _clone(self, episode: Episode) -> Self:
+    def _clone(self, state: EnvState) -> Self:
         clone = object.__new__(type(self))
         generator = copy.deepcopy(self._np_random)
-        vars(clone).update(vars(self), _episode=episode, _clients=_Clients(), _np_random=generator)
+        vars(clone).update(vars(self), _state=state, _clients=_Clients(), _np_random=generator)
         clone._sampler = copy.copy(self._sampler)
         return clone
 
-    def _forked(self, owner: int | None) -> Episode:
-        if self._episode.id is not None:
+    def _forked(self, owner: int | None) -> EnvState:
+        """Fork the episode on the server, and return the state for a copy of this environment."""
+        if self._state.id is not None:
             with contextlib.suppress(EpisodeNotFoundError):  # Then the copy has lost it too.
-                return self._episode.copied(self.client.fork(self._episode.id)[0], owner)
-        return self._episode.copied(self._episode.id, owner=None)
+                return self._state.copied(self.client.fork(self._state.id)[0], owner)
+        return self._state.copied(self._state.id, owner=None)
 
-    def _plan_reset(self, seed: int | None, options: Mapping[str, Any] | None) -> Episode:
-        """The episode state that holds the next reset request. Nothing is sent yet."""
+    def _plan_reset(self, seed: int | None, options: Mapping[str, Any] | None) -> EnvState:
+        """Return a state that holds the next reset request, without sending anything."""
         if seed is not None:
             seed = operator.index(seed)  # NumPy's integers too.
             super().reset(seed=seed)
-            self._episode = self._episode._replace(drawn_seed=None)
+            self._state = self._state._replace(drawn_seed=None)
         settings = self.settings | dict(options or {})
         seed = settings.get("seed") if seed is None else seed
         if self._tasks and settings.get("task") is None:
             index = self._draw_task() if seed is None else seed % len(self._tasks)
             settings["task"] = self._tasks[index]
         seed = self._draw_seed() if seed is None else seed
-        return self._episode.before_reset(validated(wire.ResetRequest, settings | {"seed": seed}))
+        return self._state.before_reset(validated(wire.ResetRequest, settings | {"seed": seed}))
 
     def _draw_seed(self) -> int:
-        """A random seed. A retried reset gets the same one, and draws no second."""
-        if (seed := self._episode.drawn_seed) is None:
+        """Return a random seed. A retried reset gets the same one, without advancing the RNG."""
+        if (seed := self._state.drawn_seed) is None:
             before = self.np_random.bit_generator.state
             try:
                 seed = int(self.np_random.integers(1 << 31))
-                self._episode = self._episode._replace(drawn_seed=seed)
+                self._state = self._state._replace(drawn_seed=seed)
             except BaseException:
                 self.np_random.bit_generator.state = before
                 raise
         return seed
 
     def _draw_task(self) -> int:
-        """The next index into `tasks`. A retried reset gets the same one, and skips none."""
-        if (index := self._episode.drawn_task) is None:
+        """Return the next index into `tasks`. A retried reset gets the same one, and skips none."""
+        if (index := self._state.drawn_task) is None:
             before = self._sampler.position
             try:
                 index = self._sampler.draw()
-                self._episode = self._episode._replace(drawn_task=index)
+                self._state = self._state._replace(drawn_task=index)
             except BaseException:
                 self._sampler.position = before
                 raise
@@ -191,65 +192,68 @@ class WorldEnv(gymnasium.Env[str, str]):
     def _take_step(self, action: str) -> Result:
         if isinstance(planned := self._plan_step(action), dict):
             return planned
-        return vars(self.client._send(_calls.encoded_step(self._episode.id, planned)))
+        return vars(self.client._send(_calls.encoded_step(self._state.id, planned)))
 
     def _plan_step(self, action: str) -> Result | bytes:
-        """The request body to send, or the recovered reply if this retries a finished step."""
-        episode = self._episode
-        if reply := episode.pending_reply:
+        """Return the request body to send, or the recovered reply if the step already ran."""
+        state = self._state
+        if reply := state.pending_reply:
             if reply["terminated"] or reply["truncated"] or reply["action"] == action:
                 return reply
-            episode = self._episode = episode.skip_pending_reply()
-        if episode.owner != os.getpid():
-            [fork] = self.client.fork(episode.live_id())
-            episode = self._episode = episode.copied(fork, os.getpid())
-        return episode.step_body(action)
+            state = self._state = state.skip_pending_reply()
+        if state.owner != os.getpid():
+            [fork] = self.client.fork(state.live_id())
+            state = self._state = state.copied(fork, os.getpid())
+        return state.step_body(action)
 
 
 def restart_sampler(
     envs: Sequence[WorldEnv], seeds: Sequence[int | None], given_tasks: Sequence[TaskLike | None]
 ) -> None:
-    """A seeded reset starts a new epoch of the shared task list, and counts as part of it."""
+    """Start a new epoch of the task list after a seeded reset, whose tasks count as played."""
     pairs = zip(seeds, given_tasks, strict=True)
     seeded = [(operator.index(seed), task) for seed, task in pairs if seed is not None]
     if seeded and envs[0]._tasks:
         envs[0]._sampler.restart(seeded[0][0], [seed for seed, task in seeded if not task])
         for env in envs:
-            env._episode = env._episode._replace(drawn_task=None)
+            env._state = env._state._replace(drawn_task=None)
 
 
 def with_resync(envs: Sequence[WorldEnv], attempt: Callable[[], Value]) -> Value:
-    """Runs `attempt`. On a step conflict, recovers the lost replies and runs it once more."""
+    """Run `attempt`. On a step conflict, recover the lost replies and run it once more."""
     try:
         return attempt()
     except ConflictError:
         behind = False
         for env in envs:
-            if env._episode.in_doubt and env._episode.id is not None:
-                missed = env.transcript().steps[env._episode.steps :]
+            if env._state.in_doubt and env._state.id is not None:
+                missed = env.transcript().steps[env._state.steps :]
                 if len(missed) == 1:
-                    env._episode = env._episode._replace(pending_reply=missed[0].model_dump())
+                    env._state = env._state._replace(pending_reply=missed[0].model_dump())
                     behind = True
         if not behind:
             raise
     return attempt()
 
 
-def commit(envs: Sequence[WorldEnv], episodes: Sequence[Episode], outcome: Value) -> Value:
-    """Updates every environment and returns `outcome`. An interrupt rolls all of them back."""
-    before = [env._episode for env in envs]
+def commit(envs: Sequence[WorldEnv], states: Sequence[EnvState], outcome: Value) -> Value:
+    """Update every environment and return `outcome`. An interrupt rolls all of them back."""
+    before = [env._state for env in envs]
     try:
-        for env, episode in zip(envs, episodes, strict=True):
-            env._episode = episode
+        for env, state in zip(envs, states, strict=True):
+            env._state = state
         return outcome
     except BaseException:
-        for env, episode in zip(envs, before, strict=True):
-            env._episode = episode
+        for env, state in zip(envs, before, strict=True):
+            env._state = state
         raise
 
 
 def send_items(client: Client, items: Sequence[Item]) -> list[Result]:
-    """As `batches.exchange`, for requests that are already valid and encoded."""
+    """Send encoded requests as a batch, and return the replies to its resets and steps.
+
+    The first error in the batch is raised.
+    """
     replies = []
     for result in client._batch(items) if items else ():
         if "error" in result:
@@ -260,10 +264,10 @@ def send_items(client: Client, items: Sequence[Item]) -> list[Result]:
 
 
 def close_episodes(connected: WorldEnv, envs: Sequence[WorldEnv]) -> None:
-    """Never raises or waits long: what a lost server still holds will expire."""
-    items = [_calls.close_item(owned) for env in envs for owned in env._episode.owned_ids()]
+    """Close the environments' episodes, ignoring server errors, since open episodes expire."""
+    items = [_calls.close_item(owned) for env in envs for owned in env._state.owned_ids()]
     for env in envs:
-        env._episode = Episode()
+        env._state = EnvState()
     if items:
         with contextlib.suppress(MaskworldError):
             connected.client.timeout = min(connected.client.timeout, 1)

@@ -1,4 +1,4 @@
-"""Retries with exponential backoff and `Retry-After`, within one deadline for each call."""
+"""Retries calls with exponential backoff and `Retry-After`, within one deadline for each call."""
 
 import random
 import time
@@ -20,25 +20,27 @@ MIN_ATTEMPT_SECONDS = 0.25
 
 Value = TypeVar("Value")
 RawReply = httpx.Response | Result
-"""The result of one attempt: an HTTP response, or this call's entry in a batch reply."""
+"""One attempt returns either an HTTP response, or this call's entry in a batch reply."""
 
 
 class _RetryAfterError(httpx.HTTPError):
+    """The server or a proxy asked for a retry after `delay` seconds."""
+
     def __init__(self, message: str, delay: float, problem: wire.Problem | None = None) -> None:
         super().__init__(message)
         self.delay, self.problem = delay, problem
 
 
 class RetryState(ABC, Generic[Value]):
-    """One call's deadline and backoff. It does no I/O, so both clients use it."""
+    """Tracks one call's deadline and backoff. It does no I/O, so both clients use it."""
 
     call: Call[Any]
-    """What to send next."""
+    """This is the request to send next."""
     has_failed_over = False
-    """Whether the call has moved to a new embedded server after a crash."""
+    """This is set once the call has moved to a new embedded server after a crash."""
 
     def begin(self, url: str, timeout: float, *, known_alive: bool, loss: str | None) -> None:
-        """Starts the clock. `loss` describes an earlier crash of the embedded server, if any."""
+        """Start the clock. `loss` describes an earlier crash of the embedded server, if any."""
         self.url, self._timeout, self._crash_note = url, timeout, loss
         self._started = time.monotonic()
         # A server that has answered before may be restarting. Otherwise the URL is likely wrong.
@@ -53,17 +55,17 @@ class RetryState(ABC, Generic[Value]):
     @property
     @abstractmethod
     def can_fail_over(self) -> bool:
-        """Whether the call can succeed on a new server, which holds no episodes."""
+        """Return whether the call can succeed on a new server, which holds no episodes."""
 
     @abstractmethod
     def read(self, answer: RawReply) -> Value | None:
-        """The reply, or None if there is more to send.
+        """Return the reply, or None if there is more to send.
 
-        Raises `httpx.HTTPError` if the call should be retried.
+        Raise `httpx.HTTPError` if the call should be retried.
         """
 
     def backoff(self, error: Exception) -> float:
-        """Seconds to wait before the next attempt. Raises if there is no time for one."""
+        """Return the seconds to wait before the next attempt. Raise if no time is left for one."""
         if self._last_problem and isinstance(error, httpx.TimeoutException):
             raise from_problem(self._last_problem) from error  # The deadline cut a retry short.
         self._last_problem = error.problem if isinstance(error, _RetryAfterError) else None
@@ -103,7 +105,7 @@ class RetryState(ABC, Generic[Value]):
     def _retry_error(
         self, problem: wire.Problem, from_header: float | None = None
     ) -> Exception | None:
-        """An error that asks for a retry, if the problem is transient and the deadline allows."""
+        """Return an error that causes a retry, if the problem is transient and time remains."""
         if (seconds := from_header or problem.retry_after) is not None:
             delay = seconds * (1 + _jitter.random() / 4)
             if delay + MIN_ATTEMPT_SECONDS < self.seconds_left:
@@ -117,6 +119,8 @@ class RetryState(ABC, Generic[Value]):
 
 
 class CallRetryState(RetryState[Reply]):
+    """Retries a single call, whose reply may come alone or as part of a batch."""
+
     def __init__(self, call: Call[Reply]) -> None:
         self.call = call
         self._reply = call.reply
@@ -141,7 +145,7 @@ class CallRetryState(RetryState[Reply]):
 
 
 class BatchRetryState(RetryState[list[Result]]):
-    """Sends the items in order, in as many requests as the server's limits call for.
+    """Sends a batch's items in order, split into as many requests as the server's limits need.
 
     Only items with transient errors are sent again.
     """

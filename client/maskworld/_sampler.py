@@ -1,4 +1,4 @@
-"""The order in which unseeded resets play a task list."""
+"""Chooses the order in which unseeded resets play a task list."""
 
 import random
 import secrets
@@ -16,7 +16,7 @@ class TaskSampler:
         self.restart(secrets.randbits(31))
 
     def restart(self, seed: int, played: Iterable[int] = ()) -> None:
-        """Starts an epoch that already counts the tasks which the seeds in `played` give."""
+        """Start a new epoch, in which the tasks of the seeds in `played` count as already drawn."""
         self._seed = seed
         self._played = {played_seed % self._size for played_seed in played}
         self._cached: tuple[int, list[int]] | None = None

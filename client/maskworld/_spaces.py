@@ -1,4 +1,4 @@
-"""A Gymnasium space of any text, which also survives `AsyncVectorEnv`'s shared memory."""
+"""Defines a Gymnasium space of any text, which works with `AsyncVectorEnv`'s shared memory."""
 
 import multiprocessing
 import string
@@ -9,7 +9,7 @@ from gymnasium.spaces import Text
 from gymnasium.vector import utils
 
 MAX_SHARED_BYTES = 1 << 18
-_END = b"\xff"  # It occurs in no UTF-8 text.
+_END = b"\xff"  # This byte never occurs in UTF-8, so it can end a text.
 
 
 class AnyText(Text):

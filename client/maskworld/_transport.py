@@ -1,4 +1,4 @@
-"""httpx over `http.client`, which takes about half the CPU of httpx's own transport."""
+"""Runs httpx over `http.client`, which takes about half the CPU of httpx's own transport."""
 
 import contextlib
 import http.client
@@ -11,7 +11,7 @@ MAX_IDLE_SECONDS = 5
 
 
 class PlainHttp(httpx.Client):
-    """For a server with no TLS and no proxy. Threads may share it."""
+    """This client is for a server with no TLS and no proxy. Threads may share it."""
 
     def __init__(self) -> None:
         super().__init__(transport=_Transport(), trust_env=False)
@@ -29,6 +29,8 @@ class _Cookies(httpx.Cookies):
 
 
 class _Transport(httpx.BaseTransport):
+    """Sends requests over a pool of keep-alive connections."""
+
     def __init__(self) -> None:
         self._idle: deque[tuple[http.client.HTTPConnection, float]] = deque()
 
@@ -49,6 +51,7 @@ class _Transport(httpx.BaseTransport):
                 self._idle.pop()[0].close()
 
     def _connection(self, url: httpx.URL, timeout: float) -> http.client.HTTPConnection:
+        """Reuse the most recent idle connection to the server, or else open a new one."""
         host, port = url.raw_host.decode(), url.port or http.client.HTTP_PORT
         with contextlib.suppress(IndexError):
             while True:

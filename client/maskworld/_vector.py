@@ -1,4 +1,4 @@
-"""Many episodes, with one request for each vector step."""
+"""Plays many episodes at once, with one request for each vector step."""
 
 import copy
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from maskworld._env import (
     send_items,
     with_resync,
 )
-from maskworld._episode import Episode
+from maskworld._state import EnvState
 from maskworld.errors import EpisodeOverError, InvalidRequestError
 
 Texts = tuple[str, ...]
@@ -43,7 +43,7 @@ class WorldVectorEnv(VectorEnv[Texts, Sequence[str], np.ndarray]):
         **settings: Any,
     ) -> None:
         first = WorldEnv(**settings)
-        self.envs = [first, *(first._clone(Episode()) for _ in range(num_envs - 1))]
+        self.envs = [first, *(first._clone(EnvState()) for _ in range(num_envs - 1))]
         for env in self.envs:
             env._clients, env._sampler = first._clients, first._sampler
         self.num_envs = num_envs
@@ -60,63 +60,71 @@ class WorldVectorEnv(VectorEnv[Texts, Sequence[str], np.ndarray]):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Texts, wire.Info]:
-        """One seed `n` gives `n`, `n + 1` and so on. A rollout group wants a list of equal ones."""
+        """Reset the environments. A single seed `n` gives them `n`, `n + 1` and so on.
+
+        To play one task in a whole rollout group, pass a list of equal seeds.
+        """
         options = dict(options or {})
-        chosen = np.flatnonzero(self._each("reset_mask", options.pop("reset_mask", True))).tolist()
+        chosen = np.flatnonzero(
+            self._per_env("reset_mask", options.pop("reset_mask", True))
+        ).tolist()
         counted = range(seed, seed + self.num_envs) if isinstance(seed, int | np.integer) else seed
-        seeds, tasks = self._each("seed", counted), self._each("task", options.pop("task", None))
+        seeds, tasks = (
+            self._per_env("seed", counted),
+            self._per_env("task", options.pop("task", None)),
+        )
         if len(chosen) == self.num_envs:
             restart_sampler(self.envs, seeds, tasks)
         planned = []
         for i in chosen:
             own_options = options | {"task": tasks[i]} if tasks[i] else options
             planned.append(self.envs[i]._plan_reset(seeds[i], own_options))
-        for i, episode in zip(chosen, planned, strict=True):
-            self.envs[i]._episode = episode._replace(pending_reply=None)
+        for i, state in zip(chosen, planned, strict=True):
+            self.envs[i]._state = state._replace(pending_reply=None)
         replies = self._send_resets(chosen)
-        episodes = [env._episode for env in self.envs]
+        states = [env._state for env in self.envs]
         for i, reply in replies.items():
-            episodes[i] = Episode.after_reset(reply)
-        observations = tuple(episode.observation for episode in episodes)
+            states[i] = EnvState.after_reset(reply)
+        observations = tuple(state.observation for state in states)
         infos = self._infos({i: reply["info"] for i, reply in replies.items()})
-        return commit(self.envs, episodes, (observations, infos))
+        return commit(self.envs, states, (observations, infos))
 
     def step(self, actions: Sequence[str]) -> Outcome:
         if isinstance(actions, str) or len(actions) != self.num_envs:
             raise InvalidRequestError(f"step() takes a sequence of {self.num_envs} actions")
         if self.autoreset_mode is AutoresetMode.DISABLED and (
-            over := [i for i, env in enumerate(self.envs) if env._episode.over]
+            over := [i for i, env in enumerate(self.envs) if env._state.over]
         ):
             raise EpisodeOverError(f"reset environments {over} first")
         # The action for an environment that is about to reset is ignored, whatever it is.
         texts = [
-            None if env._episode.over else action_text(action)
+            None if env._state.over else action_text(action)
             for env, action in zip(self.envs, actions, strict=True)
         ]
         try:
             return commit(self.envs, *self._step(texts))
         except BaseException:
             for env in self.envs:
-                env._episode = env._episode._replace(in_doubt=True)
+                env._state = env._state._replace(in_doubt=True)
             raise
 
     def close_extras(self, **kwargs: Any) -> None:
-        if envs := getattr(self, "envs", None):  # Also called on one that failed to be built.
+        if envs := getattr(self, "envs", None):  # This also runs if `__init__` failed.
             close_episodes(envs[0], envs)
 
     def __copy__(self) -> Self:
         return copy.deepcopy(self)
 
-    def _step(self, actions: list[str | None]) -> tuple[list[Episode], Outcome]:
-        """The new episode states and the result. It commits neither, so a retry is idempotent."""
+    def _step(self, actions: list[str | None]) -> tuple[list[EnvState], Outcome]:
+        """Return the new states and the result. Neither is committed, so a retry is idempotent."""
         replies = with_resync(self.envs, lambda: self._send_steps(actions))
-        rewards, episodes = np.zeros(self.num_envs), []
+        rewards, states = np.zeros(self.num_envs), []
         for i, (env, reply) in enumerate(zip(self.envs, replies, strict=True)):
             if "reward" in reply:
-                rewards[i] = env._episode.pending_reward + reply["reward"]
-                episodes.append(env._episode.after_step(reply))
+                rewards[i] = env._state.pending_reward + reply["reward"]
+                states.append(env._state.after_step(reply))
             else:
-                episodes.append(Episode.after_reset(reply))
+                states.append(EnvState.after_reset(reply))
         terminated = np.array([reply.get("terminated", False) for reply in replies], dtype=bool)
         truncated = np.array([reply.get("truncated", False) for reply in replies], dtype=bool)
         each_info = {i: reply["info"] for i, reply in enumerate(replies)}
@@ -127,23 +135,23 @@ class WorldVectorEnv(VectorEnv[Texts, Sequence[str], np.ndarray]):
             for i in ended:
                 # The reset closes the episode, after which the server cannot repeat this reply.
                 env = self.envs[i]
-                env._episode = env._plan_reset(None, None)._replace(pending_reply=replies[i])
+                env._state = env._plan_reset(None, None)._replace(pending_reply=replies[i])
                 final = {"final_obs": replies[i]["observation"], "final_info": each_info[i]}
                 infos = self._add_info(infos, final, i)
             for i, reply in self._send_resets(ended).items():
-                episodes[i], each_info[i] = Episode.after_reset(reply), reply["info"]
-        observations = tuple([episode.observation for episode in episodes])
+                states[i], each_info[i] = EnvState.after_reset(reply), reply["info"]
+        observations = tuple([state.observation for state in states])
         infos |= self._infos(each_info)
-        return episodes, (observations, rewards, terminated, truncated, infos)
+        return states, (observations, rewards, terminated, truncated, infos)
 
     def _send_steps(self, actions: list[str | None]) -> list[Result]:
-        """A reply for each environment. One with no action is reset."""
+        """Return a reply for each environment. One whose action is None is reset instead."""
         items: list[Item] = []
         known: dict[int, Result] = {}
         for i, (env, action) in enumerate(zip(self.envs, actions, strict=True)):
             if action is None:
-                env._episode = env._plan_reset(None, None)
-                items += env._episode.reset_items()
+                env._state = env._plan_reset(None, None)
+                items += env._state.reset_items()
             elif isinstance(planned := env._plan_step(action), bytes):
                 items.append(("step", planned))
             else:
@@ -154,11 +162,11 @@ class WorldVectorEnv(VectorEnv[Texts, Sequence[str], np.ndarray]):
         return replies
 
     def _send_resets(self, chosen: list[int]) -> dict[int, Result]:
-        items = [item for i in chosen for item in self.envs[i]._episode.reset_items()]
+        items = [item for i in chosen for item in self.envs[i]._state.reset_items()]
         return dict(zip(chosen, send_items(self.envs[0].client, items), strict=True))
 
     def _infos(self, each_info: dict[int, wire.Info]) -> wire.Info:
-        """Gymnasium's vector `info`. If all have the same keys, it is built column by column."""
+        """Build Gymnasium's vector `info`, column by column if all have the same keys."""
         infos: wire.Info = {}
         layouts = set(map(tuple, each_info.values()))
         if len(layouts) > 1 or len(each_info) < self.num_envs:
@@ -175,8 +183,8 @@ class WorldVectorEnv(VectorEnv[Texts, Sequence[str], np.ndarray]):
                     infos = self._add_info(infos, {key: value}, i)
         return infos
 
-    def _each(self, name: str, value: Any) -> Sequence[Any]:
-        """A value for each environment, from one for all or from a list."""
+    def _per_env(self, name: str, value: Any) -> Sequence[Any]:
+        """Return one value for each environment, given a list or a single value to broadcast."""
         if not isinstance(value, list | tuple | range | np.ndarray):
             return [value] * self.num_envs
         if len(value) != self.num_envs:
@@ -185,7 +193,7 @@ class WorldVectorEnv(VectorEnv[Texts, Sequence[str], np.ndarray]):
 
 
 def _column(values: Sequence[Any]) -> np.ndarray | None:
-    """The values as an array, or None for dicts and mixed types, which `_add_info` handles."""
+    """Return the values as an array, or None for dicts and mixed types, which need `_add_info`."""
     kinds = set(map(type, values))
     if kinds <= {str, list, type(None)}:
         return np.fromiter(values, dtype=object, count=len(values))

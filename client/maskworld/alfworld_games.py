@@ -1,4 +1,4 @@
-"""ALFWorld's task types, and the games that its 0.4.2 loader skips.
+"""Lists ALFWorld's task types, and recognises the games that its 0.4.2 loader skips.
 
 The adapter and the importer share this. It is for maskworld's own packages, and may change.
 """
@@ -18,7 +18,7 @@ TASK_TYPES = {
     "cool": "pick_cool_then_place_in_recep",
     "place_two": "pick_two_obj_and_place",
 }
-"""ALFWorld's name for each of our goal types, in the order of its ids 1 to 6."""
+"""This maps our goal types to ALFWorld's names, in the order of its ids 1 to 6."""
 
 _INSTRUCTION_WORDS = {
     "desklamp": "examine",
@@ -35,8 +35,8 @@ _FOLDER_WORDS = {
 
 
 def why_excluded(path: Path, source: str) -> str | None:
-    """Why ALFWorld skips this game. A broken file is left for the importer to explain."""
-    # ALFWorld searches the whole path, where `/media/removable` would cost every game.
+    """Return why ALFWorld skips this game, or None. The importer reports unreadable files."""
+    # ALFWorld searches the whole path, so `/media/removable` would exclude every game.
     task_folders = [part for part in path.absolute().parts if part.startswith(("pick_", "look_"))]
     folders = "/".join([*task_folders, source.rpartition("/")[0]])
     for word, reason in _FOLDER_WORDS.items():
@@ -48,14 +48,14 @@ def why_excluded(path: Path, source: str) -> str | None:
         return "its traj_data.json names none of the six task types"
     if "solvable" in game:
         return None if game["solvable"] else "it is marked `solvable: false`"
-    # A game with neither was written by hand, for us alone.
+    # A game with no trajectory and no domain was written by hand for maskworld, and is kept.
     if game and (trajectory or "pddl_domain" in game):
         return "it has no `solvable` key"
     return None
 
 
 def task_type_of_game(path: Path) -> str | None:
-    """ALFWorld's name for it, from `traj_data.json` or else from the task's folder name."""
+    """Return ALFWorld's task type, from `traj_data.json` or else from the task's folder name."""
     if named := _fields(path.with_name("traj_data.json")).get("task_type"):
         return str(named)
     prefixes = (folder.name.partition("-")[0] for folder in path.absolute().parents)
@@ -63,7 +63,7 @@ def task_type_of_game(path: Path) -> str | None:
 
 
 def goal_type_of(instruction: str) -> str:
-    """The goal type that one of ALFWorld's templated task sentences states."""
+    """Return the goal type that one of ALFWorld's templated task sentences states."""
     words = instruction.rstrip(".").split()
     return next((goal for word, goal in _INSTRUCTION_WORDS.items() if word in words), "place")
 

@@ -1,6 +1,6 @@
-"""A batch whose first failure is raised, for benchmarks and tools.
+"""Sends a batch and raises its first failure, for benchmarks and tools.
 
-Not public: maskworld's own packages share this module, and it may change in any release.
+This module is not public: maskworld's own packages share it, and it may change in any release.
 """
 
 from typing import Any
@@ -13,7 +13,7 @@ from maskworld.errors import from_problem
 def exchange(
     client: Client, requests: list[dict[str, Any]]
 ) -> list[wire.ResetReply | wire.StepReply]:
-    """The replies to the resets and steps of one batch. Raises its first error."""
+    """Send one batch, and return the replies to its resets and steps. Raise its first error."""
     replies = []
     for result in client.batch(requests):
         if isinstance(result, wire.ErrorReply):

@@ -1,15 +1,15 @@
-"""One exception tree, raised by the server's parts and raised again by the client."""
+"""The server raises these exceptions, and the client raises the same ones from its replies."""
 
 from maskworld.wire import Problem
 
 
 class MaskworldError(Exception):
-    """The base of every error. `code` and `status` are what goes over HTTP."""
+    """Every maskworld error derives from this. `code` and `status` identify it over HTTP."""
 
     code = "internal_error"
     status = 500
     retry_after: float | None = None
-    """Set for transient errors. The client waits this many seconds, and then retries."""
+    """A transient error sets this. The client waits this many seconds, and then retries."""
 
     def __init__(self, message: str = "", *, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -29,6 +29,8 @@ class InvalidRequestError(MaskworldError, ValueError):
 
 
 class UnauthorizedError(MaskworldError):
+    """The API key is missing or wrong."""
+
     code = "unauthorized"
     status = 401
 
@@ -116,7 +118,7 @@ class ServerUnreachableError(MaskworldError):
 
 
 def from_problem(problem: Problem) -> MaskworldError:
-    """The exception class with the problem's code, or else the base class."""
+    """Build the exception that has the problem's code, or else a plain `MaskworldError`."""
     kinds = [MaskworldError]
     for candidate in kinds:
         if candidate.code == problem.code:

@@ -12,7 +12,7 @@ from typing import Any, TextIO
 
 from maskworld.errors import InvalidRequestError
 
-_SPACE = re.compile(r"[\s\ufeff]*")  # Files that were joined have a byte-order mark each.
+_SPACE = re.compile(r"[\s\ufeff]*")  # Concatenated files may each have a byte-order mark.
 _JSON_MISTAKES = {
     r",\s*[\]}]": "JSON allows no comma after the last item",
     r",?\s*(//|/\*|#)": "JSON allows no comments",

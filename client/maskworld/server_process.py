@@ -1,6 +1,6 @@
 """Starts a server as a child process.
 
-Not public: maskworld's own packages share this module, and it may change in any release.
+This module is not public: maskworld's own packages share it, and it may change in any release.
 """
 
 import contextlib
@@ -24,10 +24,10 @@ class Address(NamedTuple):
 
 
 class ServerProcess:
-    """A server on a free loopback port, behind a random key.
+    """Runs a server on a free loopback port, protected by a random API key.
 
-    It runs apart so that torch stays out of the trainer's process. It ends when its standard input
-    closes, so it goes even when its owner is killed.
+    A separate process keeps torch out of the trainer's. The server exits when its standard input
+    closes, so it stops even when its owner is killed.
     """
 
     def __init__(self, arguments: Sequence[str] = ()) -> None:
@@ -58,7 +58,7 @@ class ServerProcess:
                 self.process.kill()
 
     def ending(self, wait: float = 0) -> str | None:
-        """How the process ended. None while it runs, and in a process that did not start it."""
+        """Describe how the process exited. Return None if it runs, or if we did not start it."""
         if os.getpid() != self._owner:
             return None
         with contextlib.suppress(subprocess.TimeoutExpired):

@@ -1,6 +1,6 @@
-"""Validates fields against a pydantic model, and raises our own error.
+"""Validates fields against a pydantic model, and raises `InvalidRequestError` if they are wrong.
 
-Not public: maskworld's own packages share this module, and it may change in any release.
+This module is not public: maskworld's own packages share it, and it may change in any release.
 """
 
 from collections.abc import Mapping

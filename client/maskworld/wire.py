@@ -32,22 +32,25 @@ RequestId = Annotated[
 ]
 
 
-def _encodable(text: Any) -> Any:
-    """A policy can emit half a surrogate pair. That is a senseless action, not a bad request."""
+def _replace_surrogates(text: Any) -> Any:
+    """Replace lone surrogates, so that a policy that emits one does not cause an HTTP error."""
     return text.encode(errors="replace").decode() if isinstance(text, str) else text
 
 
-class _Closed(BaseModel):
+class _StrictModel(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class Fault(_Closed):
-    """A fault fails an action, at a rate or at one step. Under `lost_reply` it takes effect too."""
+class Fault(_StrictModel):
+    """A fault makes an action fail, at random (`rate`) or at one step (`at_step`).
+
+    With `lost_reply`, the action takes effect even though the policy is told that it failed.
+    """
 
     kind: Literal[FaultKind, "lost_reply"]
     rate: float | None = Field(default=None, ge=0, le=1)
     at_step: int | None = Field(default=None, ge=1)
-    tool: str | None = Field(default=None, description="Only this tool, or household verb.")
+    tool: str | None = Field(default=None, description="Limits it to one tool or household verb.")
 
     @model_validator(mode="after")
     def _has_one_trigger(self) -> Self:
@@ -56,16 +59,16 @@ class Fault(_Closed):
         return self
 
 
-class Steering(_Closed):
+class Steering(_StrictModel):
     """Steering says how observations are worded, and which actions are made to fail."""
 
     style: Style = "canonical"
-    noise: float = Field(default=0, ge=0, le=1, description="Chance of an irrelevant detail.")
+    noise: float = Field(default=0, ge=0, le=1, description="The chance of an irrelevant detail.")
     faults: tuple[Fault, ...] = Field(default=(), max_length=64)
     directives: str | None = Field(default=None, max_length=4000)
 
 
-class Task(_Closed):
+class Task(_StrictModel):
     """A task has a starting state and a goal, both in the form that `world` defines."""
 
     version: Literal[1] = 1
@@ -74,11 +77,13 @@ class Task(_Closed):
     instruction: str
     state: dict[str, Any]
     goal: dict[str, Any]
-    solution: list[str] | None = Field(default=None, description="Actions that win.")
+    solution: list[str] | None = Field(default=None, description="These actions solve the task.")
     source: str | None = Field(default=None, description="The file that it was imported from.")
 
 
-class ResetRequest(_Closed):
+class ResetRequest(_StrictModel):
+    """A reset starts an episode, on the given `task` or on one that is generated from `seed`."""
+
     world: str | None = Field(default=None, description="Default: the task's, else `household`.")
     seed: int | None = Field(default=None, ge=0, description="Default: a random one.")
     task: Task | None = None
@@ -87,7 +92,9 @@ class ResetRequest(_Closed):
     max_steps: int = Field(default=50, ge=1)
     episode_id: EpisodeId | None = Field(default=None, description="Set it to make retries safe.")
     strict: bool | None = Field(default=None, description="Default: true for imported tasks.")
-    action_format: ActionFormat = Field(default="json", description="Of a tool world's actions.")
+    action_format: ActionFormat = Field(
+        default="json", description="The syntax of actions in a tool world."
+    )
     difficulty: float = Field(default=0.5, ge=0, le=1)
     split: Split = "train"
     temperature: float | None = Field(
@@ -101,11 +108,13 @@ class ResetRequest(_Closed):
     )
 
 
-class StepRequest(_Closed):
+class StepRequest(_StrictModel):
+    """A step takes one action in an episode. `step` is its number, counted from 1."""
+
     episode_id: EpisodeId
-    action: Annotated[str, Field(max_length=MAX_ACTION_CHARS), BeforeValidator(_encodable)]
+    action: Annotated[str, Field(max_length=MAX_ACTION_CHARS), BeforeValidator(_replace_surrogates)]
     step: int | None = Field(default=None, ge=1, description="Set it to make retries safe.")
-    steering: Steering | None = Field(default=None, description="Holds from this step on.")
+    steering: Steering | None = Field(default=None, description="Applies from this step on.")
     request_id: RequestId = None
 
 
@@ -117,7 +126,7 @@ class BatchStep(StepRequest):
     op: Literal["step"] = "step"
 
 
-class BatchClose(_Closed):
+class BatchClose(_StrictModel):
     op: Literal["close"] = "close"
     episode_id: EpisodeId
 
@@ -125,19 +134,26 @@ class BatchClose(_Closed):
 BatchItem = Annotated[BatchReset | BatchStep | BatchClose, Field(discriminator="op")]
 
 
-class ForkRequest(_Closed):
+class ForkRequest(_StrictModel):
+    """A fork makes `count` independent copies of an episode, at its current step."""
+
     episode_id: EpisodeId
     count: int = Field(default=1, ge=1, le=MAX_FORKS)
     request_id: RequestId = None
 
 
-class ImportRequest(_Closed):
+class ImportRequest(_StrictModel):
+    """An import converts the text of an ALFWorld game file into a task."""
+
     source: str = Field(max_length=4096, description="The file's name, for the task and errors.")
     game: str = Field(max_length=MAX_GAME_CHARS)
 
 
 class PredictRequest(BaseModel):
-    """The paper's scripts also send settings of their own engine, which are ignored."""
+    """This asks the model for one observation, outside any episode.
+
+    Unknown fields are ignored, because the paper's scripts also send their own engine's settings.
+    """
 
     state: Any = None
     action: Any = None
@@ -177,16 +193,20 @@ class CloseReply(BaseModel):
 
 
 class StateReply(BaseModel):
+    """This is an episode's hidden state. Do not show it to the policy."""
+
     step: int
     facts: dict[str, str]
     failed_checks: list[str] = Field(default=[], description="Why a finished episode was lost.")
 
 
 class Problem(BaseModel):
+    """A problem describes an error, with a `code` for programs and a `message` for people."""
+
     code: str
     message: str
     retry_after: float | None = Field(
-        default=None, description="Set where the same request may succeed, this many seconds on."
+        default=None, description="If set, the same request may succeed after this many seconds."
     )
 
 
@@ -205,7 +225,7 @@ class BatchReply(BaseModel):
 
 class TranscriptStep(StepReply):
     action: str
-    steering: Steering | None = Field(default=None, description="Set where this step changed it.")
+    steering: Steering | None = Field(default=None, description="Set if this step changed it.")
 
 
 class Transcript(BaseModel):

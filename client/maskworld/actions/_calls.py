@@ -1,4 +1,4 @@
-"""Tool calls as JSON, and in the formats of Qwen3, gpt-oss, Mistral, Llama and ReAct."""
+"""Parses tool calls as JSON, and in the formats of Qwen3, gpt-oss, Mistral, Llama and ReAct."""
 
 import json
 import re
@@ -42,7 +42,7 @@ _FUNCTION_END = re.compile(r"\s*</(?:function|tool_call)>")
 
 
 class MalformedCallError(ValueError):
-    """The message tells the policy what to write instead."""
+    """A tool call could not be parsed. The message tells the policy what to write instead."""
 
 
 class SeveralCallsError(MalformedCallError):
@@ -84,7 +84,7 @@ def parse_calls(action: str, schemas: Mapping[str, Schema], *, strict: bool) -> 
         else:
             more, rest = _first_calls(None, rest[another.start() :], schemas)
         calls += more
-    return _at_most_the_limit(calls)
+    return _check_call_count(calls)
 
 
 def decode_call(name: str | None, text: str, schemas: Mapping[str, Schema]) -> ToolCall:
@@ -147,7 +147,7 @@ def find_call(action: str, schemas: Mapping[str, Schema]) -> tuple[str | None, s
 
 
 def _header_name(header: re.Match[str], schemas: Mapping[str, Schema]) -> str:
-    """Return the name, less the Harmony header that runs on from it without special tokens."""
+    """Return the tool's name, without the Harmony words that join it if tokens are stripped."""
     name = header[header.lastindex or 0]
     stripped = name.removesuffix("json").removesuffix("commentary")
     return stripped if name not in schemas and stripped in schemas else name
@@ -186,6 +186,7 @@ def _xml_parameters(text: str) -> tuple[dict[str, str], str]:
 
 
 def _json_call(found: Any, *, strict: bool) -> ToolCall:
+    """Convert a decoded JSON object into a call."""
     if not isinstance(found, dict) or not isinstance(found.get("name"), str):
         raise MalformedCallError(f"The call has no tool name. Write {CALL_FORMAT}")
     keys = ("arguments",) if strict else _ARGUMENT_KEYS
@@ -201,17 +202,18 @@ def _json_call(found: Any, *, strict: bool) -> ToolCall:
 
 def _json_calls(found: Any, *, strict: bool) -> list[ToolCall]:
     found = found if strict else _unwrapped(found)
-    listed = _at_most_the_limit(found) if isinstance(found, list) and found else [found]
+    listed = _check_call_count(found) if isinstance(found, list) and found else [found]
     return [_json_call(one if strict else _unwrapped(one), strict=strict) for one in listed]
 
 
-def _at_most_the_limit(calls: list[Any]) -> list[Any]:
+def _check_call_count(calls: list[Any]) -> list[Any]:
     if len(calls) > MAX_CALLS:
         raise MalformedCallError(f"Send at most {MAX_CALLS} tool calls at a time.")
     return calls
 
 
 def _unwrapped(found: Any) -> Any:
+    """Strip the wrappers that OpenAI's and LangChain's formats put around a call."""
     match found:
         case [only] | {"tool_calls": only} | {"function": dict(only)}:
             return _unwrapped(only)

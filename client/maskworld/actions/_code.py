@@ -15,7 +15,8 @@ _TAG_END = re.compile(r"</code>|\Z")
 def code_in(action: str) -> str:
     """Return the first block in a fence or in `<code>` tags, or else all that is not reasoning.
 
-    Later blocks rest on output that the policy imagined. A stop sequence may have cut off the end.
+    Later blocks are ignored, since they depend on output that the policy imagined. The closing
+    fence may be missing, because a stop sequence can remove it.
     """
     text = final_answer(type(action)(textwrap.dedent(action)))  # A `StoredAction` stays one.
     for opening, closing in ((_FENCE, _FENCE_END), (_TAG, _TAG_END)):

@@ -42,7 +42,7 @@ def quotes_command(action: str) -> bool:
 
 
 def may_be_cut_off(action: str) -> bool:
-    """Return whether the text is prose that stops short, with no tag to say where it stands."""
+    """Return whether the text is prose that stops in mid-sentence, and has no reasoning tags."""
     ending = action.rstrip()[-_ENDING_CHARS:]
     return (
         not isinstance(action, StoredAction)
@@ -56,7 +56,7 @@ def may_be_cut_off(action: str) -> bool:
 def is_amid_prose(text: str, start: int, end: int) -> bool:
     """Return whether prose lies on both sides of the action at `text[start:end]`.
 
-    A policy that goes on to imagine the next turn has meant its action, so that is no prose.
+    An imagined next turn does not count as prose, since it shows that the policy meant its action.
     """
     before, after = text[:start].strip(), text[end:].lstrip(" \t\r\n`]")
     imagines_a_turn = starts_with_label(after) or OBSERVATION.search(text, start)

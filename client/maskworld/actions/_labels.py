@@ -1,4 +1,4 @@
-"""ReAct's labels, such as `Action:` and `Observation 2:`, and the tags that stand for them."""
+"""Recognises ReAct's labels, such as `Action:` and `Observation 2:`, and the equivalent tags."""
 
 import re
 

@@ -120,6 +120,7 @@ def _start_of_unfinished_reasoning(masked: str) -> int:
 
 
 def _outside_reasoning(text: str, masked: str) -> str:
+    """Join the parts of the text that lie outside reasoning tags, up to the end of the turn."""
     kept: list[str] = []
     start, is_thinking, has_observed = 0, False, False
     for marker in _MARKER.finditer(masked):

@@ -1,4 +1,4 @@
-"""Decodes arguments, and types those that a call format gives as bare text."""
+"""Decodes arguments, and infers the types of those that a call format gives as bare text."""
 
 import json
 from collections.abc import Iterator
@@ -53,6 +53,7 @@ def _typed(text: str, types: set[str]) -> Any:
 
 
 def _types(field: Any, root: Schema) -> Iterator[str]:
+    """Yield the names of the JSON types that a field's schema allows."""
     for branch in _branches(field, root):
         yield from map(str, _listed(branch.get("type")))
         allowed = [branch["const"]] if "const" in branch else _listed(branch.get("enum"))
@@ -70,7 +71,7 @@ def _branches(schema: Any, root: Schema) -> Iterator[Schema]:
             for keyword in ("anyOf", "oneOf", "allOf"):
                 pending += _listed(node.get(keyword))
             if isinstance(reference := node.get("$ref"), str):
-                pending.append(_target(reference, root))
+                pending.append(_resolve_reference(reference, root))
 
 
 def _listed(value: Any) -> list[Any]:
@@ -80,7 +81,7 @@ def _listed(value: Any) -> list[Any]:
     return [] if value is None else [value]
 
 
-def _target(reference: str, root: Schema) -> Any:
+def _resolve_reference(reference: str, root: Schema) -> Any:
     node: Any = root
     for key in reference.split("/")[1:]:
         node = node.get(key.replace("~1", "/").replace("~0", "~")) if type(node) is dict else None

@@ -1,1 +1,1 @@
-"""Other libraries' interfaces: the trainers `trl`, `verl` and `skyrl`, and `alfworld`."""
+"""Adapts maskworld to the trainers `trl`, `verl` and `skyrl`, and to the API of `alfworld`."""

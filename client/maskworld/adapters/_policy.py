@@ -1,4 +1,4 @@
-"""Batched multi-turn generation with a `transformers` model, keeping its KV cache."""
+"""Generates batched multi-turn rollouts with a `transformers` model, reusing its KV cache."""
 
 import inspect
 from collections.abc import Sequence
@@ -19,23 +19,25 @@ Choices = Sequence[str] | None
 
 @dataclass(eq=False)
 class Conversation:
-    """Tokens as the policy saw and wrote them. They are never tokenised again."""
+    """Holds the tokens exactly as the policy saw and wrote them. They are never tokenised again."""
 
     prompt: list[int]
     completion: list[int] = field(default_factory=list)
     chosen: list[int] = field(default_factory=list)
-    """1 for each token of the completion that the policy chose, 0 for any other."""
+    """This is the loss mask: 1 for each completion token that the policy chose, else 0."""
     logprobs: list[float] = field(default_factory=list)
 
     def add(self, tokens: Sequence[int], logprob: float | None = None) -> None:
+        """Append tokens. They count towards the loss only if `logprob` is given."""
         self.completion += tokens
         self.chosen += [int(logprob is not None)] * len(tokens)
         self.logprobs += [logprob or 0.0] * len(tokens)
 
 
 class ChatPolicy:
-    """Generates actions for many conversations. It keeps a KV cache, so make a new one whenever
-    the weights change.
+    """Generates actions for many conversations.
+
+    It keeps a KV cache, so make a new one whenever the weights change.
     """
 
     def __init__(
@@ -62,7 +64,7 @@ class ChatPolicy:
             options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
             return str(tokenizer.apply_chat_template(chat, **options))
 
-        # The template's own text is tokenised apart, so that none can come from an observation.
+        # Tokenise the template separately, so that an observation cannot inject special tokens.
         later = render(_FIRST, _ACTION, _NEXT).partition(_ACTION)[2]
         first_turn = render(f"{instructions}\n\n{_FIRST}").split(_FIRST)
         later_turn = later.removeprefix(tokenizer.eos_token).split(_NEXT)
@@ -79,11 +81,12 @@ class ChatPolicy:
         conversation.add([*self._turn_prefix, *self._encode(observation), *self._turn_suffix])
 
     def demonstrate(self, conversation: Conversation, action: str) -> None:
+        """Append an action as if the policy had chosen it, for supervised training."""
         conversation.add(self._tokenize_action(action), 0.0)
 
     @torch.no_grad()
     def act(self, conversations: Sequence[Conversation], choices: Sequence[Choices]) -> list[str]:
-        """Samples one action for each conversation.
+        """Sample one action for each conversation.
 
         With `choices`, a token that all remaining choices share is forced and masked from the loss,
         and an action that matches no choice ends at once. Logits are never masked, because the
@@ -125,6 +128,8 @@ class ChatPolicy:
 
 @dataclass
 class _Generation:
+    """Tracks one action while it is sampled. `options` are the choices that still match it."""
+
     conversation: Conversation
     options: dict[tuple[int, ...], str]
     end: int
@@ -140,7 +145,7 @@ class _Generation:
             self.write(self.end, None)
 
     def fast_forward(self, limit: int) -> bool:
-        """Appends the forced tokens, and returns whether the action has ended."""
+        """Append the forced tokens, and return whether the action has ended."""
         while self.tokens[-1:] != (self.end,):
             possible = {option[len(self.tokens)] for option in self.options}
             if not possible and len(self.tokens) >= limit:
@@ -152,7 +157,7 @@ class _Generation:
 
 
 class _PaddedKVCache:
-    """A KV cache for conversations that grow by different amounts. Padding is masked out."""
+    """This KV cache serves conversations that grow by different amounts, by masking padding."""
 
     def __init__(self, model: Any, pad: int) -> None:
         self._model, self._pad = model, pad
@@ -165,7 +170,7 @@ class _PaddedKVCache:
         self._allows_gaps = all(type(layer) is DynamicLayer for layer in self._cache.layers)
 
     def logits(self, wanted: list[Conversation], live: Sequence[Conversation]) -> torch.Tensor:
-        """Next-token logits for `wanted`. The other `live` conversations stay in the cache."""
+        """Return next-token logits for `wanted`. Other `live` conversations stay in the cache."""
         rows = list(live if self._allows_gaps else wanted)
         self._select_rows(rows)
         chunks = [(c.prompt + c.completion)[self._cached_lengths[c] :] for c in rows]
@@ -186,6 +191,7 @@ class _PaddedKVCache:
         return logits[[rows.index(c) for c in wanted], -1]
 
     def _select_rows(self, rows: list[Conversation]) -> None:
+        """Keep only these conversations in the cache, or clear it if it cannot be reused."""
         old = list(self._cached_lengths)
         if self._allows_gaps:
             lengths = [self._cached_lengths.get(c, 0) for c in rows]

@@ -1,8 +1,9 @@
-"""The episode state that the trainer adapters share."""
+"""Holds the episode state and the helpers that the trainer adapters share."""
 
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from http import HTTPStatus
 from typing import Any, Self
 
 from maskworld import wire
@@ -16,12 +17,14 @@ _OPENING_TAG_TOKENS = 16
 
 @dataclass
 class Rollout:
+    """Tracks one episode's latest observation and its return."""
+
     episode_id: str | None = None
     observation: str = ""
     info: wire.Info = field(default_factory=dict)
     steps: int = 0
     reward: float | None = 0.0
-    """The return so far, or None after an outage, which must not count as a loss."""
+    """This is the return so far, or None after an outage, which must not count as a loss."""
     last_reward: float = 0.0
     done: bool = False
 
@@ -34,18 +37,19 @@ class Rollout:
         return {"episode_id": self.episode_id, "action": action, "step": self.steps + 1}
 
     def note(self, reply: wire.StepReply) -> None:
+        """Update the rollout with a step's reply."""
         self.observation, self.info, self.steps = reply.observation, reply.info, reply.step
         self.reward, self.last_reward = (self.reward or 0) + reply.reward, reply.reward
         self.done = reply.terminated or reply.truncated
 
     def exclude(self, error: MaskworldError) -> None:
-        """Drops the rollout from training if `error` is an outage. Raises any other error."""
+        """Drop the rollout from training if `error` is an outage. Raise any other error."""
         if not is_outage(error):
             raise error
         self.reward, self.done = None, True
 
     def text(self, *, commands: bool = True, tools: bool = True) -> str:
-        """The observation as a prompt, followed by the tools or the admissible commands."""
+        """Return the observation as a prompt, followed by the tools or the admissible commands."""
         parts = [self.observation]
         if tools and (offered := self.info.get("tools")):
             parts.append("\n".join(["Tools:", *(json.dumps(t["function"]) for t in offered)]))
@@ -68,11 +72,12 @@ def decode_action(tokenizer: Any, prompt: Sequence[int], reply: Sequence[int]) -
 
 
 def is_outage(error: MaskworldError) -> bool:
-    return error.status >= 429 or isinstance(error, EpisodeNotFoundError)
+    """Return whether the error is the server's fault, rather than a mistake in the request."""
+    return error.status >= HTTPStatus.TOO_MANY_REQUESTS or isinstance(error, EpisodeNotFoundError)
 
 
 def reset_fields(settings: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
-    """The adapter's settings, overridden by the row's columns that name reset settings."""
+    """Return the adapter's settings, overridden by the row's columns that name reset settings."""
     names = wire.ResetRequest.model_fields.keys() - {"episode_id"}
     fields = {**settings, **{k: v for k, v in row.items() if k in names and v is not None}}
     for name in ("task", "steering"):  # Arrow tables store these as JSON text.

@@ -1,4 +1,4 @@
-"""Generation with a TRL trainer's model, which FSDP or DeepSpeed may have sharded."""
+"""Prepares a TRL trainer's model for generation, even if FSDP or DeepSpeed has sharded it."""
 
 import contextlib
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from trl.models import unwrap_model_for_generation
 
 @contextlib.contextmanager
 def generating_model(trainer: Any) -> Iterator[Any]:
-    """The model, ready for any number of forward passes on each rank. Every rank must enter."""
+    """Yield the model, ready for any number of forward passes. Every rank must enter this."""
     backend = DistributedBackend(trainer.accelerator)
     gathers = trainer.args.ds3_gather_for_generation
     with contextlib.ExitStack() as stack:
@@ -32,7 +32,7 @@ def generating_model(trainer: Any) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def _synced_forward_passes(model: Any, device: torch.device) -> Iterator[None]:
-    """A rank that is done runs dummy passes until all are, as with `generate(synced_gpus=True)`.
+    """Make finished ranks run dummy passes until all are done, like `synced_gpus=True`.
 
     Each pass all-gathers the sharded layers, so ranks with episodes of unequal length would hang.
     """

@@ -1,4 +1,4 @@
-"""Trainers build an object for each rollout. Those share a client, which merges their calls."""
+"""Shares one client among a trainer's rollout objects, so that their calls are batched."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ _users = Counter[Hashable]()
 def process_client(
     url: str | None = None, api_key: str | None = None, timeout: float = DEFAULT_TIMEOUT
 ) -> Client:
-    """This process's client for these settings. It stays open."""
+    """Return this process's client for these settings. It stays open."""
     key = (os.getpid(), find_server(url, api_key), timeout)
     with _lock:
         if key not in _process_clients:
@@ -31,7 +31,7 @@ def process_client(
 async def loop_client(
     url: str | None = None, api_key: str | None = None, timeout: float = DEFAULT_TIMEOUT
 ) -> AsyncIterator[AsyncClient]:
-    """The running loop's client for these settings. Its last user closes it."""
+    """Yield the running event loop's client for these settings. Its last user closes it."""
     key = (asyncio.get_running_loop(), find_server(url, api_key), timeout)
     if key not in _loop_clients:
         _loop_clients[key] = AsyncClient(url, api_key=api_key, timeout=timeout)

@@ -1,4 +1,4 @@
-"""An import hook that serves ready-made modules in place of a package."""
+"""Provides an import hook that serves ready-made modules in place of a package."""
 
 import importlib.abc
 import importlib.machinery

@@ -1,4 +1,4 @@
-"""TextWorld's batched environment, which `AlfredTWEnv.init_env` returns."""
+"""Imitates TextWorld's batched environment, which `AlfredTWEnv.init_env` returns."""
 
 import contextlib
 import io
@@ -116,7 +116,7 @@ class BatchEnv:
     def close(self) -> None:
         requests = [{"op": "close", "episode_id": r.episode_id} for r in self._rollouts]
         self._rollouts = []
-        with contextlib.suppress(MaskworldError):  # They expire.
+        with contextlib.suppress(MaskworldError):  # Unclosed episodes expire anyway.
             self._send(requests)
 
     @property

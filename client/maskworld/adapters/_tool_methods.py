@@ -1,4 +1,4 @@
-"""Tools as Python methods, since TRL reads a tool's schema from its signature and docstring."""
+"""Turns tools into Python methods, since TRL reads a schema from a signature and a docstring."""
 
 import inspect
 import json
@@ -11,7 +11,7 @@ _TYPES = {"integer": int, "number": float, "boolean": bool, "array": list, "obje
 
 
 def tool_method(function: dict[str, Any], act: Callable[[Any, str], str]) -> Callable[..., str]:
-    """`function` is in OpenAI's format. `act` gets the instance, and the call as JSON."""
+    """Build a method for a tool in OpenAI's format. It calls `act(self, call_as_json)`."""
     name, schema = function["name"], function.get("parameters") or {}
     fields, required = schema.get("properties", {}), schema.get("required", ())
 

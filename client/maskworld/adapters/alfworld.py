@@ -1,4 +1,4 @@
-"""A drop-in replacement for `alfworld.agents.environment`. It does not need ALFWorld installed."""
+"""This is a drop-in replacement for `alfworld.agents.environment`. It does not need ALFWorld."""
 
 import argparse
 import functools
@@ -36,7 +36,7 @@ _installed_settings: dict[str, Any] = {}
 
 
 def install(**settings: Any) -> None:
-    """Stand in for the `alfworld` package in this process, so that an agent's imports stay.
+    """Replace the `alfworld` package in this process, so that an agent's imports work unchanged.
 
     `settings` become the defaults of every `AlfredTWEnv`. Call it before `import alfworld`.
     """
@@ -145,6 +145,7 @@ def _find_games(folder: str, task_types: set[str], verbose: bool) -> list[str]:
 
 @functools.cache
 def _stand_in() -> StandIn:
+    """Build the import hook that serves the `alfworld` modules which agents import."""
     # Importing ALFWorld sets this variable, and its configs count on that.
     data = os.environ.setdefault("ALFWORLD_DATA", str(Path.home() / ".cache" / "alfworld"))
     # Releases before 0.4 had the class where `get_environment` is now.

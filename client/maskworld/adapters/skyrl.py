@@ -1,4 +1,4 @@
-"""A SkyRL-gym environment. Importing this module registers it as `maskworld`."""
+"""Provides a SkyRL-gym environment. Importing this module registers it as `maskworld`."""
 
 import contextlib
 import warnings
@@ -19,9 +19,10 @@ _Chat = list[dict[str, str]]
 
 
 class TextEnv(BaseTextEnv):  # type: ignore[misc]
-    """`env_config` has `url`, `api_key`, `timeout` and reset settings. A row overrides those.
+    """Plays one maskworld episode for SkyRL.
 
-    SkyRL-gym has no way to leave a rollout out, so an outage is raised.
+    `env_config` holds `url`, `api_key`, `timeout` and reset settings, and a dataset row overrides
+    those settings. SkyRL-gym has no way to leave a rollout out, so an outage is raised.
     """
 
     def __init__(self, env_config: Any = None, extras: Mapping[str, Any] | None = None) -> None:
@@ -55,7 +56,7 @@ class TextEnv(BaseTextEnv):  # type: ignore[misc]
         }
 
     def get_metrics(self) -> dict[str, Any]:
-        """SkyRL's generator calls this as a rollout ends, so it is where a non-starter shows."""
+        """Return the episode's metrics. Raise if SkyRL ended it before its first action."""
         if self._in_generator and self._rollout.episode_id and not self._rollout.steps:
             length = len(self._rollout.text())
             self._end_episode()
@@ -72,7 +73,7 @@ class TextEnv(BaseTextEnv):  # type: ignore[misc]
     def _end_episode(self) -> None:
         episode_id, self._rollout.episode_id = self._rollout.episode_id, None
         if episode_id:
-            with contextlib.suppress(MaskworldError):  # It expires.
+            with contextlib.suppress(MaskworldError):  # An unclosed episode expires anyway.
                 self._client.close_episode(episode_id)
 
 

@@ -1,4 +1,4 @@
-"""TRL's `GRPOTrainer`: a batched `rollout_func`, or an `environment_factory` for tool calling."""
+"""Gives TRL's `GRPOTrainer` a batched `rollout_func`, or a tool-calling `environment_factory`."""
 
 import contextlib
 import json
@@ -24,7 +24,7 @@ _log = logging.getLogger("maskworld")
 
 
 class _Turn(TypedDict):
-    """Where an action stands in the completion, and the world's reply to it."""
+    """A turn holds an action's token span in the completion, and the world's reply to it."""
 
     start: int
     end: int
@@ -34,12 +34,12 @@ class _Turn(TypedDict):
 
 
 def rows(seeds: Iterable[int], **settings: Any) -> list[dict[str, str]]:
-    """A dataset for `rollout_func`. TRL hands it only the prompt, so that holds the reset."""
+    """Build a dataset for `rollout_func`. Prompts hold the settings, as TRL passes nothing else."""
     return [{"prompt": json.dumps({"seed": seed, **settings})} for seed in seeds]
 
 
 def reward(maskworld_reward: list[float | None], **_: Any) -> list[float | None]:
-    """The reward function that goes with `rollout_func`. TRL leaves a None out of its group."""
+    """Return the rewards that `rollout_func` recorded. TRL leaves a None out of its group."""
     return maskworld_reward
 
 
@@ -54,10 +54,10 @@ def rollout_func(
     complete_commands: bool = False,
     **settings: Any,
 ) -> Callable[[list[Any], Any], dict[str, Any]]:
-    """Plays a whole batch in lockstep, with one request a step. `settings` are those of a reset.
+    """Return a TRL `rollout_func` that plays a whole batch in lockstep, with one request a step.
 
-    A world's admissible commands follow each observation with `list_commands`. With
-    `complete_commands` they also constrain generation, as `ChatPolicy.act` describes.
+    `settings` are those of a reset. With `list_commands`, a world's admissible commands follow each
+    observation. With `complete_commands`, they constrain generation, as `ChatPolicy.act` describes.
     """
     validated(wire.ResetRequest, settings)
     client = Client(url, api_key=api_key, timeout=timeout)
@@ -132,7 +132,7 @@ def environment_factory(
     tools: Sequence[str] | None = None,
     **settings: Any,
 ) -> type:
-    """An environment class with a method for each of the world's tools, or of `tools`.
+    """Return an environment class with a method for each of the world's tools, or of `tools`.
 
     A world without tools gets one method, `act`, which takes a text command.
     """
@@ -198,7 +198,7 @@ def _step(client: Client, rollouts: list[Rollout], actions: list[str]) -> None:
 def _send_batch(
     client: Client, rollouts: list[Rollout], requests: list[dict[str, Any]]
 ) -> list[Any]:
-    """A reply for each, or None where an outage has excluded its rollout."""
+    """Return the reply to each request, or None where an outage has excluded its rollout."""
     try:
         results = client.batch(requests)
     except MaskworldError as error:
@@ -211,12 +211,12 @@ def _send_batch(
 
 def _close(client: Client, rollouts: list[Rollout]) -> None:
     if requests := [{"op": "close", "episode_id": r.episode_id} for r in rollouts if r.episode_id]:
-        with contextlib.suppress(MaskworldError):  # They expire.
+        with contextlib.suppress(MaskworldError):  # Unclosed episodes expire anyway.
             client.batch(requests)
 
 
 def _trim_completion(conversation: Conversation, rollout: Rollout, end: int) -> None:
-    """Trims to the last sampled token and ends with EOS, or TRL would count it as truncated."""
+    """Trim to the last sampled token and end with EOS, or TRL would count it as truncated."""
     chosen = [] if rollout.reward is None else conversation.chosen
     length = max((at + 1 for at, flag in enumerate(chosen) if flag), default=0)
     for column in (conversation.completion, conversation.chosen, conversation.logprobs):
@@ -226,6 +226,7 @@ def _trim_completion(conversation: Conversation, rollout: Rollout, end: int) -> 
 
 
 def _warpers(config: Any) -> list[Any]:
+    """Return the logits warpers for the trainer's sampling settings."""
     warpers: list[Any] = [transformers.TemperatureLogitsWarper(float(config.temperature))]
     if config.top_k:
         warpers.append(transformers.TopKLogitsWarper(config.top_k))

@@ -1,4 +1,4 @@
-"""A verl agent loop. Name it in the file that `rollout.agent.agent_loop_config_path` points to."""
+"""Provides a verl agent loop. List it in the file at `rollout.agent.agent_loop_config_path`."""
 
 import asyncio
 import contextlib
@@ -20,10 +20,11 @@ __all__ = ["AgentLoop"]
 
 
 class AgentLoop(AgentLoopBase):  # type: ignore[misc]
-    """A row's `extra_info` holds its `seed` or `task`, and overrides `settings`.
+    """Plays one maskworld episode for each dataset row.
 
-    verl cannot leave a rollout out of its group. So one that meets an outage is thrown away and
-    played afresh, and after `attempts` of them the error is raised.
+    A row's `extra_info` holds its `seed` or `task`, and overrides `settings`. verl cannot leave a
+    rollout out of its group, so one that meets an outage is discarded and played again. After
+    `attempts` tries, the error is raised.
     """
 
     def __init__(
@@ -61,12 +62,13 @@ class AgentLoop(AgentLoopBase):  # type: ignore[misc]
         try:
             return await self._play(client, Rollout.of(opening), chat, sampling)
         finally:
-            with contextlib.suppress(MaskworldError):  # It expires.
+            with contextlib.suppress(MaskworldError):  # An unclosed episode expires anyway.
                 await client.close_episode(opening.episode_id)
 
     async def _play(
         self, client: AsyncClient, rollout: Rollout, chat: list[Any], sampling: Any
     ) -> Any:
+        """Alternate generation and steps until the episode ends or the token budget runs out."""
         chat = [*chat, {"role": "user", "content": rollout.text()}]
         tokens, mask, logprobs = await self._prompt_tokens(chat), list[int](), None
         max_tokens, request_id, generation_seconds = (
@@ -125,7 +127,7 @@ class AgentLoop(AgentLoopBase):  # type: ignore[misc]
         )
 
     async def _prompt_tokens(self, chat: list[Any]) -> list[int]:
-        """Raises where verl would truncate from the left, which removes the task."""
+        """Tokenise the prompt. Raise if verl would left-truncate it, which removes the task."""
         tokens: list[int] = await self.ct_build_initial_tokens(chat)
         limit = self.rollout_config.prompt_length
         if len(tokens) >= limit:
@@ -138,7 +140,7 @@ class AgentLoop(AgentLoopBase):  # type: ignore[misc]
         return tokens
 
     def _escape_special_tokens(self, observation: str) -> str:
-        """An observation may quote the action, so the policy could otherwise inject chat turns."""
+        """Break up special tokens, or an action that is echoed back could inject chat turns."""
         for token in self.tokenizer.all_special_tokens:
             observation = observation.replace(token, f"{token[0]}\u200b{token[1:]}")
         return observation

@@ -1,4 +1,4 @@
-"""Wrappers that help an agent, after DiffuAgent. Each works with no model, or with a served one."""
+"""These wrappers help an agent, as in DiffuAgent. Each works with or without a language model."""
 
 from maskworld.aids._base import served_model
 from maskworld.aids._loops import LoopExit, report

@@ -1,4 +1,4 @@
-"""Loop detection: ends an episode early when the agent repeats itself."""
+"""Detects loops, and ends an episode early when the agent repeats itself."""
 
 import itertools
 import re
@@ -15,7 +15,7 @@ _JUDGE_PROMPT = "Is the agent looping or stalled, so that it should stop? Answer
 
 
 class LoopExit(Aid):
-    """Truncates once a cycle of actions has had the same observations `repeats` times running.
+    """Truncates once a cycle of actions has had the same observations `repeats` times in a row.
 
     With `model`, the model judges instead, every five steps. `info["early_exit"]` marks the exit.
     """
@@ -49,7 +49,10 @@ class LoopExit(Aid):
 
 
 def report(transcripts: Sequence[wire.Transcript]) -> dict[str, float]:
-    """Means over episodes. A retry loop is one action three or more times running."""
+    """Return the mean success, progress, retry loops and steps of the episodes.
+
+    A retry loop is the same action three or more times in a row.
+    """
     if not transcripts:
         raise InvalidRequestError("there are no transcripts to report on")
     ends = [t.steps[-1].info if t.steps else t.info for t in transcripts]

@@ -11,7 +11,7 @@ _SUMMARY_PROMPT = "Summarise this in order and in a few lines. Keep what was fou
 
 
 class HistoryMemory(Aid):
-    """Each observation is a whole prompt: the opening, a summary, and the last two to five steps.
+    """Makes each observation a whole prompt: the first one, a summary, and the last 2 to 5 steps.
 
     With no model, the summary lists the latest observation of each distinct valid action. The
     oldest entries are dropped to fit `max_chars`.

@@ -16,7 +16,7 @@ MIN_SIMILARITY = 0.85
 MIN_MARGIN = 0.05
 MAX_RENAMED_ARGUMENTS = 64
 MAX_SYNTAX_CHARS = 4000
-"""Counts characters outside string literals. Python's parser is slow on more."""
+"""This limits the characters outside string literals, since Python's parser is slow on more."""
 
 _CALL = re.compile(r"\{|(?<![\w.-])[\w.-]+\(")
 _STRING_OR_BRACKET = re.compile(
@@ -32,11 +32,11 @@ _REWRITE_PROMPT = (
 
 _Call = tuple[str, dict[str, Any]]
 _RawCall = tuple[str, list[Any], dict[str, Any]]
-"""A name, positional arguments and named ones, as they were written."""
+"""This holds a tool's name, its positional arguments and its named ones, as they were written."""
 
 
 class CallRepair(Aid):
-    """Reads Python's syntax, unclosed brackets, near-miss names and numbers in quotes.
+    """Repairs calls with Python syntax, unclosed brackets, misspelt names or numbers in quotes.
 
     A model is asked only where that fails. `info["repaired_action"]` is what was sent instead of
     the action, or None.
@@ -51,6 +51,7 @@ class CallRepair(Aid):
         return observation, reward, terminated, truncated, info | {"repaired_action": repaired}
 
     def _repaired(self, action: str) -> str | None:
+        """Return the call as canonical JSON, or None if it already is or cannot be repaired."""
         if quotes_call(action):
             return None
         schemas = {
@@ -69,7 +70,10 @@ class CallRepair(Aid):
 
 
 def _rewritten(model: Model, action: str, schemas: dict[str, Any]) -> _Call | None:
-    """Asks the model to rewrite the call. Reasoning is hidden, as it may hold rejected calls."""
+    """Ask the model to rewrite the call, and reject a rewrite that invents a value.
+
+    The policy's reasoning is hidden from the model, as it may hold calls that the policy rejected.
+    """
     if not (answer := final_answer(action)):
         return None
     usage = "\n".join(
@@ -83,6 +87,7 @@ def _rewritten(model: Model, action: str, schemas: dict[str, Any]) -> _Call | No
 
 
 def _match_to_schema(action: str, schemas: dict[str, Any]) -> _Call | None:
+    """Parse the call, and fit its names and types to the closest tool. Return None on failure."""
     try:
         name, positional, named = _parse_leniently(action, schemas)
     except (SyntaxError, ValueError, TypeError, LookupError, RecursionError, MemoryError):
@@ -104,7 +109,7 @@ def _match_to_schema(action: str, schemas: dict[str, Any]) -> _Call | None:
 
 
 def _parse_leniently(action: str, schemas: dict[str, Any]) -> _RawCall:
-    """Parses the call in a format that worlds accept, or else as Python. Raises if neither."""
+    """Parse the call in a format that worlds accept, or else as Python. Raise if both fail."""
     name, text = find_call(action, schemas)
     start = _CALL.search(text)
     is_python = name is None and start is not None and start[0] != "{"
@@ -119,9 +124,9 @@ def _parse_leniently(action: str, schemas: dict[str, Any]) -> _RawCall:
 
 
 def _balanced(text: str) -> str:
-    """The text through the first bracket's match, adding any missing closing brackets.
+    """Return the text up to the first bracket's match, adding any missing closing brackets.
 
-    Raises if another call follows.
+    Raise `ValueError` if another call follows.
     """
     closers: list[str] = []
     end, string_chars = None, 0
@@ -175,7 +180,7 @@ def _expression(source: str) -> Any:
 
 
 def _literal(node: Any) -> Any:
-    """A bare word stands for itself, as a key without quotes does. Nothing is evaluated."""
+    """Convert a literal's AST to JSON data. A bare word, such as an unquoted key, is a string."""
     match node:
         case ast.Name(id=word):
             return _CONSTANTS.get(word, word)
@@ -187,7 +192,7 @@ def _literal(node: Any) -> Any:
 
 
 def _closest(name: str, known: Iterable[str]) -> str | None:
-    """The unambiguous fuzzy match. Prefixes must agree, so that `unlock` never becomes `lock`."""
+    """Return the unambiguous fuzzy match. Prefixes must agree, so `unlock` never becomes `lock`."""
     if name in (known := list(known)):
         return name
     wanted = _normalized(name[:200].rpartition(".")[2])
@@ -209,6 +214,7 @@ def _normalized(name: str) -> str:
 
 
 def _typed(value: Any, schema: Any) -> Any:
+    """Convert between a string and the type that the schema asks for, where that is possible."""
     kind = str(schema.get("type")) if isinstance(schema, dict) else ""
     if kind == "string" and type(value) in (int, float):
         return str(value)

@@ -15,7 +15,7 @@ _NAME_WEIGHT = 2
 
 
 class ToolSelection(Aid):
-    """`info["tools"]` holds at most `count` tools, at the reset and after each step.
+    """Limits `info["tools"]` to `count` tools, at the reset and after each step.
 
     Tools are ranked by TF-IDF similarity to the task and the last step. With `model`, the tools
     that it names come first. Any tool can still be called.
@@ -58,7 +58,7 @@ class ToolSelection(Aid):
 
 
 def _tfidf_scores(descriptions: dict[str, str], context: str) -> dict[str, float]:
-    """Each tool's TF-IDF cosine with `context`, up to a constant. Names weigh extra."""
+    """Return each tool's TF-IDF cosine with `context`, up to a constant. Names weigh extra."""
     bags = {name: Counter(_stems(text)) for name, text in descriptions.items()}
     for name, bag in bags.items():
         bag.update(dict.fromkeys(_stems(name), _NAME_WEIGHT))

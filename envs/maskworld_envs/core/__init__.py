@@ -1,1 +1,1 @@
-"""What every world shares: `World`, canvases, steering, templates and the YAML loader."""
+"""Holds what every world shares: `World`, canvases, steering, templates and the YAML loader."""

@@ -16,7 +16,7 @@ from maskworld.files import json_mistake, read_text
 from maskworld_envs.core.yaml_syntax import AmbiguousValue, Dumper, Loader, declared_version
 
 Place = tuple[str | int, ...]
-"""The keys and indices that lead from a document's root to one value."""
+"""A place is the path of keys and indices from a document's root to one value."""
 
 _Model = TypeVar("_Model", bound=BaseModel)
 _MAX_VALUES = 2_000_000
@@ -41,6 +41,8 @@ def on_one_line(value: Any) -> str:
 
 @dataclass(frozen=True)
 class Document:
+    """A document is a parsed file. It keeps its text, so that errors can give a line and column."""
+
     path: Path
     text: str
     data: Any
@@ -122,7 +124,7 @@ class Document:
 
     @cached_property
     def _tree(self) -> yaml.Node | None:
-        try:  # JSON is YAML too, but for its tabs.
+        try:  # JSON is valid YAML, except that YAML forbids tabs.
             tree: yaml.Node | None = yaml.compose(self.text.replace("\t", " "), yaml.SafeLoader)
         except yaml.YAMLError:
             return None

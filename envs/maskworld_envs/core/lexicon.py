@@ -1,4 +1,4 @@
-"""Keyword matching that extracts claims, such as "open" or "refused", from an observation.
+"""Extracts claims, such as "open" or "refused", from an observation by keyword matching.
 
 Checks compare claims, so a paraphrase can pass. A word that the lexicon lacks yields no claim: a
 true sentence that relies on it fails the check, and a false one goes undetected.
@@ -19,7 +19,7 @@ FAULT_CLAIMS = {
 
 
 class Lexicon:
-    """A regex for each claim; earlier ones win. Text that matches the claim `""` is ignored."""
+    """Maps each claim to a regex. Earlier ones win, and text that matches `""` is ignored."""
 
     def __init__(self, patterns: Mapping[str, str]) -> None:
         self._claims = tuple(patterns)
@@ -30,7 +30,7 @@ class Lexicon:
         return {self._claims[(hit.lastindex or 1) - 1] for hit in hits} - {""}
 
     def pin_facts(self, text: Text, kind: HoleKind = "text") -> Canvas:
-        """Pins the names and the phrases that make a claim, and leaves holes for the rest."""
+        """Pin the names and the phrases that make a claim, and leave holes for the rest."""
         return tuple(
             part if isinstance(part, Name) or self.claims(part) else Hole(kind, size=1)
             for part in text

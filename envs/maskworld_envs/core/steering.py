@@ -12,41 +12,41 @@ _STYLE_WEIGHTS: dict[Style, int] = {"canonical": 11, "varied": 5, "terse": 2, "v
 
 @dataclass(frozen=True, slots=True)
 class Conditions:
-    """Everything besides the state and the action that a step may depend on."""
+    """Conditions hold everything besides the state and the action that a step may depend on."""
 
     seed: int = 0
     step: int = 1
     steering: Steering = field(default_factory=Steering)
     strict: bool = False
     invents: bool = False
-    """Whether the model is to invent values that the state lacks."""
+    """If this is set, the model invents values that the state lacks."""
     large: bool = False
-    """Whether the model reads plain text and follows instructions."""
+    """This is set if the model reads plain text and follows instructions."""
     has_model: bool = True
-    """False under `rules` grounding, so a world can skip building the model's context."""
+    """This is false under `rules` grounding, so a world can skip building the model's context."""
     checked: bool = False
-    """True under `checked` grounding, where facts may be pinned and answers repaired."""
+    """This is true under `checked` grounding, where facts may be pinned and answers repaired."""
     call: int = 0
-    """In a step that makes several calls, which one this is, from 1."""
+    """If the step makes several calls, this is the number of the current one, from 1."""
 
     def rng(self, purpose: str) -> random.Random:
-        """An independent generator for each purpose, so one draw never changes another."""
+        """Return an independent generator for each purpose, so one draw never changes another."""
         step = f"{self.step}.{self.call}" if self.call else self.step
         return random.Random(f"{self.seed}/{step}/{purpose}")
 
     def noisy(self) -> bool:
-        """Whether this step's observation carries an irrelevant detail."""
+        """Return whether this step's observation carries an irrelevant detail."""
         return self.steering.noise > 0 and self.rng("noise").random() < self.steering.noise
 
     def fault(self, tool: str | None) -> FaultKind | None:
-        """The failure that the policy is shown. A lost reply looks like a timeout."""
+        """Return the kind of failure that the policy sees. A lost reply looks like a timeout."""
         fault = self.drawn_fault(tool)
         if fault is None:
             return None
         return "timeout" if fault.kind == "lost_reply" else fault.kind
 
     def drawn_fault(self, tool: str | None) -> Fault | None:
-        """The fault to inject into this step's call of `tool`, if any.
+        """Return the fault to inject into this step's call of `tool`, if any.
 
         A fault whose `at_step` is this step takes priority. Otherwise one categorical draw picks
         among the rates, so each fault fires at its own rate while their sum is at most 1.
@@ -70,7 +70,7 @@ class Conditions:
 
 
 def training_conditions(seed: int, step: int) -> Conditions:
-    """Samples one training step's steering: mostly canonical, with some of everything else."""
+    """Sample one training step's steering: mostly canonical, with some of everything else."""
     rng = random.Random(f"steering/{seed}/{step}")
     [style] = rng.choices(list(_STYLE_WEIGHTS), list(_STYLE_WEIGHTS.values()))
     faults = (Fault(kind=rng.choice(get_args(FaultKind)), rate=0.05),)

@@ -1,4 +1,4 @@
-"""Observation templates, with a wording for each steering style."""
+"""Renders observation templates, which have a wording for each steering style."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -10,7 +10,7 @@ from maskworld_envs.core.text import Text
 
 @dataclass(frozen=True)
 class Template:
-    """One message in every style, as format strings such as `You open the {0}. {view}`.
+    """Holds one message in every style, as format strings such as `You open the {0}. {view}`.
 
     The literal text between two fields is a phrase, which is one token to a small model. A `|`
     splits a phrase in two and prints nothing.
@@ -31,7 +31,7 @@ class Template:
 
 
 def expand(template: str, *names: str, **fields: str | Text) -> Text:
-    """The template's phrases, with a name or a whole text in place of each field."""
+    """Return the template's phrases, with a name or a whole text in place of each field."""
     parts: list[str] = []
     for phrase, field in _pieces(template):
         if phrase:
@@ -44,6 +44,6 @@ def expand(template: str, *names: str, **fields: str | Text) -> Text:
 
 @cache
 def _pieces(template: str) -> tuple[tuple[str, str | None], ...]:
-    """Each phrase, with the field that follows it."""
+    """Split the template into phrases, each paired with the field that follows it."""
     parsed = (piece for part in template.split("|") for piece in Formatter().parse(part))
     return tuple((phrase, field) for phrase, field, _, _ in parsed)

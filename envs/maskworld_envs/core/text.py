@@ -1,4 +1,4 @@
-"""The text types that worlds give to models: phrases, names, and canvases with holes."""
+"""Defines the text types that worlds give to models: phrases, names, and canvases with holes."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ _MAX_NGRAM = 40
 
 
 class Name(str):
-    """A literal from the state or the action, such as `mug 2` or an id, that must stay intact.
+    """A name is a literal from the state or the action, such as `mug 2`, that must stay intact.
 
     A small model sees each distinct name as one token, so it can copy names that it never met.
     """
@@ -18,14 +18,14 @@ class Name(str):
 
 
 Text = tuple[str, ...]
-"""Fixed phrases and `Name`s. Joined with nothing between them, they read as plain text."""
+"""A text is a sequence of fixed phrases and `Name`s. Concatenated, they read as plain text."""
 
 HoleKind = Literal["text", "string", "integer", "number", "boolean"]
 
 
 @dataclass(frozen=True, slots=True)
 class Hole:
-    """A span that the model writes.
+    """A hole is a span that the model writes.
 
     `text` is anything, `string` is the inside of a JSON string, and the other kinds are JSON
     values. With a `size`, the hole holds at most that many phrases and names, and a small model
@@ -37,7 +37,7 @@ class Hole:
 
 
 Canvas = tuple[str | Hole, ...]
-"""Pinned phrases and names (the anchors), and holes."""
+"""A canvas is a sequence of pinned phrases and names (the anchors), and holes."""
 
 BLANK: Canvas = (Hole(),)
 
@@ -47,13 +47,13 @@ def holes(canvas: Canvas) -> list[Hole]:
 
 
 def fill(canvas: Canvas, fillings: Iterable[str]) -> str:
-    """The canvas as text, with one filling in each hole."""
+    """Return the canvas as text, with one filling in each hole."""
     remaining = iter(fillings)
     return "".join(next(remaining) if isinstance(part, Hole) else part for part in canvas)
 
 
 def series(items: Sequence[str], between: str, before_last: str) -> Text:
-    """Interleaves `items` with separators, as in `a, b, and c`."""
+    """Interleave `items` with separators, as in `a, b, and c`."""
     parts = [part for item in items for part in (between, item)][1:]
     if len(items) > 1:
         parts[-2] = before_last
@@ -61,7 +61,7 @@ def series(items: Sequence[str], between: str, before_last: str) -> Text:
 
 
 def has_repetition(text: str) -> bool:
-    """Whether an n-gram repeats back to back, which is how a decoder's loop shows."""
+    """Return whether an n-gram repeats back to back, which is the sign of a decoding loop."""
     words = re.findall(r"\w+|[^\w\s]", text.lower())
     for n in range(1, min(len(words) // 2, _MAX_NGRAM) + 1):
         copies = 3 if n < 4 else 2  # Good prose can say a few words twice.

@@ -43,7 +43,7 @@ for _kind, _pattern in (*_CORE_SCHEMA.items(), ("bool", _VERSION_1_BOOL)):
 
 
 class Loader(_SafeLoader):  # type: ignore[misc]
-    """Types values after parsing, when the file's `version` is known. Keys are text, and unique."""
+    """Infers types after parsing, once the file's `version` is known. Keys are unique strings."""
 
     def __init__(self, text: str) -> None:
         super().__init__(text)

@@ -1,4 +1,4 @@
-"""The household world: ALFWorld's rules and wording, on generated rooms or imported games."""
+"""The household world plays generated rooms or imported games, by ALFWorld's rules and wording."""
 
 from maskworld_envs.household.world import Household
 

@@ -1,4 +1,4 @@
-"""What rooms are made of. Kinds, traits and what fits where follow ALFRED's scenes."""
+"""Lists the receptacles and objects that generated rooms hold. The data follows ALFRED's scenes."""
 
 from typing import NamedTuple
 
@@ -66,12 +66,13 @@ ACCEPTS = {
         "tvstand": "tissuebox",
     }.items()
 }
+"""This maps each kind of receptacle to the kinds of object that fit in it."""
 
 DOORS = {"cabinet": 0.85, "drawer": 0.85, "fridge": 1.0, "microwave": 1.0, "safe": 1.0}
-"""The chance that a receptacle of this kind opens and closes."""
+"""This is the probability that a receptacle of each kind has a door."""
 
 SURFACES = _words("bed coffeetable countertop desk diningtable dresser sidetable sofa")
-"""These get more objects than other receptacles, and those that no receptacle accepts."""
+"""These receptacles get more objects than others, and any object that fits nowhere else."""
 
 _FIXTURES = _words("desklamp houseplant television")
 _TRAITS: dict[Trait, tuple[str, ...]] = {
@@ -93,7 +94,7 @@ def traits_of(kind: str) -> list[Trait]:
 
 
 class Frequency(NamedTuple):
-    """The chance that a room has any of this kind, and how many it can have."""
+    """A room has this kind with probability `chance`, and then at most `max_count` of it."""
 
     kind: str
     chance: float
@@ -106,7 +107,7 @@ class RoomPlan(NamedTuple):
 
 
 def _frequencies(*groups: tuple[float, int, str]) -> tuple[Frequency, ...]:
-    """Expands groups of (chance, max_count, space-separated kinds)."""
+    """Expand groups of (chance, max_count, space-separated kinds)."""
     return tuple(
         Frequency(kind, chance, max_count)
         for chance, max_count, kinds in groups

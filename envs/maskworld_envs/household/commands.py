@@ -28,7 +28,7 @@ FORMS = {
     "slice": "slice {} with {}",
 }
 PLACE_VERBS = ("go", "open", "close")
-"""The verbs whose only argument is a receptacle."""
+"""The only argument of these verbs is a receptacle."""
 _PATTERNS = {verb: re.compile(form.replace("{}", f"({NAME})")) for verb, form in FORMS.items()}
 _PREPOSITION = "(?:in|on|into|onto|inside|to)"
 _PUT = re.compile(
@@ -47,7 +47,7 @@ class Command(NamedTuple):
 
 
 def parse(line: str) -> Command | None:
-    """The command that `line` spells exactly, if it spells one."""
+    """Return the command that `line` spells exactly, or None if it spells none."""
     return _parse(line) if len(line) <= MAX_COMMAND_CHARS else None
 
 
@@ -60,7 +60,7 @@ def _parse(line: str) -> Command | None:
 
 
 def tidy(action: str) -> str:
-    """The first command in a policy's output, in ALFWorld's spelling. It never guesses a name."""
+    """Extract the first command from a policy's output, in ALFWorld's spelling. Guess no names."""
     if isinstance(action, Version1Action):
         return action.command()
     if quotes_command(action):
@@ -80,7 +80,7 @@ def tidy(action: str) -> str:
 
 
 def parse_error(line: str) -> str:
-    """Why `line` is no command, for `info["reason"]`."""
+    """Explain why `line` is not a command, for `info["reason"]`."""
     # Older ALFWorld releases, and the prompts written for them, say `put` for `move`.
     command = parse(tidy(line))
     if command and command.verb == "move":

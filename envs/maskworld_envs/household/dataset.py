@@ -33,15 +33,15 @@ _FILLER_WORDS = (
 
 
 def sample_steps(seed: int) -> Iterator[tuple[House, str]]:
-    """Yields (state, action) pairs from one randomized training room."""
+    """Yield (state, action) pairs from one randomized training room."""
     rng = random.Random(f"practice/{seed}")  # Another prefix would change the training data.
     task = generate(seed, "train", rng.random())
     room = _randomize(rng, Room.model_validate(task.state))
     house = build_house(room, Goal.model_validate(task.goal), task.instruction)
     for _ in range(_STEPS_PER_ROOM):
         if rng.random() < 0.2:
-            house = _jump(rng, house)
-        command = _admissible(rng, house)
+            house = _teleport(rng, house)
+        command = _sample_admissible(rng, house)
         if rng.random() < 0.4:
             house, command = _stage_rare_command(rng, house)
         roll = rng.random()
@@ -57,6 +57,7 @@ def sample_steps(seed: int) -> Iterator[tuple[House, str]]:
 
 
 def _randomize(rng: random.Random, room: Room) -> Room:
+    """Perturb the room's layout, doors and traits beyond what generated tasks contain."""
     names = [entry.name for entry in room.receptacles]
     locations = [entry.location for entry in room.receptacles]
     share_location = rng.choice((0, 0, 0.15, 0.3))
@@ -82,7 +83,7 @@ def _randomize(rng: random.Random, room: Room) -> Room:
                 "inside": inside + rng.sample(names, rng.choices((0, 1, 2), (20, 2, 1))[0]),
                 "locations": [rng.choice(locations)] if rng.random() < 0.15 else None,
                 "traits": traits,
-                "marks": _marks(rng),
+                "marks": _random_marks(rng),
                 "contains": [other.name for other in others],
                 "kind": rng.choice(KNIVES) if rng.random() < 0.05 else None,
             }
@@ -92,23 +93,24 @@ def _randomize(rng: random.Random, room: Room) -> Room:
     return room.model_copy(update={"receptacles": receptacles, "objects": objects})
 
 
-def _marks(rng: random.Random) -> list[Mark]:
+def _random_marks(rng: random.Random) -> list[Mark]:
     choices: list[list[Mark]] = [["hot", "cool"], ["clean"], ["sliced"], ["lit"]]
     chance = rng.choice((0, 0.5, 0.5))
     return [rng.choice(marks) for marks in choices if rng.random() < chance]
 
 
-def _jump(rng: random.Random, house: House) -> House:
-    """Moves the agent to a receptacle, weighted by its number of objects, and may fill its hand."""
+def _teleport(rng: random.Random, house: House) -> House:
+    """Move the agent to a receptacle, weighted by its object count, and maybe fill its hand."""
     places = [
         house.scene.receptacles[name] for name, items in house.contents.items() for _ in items
     ]
     location = rng.choice(places).location if places and rng.random() < 0.9 else 0
     held = rng.choice(list(house.scene.items)) if rng.random() < 0.5 else None
-    return _holding(rng, house._replace(location=location), held)
+    return _with_item_in_hand(rng, house._replace(location=location), held)
 
 
-def _holding(rng: random.Random, house: House, held: Name | None) -> House:
+def _with_item_in_hand(rng: random.Random, house: House, held: Name | None) -> House:
+    """Put `held` in the agent's hand, and usually remove it from its receptacles."""
     contents = house.contents
     if rng.random() < 0.85:
         contents = {name: tuple(i for i in items if i != held) for name, items in contents.items()}
@@ -116,7 +118,7 @@ def _holding(rng: random.Random, house: House, held: Name | None) -> House:
 
 
 def _stage_rare_command(rng: random.Random, house: House) -> tuple[House, Command]:
-    """Arranges the state for a command that a random walk seldom reaches. It may still fail."""
+    """Set up the state for a command that a random walk seldom reaches. It may still fail."""
     scene = house.scene
 
     def mostly(suitable: list[Name], others: Iterable[Name]) -> Name:
@@ -128,7 +130,7 @@ def _stage_rare_command(rng: random.Random, house: House) -> tuple[House, Comman
     def at(place: Name, held: Name | None) -> House:
         opened = house.opened | {place} if rng.random() < 0.6 else house.opened
         moved = house._replace(location=scene.receptacles[place].location, opened=opened)
-        return _holding(rng, moved, held)
+        return _with_item_in_hand(rng, moved, held)
 
     verb = rng.choice([*TREATMENTS, "take", "take", "move", "move", "slice", "examine", "look"])
     if verb in TREATMENTS:
@@ -155,7 +157,7 @@ def _stage_rare_command(rng: random.Random, house: House) -> tuple[House, Comman
     return house._replace(removals=frozenset(removals)), Command("look")
 
 
-def _admissible(rng: random.Random, house: House) -> Command:
+def _sample_admissible(rng: random.Random, house: House) -> Command:
     by_verb = commands_by_verb(house)
     [verb] = rng.choices(list(by_verb), [_VERB_WEIGHTS.get(v, 1.5) for v in by_verb])
     commands = by_verb[verb]
@@ -163,7 +165,7 @@ def _admissible(rng: random.Random, house: House) -> Command:
 
 
 def _sampling_weight(house: House, command: Command) -> int:
-    """Commands on objects and on full receptacles teach more than those on bare shelves."""
+    """Favour commands on objects and on full receptacles, which teach more than bare shelves."""
     if not command.names:
         return 1
     if command.names[0] in house.contents:
@@ -172,7 +174,7 @@ def _sampling_weight(house: House, command: Command) -> int:
 
 
 def _near_miss(rng: random.Random, house: House, command: Command) -> Command:
-    """A plausible command over nearby names. The rules label it, so it need not be invalid."""
+    """Return a plausible command over nearby names. The rules label it, so it may be valid."""
     scene = house.scene
     near_items = [item for place in house.here for item in house.contents[place]]
     held = [house.holding] if house.holding else []
@@ -215,7 +217,7 @@ def _near_miss(rng: random.Random, house: House, command: Command) -> Command:
 
 
 def _break_precondition(rng: random.Random, house: House, command: Command) -> House:
-    """Changes one fact so that `command` fails. If no such change does, returns `house`."""
+    """Change one fact so that `command` fails. If no such change works, return `house`."""
     scene = house.scene
     elsewhere = {
         name: () if name in house.here else items for name, items in house.contents.items()
@@ -231,7 +233,7 @@ def _break_precondition(rng: random.Random, house: House, command: Command) -> H
 
 
 def _corrupt(rng: random.Random, line: str) -> str:
-    """Deletes, inserts, replaces or recases words, as a policy's typos and chatter would."""
+    """Delete, insert, replace or capitalize words, as a policy's typos and chatter would."""
 
     def filler_word() -> str:
         junk = "".join(rng.choices(string.printable[:94], k=rng.randint(1, 7)))
@@ -240,7 +242,7 @@ def _corrupt(rng: random.Random, line: str) -> str:
         )
 
     words = line.split()
-    if rng.random() < 0.08:  # A policy thinking aloud.
+    if rng.random() < 0.08:  # This imitates a policy that thinks aloud.
         return " ".join([*(filler_word() for _ in range(rng.randint(1, 20))), line])
     for _ in range(rng.choice((1, 1, 1, 2, 5))):
         at, filler = rng.randrange(len(words) or 1), filler_word()

@@ -1,4 +1,4 @@
-"""The `state` and `goal` of a household task, as they are stored."""
+"""Defines the `state` and `goal` of a household task, as they are stored in task files."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -32,6 +32,8 @@ class _Document(BaseModel):
 
 
 class ReceptacleEntry(_Document):
+    """A receptacle holds objects. Those with the same `location` are in reach together."""
+
     name: EntityName
     location: int
     door: Literal["open", "closed"] | None = None
@@ -39,6 +41,8 @@ class ReceptacleEntry(_Document):
 
 
 class ObjectEntry(_Document):
+    """An object's `traits` say what can be done to it, and its `marks` what has been done."""
+
     name: EntityName
     inside: list[str] = Field(default=[], description="The receptacles that list it.")
     locations: list[int] | None = Field(default=None, description="Default: its receptacles'.")

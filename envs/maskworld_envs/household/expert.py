@@ -1,4 +1,4 @@
-"""An expert that replans from any state, as DAgger needs. It sees the whole room."""
+"""Plans from any state with full knowledge of the room, as DAgger's expert must."""
 
 import heapq
 import itertools
@@ -14,11 +14,11 @@ MAX_MACROS = 5  # Put down a wrong object, then fetch and deliver two right ones
 MAX_BRANCHING = 3
 
 _Macro = tuple[Command, Name]
-"""A command, and the receptacle to go to first."""
+"""A macro action is a command, and the receptacle to go to first."""
 
 
 def expert_plan(house: House) -> list[str]:
-    """Commands that win, by uniform-cost search over macro actions. Empty if won or hopeless.
+    """Find a winning plan by uniform-cost search over macros. It is empty if won or hopeless.
 
     The plan is the shortest one found, so following its first command never leads in a circle.
     """
@@ -38,6 +38,7 @@ def expert_plan(house: House) -> list[str]:
 
 
 def _macros(house: House) -> list[_Macro]:
+    """Return the macro actions that are worth trying in this state."""
     scene, goal, held = house.scene, house.scene.goal, house.holding
     if held is None:
         takes = [
@@ -82,7 +83,7 @@ def _nearest(house: House, macros: Iterable[_Macro]) -> list[_Macro]:
 
 
 def _expand(house: House, macro: _Macro) -> tuple[House, list[Command]] | None:
-    """The state after the macro, and its commands up to any win. None if one is refused."""
+    """Run the macro, stopping at a win. Return the state and commands, or None on a refusal."""
     last, place = macro
     needed = [] if place in house.here else [Command("go", (place,))]
     if last.verb in ("take", "move") and house.is_closed(place):

@@ -46,11 +46,15 @@ _AS_PLACE = r"\b(?:from|to|in|on|into|onto|at|with|using) (?:the |a )?"
 def find_mismatch(
     observation: str, canonical: Text, command: Command | None, echoed: Iterable[Name]
 ) -> str | None:
-    """How `observation` misstates `canonical`. It may also mention the `echoed` names."""
+    """Describe how `observation` misstates `canonical`, or return None if it does not.
+
+    The observation may also mention the names in `echoed`.
+    """
     expected = Counter(part for part in canonical if isinstance(part, Name))
     mentionable = {*expected, *echoed}
     rest = observation.lower()
     if command and len(set(command.names)) == 2 and expected:
+        # In `take X from Y` and its like, the object X must not be described as the place.
         item = command.names[0]
         if re.search(_AS_PLACE + re.escape(item) + r"(?!\d)", rest):
             return f"{item} is in the wrong role"
@@ -58,7 +62,9 @@ def find_mismatch(
         rest, count = re.subn(rf"(?<!\w){re.escape(name)}(?!\w)", "@", rest)
         if name in expected and count == 0:
             return f"it leaves out {name}"
-        if 0 < expected[name] < count and not (command and name in command.names):
+        is_listed_too_often = 0 < expected[name] < count
+        is_in_command = command is not None and name in command.names
+        if is_listed_too_often and not is_in_command:
             return f"it lists {name} twice"
 
     if invented := re.search(r"\w* ?\d+", rest):

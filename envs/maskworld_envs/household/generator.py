@@ -1,4 +1,4 @@
-"""Seeded rooms and tasks."""
+"""Generates rooms and tasks from a seed."""
 
 import hashlib
 import random
@@ -37,8 +37,14 @@ _ROOMS_FOR: dict[TaskType, tuple[str, ...]] = {
 }
 
 
+_TEST_BUCKETS = 48  # Floor plans hash into 256 buckets, of which this many are for testing.
+
+
 def generate(seed: int, split: Split, difficulty: float) -> Task:
-    """Harder tasks have larger rooms, more objects behind doors, and longer task types."""
+    """Generate a solvable task.
+
+    Harder tasks have larger rooms, more objects behind doors, and longer task types.
+    """
     rng = random.Random(f"household/{split}/{seed}")
     easy, hard = 1.1 - difficulty, 0.1 + difficulty
     [task_type] = rng.choices(list(_INSTRUCTIONS), (1.5 * easy, easy, hard, hard, hard, hard))
@@ -61,15 +67,15 @@ def generate(seed: int, split: Split, difficulty: float) -> Task:
 
 
 def split_of(receptacles: Iterable[str]) -> Split:
-    """A floor plan belongs to one split alone, so no test room is ever seen in training."""
+    """Assign a floor plan to a split by its hash, so that no test room is seen in training."""
     digest = hashlib.sha256(",".join(sorted(receptacles)).encode()).digest()
-    return "test" if digest[0] < 48 else "train"
+    return "test" if digest[0] < _TEST_BUCKETS else "train"
 
 
 def _furnish(rng: random.Random, plan: catalog.RoomPlan, split: Split, difficulty: float) -> Room:
-    names = _draw(rng, plan.receptacles, difficulty)
+    names = _sample_names(rng, plan.receptacles, difficulty)
     while split_of(names) != split:
-        names = _draw(rng, plan.receptacles, difficulty)
+        names = _sample_names(rng, plan.receptacles, difficulty)
 
     receptacles: list[ReceptacleEntry] = []
     for name in names:
@@ -91,22 +97,23 @@ def _furnish(rng: random.Random, plan: catalog.RoomPlan, split: Split, difficult
         / counts[kind_of(entry.name)] ** 0.7  # Twenty drawers must not get most of the objects.
         for entry in receptacles
     }
-    objects = [_place(rng, name, weights) for name in _draw(rng, plan.objects, difficulty)]
+    objects = [_place(rng, name, weights) for name in _sample_names(rng, plan.objects, difficulty)]
     kinds = {kind_of(entry.name) for entry in objects}
     accepts = {kind: [k for k in catalog.ACCEPTS[kind] if k in kinds] for kind in counts}
     return Room(receptacles=receptacles, objects=objects, accepts=accepts)
 
 
 def _placement_weight(receptacle: ReceptacleEntry, difficulty: float) -> float:
-    """Surfaces get the most objects, and harder tasks hide more of them behind doors."""
+    """Weight surfaces highest, and receptacles with doors higher as the difficulty rises."""
     if kind_of(receptacle.name) in catalog.SURFACES:
         return 3
     return 0.1 + 1.8 * difficulty if receptacle.door else 1
 
 
-def _draw(
+def _sample_names(
     rng: random.Random, frequencies: Iterable[catalog.Frequency], difficulty: float
 ) -> list[str]:
+    """Sample how many of each kind the room has, and return their numbered names."""
     skew = 6 * 0.09**difficulty  # 1.8 in the middle, which gives the real games' sizes.
     return [
         f"{frequency.kind} {number + 1}"

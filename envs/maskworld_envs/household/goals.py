@@ -1,4 +1,4 @@
-"""The six task types: when they are won, how far along they are, and how to win them."""
+"""Decides when each of the six task types is won, measures its progress, and solves it."""
 
 from maskworld_envs.core.text import Name
 from maskworld_envs.household.commands import Command
@@ -12,11 +12,11 @@ def is_won(house: House) -> bool:
         return _is_wanted(house, house.holding) and any(
             _is_lit_lamp(house, item) for place in house.here for item in house.contents[place]
         )
-    return _delivered(house) >= (2 if goal.type == "place_two" else 1)
+    return _delivered_count(house) >= (2 if goal.type == "place_two" else 1)
 
 
 def progress(house: House) -> float:
-    """Subgoals are holding the object, treating it or lighting the lamp, and delivering it."""
+    """Return the share of subgoals met: hold the object, treat it or light the lamp, deliver it."""
     if is_won(house):
         return 1.0
     goal, held = house.scene.goal, house.holding
@@ -25,7 +25,7 @@ def progress(house: House) -> float:
         case "place":
             return held_count / 2
         case "place_two":
-            return (2 * _delivered(house) + held_count) / 4
+            return (2 * _delivered_count(house) + held_count) / 4
         case "examine":
             is_lit = any(_is_lit_lamp(house, item) for item in house.scene.items)
             return (held_count + (1 if is_lit else 0)) / 3
@@ -35,7 +35,7 @@ def progress(house: House) -> float:
 
 
 def solve(house: House) -> list[str] | None:
-    """Tries each direct plan (take, treat, deliver), and returns the first that wins, if any."""
+    """Try each direct plan (take, treat, deliver), and return the first that wins, if any."""
     scene, goal = house.scene, house.scene.goal
     sources = [
         (item, place)
@@ -53,13 +53,15 @@ def solve(house: House) -> list[str] | None:
         plans = [
             [step for source in chosen for step in _deliver(house, *source, target)]
             for target in scene.targets
-            for chosen in _choices([s for s in sources if _needs_moving(house, *s, target)], house)
+            for chosen in _source_combinations(
+                [s for s in sources if _needs_moving(house, *s, target)], house
+            )
         ]
     return next(filter(None, (_execute(house, plan) for plan in plans)), None)
 
 
 _PlanStep = tuple[str, tuple[Name, ...], Name]
-"""A verb, its names, and the receptacle to stand at."""
+"""A step of a plan is a verb, its arguments, and the receptacle to stand at."""
 
 
 def _take(item: Name, place: Name) -> _PlanStep:
@@ -77,7 +79,9 @@ def _needs_moving(house: House, item: Name, source: Name, target: Name) -> bool:
     return house.scene.goal.type in TREATMENTS or item not in house.contents[target]
 
 
-def _choices(sources: list[tuple[Name, Name]], house: House) -> list[list[tuple[Name, Name]]]:
+def _source_combinations(
+    sources: list[tuple[Name, Name]], house: House
+) -> list[list[tuple[Name, Name]]]:
     singles = [[source] for source in sources]
     if house.scene.goal.type != "place_two":
         return singles
@@ -85,7 +89,7 @@ def _choices(sources: list[tuple[Name, Name]], house: House) -> list[list[tuple[
 
 
 def _execute(house: House, plan: list[_PlanStep]) -> list[str] | None:
-    """Adds the `go` and `open` commands that `plan` needs. None if it fails or does not win."""
+    """Return the plan's commands with each `go` and `open` it needs, or None if it does not win."""
     done: list[str] = []
     for verb, names, place in plan:
         commands = [] if place in house.here else [Command("go", (place,))]
@@ -122,8 +126,8 @@ def _is_lit_lamp(house: House, name: Name) -> bool:
     return is_lamp and "lit" in house.marks[name]
 
 
-def _delivered(house: House) -> int:
-    """The most finished objects in any one target, since `place_two` needs both in the same."""
+def _delivered_count(house: House) -> int:
+    """Count the finished objects in the fullest target, since `place_two` needs both in one."""
     wanted, contents, most = house.scene.wanted, house.contents, 0
     for target in house.scene.targets:
         if (items := contents[target]) and not wanted.isdisjoint(items):

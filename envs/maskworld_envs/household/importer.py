@@ -44,7 +44,7 @@ _GOAL_PREDICATES: dict[TaskType, set[str]] = {
 
 
 def find_games(path: Path) -> list[tuple[Path, str]]:
-    """Like `game_files`, without the games that ALFWorld's loader skips."""
+    """Return the `game_files` under `path`, without those that ALFWorld's loader skips."""
     files = game_files(path)
     if games := [(file, source) for file, source in files if not why_excluded(file, source)]:
         return games
@@ -54,7 +54,7 @@ def find_games(path: Path) -> list[tuple[Path, str]]:
 
 
 def game_files(path: Path) -> list[tuple[Path, str]]:
-    """Each game file at or under `path`, with the name that its task's `source` will have."""
+    """Return each game file at or under `path`, with the `source` name for its task."""
     if not path.exists():
         raise InvalidRequestError(f"{path}: no such file or folder")
     if not path.is_dir():
@@ -66,14 +66,14 @@ def game_files(path: Path) -> list[tuple[Path, str]]:
 
 
 def import_game(path: Path, source: str) -> Task:
-    """Raises `InvalidRequestError`, naming the file and the cause, if the game is broken."""
+    """Read a game file as a task, with a solution. If it is broken, the error names the cause."""
     task = parse_game(read_text(path), source, path)
     room, goal = Room.model_validate(task.state), Goal.model_validate(task.goal)
     return task.model_copy(update={"solution": solve(build_house(room, goal, task.instruction))})
 
 
 def parse_game(text: str, source: str, path: Path | str) -> Task:
-    """The task in a game file's text, with no solution yet. Errors name `path`."""
+    """Parse a game file's text into a task that has no solution yet. Errors name `path`."""
     try:
         game = json.loads(text)
         problem, grammar = (_field(game, key) for key in ("pddl_problem", "grammar"))
@@ -110,6 +110,7 @@ def _instruction(grammar: str) -> str:
 
 
 def _sections(problem: str) -> tuple[list[_Atom], list[_Atom]]:
+    """Return the atoms of the PDDL problem's `:init` section, and those of its `:goal`."""
     if problem.count("(") != problem.count(")"):
         raise ValueError("the parentheses of its `pddl_problem` do not match; is it cut short?")
     if not (parts := re.match(r"(?>.*?\(\s*:init)(.*?)\(\s*:goal(.*)", problem, re.DOTALL)):
@@ -129,6 +130,7 @@ def _kind(pddl_type: str) -> str:
 
 
 def _goal(atoms: list[_Atom]) -> Goal:
+    """Recognise the task type by the set of predicates in the PDDL goal."""
     predicates = {atom[0] for atom in atoms}
     task_type = next((name for name, p in _GOAL_PREDICATES.items() if p == predicates), None)
     typed = [atom for atom in atoms if atom[0].endswith("type") and len(atom) == 3]
@@ -141,7 +143,7 @@ def _goal(atoms: list[_Atom]) -> Goal:
 
 
 def _display_names(ids: Iterable[str]) -> dict[str, str]:
-    """ALFWorld numbers each kind's sorted ids downwards, and names a basin after its owner."""
+    """Name the ids as ALFWorld does: numbered downwards per kind, and a basin after its owner."""
     by_word: dict[str, list[str]] = defaultdict(list)
     for pddl_id in sorted(ids):
         word = pddl_id.partition("_bar_")[0]

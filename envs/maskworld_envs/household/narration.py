@@ -19,7 +19,7 @@ def opening(house: House) -> str:
 
 
 def narrate(after: House, command: Command, conditions: Conditions) -> Text:
-    """The observation of a command that worked."""
+    """Return the observation for a command that succeeded."""
     match command:
         case "look", _:
             return _look(after, conditions)
@@ -37,7 +37,7 @@ def narrate(after: House, command: Command, conditions: Conditions) -> Text:
 
 
 def listing(names: Sequence[Name], *, terse: bool = False) -> Text:
-    """ALFWorld's list format, `X, a Y, and a Z`: never "an", and a comma even between two."""
+    """List names as ALFWorld does, `X, a Y, and a Z`: never "an", and a comma even between two."""
     return series(names, ", ", ", ") if terse else series(names, ", a ", ", and a ")
 
 

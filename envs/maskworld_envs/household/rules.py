@@ -1,4 +1,4 @@
-"""ALFWorld's dynamics: what each command needs, and what it changes."""
+"""Implements ALFWorld's dynamics: the preconditions and effects of each command."""
 
 from maskworld_envs.core.text import Name
 from maskworld_envs.household.commands import Command
@@ -18,7 +18,7 @@ _CANCELS: dict[Mark, Mark] = {"hot": "cool", "cool": "hot"}
 
 
 def refusal(house: House, command: Command) -> str | None:
-    """Why `command` does nothing here, or None if it works."""
+    """Return the reason why `command` does nothing in this state, or None if it works."""
     scene = house.scene
     for name in command.names:
         if name not in scene.receptacles and name not in scene.items:
@@ -67,7 +67,7 @@ def refusal(house: House, command: Command) -> str | None:
 
 
 def apply(house: House, command: Command) -> House:
-    """The next state. Call it only if `refusal` returned None."""
+    """Return the next state. Call this only if `refusal` returned None."""
     match command:
         case "go", [place]:
             return house._replace(location=house.scene.receptacles[place].location)
@@ -99,7 +99,7 @@ def apply(house: House, command: Command) -> House:
 
 
 def admissible_commands(house: House) -> list[str]:
-    """Every command that works here, sorted as strings."""
+    """Return every command that works in this state, in alphabetical order."""
     scene, held, here = house.scene, house.holding, house.here
     commands = ["help", "inventory", "look"]
     for place in here:
@@ -135,6 +135,7 @@ def _marked(house: House, item: Name, mark: Mark) -> House:
 
 
 def _unless(holds: bool, reason: str) -> str | None:
+    """Return `reason` unless the precondition holds."""
     return None if holds else reason
 
 

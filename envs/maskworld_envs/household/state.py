@@ -1,4 +1,4 @@
-"""The household's state: a `Scene` that is fixed for a task, and a `House` for each step."""
+"""Holds the household's state: a `Scene` that is fixed for a task, and a `House` for each step."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ class Item(NamedTuple):
 
 @dataclass(frozen=True)
 class Scene:
+    """A scene holds the parts of a task that no action changes."""
+
     instruction: str
     goal: Goal
     receptacles: Mapping[Name, Receptacle]
@@ -32,10 +34,12 @@ class Scene:
 
     @cached_property
     def targets(self) -> list[Name]:
+        """Return the receptacles of the goal's target kind."""
         return [name for name, place in self.receptacles.items() if place.kind == self.goal.target]
 
     @cached_property
     def wanted(self) -> frozenset[Name]:
+        """Return the objects of the kind that the goal names."""
         return frozenset(name for name, item in self.items.items() if item.kind == self.goal.object)
 
     @cached_property
@@ -44,30 +48,33 @@ class Scene:
 
     @cached_property
     def routes(self) -> list[tuple[str, int]]:
-        """Each `go to` command, with where it leads. Every step's `info` shares these strings."""
+        """Return each `go to` command and its destination. All steps' `info` share the strings."""
         return sorted((f"go to {name}", place.location) for name, place in self.receptacles.items())
 
 
 class House(NamedTuple):
+    """A house is the immutable state of an episode at one step."""
+
     scene: Scene
     location: int
     holding: Name | None
     contents: Mapping[Name, tuple[Name, ...]]
     """An item can be listed in several receptacles; taking it from one leaves the others."""
     spots: Mapping[Name, frozenset[int]]
-    """Where each item lies, for `slice` and `look`. It need not agree with `contents`."""
+    """These are each item's locations, for `slice` and `look`. They may differ from `contents`."""
     opened: frozenset[Name]
     marks: Mapping[Name, frozenset[Mark]]
     removals: frozenset[tuple[Name, Name]] = frozenset()
-    """(item, receptacle) pairs: the item was taken from there, and not put back."""
+    """Each (item, receptacle) pair says that the item was taken from there, and not put back."""
 
     @property
     def here(self) -> tuple[Name, ...]:
+        """Return the receptacles at the agent's location."""
         return self.scene.receptacles_at.get(self.location, ())
 
     @property
     def loose_items(self) -> tuple[Name, ...]:
-        """What `look` sees "next to it": items lying here, once per removal from a place here."""
+        """Return what `look` sees "next to it": items that lie here, once per removal here."""
         here = self.here
         loose_items = [
             item
@@ -88,7 +95,7 @@ def in_listing_order(names: Iterable[str]) -> tuple[Name, ...]:
 
 
 def _listing_key(name: str) -> tuple[str, int]:
-    """ALFWorld lists by kind ascending, then by number descending."""
+    """Sort as ALFWorld does: by kind ascending, then by number descending."""
     kind, _, number = name.partition(" ")
     return kind, -int(number)
 

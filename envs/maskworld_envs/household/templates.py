@@ -1,4 +1,4 @@
-"""Everything that the household can say. The `canonical` wording of events is ALFWorld's."""
+"""Holds every text that the household can show. The `canonical` wording of events is ALFWorld's."""
 
 from maskworld.wire import FaultKind
 from maskworld_envs.core.templates import Template

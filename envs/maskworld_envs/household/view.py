@@ -16,6 +16,7 @@ _NAMES = re.compile(f"({NAME})")
 
 
 def split_action(line: str) -> Text:
+    """Split an action into phrases and `Name`s, after truncating it if it is overlong."""
     if len(line) > MAX_COMMAND_CHARS:
         line = line[:MAX_COMMAND_CHARS] + " …"
     pieces = _NAMES.split(line)
@@ -23,6 +24,7 @@ def split_action(line: str) -> Text:
 
 
 def records(house: House, action: Text) -> tuple[Text, ...]:
+    """Return one line each for the agent's hand, its location and the entities in the action."""
     named = [part for part in action if isinstance(part, Name)][:2]
     held = ("You hold ", house.holding) if house.holding else ("You hold nothing",)
     here = ("You are at ", *series(house.here, ", ", ", and "))

@@ -1,4 +1,4 @@
-"""Seeded random walks, for benchmarks and for comparing the household with the real ALFWorld."""
+"""Makes seeded random walks, for benchmarks and for comparisons with the real ALFWorld."""
 
 import random
 from collections import defaultdict
@@ -13,7 +13,7 @@ _DEFAULT_VERB_WEIGHT = 3
 
 
 def random_walk(house: House, steps: int, seed: int) -> list[str]:
-    """An exploring agent's actions, about a fifth of them refused. Only the last one can win."""
+    """Return random actions, of which about a fifth are refused. Only the last one can win."""
     rng = random.Random(seed)
     actions: list[str] = []
     while len(actions) < steps and not is_won(house):
@@ -24,7 +24,7 @@ def random_walk(house: House, steps: int, seed: int) -> list[str]:
 
 
 def commands_by_verb(house: House) -> dict[str, list[Command]]:
-    """The admissible commands but `help`, which no model answers."""
+    """Group the admissible commands by verb, without `help`, which no model answers."""
     by_verb: dict[str, list[Command]] = defaultdict(list)
     for command in filter(None, map(parse, admissible_commands(house))):
         by_verb[command.verb].append(command)
@@ -43,7 +43,7 @@ def _admissible(rng: random.Random, house: House) -> Command:
 
 
 def _random_command(rng: random.Random, house: House) -> Command:
-    """A command that ignores the rules. Held and nearby names are listed more often."""
+    """Return a command that ignores the rules. It favours held and nearby names."""
     verb = rng.choice([verb for verb, form in FORMS.items() if "{}" in form])
     near = [item for place in house.here for item in house.contents[place]]
     held = [house.holding] if house.holding else []

@@ -1,4 +1,4 @@
-"""argparse helpers: value types, flags backed by environment variables, and flags to a config.
+"""Extends argparse with value types, defaults from the environment, and conversion to a config.
 
 They are outside `cli/` because a Ray Serve config also holds flags of `maskworld serve`.
 """
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Config = TypeVar("Config", bound="DataclassInstance")
 
 BACKEND_TIMEOUT = 45
-"""Seconds. It is under the client's timeout, so that the client hears the cause."""
+"""These seconds are fewer than the client's timeout, so that the client learns the cause."""
 
 
 def config_from(config_type: type[Config], flags: Mapping[str, Any]) -> Config:
@@ -29,6 +29,8 @@ def config_from(config_type: type[Config], flags: Mapping[str, Any]) -> Config:
 def within(
     kind: type[int] | type[float], low: float, high: float = math.inf
 ) -> Callable[[str], float]:
+    """Return an argparse type for a number from `low` to `high`."""
+
     def number(text: str) -> float:
         if not low <= (value := kind(text)) <= high:
             limit = f"at least {low}" if high == math.inf else f"from {low} to {high}"
@@ -39,7 +41,7 @@ def within(
 
 
 def one_of(*choices: str) -> Callable[[str], str]:
-    """Unlike `choices=`, a type also checks a default that came from the environment."""
+    """Return an argparse type. Unlike `choices=`, it also checks a default from the environment."""
 
     def choice(text: str) -> str:
         if (chosen := text.strip().lower()) not in choices:
@@ -59,7 +61,7 @@ def count_range(text: str) -> tuple[int, int]:
 def add_setting(
     parser: argparse.ArgumentParser, flag: str, default: Any, summary: str, **options: Any
 ) -> None:
-    """Add a flag that falls back on its variable: `--max-queue` on MASKWORLD_MAX_QUEUE."""
+    """Add a flag whose default comes from a variable, as `--max-queue` from MASKWORLD_MAX_QUEUE."""
     variable = _variable(flag)
     shown = "" if default is None else f"; default {default}"
     default = os.environ.get(variable) or default
@@ -67,7 +69,7 @@ def add_setting(
 
 
 def add_switch(parser: argparse.ArgumentParser, flag: str, summary: str) -> None:
-    """As `add_setting`, for a flag that takes no value."""
+    """Add a flag that takes no value, and that its environment variable can also turn on."""
     variable = _variable(flag)
     is_on = os.environ.get(variable, "").strip().lower() in ("1", "true", "yes", "on")
     parser.add_argument(flag, action="store_true", default=is_on, help=f"{summary} ({variable}=1)")

@@ -1,4 +1,4 @@
-"""Progress bars. They go to standard error, so that standard output can be piped."""
+"""Draws progress bars on standard error, so that standard output can be piped."""
 
 import importlib.util
 import itertools

@@ -1,1 +1,1 @@
-"""The HTTP interface."""
+"""Serves the HTTP API: our own routes, OpenEnv, MCP and the playground."""

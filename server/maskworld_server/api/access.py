@@ -1,4 +1,4 @@
-"""API keys and the origin check. A key's digest is the `owner` of its episodes."""
+"""Checks API keys and request origins. A key's digest is the `owner` of its episodes."""
 
 import hashlib
 import ipaddress
@@ -18,16 +18,19 @@ _OPEN_PATHS = ("/", "/health", "/ready")
 
 @dataclass(frozen=True)
 class Access:
+    """Decides which requests the server accepts."""
+
     owners: frozenset[str] = frozenset()
-    """The digests of the keys. With none, no key is asked for."""
+    """These are the digests of the API keys. If there are none, no key is required."""
     public: bool = False
-    """Whether a server with no key is meant to be reached under any name."""
+    """If this is set, a server with no key accepts its own pages under any host name."""
 
     @classmethod
     def of(cls, keys: Collection[str], *, public: bool = False) -> "Access":
         return cls(frozenset(_digest(key.strip().encode()) for key in keys), public)
 
     def admit(self, scope: Scope) -> None:
+        """Raise if the request is not allowed, and otherwise set `scope["user"]` to its owner."""
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         if scope.get("method") in ("GET", "HEAD") and (
             path in _OPEN_PATHS or path.startswith("/playground/") or is_docs_path(path)

@@ -20,21 +20,21 @@ def parse(document: bytes) -> Any:
     return body
 
 
-class _PacedRequest(Request):
+class _SizeCheckedRequest(Request):
     async def json(self) -> Any:
         return parse(await self.body())
 
 
 class PacedRoute(APIRoute):
-    """A route that refuses a JSON body with too many fields before FastAPI validates it."""
+    """This route refuses a JSON body with too many fields before FastAPI validates it."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
-        async def handle_paced(request: Request) -> Response:
-            return await handle(_PacedRequest(request.scope, request.receive))
+        async def handle_checked(request: Request) -> Response:
+            return await handle(_SizeCheckedRequest(request.scope, request.receive))
 
-        return handle_paced
+        return handle_checked
 
 
 def as_action(value: Any) -> str:

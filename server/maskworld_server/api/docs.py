@@ -1,4 +1,4 @@
-"""Sets up `/docs` and `/redoc`. The pages hold no secret and need no key; what they call does."""
+"""Sets up `/docs` and `/redoc`. These pages need no API key, but the routes that they call do."""
 
 import json
 from typing import Any

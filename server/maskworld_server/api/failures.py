@@ -1,4 +1,4 @@
-"""Every failure is counted, and leaves as `{"error": {"code", "message"}}`."""
+"""Counts every failure, and turns it into a reply of the form `{"error": {"code", "message"}}`."""
 
 import math
 from http import HTTPStatus

@@ -1,4 +1,4 @@
-"""ASGI middleware: authenticates a request, limits its body's size and depth, and times it."""
+"""This ASGI middleware authenticates a request, limits its body's size and depth, and times it."""
 
 import time
 

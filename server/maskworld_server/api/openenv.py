@@ -1,6 +1,7 @@
-"""OpenEnv's wire protocol, which verifiers and ms-swift speak too."""
+"""Implements OpenEnv's wire protocol, which verifiers and ms-swift also use."""
 
 import contextlib
+from http import HTTPStatus
 from typing import Any
 
 from fastapi import APIRouter, Request, WebSocket, WebSocketDisconnect
@@ -24,7 +25,7 @@ class TextAction(BaseModel):
 
 
 class TextObservation(BaseModel):
-    """What the policy may see. Trainers show it every field, so the rest of `info` is metadata."""
+    """This is what the policy may see. The rest of a step's `info` is in `metadata`."""
 
     text: str
     admissible_commands: list[str] | None = None
@@ -48,7 +49,7 @@ class _ProtocolError(InvalidRequestError):
 
 
 class _Session:
-    """One OpenEnv connection, and its current episode."""
+    """A session is one OpenEnv connection, with its current episode."""
 
     def __init__(self, service: Service, owner: str, episode_id: str | None = None) -> None:
         self._service, self._owner, self._episode_id = service, owner, episode_id
@@ -71,7 +72,7 @@ class _Session:
         return self._result(reply.observation, reply.info, None, done=False)
 
     async def step(self, action: Json) -> Json:
-        if self._episode_id is None:  # Its client reconnects after a timeout, without a word.
+        if self._episode_id is None:  # OpenEnv's client silently reconnects after a timeout.
             raise _ProtocolError("SESSION_ERROR", "this connection has no episode; reset first")
         message = action.get("message", action)  # verifiers passes a policy's JSON on as it is.
         text = message if isinstance(message, str) else as_action(message)
@@ -121,24 +122,27 @@ def openenv_routes(service: Service) -> APIRouter:
                 if socket.client_state.name == "CONNECTED":
                     await socket.close()
         finally:
-            with contextlib.suppress(StoreError):  # Then it expires.
+            with contextlib.suppress(StoreError):  # An unclosed episode expires anyway.
                 await session.close()
 
     @router.post("/reset")
     async def reset(http: Request, fields: Json | None = None) -> Json:
-        """Takes the fields of `/v1/reset`."""
+        """Start an episode. The body takes the same fields as `/v1/reset`."""
         return await _Session(service, owner_of(http)).reset(fields or {})
 
     @router.post("/step")
     async def step(http: Request, request: StepOverHttp) -> Json:
+        """Take an action, given as `{"message": TEXT}` or as a tool call."""
         return await _Session(service, owner_of(http), request.episode_id).step(request.action)
 
     @router.get("/state")
     async def state(http: Request, episode_id: str | None = None) -> EpisodeState:
+        """Return the episode's id and the number of steps taken."""
         return await _Session(service, owner_of(http), episode_id).state()
 
     @router.get("/schema")
     async def schema() -> Json:
+        """Return the JSON schemas of an action, an observation and a state."""
         models: dict[str, type[BaseModel]]
         models = {"action": TextAction, "observation": TextObservation, "state": EpisodeState}
         return {name: model.model_json_schema() for name, model in models.items()}
@@ -169,7 +173,8 @@ async def _reply(session: _Session, frame: Any, failures: Failures) -> Json | No
         return await session.handle(message.get("type"), message.get("data") or {})
     except Exception as cause:
         error = failures.noted(cause)
-        code = "EXECUTION_ERROR" if error.status >= 429 else "VALIDATION_ERROR"
+        is_outage = error.status >= HTTPStatus.TOO_MANY_REQUESTS
+        code = "EXECUTION_ERROR" if is_outage else "VALIDATION_ERROR"
         code = "SESSION_ERROR" if isinstance(error, EpisodeNotFoundError) else code
         code = error.openenv_code if isinstance(error, _ProtocolError) else code
         return {"type": "error", "data": {"message": str(error), "code": code}}

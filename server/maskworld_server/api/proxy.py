@@ -1,4 +1,4 @@
-"""The proxy protocol of "MDLM world models": one prediction by a chat model, with no episode."""
+"""Implements the proxy protocol of "MDLM world models": one prediction, with no episode."""
 
 import io
 import json
@@ -22,7 +22,10 @@ def proxy_routes(service: Service) -> APIRouter:
     @router.post("/", include_in_schema=False)
     @router.post("/predict")
     async def predict(body: dict[str, Any]) -> wire.PredictReply:
-        """The fields stand bare or under `input`. Nothing is pinned or checked."""
+        """Predict the observation for a `state` and an `action`, with the server's chat model.
+
+        The fields may be at the top level or under `input`. The answer is not checked.
+        """
         request = validated(wire.PredictRequest, body.get("input", body))
         backend = next((h.backend for h in service.hosted.values() if h.backend.large), None)
         if backend is None:

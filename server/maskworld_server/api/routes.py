@@ -1,4 +1,4 @@
-"""The routes. Each hands its request to the service and serialises the reply once."""
+"""Defines the `/v1` routes. Each passes its request to the service and serialises the reply."""
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
@@ -33,35 +33,35 @@ def episode_routes(service: Service) -> APIRouter:
 
     @router.post("/batch", response_model=wire.BatchReply)
     async def batch(http: Request, request: BatchRequest) -> Response:
-        """Many resets, steps and closes. Each gets its reply or its error, in order."""
+        """Run many resets, steps and closes. Each gets its reply or its error, in order."""
         results = await service.batch(request.requests, owner_of(http))
         return array_response(b'{"results":[', results, b"]}")
 
     @router.post("/fork")
     async def fork(http: Request, request: wire.ForkRequest) -> wire.ForkReply:
-        """Make independent copies of an episode, from where it stands."""
+        """Make independent copies of an episode, at its current step."""
         return await service.fork(request, owner_of(http))
 
     @router.get("/episodes/{episode_id}", response_model=wire.Transcript)
     async def transcript(http: Request, episode_id: str) -> Response:
-        """Everything that the policy has seen and done."""
+        """Return everything that the policy has seen and done in an episode."""
         head, steps = await service.lazy_transcript(episode_id, owner_of(http))
         start = to_json(head, exclude={"steps"}).removesuffix(b"}") + b',"steps":['
         return array_response(start, [to_json(step) async for step in steps], b"]}")
 
     @router.get("/episodes/{episode_id}/state", response_model=wire.StateReply)
     async def state(http: Request, episode_id: str) -> Response:
-        """What is true in the world now, seen or not. It is for people: keep it from a policy."""
+        """Return the hidden state of an episode, for debugging. Do not show it to the policy."""
         return _json(await service.state(episode_id, owner_of(http)))
 
     @router.delete("/episodes/{episode_id}")
     async def close(http: Request, episode_id: str) -> wire.CloseReply:
-        """Forget an episode, and cancel any running step. Closing it again is no error."""
+        """Delete an episode, and cancel any running step. Closing it again is not an error."""
         return await service.close(episode_id, owner_of(http))
 
     @router.get("/worlds")
     async def worlds() -> wire.WorldList:
-        """The worlds that this server hosts, each with its model."""
+        """List the worlds that this server hosts, each with its model."""
         return wire.WorldList(
             worlds=[
                 wire.WorldSummary(name=name, description=h.world.description, model=h.backend.name)

@@ -1,4 +1,4 @@
-"""Routes for probes and for Prometheus."""
+"""Defines the routes for health probes and for Prometheus."""
 
 import math
 
@@ -13,11 +13,15 @@ def status_routes(service: Service) -> APIRouter:
 
     @router.get("/health")
     async def health() -> dict[str, str]:
+        """Report that the process is alive. Use this as a liveness probe."""
         return {"status": "healthy"}
 
     @router.get("/ready")
     async def ready() -> dict[str, str]:
-        """Local models load before the port opens. The store and remote servers are probed."""
+        """Check that the store and any remote model servers answer. Use this as a readiness probe.
+
+        Local models are loaded before the port opens.
+        """
         try:
             await service.store.count()
         except StoreError as error:  # No key guards this route, so it names no address.
@@ -31,10 +35,10 @@ def status_routes(service: Service) -> APIRouter:
         "/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}}
     )
     async def metrics() -> Response:
-        """In Prometheus's text format."""
+        """Return the server's metrics, in Prometheus's text format."""
         try:
             episodes: float = await service.store.count()
-        except StoreError:  # The other figures matter most at just that time.
+        except StoreError:  # The other metrics must still be served while the store is down.
             episodes = math.nan
         text = service.metrics.render(episodes, await service.queue_depth())
         return Response(text, media_type="text/plain; version=0.0.4")

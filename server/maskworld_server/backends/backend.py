@@ -1,4 +1,4 @@
-"""The interface between a step and a model."""
+"""Defines the interface through which a step calls a model."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -16,7 +16,7 @@ class Message(TypedDict):
 
 
 class Span(TypedDict):
-    """A stretch of the canvas during denoising. A masked one has a `░` for each token."""
+    """A span is part of the canvas during denoising. A masked one has a `░` for each token."""
 
     text: str
     kind: Literal["pinned", "generated", "repaired", "masked"]
@@ -27,6 +27,8 @@ Frame = list[Span]
 
 @dataclass(frozen=True, slots=True)
 class FillRequest:
+    """This asks a model to fill the holes of `canvas`, given the briefing and the context."""
+
     briefing: Briefing
     context: Context
     canvas: Canvas
@@ -38,20 +40,22 @@ class FillRequest:
 
 @dataclass(frozen=True, slots=True)
 class FillResult:
+    """This is the filled canvas. `frames` show the denoising, if the request set `trace`."""
+
     text: str
     pinned_chars: int
     confidence: float
     frames: list[Frame] = field(default_factory=list)
     cut_off: bool = False
-    """Whether the model ran out of room before it had finished."""
+    """This is set if the model reached its token limit before it had finished."""
     passes: int = 0
-    """Forward passes, if the model ran in our engine."""
+    """This counts the forward passes, if the model ran in our engine."""
 
 
 @dataclass(frozen=True)
 class Usage:
     passes: Counter[int]
-    """How many passes there were of each batch size."""
+    """This counts the forward passes of each batch size."""
     cached_tokens: int
     computed_tokens: int
 
@@ -61,27 +65,29 @@ class DoesNotFitError(Exception):
 
 
 class Backend(ABC):
+    """A back end writes observations with a model, which may be local or remote."""
+
     name: str
     large: bool = False
-    """Whether the model follows directives, and can invent values that the state lacks."""
+    """A large model follows directives, and can invent values that the state lacks."""
     min_temperature: float = 0.0
-    """Used unless the episode asks for a temperature."""
+    """This temperature is used unless the episode asks for one, or the wording should vary."""
     samples: bool = False
-    """Whether it invents the world's contents, so that episodes default to temperature 1."""
+    """If this is set, the model invents the world's contents, so the default temperature is 1."""
 
     @abstractmethod
     async def fill(self, request: FillRequest) -> FillResult:
-        """Fill the canvas's holes. Raises `BackendError` if the model fails."""
+        """Fill the canvas's holes. Raise `BackendError` if the model fails."""
 
     async def chat(self, chat: list[Message], max_tokens: int, temperature: float) -> PredictReply:
-        """A plain chat completion, which only large models support."""
+        """Return a plain chat completion. Only large models support this."""
         raise BackendError(f"{self.name} is no chat model")
 
     async def is_ready(self) -> bool:
         return True
 
     def usage(self) -> Usage | None:
-        """What our own engine has done for this model so far."""
+        """Return the engine's counters for this model, or None if it does not run in our engine."""
         return None
 
     @abstractmethod

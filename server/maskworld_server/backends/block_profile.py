@@ -1,4 +1,4 @@
-"""The file that `maskworld blocks` writes."""
+"""Reads the profile of block sizes that `maskworld blocks` writes."""
 
 import functools
 from pathlib import Path
@@ -15,13 +15,15 @@ Size = Annotated[int, Field(ge=1, le=128)]
 
 
 class WorldSizes(BaseModel):
+    """Holds one world's block sizes, for serving and for training."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    model: str = Field(default="", description="The one that they were measured with.")
-    default: Size | None = Field(default=None, description="For serving. None: the model's own.")
-    kinds: dict[str, Size | None] = Field(default={}, description="The same, by verb or tool.")
-    most_improvable: Size | None = Field(default=None, description="For training.")
-    samples: dict[str, Size] = Field(default={}, description="The same, by episode and step.")
+    model: str = Field(default="", description="The model that the sizes were measured with.")
+    default: Size | None = Field(default=None, description="Serving size. None: the model's own.")
+    kinds: dict[str, Size | None] = Field(default={}, description="Serving sizes by verb or tool.")
+    most_improvable: Size | None = Field(default=None, description="Training size.")
+    samples: dict[str, Size] = Field(default={}, description="Training sizes by episode and step.")
 
     def for_serving(self, context: Context) -> int | None:
         return self.kinds.get(kind_of(context), self.default) if self.kinds else self.default
@@ -38,7 +40,7 @@ class Profile(BaseModel):
 
     @classmethod
     def read(cls, path: Path, names: list[str]) -> Self:
-        """It must be of some use to a world of one of these names."""
+        """Read a profile, and raise if it has sizes for none of the worlds in `names`."""
         profile = Document.read(path).validated(cls)
         if not profile.worlds.keys() & set(names):
             raise InvalidRequestError(f"{path} has sizes for none of: {', '.join(names)}")
@@ -49,6 +51,7 @@ class Profile(BaseModel):
 
 
 def kind_of(context: Context) -> str:
+    """Return the verb or the tool name of the context's action."""
     return _kind(context.action[0][:2000]) if context.action else ""
 
 

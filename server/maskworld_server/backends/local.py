@@ -1,4 +1,4 @@
-"""What all models that run in our own engine have in common."""
+"""Holds the base class of the back ends whose model runs in our own engine."""
 
 import itertools
 from collections import Counter
@@ -41,6 +41,8 @@ class LocalBackend(Backend, Generic[EngineType]):
 
 
 def readable(frames: list[list[Cell]], decode: Callable[[Sequence[int]], str]) -> list[Frame]:
+    """Decode the engine's denoising frames into spans of text."""
+
     def span(masked: bool, pinned: bool, cells: list[Cell]) -> Span:
         if masked:
             return Span(text="░" * len(cells), kind="masked")

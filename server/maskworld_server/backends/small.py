@@ -1,4 +1,4 @@
-"""Serves a small model."""
+"""Serves a small model, whose tokens are whole phrases and names (see `vocabulary.py`)."""
 
 import json
 
@@ -16,14 +16,14 @@ from maskworld_server.engine.folding import FoldedTransformer
 from maskworld_server.engine.requests import Completion, DecodingConfig, Gap, Request
 
 DECODING = DecodingConfig("prefix", shift=True, mask_id=MASK, block_size=12, in_order=True)
-_MAX_WORKERS = 4  # They share the interpreter's lock.
+_MAX_WORKERS = 4  # The workers share the GIL.
 _STOPS = frozenset({END})
 _ROOM_BEYOND_PROMPT = 32  # A reply copies from its prompt, so it is seldom much longer.
 
 
 class SmallBackend(LocalBackend[Engine]):
     def __init__(self, name: str, model: SmallModel, device: str, *, frozen: bool = False) -> None:
-        """A `frozen` model is not in training, so its weights may be rearranged for speed."""
+        """Start the engines. Pass `frozen` if the weights will not change, to allow folding."""
         network = model.network.to(device)
         if frozen and device == "cpu":
             network = FoldedTransformer(network)
@@ -42,6 +42,7 @@ class SmallBackend(LocalBackend[Engine]):
         )
 
     def request(self, fill_request: FillRequest, codebook: Codebook) -> Request:
+        """Encode the context and the canvas as a request to the engine."""
         prompt, positions = codebook.prompt(fill_request.context)
         canvas: list[list[int] | Gap] = []
         for part in fill_request.canvas:
@@ -65,6 +66,7 @@ class SmallBackend(LocalBackend[Engine]):
     def result(
         self, fill_request: FillRequest, codebook: Codebook, completion: Completion
     ) -> FillResult:
+        """Decode the engine's completion into the filled canvas."""
         fillings = [codebook.decode(tokens) for tokens in completion.fillings]
         text = fill(fill_request.canvas, fillings)
         return FillResult(
@@ -77,6 +79,7 @@ class SmallBackend(LocalBackend[Engine]):
         )
 
     def _allowed(self, hole: Hole, codebook: Codebook) -> torch.Tensor | None:
+        """Return a mask of the tokens that the hole allows, or None if it allows all."""
         if hole.kind == "text":
             return None
         allowed = self._string_tokens.clone()
@@ -86,7 +89,7 @@ class SmallBackend(LocalBackend[Engine]):
 
 
 def _block_size(last_record: int) -> int:
-    """A reply is mostly a few phrases around a copy of the last record: one block can hold it."""
+    """Size one block to hold the reply, which is mostly the last record and a few phrases."""
     return min(max(last_record + 4, 8), 64)
 
 

@@ -1,4 +1,4 @@
-"""A small model on disk: a Qwen3 `config.json` and `model.safetensors`, and its phrases."""
+"""Saves and loads a small model: a Qwen3 `config.json` and `model.safetensors`, and its phrases."""
 
 import json
 from dataclasses import asdict, dataclass, fields
@@ -20,7 +20,7 @@ class SmallModel:
     network: Transformer
     vocabulary: Vocabulary
     plays: tuple[str, ...] = ()
-    """The learned worlds that it was trained for, and the shipped models that it can replace."""
+    """These name the learned worlds that it was trained for, and the shipped models it replaces."""
 
     def save(self, folder: Path) -> None:
         config = {

@@ -1,8 +1,8 @@
-"""The small models' tokens: whole phrases, slots for names, and bytes for everything else.
+"""Tokenises text for small models, as whole phrases, slots for names, and bytes for the rest.
 
 A subword tokenizer would have the model spell out `butterknife 12`, which a model this small gets
-wrong on names that it never met. Here each distinct name in a request takes the next free slot,
-and the slot turns back into the name on the way out.
+wrong on names that it never met. Here each distinct name in a request takes the next free slot, and
+the slot turns back into the name on the way out.
 """
 
 import re
@@ -17,6 +17,7 @@ SLOTS = 96
 FIRST_BYTE = FIRST_SLOT + SLOTS
 FIRST_PHRASE = FIRST_BYTE + 256
 
+_LINES_PER_OCCURRENCE = 8000  # A phrase or word gets a token if it occurs at least this often.
 _WORD = re.compile(r"\w+|\W")
 
 
@@ -30,25 +31,25 @@ class Vocabulary:
 
     @classmethod
     def learn(cls, contexts: Iterable[Context], replies: Iterable[Text]) -> "Vocabulary":
-        """Every phrase of a reply, the contexts' common phrases, and common words of the rest."""
+        """Collect every phrase of the replies, and the common phrases and words of the contexts."""
         said = {part for reply in replies for part in reply if not isinstance(part, Name)}
         lines = [line for context in contexts for line in _lines(context)]
         read = Counter(part for line in lines for part in line if not isinstance(part, Name))
-        often = max(2, len(lines) // 8000)
+        often = max(2, len(lines) // _LINES_PER_OCCURRENCE)
         words = Counter(w for part, n in read.items() if n < often for w in _WORD.findall(part) * n)
         common = {part for part, count in (read + words).items() if count >= often}
         return cls(sorted((said | common) - {""}))
 
 
 class Codebook:
-    """One request's slots."""
+    """Encodes and decodes one request, and remembers which name took which slot."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         self.slots: dict[str, int] = {}
 
     def prompt(self, context: Context) -> tuple[list[int], list[int]]:
-        """Tokens and positions. The reply's positions restart at the last record.
+        """Return the tokens and their positions. A reply's positions restart at the last record.
 
         That puts each item of a list at a fixed distance from its copy, however long the list is.
         """
@@ -61,7 +62,7 @@ class Codebook:
         return tokens, [*range(len(tokens) - 1), last_record]
 
     def encode(self, text: Iterable[str], *, new_slots: bool = True) -> list[int]:
-        """Without `new_slots`, as for a reply to learn, what the prompt lacks is spelt in bytes."""
+        """Encode text. Without `new_slots`, names that the prompt lacks are spelt in bytes."""
         ids, tokens = self.vocabulary.ids, []
         for part in text:
             if isinstance(part, Name):

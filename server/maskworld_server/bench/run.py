@@ -30,13 +30,13 @@ _RUNS: dict[str, tuple[wire.Grounding, Player]] = {
 @dataclass(frozen=True, kw_only=True)
 class BenchConfig:
     games: Path | None = None
-    """A folder of ALFWorld games. By default, games are generated."""
+    """This is a folder of ALFWorld games. By default, games are generated."""
     episodes: int = 64
     steps: int = 30
     workers: int | None = None
-    """The server's workers. By default there is one for each core, if it gets 16 episodes."""
+    """By default, the server runs one worker for every 16 episodes, up to the number of cores."""
     real: bool = True
-    """Whether to time real ALFWorld too."""
+    """If this is set, real ALFWorld is timed too."""
 
 
 def bench(config: BenchConfig) -> dict[str, Any]:

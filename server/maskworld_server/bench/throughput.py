@@ -1,4 +1,4 @@
-"""Times a fresh server over HTTP. It keeps no answers, so every round is computed anew."""
+"""Times a fresh server over HTTP. It caches no answers, so each round does the full work."""
 
 import asyncio
 import statistics
@@ -25,14 +25,14 @@ _TIMEOUT = 600
 @dataclass(frozen=True)
 class Timing:
     steps_per_second: float
-    """Only right answers count. Where there is a model, they must be its own first answers."""
+    """This counts only correct steps. With a model, they must be its own unrepaired answers."""
     right: float
     p50_ms: float
     p99_ms: float
     server_mb: float
-    """The resident memory of all the server's processes."""
+    """This is the resident memory of all the server's processes."""
     worker_mb: float
-    """The resident memory of the largest one."""
+    """This is the resident memory of the largest process."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The games and actions that a benchmark plays, and what the real simulator answers to them."""
+"""Builds the games and actions that a benchmark plays, and records the real simulator's answers."""
 
 import itertools
 import multiprocessing
@@ -19,15 +19,17 @@ from maskworld_server.cores import usable_cores
 
 @dataclass(frozen=True)
 class Script:
+    """A script is one episode to replay: a task, its actions and the expected observations."""
+
     task: Task
     path: Path | None
     actions: list[str]
     observations: list[str]
-    """The right answers: the rules', until `play_for_real` puts the real simulator's here."""
+    """These come from our rules, until `play_for_real` replaces them with the simulator's."""
 
 
 def write_scripts(games: Path | None, episodes: int, steps: int) -> list[Script]:
-    """Random walks through games spread evenly over a folder, or through generated test rooms."""
+    """Make random walks through games spread evenly over a folder, or through generated rooms."""
     world = Household()
     files = find_games(games) if games else []
     scripts = []
@@ -50,9 +52,9 @@ def write_scripts(games: Path | None, episodes: int, steps: int) -> list[Script]
 def play_for_real(
     scripts: list[Script], report: Callable[[int], None]
 ) -> tuple[list[Script], float]:
-    """The scripts with ALFWorld's own answers, and its steps per second with a process a core.
+    """Return the scripts with real ALFWorld's answers, and its steps per second.
 
-    Only its steps are timed. Loading a game, which takes it seconds, is left out.
+    It runs one process on each core. Only steps are timed, and not the loading of a game.
     """
     require_alfworld()
     workers = min(usable_cores(), len(scripts))

@@ -1,8 +1,8 @@
-"""The `maskworld` command.
+"""Runs the `maskworld` command.
 
 A subcommand is a module here and a line in `COMMANDS`. The module's `add_arguments(parser)` adds
-its flags and sets `run`, which turns them into a config and makes one call. Only the chosen
-module is imported, and it imports the heavy code inside `run`, so that `--help` is quick.
+its flags and sets `run`, which turns them into a config and makes one call. Only the chosen module
+is imported, and it imports the heavy code inside `run`, so that `--help` is quick.
 """
 
 import argparse
@@ -29,7 +29,7 @@ COMMANDS = {
     "blocks": ("blocks", "find the best block sizes, and write a profile"),
     "bench": ("bench", "time real ALFWorld and maskworld"),
 }
-"""Each command's module and summary."""
+"""This maps each command to its module and its summary."""
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def build_parser(with_flags: Container[str] = COMMANDS) -> argparse.ArgumentParser:
-    """A parser that lists every command, and has the flags of those in `with_flags`."""
+    """Build a parser that lists every command, but has only the flags of those in `with_flags`."""
     parser = argparse.ArgumentParser(
         "maskworld", description="Text environments played by a masked diffusion world model."
     )

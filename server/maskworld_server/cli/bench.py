@@ -1,4 +1,4 @@
-"""`maskworld bench`."""
+"""Implements `maskworld bench`, which compares the server's throughput with real ALFWorld's."""
 
 import argparse
 from pathlib import Path
@@ -12,8 +12,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("games", nargs="?", type=Path, help="ALFWorld games; default: generated")
     add("--episodes", type=within(int, 1, wire.MAX_BATCH))
-    add("--steps", type=within(int, 1), help="for each episode")
-    add("--workers", type=within(int, 1), help="of the server; default: one for each core")
+    add("--steps", type=within(int, 1), help="steps in each episode")
+    add("--workers", type=within(int, 1), help="server processes; default: one for each core")
     add("--no-real", dest="real", action="store_false", help="skip real ALFWorld")
     add("--json", action="store_true")
     parser.set_defaults(run=run)

@@ -1,4 +1,4 @@
-"""What `demo` and `play` share: their flags, and the environment that these open."""
+"""Holds the flags that `demo` and `play` share, and opens the environment that they describe."""
 
 import argparse
 import os
@@ -17,7 +17,7 @@ def add_episode_flags(parser: argparse.ArgumentParser, *, seed: int | None) -> N
 
 
 def open_env(arguments: argparse.Namespace, **settings: Any) -> WorldEnv:
-    """`--world` may be a path, which the embedded server then hosts."""
+    """Open the environment. If `--world` is a path, the embedded server hosts that world."""
     world = arguments.world
     if world not in BUILT_IN and Path(world).exists():
         os.environ["MASKWORLD_WORLD"], world = world, find_world(world).name

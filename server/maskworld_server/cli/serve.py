@@ -1,4 +1,4 @@
-"""`maskworld serve`. Its flags are in `serving/flags.py`, since Ray Serve configs hold them too."""
+"""Implements `maskworld serve`. Its flags are in `serving/flags.py`, which Ray Serve also uses."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""Groups of flags that several commands take."""
+"""Defines the groups of flags that several commands take."""
 
 import argparse
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Constant folding for a small network on a CPU, where elementwise work rivals matrix products.
+"""Folds constants in a small network, whose elementwise work on a CPU rivals its matrix products.
 
 - Each RMS norm's weight is folded into the matrix that follows it.
 - The first layer's queries, keys and values depend on the token alone, so they are a table.
@@ -16,7 +16,7 @@ from maskworld_server.engine.transformer import Attend, GatedMLP, Layer, Transfo
 
 
 class _FoldedLayer(NamedTuple):
-    """Its matrices are `[inputs, outputs]`."""
+    """Holds one layer's folded weights. Its matrices have the shape `[inputs, outputs]`."""
 
     query_key: Tensor
     query_key_gain: Tensor
@@ -46,7 +46,7 @@ class FoldedTransformer(Transformer):
     def hidden_states(
         self, tokens: Tensor, positions: Tensor, attend: Attend, wanted: Tensor | None = None
     ) -> Tensor:
-        """For tokens that are packed end to end."""
+        """Return the hidden states of tokens that are packed end to end, before the final norm."""
         hidden = self.embed_tokens.weight.index_select(0, tokens)
         rotation, heads = self._rotation.index_select(0, positions), self.shape.num_attention_heads
         query_key = self._first_query_key.index_select(0, tokens)
@@ -69,7 +69,7 @@ class FoldedTransformer(Transformer):
         return query_key.mul_(layer.query_key_gain), (normed @ layer.value).view(heads)
 
     def _normed(self, rows: Tensor) -> Tensor:
-        """An RMS norm, but for its weight and a factor of the root of the width."""
+        """Apply an RMS norm, leaving its weight and its factor `sqrt(width)` to `_gain`."""
         squares: Tensor = torch.linalg.vector_norm(rows, dim=-1, keepdim=True).square_()
         return rows * squares.add_(self.shape.rms_norm_eps * rows.size(-1)).rsqrt_()
 

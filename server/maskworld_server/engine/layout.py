@@ -1,9 +1,10 @@
-"""Lays a pass out as index arrays. NumPy only: it never waits for a device.
+"""Computes the index arrays of a forward pass. It uses only NumPy, so it never waits for a device.
 
 Tokens are packed end to end, so the matrix products do no work on padding. SDPA runs on
 *rows*: a long prefill is cut into several, and sequences that share a cached prefix are bundled
-into one, so that a rollout group reads its prompt's keys once. Rows of like size are padded into
-groups.
+into one, so that a rollout group reads its prompt's keys once. Rows of similar size are padded into
+groups. A token's *rank* is its index in its sequence, and its *horizon* is the number of leading
+tokens that it may attend to.
 """
 
 import itertools
@@ -16,11 +17,11 @@ from maskworld_server.engine.pages import PAGE_SIZE, pages_for
 from maskworld_server.engine.sequence import ModelInput
 
 SHARED = -1
-"""The owner of a key that all queries in its row may see."""
+"""This value in `key_owners` marks a key that all queries in its row may see."""
 
 _MAX_PIECE = 256
 _TOLERABLE_PADDING = 3000
-"""Query-key pairs that cost about as much as one more attention call."""
+"""This many query-key pairs cost about as much as one more attention call."""
 _KEY_ALIGNMENT = 8
 """SDPA on a CPU is up to twice as fast where rows of keys fill whole vector registers."""
 MAX_GROUP_KEYS = 16_384
@@ -28,9 +29,10 @@ MAX_GROUP_KEYS = 16_384
 
 
 class Group(NamedTuple):
-    """Arrays of `[rows, queries]` and `[rows, keys]`.
+    """A group holds the padded rows of one SDPA call, as `[rows, queries]` and `[rows, keys]`.
 
-    A query sees a key if the key's rank is below its horizon, and the key is its own or shared.
+    A query sees a key if the key's rank is below the query's horizon, and the key either belongs to
+    the query's sequence or is shared.
     """
 
     queries: np.ndarray
@@ -42,27 +44,31 @@ class Group(NamedTuple):
 
 
 class Layout(NamedTuple):
+    """A layout holds all the indices that one forward pass needs."""
+
     tokens: np.ndarray
     positions: np.ndarray
     written: np.ndarray
-    """The cache slot of each token."""
+    """This is the cache slot to which each token's key and value are written."""
     unpadded: np.ndarray
-    """Where each token's result lies, in the groups' results laid end to end."""
+    """This is the index of each token's result in the groups' concatenated results."""
     logit_indices: np.ndarray
     groups: list[Group]
 
 
 class _Piece(NamedTuple):
-    """Consecutive tokens of one sequence."""
+    """A piece is a run of consecutive tokens of one sequence."""
 
     sequence: int
     start: int
     length: int
     reach: int
-    """The horizon of its last token."""
+    """This is the horizon of its last token."""
 
 
 class _Row(NamedTuple):
+    """A row is one batch element of SDPA. It counts its queries, its keys and its shared keys."""
+
     queries: int
     keys: int
     shared: int
@@ -70,14 +76,14 @@ class _Row(NamedTuple):
 
 
 class PackedInputs:
-    """The pass's tokens end to end."""
+    """Concatenates the tokens of all sequences in a pass. `owners` gives each token's sequence."""
 
     def __init__(self, model_inputs: Sequence[ModelInput]) -> None:
         lengths = np.array([len(model_input.tokens) for model_input in model_inputs])
         self.starts = lengths.cumsum() - lengths
         self.owners = np.repeat(np.arange(len(model_inputs)), lengths)
         self.ranks = (
-            _ramps(lengths)
+            _concatenated_ranges(lengths)
             + np.array([model_input.offset for model_input in model_inputs])[self.owners]
         )
         self.tokens = _joined(model_input.tokens for model_input in model_inputs)
@@ -90,6 +96,7 @@ class PackedInputs:
 
 
 def cache_slots(page_table: np.ndarray, rows: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """Look up the cache slot of each (sequence, rank) pair in the page table."""
     slots: np.ndarray = page_table[rows, ranks // PAGE_SIZE] * PAGE_SIZE + ranks % PAGE_SIZE
     return slots
 
@@ -99,7 +106,7 @@ def lay_out(model_inputs: Sequence[ModelInput], pages: Sequence[list[int]]) -> L
     width = pages_for(int(packed.horizons.max()))
     table = np.array([row[:width] + row[:1] * (width - len(row)) for row in pages])
     rows = list(_rows(model_inputs, packed.starts.tolist(), pages))
-    groups = [_group(part, packed, table) for part in _like_sized(rows)]
+    groups = [_group(part, packed, table) for part in _bucket_by_size(rows)]
     # Padding repeats a query, with the same result, so any of a token's places will do.
     queries = np.concatenate([group.queries.ravel() for group in groups])
     unpadded = np.empty_like(packed.owners)
@@ -113,16 +120,16 @@ def _group(rows: list[_Row], packed: PackedInputs, table: np.ndarray) -> Group:
     query_counts, key_counts, shared = np.array([row[:3] for row in rows]).T
     piece_counts = np.array([len(row.pieces) for row in rows])
 
-    query_grid, _ = _grid(query_counts, int(query_counts.max()))
-    queries = (np.repeat(start, length) + _ramps(length))[query_grid]
+    query_grid, _ = _padded_grid(query_counts, int(query_counts.max()))
+    queries = (np.repeat(start, length) + _concatenated_ranges(length))[query_grid]
 
     # A row's first piece brings the shared keys; the others bring only their own.
     shared = np.repeat(shared, piece_counts)
-    skipped = np.where(_ramps(piece_counts) > 0, shared, 0)
+    skipped = np.where(_concatenated_ranges(piece_counts) > 0, shared, 0)
     brought = reach - skipped
-    key_grid, is_padding = _grid(key_counts, _aligned(int(key_counts.max())))
+    key_grid, is_padding = _padded_grid(key_counts, _aligned(int(key_counts.max())))
     owners = np.repeat(sequence, brought)[key_grid]
-    ranks = (np.repeat(skipped, brought) + _ramps(brought))[key_grid]
+    ranks = (np.repeat(skipped, brought) + _concatenated_ranges(brought))[key_grid]
     return Group(
         queries=queries,
         horizons=packed.horizons[queries],
@@ -136,10 +143,10 @@ def _group(rows: list[_Row], packed: PackedInputs, table: np.ndarray) -> Group:
 def _rows(
     model_inputs: Sequence[ModelInput], starts: list[int], pages: Sequence[list[int]]
 ) -> Iterator[_Row]:
+    """Cut long sequences into several rows, and bundle those that share a prefix into one."""
     bundle: _Row | None = None
-    for index in sorted(
-        range(len(model_inputs)), key=pages.__getitem__
-    ):  # Sharers end up side by side.
+    # Sorting by page list puts the sequences that share a prefix side by side.
+    for index in sorted(range(len(model_inputs)), key=pages.__getitem__):
         horizons, start = model_inputs[index].horizons, starts[index]
         if len(horizons) > _MAX_PIECE:
             for cut in range(0, len(horizons), _MAX_PIECE):
@@ -160,7 +167,7 @@ def _rows(
 
 
 def _bundled(row: _Row, piece: _Piece, pages: Sequence[list[int]]) -> _Row | None:
-    """`row` with `piece` in it, if at least half of the keys would still be shared ones."""
+    """Return `row` with `piece` added, or None if under half of its keys would be shared."""
     first, other = pages[row.pieces[0].sequence], pages[piece.sequence]
     if first[0] != other[0] or row.queries + piece.length > _MAX_PIECE:
         return None
@@ -170,7 +177,8 @@ def _bundled(row: _Row, piece: _Piece, pages: Sequence[list[int]]) -> _Row | Non
     return _Row(row.queries + piece.length, shared + own, shared, pieces) if own <= shared else None
 
 
-def _like_sized(rows: list[_Row]) -> Iterator[list[_Row]]:
+def _bucket_by_size(rows: list[_Row]) -> Iterator[list[_Row]]:
+    """Split the rows into groups of similar size, to limit the padding in each."""
     members: list[_Row] = []
     used = widest = 0
     for row in sorted(rows):
@@ -189,14 +197,14 @@ def _aligned(keys: int) -> int:
     return keys + -keys % _KEY_ALIGNMENT
 
 
-def _grid(counts: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Indices that pad runs of these lengths into rows, by repeating; and which are padding."""
+def _padded_grid(counts: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return indices that pad runs of these lengths into rows by repetition, and a padding mask."""
     firsts, columns = counts.cumsum() - counts, np.arange(width)
     return firsts[:, None] + np.minimum(columns, counts[:, None] - 1), columns >= counts[:, None]
 
 
-def _ramps(lengths: np.ndarray) -> np.ndarray:
-    """`[2, 3]` gives `[0, 1, 0, 1, 2]`."""
+def _concatenated_ranges(lengths: np.ndarray) -> np.ndarray:
+    """Concatenate `range(n)` for each length, so that `[2, 3]` gives `[0, 1, 0, 1, 2]`."""
     ramps: np.ndarray = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
     return ramps
 

@@ -1,4 +1,4 @@
-"""A forward pass through torch's SDPA, on keys gathered from the cache. It runs on any device."""
+"""Runs a forward pass on any device with torch's SDPA, on keys gathered from the cache."""
 
 import itertools
 import math
@@ -15,7 +15,7 @@ from maskworld_server.engine.transformer import Transformer, masked_attention
 
 
 class _MaskedGroup(NamedTuple):
-    """A layout's `Group` on the device, with flat indices."""
+    """This is a layout's `Group` on the device, with flat indices and an attention mask."""
 
     mask: Tensor
     queries: Tensor
@@ -49,7 +49,7 @@ class SdpaForward:
         return logits
 
     def _on_device(self, arrays: list[np.ndarray]) -> list[Tensor]:
-        """In one copy."""
+        """Move all the arrays to the device in a single copy."""
         packed = torch.from_numpy(np.concatenate([array.ravel() for array in arrays]))
         packed = packed.to(self._cache.device, non_blocking=True)
         parts = torch.split(packed, [math.prod(array.shape) for array in arrays])

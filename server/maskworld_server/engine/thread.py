@@ -1,4 +1,4 @@
-"""Runs engines beside an event loop, never on it."""
+"""Runs engines in their own threads, so that they never block the event loop."""
 
 import asyncio
 import contextlib
@@ -15,12 +15,12 @@ from maskworld_server.engine.scheduler import Job
 _Waiter = asyncio.Future[None]
 _Arrivals = dict[Job, _Waiter]
 
-_MIN_SHARE = 12
-"""Fewer requests than this do not pay for a pass of their own."""
+_MIN_REQUESTS_PER_WORKER = 12
+"""Fewer requests than this are not worth a separate forward pass."""
 
 
 class EngineThreads:
-    """A thread for each engine, which shares out the requests.
+    """Runs each engine in a thread, and distributes the requests among them.
 
     A small model's operations are too short to split over cores, so it runs fastest as several
     engines with one torch thread each. Those also never wait for each other on a busy machine.
@@ -34,8 +34,8 @@ class EngineThreads:
         job = self._workers[0].engine.plan(request)
         if not job.sequence.done:
             loop = asyncio.get_running_loop()
-            if not self._arrivals:  # Whatever comes in this turn of the loop shares a pass.
-                loop.call_soon(self._hand_over)
+            if not self._arrivals:  # Requests of one loop iteration are dispatched together.
+                loop.call_soon(self._dispatch)
             waiter = self._arrivals[job] = loop.create_future()
             try:
                 await waiter
@@ -49,10 +49,11 @@ class EngineThreads:
             worker.inbox.put(None)
             worker.join()
 
-    def _hand_over(self) -> None:
+    def _dispatch(self) -> None:
+        """Deal the new requests to the workers round-robin, in order of length."""
         arrivals = sorted(self._arrivals.items(), key=lambda arrival: arrival[0].sequence.capacity)
         self._arrivals = {}
-        workers = self._workers[: max(1, len(arrivals) // _MIN_SHARE)]
+        workers = self._workers[: max(1, len(arrivals) // _MIN_REQUESTS_PER_WORKER)]
         for index, worker in enumerate(workers):
             worker.inbox.put(dict(arrivals[index :: len(workers)]))
 
@@ -66,7 +67,7 @@ class _Worker(threading.Thread):
 
     def run(self) -> None:
         if self._torch_threads:
-            torch.get_num_threads()  # A thread's first call would undo the setting.
+            torch.get_num_threads()  # This initialises torch's pool, which would reset the count.
             torch.set_num_threads(self._torch_threads)
         waiters: _Arrivals = {}
         while True:
@@ -80,12 +81,12 @@ class _Worker(threading.Thread):
                 over = self.engine.tick()
             except Exception as error:
                 over = self.engine.scheduler.abandon(error)
-            if settled := [waiters.pop(job) for job in over]:
+            if finished := [waiters.pop(job) for job in over]:
                 with contextlib.suppress(RuntimeError):  # The loop has closed.
-                    settled[0].get_loop().call_soon_threadsafe(_settle, settled)
+                    finished[0].get_loop().call_soon_threadsafe(_wake, finished)
 
 
-def _settle(waiters: list[_Waiter]) -> None:
+def _wake(waiters: list[_Waiter]) -> None:
     for waiter in waiters:
         if not waiter.done():
             waiter.set_result(None)

@@ -1,1 +1,1 @@
-"""Keeps the event loop responsive: time slicing, coalescing, and short collector pauses."""
+"""Keeps the event loop responsive, by time slicing, coalescing and short GC pauses."""

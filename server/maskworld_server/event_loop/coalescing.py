@@ -1,4 +1,4 @@
-"""Gathers the calls of one turn of the event loop, so that they share a commit or a round trip."""
+"""Batches the calls of one event loop iteration, so that they share a commit or a round trip."""
 
 import asyncio
 import contextvars
@@ -10,6 +10,8 @@ Result = TypeVar("Result")
 
 
 class Coalescer(Generic[Item, Result]):
+    """Collects the items submitted in one loop iteration, and passes them to `run` together."""
+
     def __init__(
         self, run: Callable[[list[Item]], Awaitable[Sequence[Result | BaseException]]]
     ) -> None:
@@ -21,7 +23,7 @@ class Coalescer(Generic[Item, Result]):
     def submit(self, item: Item) -> asyncio.Future[Result]:
         loop = asyncio.get_running_loop()
         if not self._waiting:
-            # It works for every caller, so it does not inherit the first one's place in a queue.
+            # The flush serves every caller, so it must not inherit the first one's pacing group.
             flush = loop.create_task(self._flush(), context=contextvars.Context())
             self._flushes.add(flush)
             flush.add_done_callback(self._flushes.discard)

@@ -12,11 +12,15 @@ _MAX_PAUSE_SECONDS = 0.02
 _SECONDS_BETWEEN_THAWS = 3600
 _OLDEST_GENERATION = 2
 _THRESHOLDS = (10_000, 1, 3)
-"""A batch's temporary objects die before a young collection visits them. Full collections come
-after about 80,000 new objects, as they do by default."""
+"""These let a batch's temporary objects die before a young collection visits them.
+
+Full collections come after about 80,000 new objects, as they do by default.
+"""
 
 
 class _Freezer:
+    """This `gc` callback freezes the survivors of a slow full collection."""
+
     def __init__(self) -> None:
         self._started, self._thawed = 0.0, time.monotonic()
 
@@ -33,7 +37,7 @@ class _Freezer:
 
 
 def keep_collections_short() -> None:
-    """For the whole process. Call it once the worlds and models are loaded."""
+    """Tune the collector for the whole process. Call it once the worlds and models are loaded."""
     gc.freeze()
     gc.set_threshold(*_THRESHOLDS)
     gc.callbacks.append(_Freezer())

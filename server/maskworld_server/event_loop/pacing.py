@@ -1,4 +1,4 @@
-"""Time slicing for an event loop, so that no request keeps it from answering the others.
+"""Time-slices an event loop, so that no request keeps it from answering the others.
 
 Work that cannot be cut into short pieces, such as generating a task, goes to `in_thread`. Worlds
 need not be thread-safe, so no other request may run meanwhile. `time_sliced` enforces that: its
@@ -41,6 +41,8 @@ class _Slice:
 
 @dataclass
 class _Group:
+    """The tasks of a group draw consecutive tickets, so together they get one caller's share."""
+
     last_ticket: int = 0
 
 
@@ -118,6 +120,7 @@ def _scheduler() -> _Scheduler:
 
 
 def must_pause() -> bool:
+    """Return whether the time slice is used up, or the worker thread is busy."""
     return _scheduler().must_pause()
 
 
@@ -139,7 +142,7 @@ async def paced(items: Iterable[Item]) -> AsyncIterator[Item]:
 def time_sliced(
     function: Callable[Arguments, Coroutine[Any, Any, Result]],
 ) -> Callable[Arguments, Coroutine[Any, Any, Result]]:
-    """Make a coroutine function `pause` before it starts, and each time that it has waited."""
+    """Make a coroutine function `pause` before it starts, and each time that it resumes."""
 
     @functools.wraps(function)
     async def sliced(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
@@ -150,7 +153,7 @@ def time_sliced(
 
 @types.coroutine
 def _run_in_slices(coroutine: Coroutine[Any, Any, Result]) -> Generator[Any, None, Result]:
-    """Drive `coroutine` as `await` would, with a pause before each of its stretches."""
+    """Drive `coroutine` as `await` would, but pause each time before resuming it."""
     scheduler = _scheduler()
     error: BaseException | None = None
     try:

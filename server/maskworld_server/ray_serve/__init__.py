@@ -1,1 +1,1 @@
-"""Replicas on Ray Serve. They are stateless: every episode is in the shared store."""
+"""Runs replicas on Ray Serve. They are stateless, since every episode is in the shared store."""

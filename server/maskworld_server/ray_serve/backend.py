@@ -1,4 +1,4 @@
-"""A back end that forwards its calls to the `model` deployment."""
+"""Forwards a back end's calls to the `model` deployment."""
 
 from typing import Any, NamedTuple
 
@@ -27,7 +27,7 @@ class RayBackend(ForwardingBackend):
         return await self._calls.submit(Call(method, arguments))
 
     async def close(self) -> None:
-        """Ray stops the replicas."""
+        """Do nothing, since Ray stops the replicas."""
 
     async def _send(self, calls: list[Call]) -> list[Any]:
         try:

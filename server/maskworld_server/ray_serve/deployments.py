@@ -1,4 +1,4 @@
-"""The two deployments: `api` runs worlds and routes, and `model` runs the models."""
+"""Defines two deployments: `api` runs the worlds and routes, and `model` runs the models."""
 
 import asyncio
 import gc
@@ -66,6 +66,8 @@ def application(config: ServeConfig, access: Access) -> serve.Application:
 
 
 class Models:
+    """A replica of the `model` deployment loads the back ends and runs batches of calls to them."""
+
     def __init__(self, config: ServeConfig) -> None:
         config = with_list_variables(config)  # A worker's variables may differ from the head's.
         self._backends = load_backends(config, all_worlds(config.worlds))
@@ -81,6 +83,8 @@ class Models:
 
 
 class Api:
+    """A replica of the `api` deployment serves the HTTP API, and calls `Models` for inference."""
+
     async def __init__(  # type: ignore[misc]  # Ray awaits it.
         self, config: ServeConfig, access: Access, models: DeploymentHandle[Any]
     ) -> None:

@@ -1,4 +1,4 @@
-"""`maskworld serve --ray`: a private Ray on this machine, which contacts no other."""
+"""Runs `maskworld serve --ray`, on a private Ray cluster that is confined to this machine."""
 
 import asyncio
 import logging
@@ -55,15 +55,19 @@ def serve_on_ray(config: ServeConfig) -> None:
 
 
 def _isolate_ray(home: Path) -> None:
-    """Ray probes cloud metadata addresses even with its reports off, unless it finds this file."""
+    """Keep Ray off the network, and protect its ports with a token.
+
+    Even with usage reports off, Ray probes cloud metadata addresses unless it finds a
+    `ray_bootstrap_config.yaml` in HOME. So HOME is moved to a folder that has one.
+    """
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))  # Downloaded models.
+    os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))  # Keeps the model cache.
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
     os.environ.update(
         HOME=str(home),
         RAY_USAGE_STATS_ENABLED="0",
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # Keeps the node's address on loopback.
-        # Each replica also listens on every interface, which no setting changes. This locks it.
+        # Each replica listens on every interface, which no setting changes, so require a token.
         RAY_AUTH_MODE="token",
         RAY_AUTH_TOKEN=secrets.token_hex(),
         RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO="0",  # Replicas share the GPU, as they do the cores.

@@ -1,1 +1,1 @@
-"""From a server's configuration to its running parts."""
+"""Builds a server from its configuration, and runs it."""

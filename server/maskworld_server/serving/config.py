@@ -1,4 +1,4 @@
-"""A server's configuration."""
+"""Defines a server's configuration."""
 
 import os
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ LogLevel = Literal["debug", "info", "warning", "error"]
 
 @dataclass(frozen=True, kw_only=True)
 class ServeConfig:
-    """A field for each flag of `maskworld serve`, whose `--help` describes them."""
+    """This has a field for each flag of `maskworld serve`, whose `--help` describes them."""
 
     host: str = "127.0.0.1"
     port: int = 8000
@@ -27,7 +27,7 @@ class ServeConfig:
     """Only `maskworld serve` starts workers. `build_app` builds one process's application."""
 
     worlds: Sequence[str] = ()
-    """Paths of specs and learned worlds, to host beside the built-in ones."""
+    """These are paths of specs and learned worlds, to host beside the built-in ones."""
     models: Sequence[str] = ()
     """Each is a model for all worlds, or `WORLD=MODEL`."""
     user_model: str | None = None
@@ -38,7 +38,7 @@ class ServeConfig:
     cache_mb: int | None = None
 
     store: str | None = None
-    """By default, a SQLite file named after this machine and `port`."""
+    """The default is a SQLite file named after this machine and `port`."""
     api_keys: Sequence[str] = field(default=(), repr=False)
     allow_unauthenticated: bool = False
 
@@ -57,7 +57,7 @@ class ServeConfig:
     model_replicas: tuple[int, int] = (1, 4)
 
     embedded: bool = False
-    """The private server of one client process. It loads models lazily, and ends with its owner."""
+    """An embedded server loads models lazily, and exits with the client process that owns it."""
 
     @property
     def min_workers(self) -> int:

@@ -1,4 +1,4 @@
-"""The flags of `maskworld serve`. The command line and a Ray Serve config both use them."""
+"""Defines the flags of `maskworld serve`, which the command line and Ray Serve configs share."""
 
 import argparse
 import functools
@@ -66,16 +66,18 @@ def add_serve_flags(parser: argparse.ArgumentParser) -> None:
     )
     add_switch(parser, "--allow-unauthenticated", "listen on a public address with no key")
     setting("--idle-seconds", default.idle_seconds, "when an unused episode expires", type=seconds)
-    setting("--max-episodes", default.max_episodes, "live ones in the store", type=positive)
+    setting("--max-episodes", default.max_episodes, "limit on live episodes", type=positive)
     setting(
         "--cached-episodes", default.cached_episodes, "states kept in memory", type=within(int, 0)
     )
     setting("--max-queue", default.max_queue, "requests in progress or waiting", type=positive)
-    setting("--max-body-mb", default.max_body_mb, "of one request", type=within(float, 0.001, 4096))
+    setting(
+        "--max-body-mb", default.max_body_mb, "limit on a request", type=within(float, 0.001, 4096)
+    )
     setting(
         "--drain-seconds",
         default.drain_seconds,
-        "for running requests, after SIGTERM",
+        "time for running requests to finish after SIGTERM",
         type=within(int, 0),
     )
     setting(
@@ -125,7 +127,10 @@ def serve_config(flags: Mapping[str, Any]) -> ServeConfig:
 
 
 def with_list_variables(config: ServeConfig) -> ServeConfig:
-    """Fill each empty list from its variable. argparse would append flags to such a default."""
+    """Fill each empty list setting from its environment variable.
+
+    This cannot be an argparse default, because argparse would append the flags to it.
+    """
     return replace(
         config,
         worlds=config.worlds or _split_variable("MASKWORLD_WORLD", os.pathsep),

@@ -1,4 +1,4 @@
-"""Opens a server's port, and ties its life to its parent's. It imports nothing that is slow."""
+"""Binds a server's port, and makes a server exit with its parent. It has no slow imports."""
 
 import os
 import socket

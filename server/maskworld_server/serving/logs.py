@@ -1,4 +1,4 @@
-"""The server's log: a JSON object on each line, or plain text for a person."""
+"""Formats the server's log, as JSON Lines or as plain text."""
 
 import json
 import logging
@@ -25,7 +25,7 @@ class _JsonLines(logging.Formatter):
 
 
 def set_up_logs(log_format: LogFormat, level: LogLevel) -> None:
-    """The format `auto` is text on a terminal, and JSON anywhere else."""
+    """Configure logging. The format `auto` is text on a terminal, and JSON anywhere else."""
     as_text = log_format == "text" or (log_format == "auto" and sys.stderr.isatty())
     handler = logging.StreamHandler()
     handler.setFormatter(

@@ -57,6 +57,7 @@ class HttpServer(uvicorn.Server):
 
 
 def announce(service: Service, url: str, *, embedded: bool) -> None:
+    """Print the server's URL. The owner of an embedded server reads it from standard output."""
     if embedded:
         print(url, flush=True)
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # The owner reads only that one line.

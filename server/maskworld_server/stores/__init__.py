@@ -1,1 +1,1 @@
-"""Where episodes outlive the process: SQLite, or Redis and Valkey."""
+"""Persists episodes in SQLite, Redis or Valkey, so that they survive a restart."""

@@ -24,7 +24,7 @@ from maskworld_server.stores.store import (
     no_room,
 )
 
-_PREFIX = "maskworld:1:"  # A log of format 1 is a valid one of format 2, so it stays where it is.
+_PREFIX = "maskworld:1:"  # Logs of format 1 are valid in format 2, so the prefix is unchanged.
 _SCRIPT = Path(__file__).with_suffix(".lua").read_text()
 _MAX_PIPELINED = 256  # A pipeline is encoded in one go, on the event loop.
 _SETTINGS: dict[str, Any] = {"socket_timeout": 10, "socket_connect_timeout": 2, "protocol": 2}
@@ -33,10 +33,12 @@ _log = logging.getLogger("maskworld")
 
 
 class RedisStore(Store):
+    """Runs each operation atomically, as a call of the Lua script in `redis.lua`."""
+
     def __init__(self, url: str) -> None:
         self.name = re.sub(r"(?<=//).*@|\?.*", "", url)
-        self._greet(url)
-        # No retry here: the client's own repeat finds out whether a change was made.
+        self._check_server(url)
+        # Do not retry here. The client's retry is idempotent, and ours would not be.
         self._redis = redis.asyncio.from_url(
             url, decode_responses=True, retry=Retry(NoBackoff(), 0), **_SETTINGS
         )
@@ -89,11 +91,12 @@ class RedisStore(Store):
     async def close(self) -> None:
         await self._redis.aclose()
 
-    def _greet(self, url: str) -> None:
+    def _check_server(self, url: str) -> None:
+        """Fail if the server is unreachable or may evict episodes. Warn if it is not durable."""
         try:
             with redis.from_url(url, **_SETTINGS) as connection:
                 connection.ping()
-                with contextlib.suppress(redis.ResponseError):  # A hosted one may not say.
+                with contextlib.suppress(redis.ResponseError):  # Managed services may forbid INFO.
                     if not connection.info("persistence").get("aof_enabled", True):
                         _log.warning("%s has `appendonly no`: its crash loses steps", self.name)
                 policy = _eviction_policy(connection)
@@ -109,6 +112,7 @@ class RedisStore(Store):
             )
 
     async def _send(self, calls: list[Sequence[Any]]) -> list[Any]:
+        """Send the calls in pipelines, and return a result or a `StoreError` for each."""
         results: list[Any] = []
         while pending := calls[len(results) :]:
             try:

@@ -1,7 +1,7 @@
 """Keeps episodes in a SQLite file.
 
 It runs on the event loop: a commit is one write to the write-ahead log, which takes less time than
-handing the interpreter's lock to a thread and back for each statement.
+handing the GIL to a thread and back for each statement.
 
 A row of `logs` has the records from `start` to `length`, and its `parent` has the earlier ones. A
 fork freezes the row: it loses its key, and becomes the parent of the episode and of its forks.
@@ -85,10 +85,10 @@ WHERE chain.start < ?3 AND number >= ?2 AND number < ?3
 
 class SqliteStore(Store):
     def __init__(self, path: Path | None = None, write_lock: WriteLock | None = None) -> None:
-        """With no path, the episodes end with the process.
+        """Open or create the file. With no path, keep the episodes in memory.
 
-        Processes that write to one file all the time should share a `write_lock`. SQLite's own way
-        to wait for a writer is to sleep and try again, which wastes more time than a commit takes.
+        Processes that write to one file all the time should share a `write_lock`. SQLite waits for
+        a writer by sleeping and trying again, which wastes more time than a commit takes.
         """
         self.name = str(path or "memory")
         self._write_lock = write_lock or contextlib.nullcontext
@@ -108,7 +108,7 @@ class SqliteStore(Store):
 
     async def create(self, key: str, generation: str, record: str, max_logs: int) -> bool:
         def change() -> bool:
-            if not self._new_among([key], max_logs):
+            if not self._unused_keys([key], max_logs):
                 return False
             serial = self._db.execute(
                 "INSERT INTO logs (key, birth, length, used) VALUES (?, ?, 1, ?)",
@@ -131,7 +131,7 @@ class SqliteStore(Store):
             if not found:
                 return None
             [(serial, parent, start, length)] = found
-            new = self._new_among(forks, max_logs)
+            new = self._unused_keys(forks, max_logs)
             children = [(fork, their_generation) for fork in new]
             if new and start < length:
                 db.execute(_RELEASE, (key,))
@@ -212,7 +212,7 @@ class SqliteStore(Store):
         def change() -> None:
             db, now = self._db, time.time()
             db.execute("CREATE TABLE IF NOT EXISTS clock AS SELECT max(used) AS seen FROM logs")
-            downtime = now - (self._one("SELECT seen FROM clock") or now) - seconds_between_calls
+            downtime = now - (self._scalar("SELECT seen FROM clock") or now) - seconds_between_calls
             if downtime > seconds_between_calls:
                 db.execute("UPDATE logs SET used = min(used + ?, ?)", (downtime, now))
             db.execute("UPDATE clock SET seen = ?", (now,))
@@ -229,15 +229,15 @@ class SqliteStore(Store):
         self._db.close()
 
     def _set_up(self) -> None:
-        if not self._one("SELECT count(*) FROM sqlite_master"):
+        if not self._scalar("SELECT count(*) FROM sqlite_master"):
             self._migrate_from(0)
-        if self._one("PRAGMA application_id") != _APPLICATION_ID:
+        if self._scalar("PRAGMA application_id") != _APPLICATION_ID:
             raise sqlite3.DatabaseError("it is another program's database")
-        while (version := self._one("PRAGMA user_version")) < FORMAT_VERSION:
+        while (version := self._scalar("PRAGMA user_version")) < FORMAT_VERSION:
             self._migrate_from(version)
         if version > FORMAT_VERSION:
             raise sqlite3.DatabaseError(f"its format version is {version}; upgrade maskworld")
-        # NORMAL outlives the process, though not the last moments before a power cut.
+        # With NORMAL, a commit survives a crash of the process, but maybe not a power cut.
         self._db.executescript(
             "PRAGMA synchronous = NORMAL; PRAGMA busy_timeout = 250; PRAGMA secure_delete = FAST;"
             "PRAGMA journal_size_limit = 8000000;"
@@ -248,12 +248,15 @@ class SqliteStore(Store):
             self._db.executescript(_MIGRATIONS[version])
         except sqlite3.OperationalError:
             self._db.rollback()
-            if self._one("PRAGMA user_version") == version:  # Or else another server was first.
+            if (
+                self._scalar("PRAGMA user_version") == version
+            ):  # Otherwise another server migrated it.
                 raise
 
-    def _new_among(self, keys: Sequence[str], max_logs: int) -> list[str]:
-        new = [key for key in keys if not self._one("SELECT 1 FROM logs WHERE key = ?", key)]
-        if new and self._one("SELECT logs FROM total") + len(new) > max_logs:
+    def _unused_keys(self, keys: Sequence[str], max_logs: int) -> list[str]:
+        """Return the keys that have no log yet. Raise if adding them would exceed `max_logs`."""
+        new = [key for key in keys if not self._scalar("SELECT 1 FROM logs WHERE key = ?", key)]
+        if new and self._scalar("SELECT logs FROM total") + len(new) > max_logs:
             raise no_room(max_logs)
         return new
 
@@ -280,6 +283,7 @@ class SqliteStore(Store):
         return cast(Result, await self._writes.submit(change))
 
     async def _commit(self, changes: list[Callable[[], Any]]) -> list[Any]:
+        """Apply the changes by group commit, and return a result or an error for each."""
         results: list[Any] = []
         while pending := changes[len(results) :]:
             await pacing.pause()
@@ -303,7 +307,7 @@ class SqliteStore(Store):
                     break
         return results
 
-    def _one(self, query: str, *values: Any) -> Any:
+    def _scalar(self, query: str, *values: Any) -> Any:
         rows = self._db.execute(query, values).fetchall()
         return rows[0][0] if rows else None
 

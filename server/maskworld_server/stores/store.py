@@ -1,4 +1,4 @@
-"""The interface of a store, which keeps an append-only log of opaque records for each key."""
+"""Defines the interface of a store, which keeps an append-only log of records for each key."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
@@ -11,15 +11,17 @@ EXPIRIES_AT_ONCE = 256
 
 
 class Log(NamedTuple):
+    """This is the result of reading a log. `length` counts all of its records."""
+
     generation: str
-    """An id without spaces, which tells this log from an earlier one under the same key."""
+    """This id, which has no spaces, tells the log from an earlier one under the same key."""
     length: int
     records: list[str]
-    """The records that were asked for."""
+    """These are only the records that were asked for."""
 
 
 class Entry(NamedTuple):
-    """A record to append, if the log has this generation and exactly `number` records."""
+    """An entry's record is appended only if the log has this generation and `number` records."""
 
     key: str
     generation: str
@@ -34,7 +36,7 @@ class Store(ABC):
     """
 
     name: str
-    """The store's path or address, for messages. It holds no password."""
+    """This is the store's path or address, for messages. It holds no password."""
 
     @abstractmethod
     async def create(self, key: str, generation: str, record: str, max_logs: int) -> bool:
@@ -71,7 +73,7 @@ class Store(ABC):
 
     @abstractmethod
     async def keep_time(self, seconds_between_calls: float) -> None:
-        """Note that a server is up. A gap in these calls is downtime, which is not idle time."""
+        """Record a heartbeat. A gap between heartbeats is downtime, and is not counted as idle."""
 
     @abstractmethod
     async def has_expired(self, key: str) -> bool: ...

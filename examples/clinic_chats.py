@@ -92,7 +92,7 @@ def move_away(name):
 
 
 def chats():
-    """Each with its task's id and its reward."""
+    """Yield each chat as (task id, reward, chat)."""
     for visit_id, visit in list(VISITS.items())[:36]:
         yield f"cancel-{visit_id}", 1, cancel_one(visit_id, is_careless=False)
         if visit["kind"] == "surgery":

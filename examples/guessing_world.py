@@ -1,4 +1,4 @@
-"""A world written in Python. To serve it, give your package this entry point:
+"""This world is written in Python. To serve it, give your package this entry point:
 
 [project.entry-points."maskworld.worlds"]
 guessing = "guessing_world:Guessing"

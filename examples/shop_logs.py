@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def call(orders, tool, order_id):
-    """Runs one call against `orders`, and returns it as a step of a trace."""
+    """Run one call against `orders`, and return it as a step of a trace."""
     order = orders.get(order_id)
     if order is None:
         reply = {"error": "no such order"}

@@ -1,4 +1,4 @@
-"""Play an episode of the apps world through the official MCP client.
+"""Plays an episode of the apps world through the official MCP client.
 
 python examples/trainers/mcp_client.py http://127.0.0.1:8000
 """

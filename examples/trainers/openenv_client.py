@@ -1,4 +1,4 @@
-"""One episode through OpenEnv's own client.
+"""Plays one episode through OpenEnv's own client.
 
 python examples/trainers/openenv_client.py http://127.0.0.1:8000 "go to cabinet 17" look
 """

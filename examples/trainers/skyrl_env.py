@@ -1,4 +1,4 @@
-"""One episode through SkyRL-gym, as its generator plays one.
+"""Plays one episode through SkyRL-gym, in the way that SkyRL's generator does.
 
 python examples/trainers/skyrl_env.py "go to cabinet 17" look
 """

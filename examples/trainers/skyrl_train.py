@@ -1,4 +1,4 @@
-"""GRPO in SkyRL, after make_dataset.py. Arguments override DEFAULTS.
+"""Trains with GRPO in SkyRL. Run make_dataset.py first. Arguments override DEFAULTS.
 
 python examples/trainers/skyrl_train.py environment.skyrl_gym.maskworld.url=http://127.0.0.1:8000
 """

@@ -1,4 +1,4 @@
-"""GRPO on household tasks, with plain-text actions and one request for each step of a batch.
+"""Trains with GRPO on household tasks, with plain-text actions and one request per batch step.
 
 python examples/trainers/trl_rollouts.py Qwen/Qwen3-0.6B 100
 """

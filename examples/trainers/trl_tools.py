@@ -1,4 +1,4 @@
-"""GRPO with the model's own tool calling, on a spec's tools.
+"""Trains with GRPO on a spec's tools, through the model's native tool calling.
 
 MASKWORLD_WORLD=examples/library.yaml python examples/trainers/trl_tools.py Qwen/Qwen3-0.6B 100
 """

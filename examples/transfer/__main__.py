@@ -32,7 +32,7 @@ from progress import Progress
 from summary import summarise
 
 ATTEMPTS = 8
-"""At each game under the rules, so that luck does not hide a small difference between runs."""
+"""Each game is played this often under the rules, so that luck does not hide a small difference."""
 REWORDED = {"style": "varied", "noise": 0.3}
 FAULTY = {"faults": [{"kind": "timeout", "rate": 0.1}, {"kind": "slip", "rate": 0.1}]}
 WORLDS = {
@@ -42,7 +42,8 @@ WORLDS = {
     "learned": {"world": "alfworld-logs"},
 }
 
-# From scratch: world-model training and then imitation, in multiples of --warm-steps.
+# These runs start from scratch. Each gives its steps of world-model training and then of
+# imitation, in multiples of --warm-steps.
 STARTS = {"warm": (0, 1), "world-first": (0.5, 1), "warm-longer": (0, 1.5)}
 
 
@@ -55,6 +56,7 @@ class Experiment:
         self.client = Client()
 
     def run(self, name: str) -> dict:
+        """Train and test the named run, skipping whatever its folder already holds."""
         folder = self.settings.out / name
         if not (folder / "result.json").exists():
             self.train(name)
@@ -66,7 +68,7 @@ class Experiment:
                 score = scoring.score(policy, starts, self.show, self.small, attempts)
                 result["tests"][test] = score
                 print(f"{name}, {test}: {score['won']} of {score['attempts']} won", flush=True)
-                self.note(name, result)
+                self.save(name, result)
         return result
 
     def train(self, name: str) -> None:
@@ -74,7 +76,7 @@ class Experiment:
         seconds = self.run("checked")["seconds"] if name == "supervised" else None
         torch.manual_seed(settings.seed)
         model, tokenizer = self.load(None if name in STARTS else "warm")
-        lessons = [] if name in WORLDS else self.lessons(model, tokenizer)
+        demonstrations = [] if name in WORLDS else self.demonstrations(model, tokenizer)
         progress = Progress(settings.out / name, model)
         if name in WORLDS:
             grpo.train(
@@ -89,12 +91,12 @@ class Experiment:
                 **self.prompting | WORLDS[name],
             )
         else:
-            self.supervise(model, progress, lessons, STARTS.get(name), seconds)
-        self.note(name, progress.as_json() | {"tests": {}}, model, tokenizer)
+            self.supervise(model, progress, demonstrations, STARTS.get(name), seconds)
+        self.save(name, progress.as_json() | {"tests": {}}, model, tokenizer)
         progress.delete()
 
-    def lessons(self, model, tokenizer) -> list:
-        """One demonstration in three is reworded."""
+    def demonstrations(self, model, tokenizer) -> list:
+        """Return the teacher's episodes as conversations. One in three is reworded."""
         policy = ChatPolicy(model, tokenizer, **self.prompting)
         styles = (Steering(), Steering(), Steering(**REWORDED))
         seeds = range(self.settings.demonstrations)
@@ -102,9 +104,14 @@ class Experiment:
         return [imitation.as_conversation(policy, steps, self.show) for steps in shown]
 
     def supervise(
-        self, model, progress: Progress, lessons: list, plan: tuple | None, seconds: float | None
+        self,
+        model,
+        progress: Progress,
+        demonstrations: list,
+        plan: tuple | None,
+        seconds: float | None,
     ) -> None:
-        """By one of `STARTS`, or else for so many seconds."""
+        """Train by imitation, following a `plan` from `STARTS`, or else for CPU `seconds`."""
         teach = partial(
             imitation.imitate,
             model,
@@ -114,15 +121,17 @@ class Experiment:
             use_muon=self.small,
         )
         if plan is None:
-            teach(lessons, share_done=lambda: progress.seconds / seconds)
+            teach(demonstrations, share_done=lambda: progress.seconds / seconds)
             return
         first, second = (multiple * self.settings.warm_steps for multiple in plan)
         if first:
-            foresight = list(map(imitation.as_foresight, lessons))
-            teach(foresight, share_done=lambda: progress.steps / first)
-        teach(lessons, share_done=lambda: (progress.steps - first) / second)
+            world_model_data = list(map(imitation.with_observation_targets, demonstrations))
+            teach(world_model_data, share_done=lambda: progress.steps / first)
+        teach(demonstrations, share_done=lambda: (progress.steps - first) / second)
 
     def tests(self, name: str) -> dict:
+        """Return each test of the run, as a list of functions that each start one game."""
+
         def ruled(tasks: list, steering: dict | None = None) -> list:
             start = partial(scoring.under_rules, self.client, steering=steering)
             return [partial(start, task, seed) for seed, task in enumerate(tasks)]
@@ -141,10 +150,12 @@ class Experiment:
         }
 
     def show(self, observation: str, commands: list[str]) -> str:
+        """Return an observation as the policy sees it."""
         listing = f"\n\nAdmissible commands: {', '.join(commands)}"
         return observation if self.small else observation + listing
 
     def load(self, name: str | None) -> tuple:
+        """Return the model and tokenizer of a finished run, or the initial ones for None."""
         if source := (self.settings.out / name if name else self.settings.model):
             model = AutoModelForCausalLM.from_pretrained(
                 source, dtype="float32", use_safetensors=True
@@ -157,7 +168,7 @@ class Experiment:
             model, tokenizer = small_policy.untrained(texts, self.settings.width)
         return model.to("cuda" if torch.cuda.is_available() else "cpu").eval(), tokenizer
 
-    def note(self, name: str, result: dict, *trained) -> None:
+    def save(self, name: str, result: dict, *trained) -> None:
         for part in trained:
             part.save_pretrained(self.settings.out / name)
         with replacing(self.settings.out / name / "result.json") as file:
@@ -179,13 +190,13 @@ def main() -> None:
         default=["checked", "supervised"],
     )
     add("--tests", nargs="*", choices=tests, default=tests, help="`real` is for `checked` alone")
-    add("--width", type=int, default=96, help="of the small policy")
-    add("--demonstrations", type=int, default=60_000, help="for the warm start")
-    add("--warm-steps", type=int, default=3500, help="of the warm start")
-    add("--updates", type=int, default=60, help="of GRPO; a long run does worse")
-    add("--tasks", type=int, default=8, help="for each update, with 8 rollouts each")
-    add("--learning-rate", type=float, help="of GRPO")
-    add("--seed", type=int, default=0, help=" ")
+    add("--width", type=int, default=96, help="hidden size of the small policy")
+    add("--demonstrations", type=int, default=60_000, help="episodes for the warm start")
+    add("--warm-steps", type=int, default=3500, help="optimiser steps of the warm start")
+    add("--updates", type=int, default=60, help="GRPO updates; a long run does worse")
+    add("--tasks", type=int, default=8, help="tasks in each update, with 8 rollouts each")
+    add("--learning-rate", type=float, help="learning rate of GRPO")
+    add("--seed", type=int, default=0, help="seed of torch's generator")
     settings = parser.parse_args()
     try:
         if "real" in settings.tests:

@@ -1,4 +1,4 @@
-"""An advantage for each action. One for a whole episode says too little about where to search."""
+"""Computes an advantage for each turn. One per episode says too little about where to search."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,15 +7,15 @@ from statistics import fmean, pstdev
 from maskworld.wire import INJECTED_FAULT
 
 DISCOUNT = 0.7
-"""Low, so that a subgoal's reward goes to the few actions that led to it."""
+"""The discount is low, so that a subgoal's reward goes to the few actions that led to it."""
 WASTE_PENALTY = 0.5
-"""In standard deviations of the advantage. A larger one makes the policy worse."""
+"""A wasted turn loses this many standard deviations of advantage. More makes the policy worse."""
 
 Turns = list[dict]
 
 
 def turn_advantages(tasks: list[str], episodes: list[Turns]) -> list[list[float]]:
-    """Each turn's discounted return, less its group's mean, over the batch's standard deviation.
+    """Return each turn's discounted return, minus its group's mean, divided by the batch's std.
 
     As in GiGPO, a group is the turns that start from one state. Here that is the task and the
     reward so far, which counts the subgoals reached.
@@ -50,7 +50,7 @@ def discounted_returns(turns: Turns) -> list[float]:
 
 
 def wasted(turns: Turns) -> Iterator[bool]:
-    """Whether the world refused each, or it led back to what the policy had seen before."""
+    """Yield for each turn whether it was refused, or led to an observation already seen."""
     seen = set()
     for turn in turns:
         info = turn["info"]

@@ -1,4 +1,4 @@
-"""GRPO through TRL, on generated tasks."""
+"""Trains with GRPO through TRL, on generated tasks."""
 
 import tempfile
 from statistics import fmean
@@ -15,7 +15,7 @@ from scoring import MAX_STEPS
 from teacher import DIFFICULTY
 
 GROUP = 8
-FIRST_SEED = 1_000_000  # Past those of the demonstrations.
+FIRST_SEED = 1_000_000  # The demonstrations use the seeds below this.
 TOKEN_COLUMNS = (
     "completion_ids",
     "completion_mask",
@@ -26,7 +26,7 @@ TOKEN_COLUMNS = (
 
 
 class TurnLevelTrainer(GRPOTrainer):
-    """GRPO in which a token has its turn's advantage, not its episode's."""
+    """Gives each token the advantage of its turn, where plain GRPO uses its episode's."""
 
     def _generate_and_score_completions(self, inputs):
         batch = super()._generate_and_score_completions(inputs)
@@ -42,13 +42,13 @@ class TurnLevelTrainer(GRPOTrainer):
         return batch | {"advantages": by_token}
 
     def compute_loss(self, model, inputs, **options):
-        """TRL pads every episode to the batch's longest, which would be most of the work here."""
+        """Trim the padding first, since TRL pads every episode to the longest in the batch."""
         length = int(inputs["completion_mask"].sum(1).max())
         trimmed = {name: inputs[name][:, :length] for name in TOKEN_COLUMNS if name in inputs}
         return super().compute_loss(model, inputs | trimmed, **options)
 
 
-class Counting(TrainerCallback):
+class ProgressCallback(TrainerCallback):
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
 
@@ -57,7 +57,7 @@ class Counting(TrainerCallback):
 
 
 def train(model, tokenizer, progress: Progress, *, updates: int, tasks: int, rate: float, **world):
-    """Each update plays a group on each of `tasks` new tasks, and notes their success rate."""
+    """Run GRPO. Each update plays a group on each of `tasks` new tasks, and records the success."""
     curve = progress.curve
 
     def note_success(maskworld_success, **columns) -> list[float | None]:
@@ -94,7 +94,7 @@ def train(model, tokenizer, progress: Progress, *, updates: int, tasks: int, rat
             config,
             Dataset.from_list(rows(seeds, difficulty=DIFFICULTY)),
             processing_class=tokenizer,
-            callbacks=[Counting(progress)],
+            callbacks=[ProgressCallback(progress)],
             rollout_func=rollout_func(max_steps=MAX_STEPS, shaping=0.5, **world),
         )
         trainer.remove_callback(PrinterCallback)

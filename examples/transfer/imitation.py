@@ -1,4 +1,4 @@
-"""Supervised training on demonstrations."""
+"""Trains a policy on demonstrations, by behaviour cloning."""
 
 import random
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from maskworld_server.learning.muon import Muon
 from progress import Progress
 from teacher import Demonstration
 
-PARTS = 4
+MICRO_BATCHES = 4
 
 
 def as_conversation(policy: ChatPolicy, steps: Demonstration, show: Callable) -> Conversation:
@@ -23,8 +23,8 @@ def as_conversation(policy: ChatPolicy, steps: Demonstration, show: Callable) ->
     return conversation
 
 
-def as_foresight(conversation: Conversation) -> Conversation:
-    """The same episode as a lesson for a world model: the observations are the targets."""
+def with_observation_targets(conversation: Conversation) -> Conversation:
+    """Invert the loss mask, so that the episode trains a world model to predict observations."""
     return replace(conversation, chosen=[1 - chosen for chosen in conversation.chosen])
 
 
@@ -38,18 +38,18 @@ def imitate(
     rate: float,
     use_muon: bool,
 ) -> None:
-    """Trains until `share_done` reaches 1."""
+    """Train on the conversations until `share_done()` reaches 1."""
     inner = [p for p in model.model.layers.parameters() if p.ndim == 2 and use_muon]
     rest = [p for p in model.parameters() if all(p is not matrix for matrix in inner)]
     optimisers = [torch.optim.AdamW(rest, rate)]
     if inner:
         optimisers.append(Muon(inner, 2 * rate, weight_decay=0.03))
-    first_step, part_size = progress.steps, max(1, batch_size // PARTS)
+    first_step, part_size = progress.steps, max(1, batch_size // MICRO_BATCHES)
     model.train()
     while (share := share_done()) < 1:
         drawn = random.Random(progress.steps).choices(conversations, k=batch_size)
         batch = sorted(drawn, key=lambda c: len(c.completion))
-        # Parts of like length need less padding.
+        # Micro-batches of similar length need less padding.
         parts = [batch[at : at + part_size] for at in range(0, batch_size, part_size)]
         loss = sum(action_loss(model, part) for part in parts) / len(parts)
         loss.backward()
@@ -65,6 +65,8 @@ def imitate(
 
 
 def action_loss(model: torch.nn.Module, batch: list[Conversation]) -> torch.Tensor:
+    """Return the cross-entropy of the tokens that the loss mask selects."""
+
     def padded(rows: list[list[int]]) -> torch.Tensor:
         tensors = list(map(torch.tensor, rows))
         return torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True).to(model.device)

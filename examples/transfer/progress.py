@@ -1,4 +1,4 @@
-"""How far a training run has come. It is saved with the weights, so that a stopped run resumes."""
+"""Checkpoints a training run's progress with its weights, so that a stopped run can resume."""
 
 import json
 import time
@@ -12,7 +12,7 @@ SECONDS_BETWEEN_SAVES = 60
 
 
 class Progress:
-    """The optimiser's state is not kept. After a stop, its learning rate warms up again."""
+    """Counts steps and CPU time. Optimiser state is not saved, so a resumed run warms up again."""
 
     def __init__(self, folder: Path, model) -> None:
         self._path, self._model = folder / "unfinished.safetensors", model
@@ -41,6 +41,6 @@ class Progress:
 
 
 def cpu_seconds() -> float:
-    """Of this process and of the server that it started, so that GRPO pays for its environment."""
+    """Return the CPU time of this process and its server, so that GRPO pays for its environment."""
     own = psutil.Process()
     return sum(sum(process.cpu_times()[:2]) for process in (own, *own.children(recursive=True)))

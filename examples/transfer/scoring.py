@@ -15,11 +15,13 @@ from maskworld_envs.simulators.alfworld import RealGame, RealStep
 from maskworld_server.rollouts.scores import wilson_interval
 
 MAX_STEPS = 50
-AT_ONCE = 28
+BATCH_SIZE = 28
 
 
 @dataclass
 class Play:
+    """This is one game in progress: its latest result, and a function that takes the next step."""
+
     task: Task
     now: RealStep
     step: Callable[[str], RealStep]
@@ -46,10 +48,10 @@ def score(
     assist: bool,
     attempts: int,
 ) -> dict:
-    """Sampled attempts at each game. With `assist`, admissible commands complete actions."""
+    """Play each game `attempts` times. With `assist`, admissible commands guide decoding."""
     torch.manual_seed(0)
     episodes = []
-    batches = [starts[at : at + AT_ONCE] for at in range(0, len(starts), AT_ONCE)]
+    batches = [starts[at : at + BATCH_SIZE] for at in range(0, len(starts), BATCH_SIZE)]
     for batch in batches * attempts:
         plays = [start() for start in batch]
         live = [
@@ -84,7 +86,7 @@ def success_by_game(episodes: list[dict]) -> list[float]:
 
 
 def tally(episodes: list[dict]) -> dict:
-    """With Wilson's 95% interval, in which a game's attempts count as one."""
+    """Return the success rate and its Wilson 95% interval, which counts each game only once."""
     by_game = success_by_game(episodes)
     rate = fmean(by_game)
     ends = wilson_interval(rate, len(by_game))
@@ -92,8 +94,8 @@ def tally(episodes: list[dict]) -> dict:
     return {"won": won, "attempts": len(episodes), "success": rate, "interval": ends}
 
 
-def lead(first: dict, second: dict) -> tuple[float, float, float]:
-    """In success on the same games, with a 95% interval from resampling them."""
+def paired_difference(first: dict, second: dict) -> tuple[float, float, float]:
+    """Return the difference in success on the same games, with a 95% bootstrap interval."""
     pairs = zip(*(success_by_game(score["episodes"]) for score in (first, second)), strict=True)
     gaps, rng = [a - b for a, b in pairs], random.Random(0)
     draws = sorted(fmean(rng.choices(gaps, k=len(gaps))) for _ in range(2000))

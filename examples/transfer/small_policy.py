@@ -1,4 +1,4 @@
-"""A policy small enough for a CPU: a stock Qwen3 that reads one token a word."""
+"""Builds a policy that is small enough for a CPU: a stock Qwen3 with a word-level tokenizer."""
 
 import re
 from collections import defaultdict
@@ -17,10 +17,11 @@ TEMPLATE = (
 
 
 def untrained(texts: list[str], width: int) -> tuple[Qwen3ForCausalLM, PreTrainedTokenizerFast]:
-    """It knows the words of `texts`.
+    """Return a randomly initialised model, and a tokenizer for the words of `texts`.
 
-    `cabinet 2`, `go to cabinet 2` and `take mug` are one word each. With a token for `take` alone,
-    completion would have a policy that meant an absent mug pick up something else.
+    `cabinet 2`, `go to cabinet 2` and `take mug` are one token each. If `take` were a token, a
+    policy that wanted an absent mug would be steered by constrained decoding to take something
+    else.
     """
     text = "\n".join(texts).lower()
     places = sorted(set(re.findall(rf"\b(?:{'|'.join(ACCEPTS)}) \d+", text)))

@@ -1,4 +1,4 @@
-"""The finished runs as tables, and their learning curves."""
+"""Prints the results of the finished runs, and plots their learning curves."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,7 @@ from statistics import fmean
 
 from matplotlib.figure import Figure
 
-from scoring import lead
+from scoring import paired_difference
 
 WINDOW = 20
 
@@ -26,7 +26,7 @@ def summarise(out: Path) -> None:
     games = {name: run["tests"]["games"] for name, run in runs.items() if "games" in run["tests"]}
     for first in games.keys() & {"checked", "world-first"}:
         for name in sorted(games.keys() - {first}):
-            gap, low, high = lead(games[first], games[name])
+            gap, low, high = paired_difference(games[first], games[name])
             print(f"{first} against {name}, on the games: {gap:+.1%} ({low:+.1%} to {high:+.1%})")
 
     figure = Figure(figsize=(7, 3), layout="constrained")

@@ -1,4 +1,4 @@
-"""A scripted agent that does not know where things are, and so has to search."""
+"""Writes demonstrations with a scripted agent that has to search the room for objects."""
 
 import random
 
@@ -10,11 +10,11 @@ from maskworld_envs.household.rules import TREATMENTS
 from scoring import MAX_STEPS
 
 Demonstration = list[tuple[str, list[str], str]]
-"""Each step's observation, admissible commands and action."""
+"""A demonstration lists each step's observation, admissible commands and action."""
 
 WORLD = Household()
 DIFFICULTY = 0.7
-"""Of all training tasks. Above the default, so that long searches are common."""
+"""All training tasks have this difficulty. It is above the default, so long searches are common."""
 
 
 def demonstrate(seed: int, steering: Steering) -> Demonstration:
@@ -24,7 +24,7 @@ def demonstrate(seed: int, steering: Steering) -> Demonstration:
 
 
 class Teacher:
-    """It knows what kinds of place can hold a thing, and tries those in random order."""
+    """The teacher knows which kinds of place can hold an object, and tries those at random."""
 
     def __init__(self, seed: int, steering: Steering) -> None:
         task = WORLD.generate(seed, difficulty=DIFFICULTY)
@@ -35,7 +35,7 @@ class Teacher:
         self.observation = WORLD.opening(self.state)
         self.commands = WORLD.hints(self.state, opening=False)["admissible_commands"]
         self.steps: Demonstration = []
-        self.searched: dict[str, list[str]] = {}  # With the commands that each place offered.
+        self.searched: dict[str, list[str]] = {}  # This maps each place to the commands it offered.
 
     def solve(self) -> None:
         goal, target = self.goal, None
@@ -54,7 +54,7 @@ class Teacher:
             self.do(f"move {thing} to {target}")
 
     def find(self, start: str, kind: str, but_not: str | None = None) -> str | None:
-        """Searches until a command that starts so is on offer, and carries it out."""
+        """Search until a command that begins with `start` is admissible, and carry it out."""
         while True:
             for place, offered in self.searched.items():
                 if place != but_not and (found := [c for c in offered if c.startswith(start)]):
@@ -74,7 +74,7 @@ class Teacher:
         self.do(f"open {place}")
 
     def do(self, action: str) -> None:
-        """Skips what is needless, such as opening a table, and all after the episode's end."""
+        """Take the action, unless it is inadmissible (like opening a table) or the game is over."""
         number = len(self.steps) + 1
         if action not in self.commands or number > MAX_STEPS or WORLD.success(self.state):
             return

@@ -20,19 +20,19 @@ def parse(document: bytes) -> Any:
     return body
 
 
-class _SizeCheckedRequest(Request):
+class _FieldLimitRequest(Request):
     async def json(self) -> Any:
         return parse(await self.body())
 
 
-class PacedRoute(APIRoute):
+class FieldLimitRoute(APIRoute):
     """This route refuses a JSON body with too many fields before FastAPI validates it."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def handle_checked(request: Request) -> Response:
-            return await handle(_SizeCheckedRequest(request.scope, request.receive))
+            return await handle(_FieldLimitRequest(request.scope, request.receive))
 
         return handle_checked
 

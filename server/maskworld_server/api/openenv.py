@@ -12,7 +12,7 @@ from maskworld import wire
 from maskworld.errors import EpisodeNotFoundError, EpisodeOverError, InvalidRequestError, StoreError
 from maskworld.validation import validated
 from maskworld_server.api.access import owner_of
-from maskworld_server.api.bodies import PacedRoute, as_action, parse
+from maskworld_server.api.bodies import FieldLimitRoute, as_action, parse
 from maskworld_server.api.failures import Failures
 from maskworld_server.episodes.service import Service
 from maskworld_server.event_loop.json_limits import check_nesting
@@ -108,7 +108,7 @@ class _Session:
 
 
 def openenv_routes(service: Service) -> APIRouter:
-    router = APIRouter(tags=["OpenEnv"], route_class=PacedRoute)
+    router = APIRouter(tags=["OpenEnv"], route_class=FieldLimitRoute)
     failures = Failures(service.metrics)
 
     @router.websocket("/ws")

@@ -9,7 +9,7 @@ from fastapi import APIRouter
 from maskworld import wire
 from maskworld.errors import BackendError, InvalidRequestError
 from maskworld.validation import validated
-from maskworld_server.api.bodies import PacedRoute
+from maskworld_server.api.bodies import FieldLimitRoute
 from maskworld_server.backends.backend import DoesNotFitError, Message
 from maskworld_server.backends.prompts import defused
 from maskworld_server.episodes.service import Service
@@ -17,7 +17,7 @@ from maskworld_server.event_loop import pacing
 
 
 def proxy_routes(service: Service) -> APIRouter:
-    router = APIRouter(tags=["Proxy"], route_class=PacedRoute)
+    router = APIRouter(tags=["Proxy"], route_class=FieldLimitRoute)
 
     @router.post("/", include_in_schema=False)
     @router.post("/predict")

@@ -6,7 +6,7 @@ from pydantic_core import to_json
 
 from maskworld import wire
 from maskworld_server.api.access import owner_of
-from maskworld_server.api.bodies import PacedRoute, array_response
+from maskworld_server.api.bodies import FieldLimitRoute, array_response
 from maskworld_server.episodes.service import Service
 
 
@@ -18,7 +18,7 @@ class BatchRequest(BaseModel):
 
 
 def episode_routes(service: Service) -> APIRouter:
-    router = APIRouter(prefix="/v1", route_class=PacedRoute)
+    router = APIRouter(prefix="/v1", route_class=FieldLimitRoute)
 
     @router.post("/reset", response_model=wire.ResetReply)
     async def reset(http: Request, request: wire.ResetRequest | None = None) -> Response:

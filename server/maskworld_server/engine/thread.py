@@ -67,7 +67,8 @@ class _Worker(threading.Thread):
 
     def run(self) -> None:
         if self._torch_threads:
-            torch.get_num_threads()  # This initialises torch's pool, which would reset the count.
+            # torch resets the count on a thread's first call, so make that call first.
+            torch.get_num_threads()
             torch.set_num_threads(self._torch_threads)
         waiters: _Arrivals = {}
         while True:

@@ -15,7 +15,7 @@ class Coalescer(Generic[Item, Result]):
     def __init__(
         self, run: Callable[[list[Item]], Awaitable[Sequence[Result | BaseException]]]
     ) -> None:
-        """`run` returns a result or an exception for each item. If it raises, they all fail."""
+        """Take a `run` that returns a result or exception per item. If it raises, all fail."""
         self._run = run
         self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
         self._flushes: set[asyncio.Task[None]] = set()

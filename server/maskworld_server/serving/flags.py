@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from maskworld.errors import InvalidRequestError
 from maskworld_server.flags import (
@@ -119,7 +119,7 @@ def parse_serve_flags(flags: Sequence[str]) -> ServeConfig:
 def serve_config(flags: Mapping[str, Any]) -> ServeConfig:
     config = with_list_variables(config_from(ServeConfig, flags))
     if config.embedded:
-        workers = flags["workers"] or "auto"
+        workers: int | Literal["auto"] = flags["workers"] or "auto"
         return replace(config, host="127.0.0.1", port=0, ray=False, workers=workers)
     if config.ray and config.workers != 1:
         raise InvalidRequestError("Ray has replicas, and no workers: use --api-replicas")

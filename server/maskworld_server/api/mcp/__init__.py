@@ -10,6 +10,8 @@ policy's malformed arguments into a protocol error, where we return an observati
 this package to the protocol with the SDK's client.
 """
 
+from http import HTTPStatus
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
@@ -24,7 +26,7 @@ from maskworld.errors import (
 )
 from maskworld.validation import validated
 from maskworld_server.api.access import owner_of
-from maskworld_server.api.bodies import PacedRoute, as_action
+from maskworld_server.api.bodies import FieldLimitRoute, as_action
 from maskworld_server.api.failures import Failures
 from maskworld_server.api.mcp.messages import (
     INTERNAL_ERROR,
@@ -48,7 +50,10 @@ _NAME_THE_EPISODE = (
 
 
 def mcp_routes(service: Service) -> APIRouter:
-    router, failures = APIRouter(tags=["MCP"], route_class=PacedRoute), Failures(service.metrics)
+    router, failures = (
+        APIRouter(tags=["MCP"], route_class=FieldLimitRoute),
+        Failures(service.metrics),
+    )
 
     @router.post("/mcp")
     async def message(http: Request) -> Response:
@@ -68,9 +73,8 @@ def mcp_routes(service: Service) -> APIRouter:
             return await _answer(service, request, dict(http.query_params), owner_of(http))
         except RpcError as error:
             return error.response(request.id)
-        except (
-            Exception
-        ) as cause:  # A failure is never a tool's result, which a policy learns from.
+        except Exception as cause:
+            # Never report a failure as a tool's result, since the policy would learn from it.
             return _as_rpc_error(failures.noted(cause), request).response(request.id)
 
     @router.delete("/mcp", status_code=204)
@@ -128,7 +132,7 @@ async def _join_or_start(service: Service, query: Json, owner: str) -> wire.Tran
     try:
         episode = await _join(service, query["episode_id"], owner)
     except EpisodeNotFoundError as error:
-        # Starting an expired episode again would undo the policy's steps without a word.
+        # Starting an expired episode again would silently undo the policy's steps.
         if not has_settings or isinstance(error, EpisodeExpiredError):
             raise
     else:
@@ -185,6 +189,6 @@ async def _call(service: Service, episode_id: str, owner: str, params: Json) -> 
 
 
 def _as_rpc_error(error: MaskworldError, request: RpcRequest) -> RpcError:
-    code = INTERNAL_ERROR if error.status >= 429 else INVALID_PARAMS
+    code = INTERNAL_ERROR if error.status >= HTTPStatus.TOO_MANY_REQUESTS else INVALID_PARAMS
     session_is_gone = isinstance(error, EpisodeNotFoundError) and not request.is_modern
     return RpcError(code, error.to_problem().message, 404 if session_is_gone else 200)

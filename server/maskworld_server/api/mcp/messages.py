@@ -33,7 +33,7 @@ _CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
 
 
 class RpcError(Exception):
-    """A JSON-RPC error, with the HTTP status that it is sent under."""
+    """This is a JSON-RPC error, together with the HTTP status of its response."""
 
     def __init__(self, code: int, message: str, status: int = 200, **data: Any) -> None:
         super().__init__(message)

@@ -1,4 +1,4 @@
-"""Serves the page at `/`. It holds no secret, so it needs no key; what it calls does."""
+"""Serves the playground at `/`. The page needs no API key, but the routes that it calls do."""
 
 from pathlib import Path
 

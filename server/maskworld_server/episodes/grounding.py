@@ -9,7 +9,6 @@ from maskworld.errors import BackendError
 from maskworld.wire import Grounding, Source, Steering
 from maskworld_envs import BLANK, Briefing, Canvas, Conditions, Context, Outcome, Turn, World
 from maskworld_envs.core.text import fill, holes
-from maskworld_envs.core.world import accept
 from maskworld_server.backends.backend import (
     Backend,
     DoesNotFitError,
@@ -18,6 +17,7 @@ from maskworld_server.backends.backend import (
     Frame,
     Span,
 )
+from maskworld_server.episodes.capabilities import HasLastResort, Repairs
 
 _REPAIR_TEMPERATURES = (0.0, 0.7)
 
@@ -65,7 +65,7 @@ def conditions_for(
 
 def step_by_rules(world: World[Any], turn: Turn[Any]) -> StepResult:
     text = turn.rules_text
-    return StepResult(accept(world, turn, text), text, turn.source)
+    return StepResult(world.resolve(turn, text), text, turn.source)
 
 
 async def run_step(
@@ -85,7 +85,7 @@ async def run_step(
         )
         answers.append(answer := await backend.fill(request))
         text, pinned = answer.text, answer.pinned_chars
-        outcome = accept(world, turn, text, check=True) if is_free else world.resolve(turn, text)
+        outcome = world.resolve(turn, text)
         if pinned and outcome.observation != text:  # Some of the answer is not for the policy.
             pinned = len(world.resolve(turn, fill(canvas, itertools.repeat(""))).observation)
         anchored = min(1.0, pinned / (len(outcome.observation) or 1))
@@ -98,7 +98,7 @@ async def run_step(
         if result.consistent or is_free or not config.repair:
             return result
         # With every word pinned the text would be the rules', and must not pass as repaired.
-        if holes(canvas := world.repair(turn)):
+        if holes(canvas := world.repair(turn) if isinstance(world, Repairs) else turn.canvas):
             for temperature in _REPAIR_TEMPERATURES:
                 temperature = max(temperature, backend.min_temperature)
                 if (result := await attempt(canvas, temperature, "repaired")).consistent:
@@ -110,10 +110,16 @@ async def run_step(
         if is_free or not config.repair:
             raise NoAnswerError(str(error)) from error
         problem = str(error)
-    if (text := turn.rules_text if world.has_rules else world.last_resort(turn)) is None:
+    if (text := _fallback_text(world, turn)) is None:
         raise NoAnswerError(problem)
-    confidence, outcome = answers[-1].confidence if answers else 0.0, accept(world, turn, text)
+    confidence, outcome = answers[-1].confidence if answers else 0.0, world.resolve(turn, text)
     return StepResult(outcome, text, "fallback", confidence=confidence, frames=_frames(answers))
+
+
+def _fallback_text(world: World[Any], turn: Turn[Any]) -> str | None:
+    if world.has_rules:
+        return turn.rules_text
+    return world.last_resort(turn) if isinstance(world, HasLastResort) else None
 
 
 def _frames(answers: Sequence[FillResult]) -> list[Frame]:

@@ -10,7 +10,7 @@ from maskworld.actions import ToolCall
 from maskworld.errors import ConflictError, InvalidRequestError
 from maskworld_envs import Outcome, Turn, World
 from maskworld_envs.core.stored_actions import as_stored
-from maskworld_envs.core.world import STOPPED, accept
+from maskworld_envs.core.world import STOPPED
 from maskworld_server.episodes.episode import Episode, Hosted
 from maskworld_server.episodes.grounding import StepResult
 from maskworld_server.episodes.records import Move, Opening
@@ -79,7 +79,7 @@ def _verified_outcome(
         return None
     else:
         try:
-            outcome = accept(world, turn, answer)
+            outcome = world.resolve(turn, answer)
         except (ValueError, LookupError, TypeError):  # A changed world cannot read the old text.
             return None
     return outcome if outcome.valid == info["valid"] else None
@@ -101,7 +101,7 @@ async def _replayed_script(
         stored = calls[len(runner.calls)]
         answer = turn.rules_text if stored.answer is None else stored.answer
         try:
-            outcome = accept(world, turn, answer)
+            outcome = world.resolve(turn, answer)
         except (ValueError, LookupError, TypeError):
             raise changed from None
         outcome.state = await audited(world, outcome.state)

@@ -17,12 +17,13 @@ from pydantic_core import to_json
 from maskworld import wire
 from maskworld.errors import ConflictError, EpisodeOverError, InvalidRequestError
 from maskworld_server.episodes.batch import answer_batch
+from maskworld_server.episodes.capabilities import ShowsFacts
 from maskworld_server.episodes.episode import Episode, Hosted, find_host
 from maskworld_server.episodes.loading import Loader, new_generation
 from maskworld_server.episodes.locks import EpisodeLocks
 from maskworld_server.episodes.metrics import Metrics
 from maskworld_server.episodes.records import Move, Opening, encode_task
-from maskworld_server.episodes.step import advance, begin, starting
+from maskworld_server.episodes.step import advance, begin, failed_checks, starting
 from maskworld_server.event_loop import pacing
 from maskworld_server.event_loop.coalescing import Coalescer
 from maskworld_server.stores.store import EXPIRIES_AT_ONCE, Entry, Store, no_room
@@ -143,9 +144,8 @@ class Service:
         world, state = episode.setup.world, episode.state
 
         def describe() -> wire.StateReply:
-            is_lost = episode.over and not world.success(state)
-            failed = world.failed_checks(state) if is_lost else []
-            facts = world.facts(state)
+            failed = failed_checks(world, state) if episode.over else []
+            facts = world.facts(state) if isinstance(world, ShowsFacts) else {}
             return wire.StateReply(step=episode.steps, facts=facts, failed_checks=failed)
 
         return await pacing.in_thread(describe)

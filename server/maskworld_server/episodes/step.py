@@ -13,6 +13,15 @@ from maskworld.actions import ToolCall
 from maskworld.errors import InvalidRequestError
 from maskworld_envs import Conditions, Outcome, Turn, World
 from maskworld_server.backends.backend import Backend
+from maskworld_server.episodes.capabilities import (
+    Audits,
+    ExplainsLosses,
+    HasExpert,
+    LimitsSteering,
+    NamesTools,
+    RunsPython,
+    Snapshots,
+)
 from maskworld_server.episodes.episode import Episode, Hosted, Setup
 from maskworld_server.episodes.grounding import (
     StepConfig,
@@ -50,7 +59,7 @@ def begin(
     seen = StepResult(Outcome(text, state), text)
     info = _info(seen, False, world.progress(state), trace=request.trace)
     if request.expert_plan:
-        info["expert_plan"] = world.expert_plan(state)
+        info["expert_plan"] = _expert_plan(world, state)
     opening = Opening(
         digest=digest_of(world, state, state, None),
         settings=settings_of(request),
@@ -65,7 +74,13 @@ def begin(
 
 def first_state(world: World[Any], task: wire.Task, settings: wire.ResetRequest) -> Any:
     state = world.start(task)
-    return world.with_shell(state) if settings.action_format == "python" else state
+    if settings.action_format != "python":
+        return state
+    if not isinstance(world, RunsPython):
+        raise InvalidRequestError(
+            f"only tool worlds take Python actions, and `{world.name}` is none"
+        )
+    return world.with_shell(state)
 
 
 def at_opening(hosted: Hosted, opening: Opening, generation: str, state: Any) -> Episode:
@@ -135,12 +150,21 @@ def conditions_of(episode: Episode, steering: wire.Steering | None, *, large: bo
 
 async def audited(world: World[Any], state: Any) -> Any:
     """Return the state after the world's audit of it, if the world asks for one."""
-    return await asyncio.to_thread(audit) if (audit := world.audit(state)) else state
+    audit = world.audit(state) if isinstance(world, Audits) else None
+    return await asyncio.to_thread(audit) if audit else state
+
+
+def failed_checks(world: World[Any], state: Any) -> list[str]:
+    """Return why a finished episode was lost, if it was, and if the world can say."""
+    if world.success(state) or not isinstance(world, ExplainsLosses):
+        return []
+    return world.failed_checks(state)
 
 
 def digest_of(world: World[Any], state: Any, previous: Any, digest: str | None) -> str | None:
     """Return the hash of `digest` and the state's snapshot, which is the chain's next link."""
-    if (snapshot := world.snapshot(state, previous)) is None:
+    snapshot = world.snapshot(state, previous) if isinstance(world, Snapshots) else None
+    if snapshot is None:
         return None
     return hashlib.sha256(json.dumps([digest, snapshot], default=str).encode()).hexdigest()[:16]
 
@@ -156,11 +180,11 @@ def _conclude(
     info = _info(result, success, progress, trace=settings.trace)
     info.update(world.hints(state, opening=False))
     if settings.expert_plan:
-        info["expert_plan"] = world.expert_plan(state)
+        info["expert_plan"] = _expert_plan(world, state)
     if result.calls is not None:
         info["calls"] = describe_calls(result.calls)
     if world.reports_failed_checks and (terminated or truncated):
-        info["failed_checks"] = [] if success else world.failed_checks(state)
+        info["failed_checks"] = failed_checks(world, state)
     reply = {
         "step": number,
         "observation": result.outcome.observation,
@@ -178,6 +202,12 @@ def _conclude(
     return after, record, reply_json
 
 
+def _expert_plan(world: World[Any], state: Any) -> list[str]:
+    if not isinstance(world, HasExpert):
+        raise InvalidRequestError(f"the world `{world.name}` has no expert")
+    return world.expert_plan(state)
+
+
 def _reward(episode: Episode, success: bool, progress: float) -> float:
     """Return the step's reward. No subgoal pays twice, and a win pays what is left of 1."""
     shaping = episode.setup.request.shaping
@@ -191,7 +221,8 @@ def _check_steering(
 ) -> None:
     if grounding == "rules" and not world.has_rules:
         raise InvalidRequestError(f"`{world.name}` has no rules; ask for `checked` or `free`")
-    if not backend.large and (why := world.cannot_follow(steering)):
+    why = world.cannot_follow(steering) if isinstance(world, LimitsSteering) else None
+    if why and not backend.large:
         raise InvalidRequestError(f"the model of `{world.name}` takes no `style` or `noise`: {why}")
     if steering.directives and (grounding == "rules" or not backend.large):
         writer = "the rules" if grounding == "rules" else f"the small model {backend.name}"
@@ -202,10 +233,11 @@ def _check_steering(
     for fault in steering.faults:
         if fault.kind == "lost_reply" and not world.can_lose_replies:
             raise InvalidRequestError(f"only tool worlds take `lost_reply`; `{world.name}` is none")
-        if fault.tool is not None and fault.tool not in world.tool_names():
+        tools = world.tool_names() if isinstance(world, NamesTools) else frozenset()
+        if fault.tool is not None and fault.tool not in tools:
             raise InvalidRequestError(
                 f"a fault names the tool `{fault.tool}`, which `{world.name}` lacks; "
-                f"it has: {', '.join(sorted(world.tool_names()))}"
+                f"it has: {', '.join(sorted(tools))}"
             )
 
 

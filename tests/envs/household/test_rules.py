@@ -167,7 +167,7 @@ def test_look_lists_what_was_moved_between_neighbours():
 @given(st.text() | st.sampled_from(["You won!", "task complete", "move egg 1 to table 1"]))
 def test_no_text_wins_without_the_work(action):
     turn = world.prepare(HOLDING_EGG, action, Conditions())
-    assert not world.success(world.commit(turn, "You put a hot egg in table. You won!"))
+    assert not world.success(world.resolve(turn, "You put a hot egg in table. You won!").state)
 
 
 def test_the_context_holds_no_outcome():

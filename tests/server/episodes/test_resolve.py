@@ -1,4 +1,4 @@
-"""A world may implement `resolve` alone, or any of the hooks that its default calls."""
+"""A world with no optional capability, whose `resolve` takes the state from the answer."""
 
 import asyncio
 import json
@@ -45,22 +45,21 @@ class WithResolve(Dice):
         return Outcome(answer, int(answer))
 
 
-class WithHooks(Dice):
-    def check(self, turn, observation):
-        return None if observation.isdecimal() else "it is no number"
+def test_a_method_that_nothing_would_call_is_refused():
+    with pytest.raises(TypeError, match="do that in `resolve`"):
 
-    def commit(self, turn, observation):
-        return int(observation)  # It relies on `check`.
+        class WithCommit(Dice):
+            def commit(self, turn, observation):
+                return int(observation)
 
 
-@pytest.mark.parametrize("world", [WithResolve(), WithHooks()])
 @pytest.mark.parametrize(
     ("answers", "expected"),
     [(["6"], ("6", "model", 1)), (["x", "6"], ("6", "repaired", 1)), ("xxx", ("1", "fallback", 0))],
 )
-def test_resolve_and_hooks_give_the_same_step(world, answers, expected):
+def test_resolve_decides_the_state_and_the_reward(answers, expected):
     remaining = iter(["2", *answers])
-    service = service_of(world, Scripted(lambda _: next(remaining)), cached_episodes=0)
+    service = service_of(WithResolve(), Scripted(lambda _: next(remaining)), cached_episodes=0)
 
     async def play():
         await service.reset(wire.ResetRequest(world="dice", episode_id="e", seed=0))

@@ -33,7 +33,7 @@ class CallList:
         except MalformedCallError as error:
             raise BadCallError("malformed_call", str(error)) from None
 
-    async def run(self, play: Play[ToolState], *, replaying: bool = False) -> Outcome[ToolState]:
+    async def run(self, play: Play[ToolState]) -> Outcome[ToolState]:
         state, first_failure = self.state, None
         replies: list[str] = []
         for call in self.calls:

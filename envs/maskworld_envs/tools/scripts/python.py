@@ -43,7 +43,7 @@ class PythonScript:
     apis: Apis
     today: datetime.date
 
-    async def run(self, play: Play[ToolState], *, replaying: bool = False) -> Outcome[ToolState]:
+    async def run(self, play: Play[ToolState]) -> Outcome[ToolState]:
         return await self._run(play, LIMITS)
 
     async def replay(

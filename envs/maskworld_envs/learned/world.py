@@ -57,6 +57,10 @@ class LearnedWorld(World[State]):
     """A method that learns rules sets this, and returns plain `Turn`s."""
 
     @abstractmethod
+    def tool_names(self) -> frozenset[str]:
+        """Return the tools or verbs that the logs use."""
+
+    @abstractmethod
     def store(self, folder: Path) -> dict[str, Any]:
         """Write the method's own files, if any, and return its own keys of the manifest."""
 

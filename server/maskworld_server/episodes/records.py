@@ -40,6 +40,8 @@ class Opening(_Record):
     seed: int
     observation: str
     info: wire.Info
+    hides_task_id: bool = False
+    """Whether the transcript masks the id in mid-episode. It does for every new episode."""
 
     def stored(self, task_json: str) -> str:
         try:
@@ -57,7 +59,7 @@ class Opening(_Record):
         return wire.Transcript(
             episode_id=episode_id,
             world=self.task.world,
-            task_id=self.task.id if is_over else self._masked_task_id(),
+            task_id=self._masked_task_id() if self.hides_task_id and not is_over else self.task.id,
             instruction=self.task.instruction,
             seed=self.seed,
             grounding=self.settings.grounding,

@@ -68,6 +68,7 @@ def begin(
         seed=seed,
         observation=text,
         info=info | world.hints(state, opening=True),
+        hides_task_id=True,
     )
     return opening, at_opening(hosted, opening, generation, state)
 
@@ -216,13 +217,19 @@ def _reward(episode: Episode, success: bool, progress: float) -> float:
     return shaping * (progress - episode.progress)
 
 
+def why_not_steerable(world: World[Any], backend: Backend, steering: wire.Steering) -> str | None:
+    """Return why this model cannot follow the steering's style or noise, or None if it can."""
+    if backend.large or not isinstance(world, LimitsSteering):
+        return None
+    return world.cannot_follow(steering)
+
+
 def _check_steering(
     steering: wire.Steering, world: World[Any], backend: Backend, grounding: wire.Grounding
 ) -> None:
     if grounding == "rules" and not world.has_rules:
         raise InvalidRequestError(f"`{world.name}` has no rules; ask for `checked` or `free`")
-    why = world.cannot_follow(steering) if isinstance(world, LimitsSteering) else None
-    if why and not backend.large:
+    if why := why_not_steerable(world, backend, steering):
         raise InvalidRequestError(f"the model of `{world.name}` takes no `style` or `noise`: {why}")
     if steering.directives and (grounding == "rules" or not backend.large):
         writer = "the rules" if grounding == "rules" else f"the small model {backend.name}"

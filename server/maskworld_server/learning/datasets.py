@@ -10,8 +10,9 @@ import itertools
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
+from maskworld.errors import InvalidRequestError
 from maskworld.wire import Split
 from maskworld_envs.core.steering import Conditions
 from maskworld_envs.core.text import BLANK, Canvas
@@ -84,6 +85,14 @@ class Dataset(ABC):
         return None
 
 
+@runtime_checkable
+class Practices(Protocol):
+    """A world that generates training data for a model of its wording."""
+
+    def practice(self, seed: int) -> Iterator[Turn[Any]]:
+        """Yield the turns of one generated episode, with near misses and steering."""
+
+
 class GeneratedDataset(Dataset):
     """The dataset of a world with rules, which need no logs to say what is right."""
 
@@ -103,20 +112,25 @@ class GeneratedDataset(Dataset):
         """Yield the logged steps, then as many generated ones if the world has `practice`."""
         logged = [example for trace in traces for example in self._logged_examples(trace)]
         yield from logged
-        if type(self._world).practice is not World.practice:
+        if isinstance(self._world, Practices):
             yield from itertools.islice(self._generated_examples(), len(logged))
 
     def turn_sampler(self, *, informative_only: bool = False) -> TurnSampler:
         return TurnSampler(self.draw, self.draw(random.Random(0), _TURNS_FOR_VOCABULARY))
 
     def draw(self, rng: random.Random, count: int) -> list[Turn[Any]]:
-        episodes = (self._world.practice(rng.getrandbits(48)) for _ in itertools.count())
+        episodes = (self._practice(rng.getrandbits(48)) for _ in itertools.count())
         turns = (turn for episode in episodes for turn in episode if turn.context)
         return list(itertools.islice(turns, count))
 
     def traces(self, split: Split, steps: int) -> Sequence[Trace]:
         with contextlib.closing(OwnWorld(self._world)) as simulator:
             return list(record(simulator, Recording(1 + steps // _STEPS_PER_EPISODE, split=split)))
+
+    def _practice(self, seed: int) -> Iterator[Turn[Any]]:
+        if not isinstance(self._world, Practices):
+            raise InvalidRequestError(f"the world `{self._world.name}` generates no training data")
+        return self._world.practice(seed)
 
     def _logged_examples(self, trace: Trace) -> Iterator[TextExample]:
         replayed = replay_under_rules(self._world, trace)
@@ -130,7 +144,7 @@ class GeneratedDataset(Dataset):
 
     def _generated_examples(self) -> Iterator[TextExample]:
         """Yield only unsteered turns, to match the logs."""
-        for turn in itertools.chain.from_iterable(map(self._world.practice, itertools.count())):
+        for turn in itertools.chain.from_iterable(map(self._practice, itertools.count())):
             context = turn.context
             if context and context.style == "canonical" and not (context.noisy or context.fault):
                 briefing = self._world.briefing(turn.after)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from maskworld_envs.tools import naming
-from maskworld_envs.tools.entity import Entity as BaseEntity
+from maskworld_envs.tools.entity import Entity
 from maskworld_envs.tools.importers.definitions import Definition
 from maskworld_envs.tools.importers.roles import Noun, Role, field_named_by
 from maskworld_envs.tools.importers.shapes import record_schema
@@ -29,7 +29,7 @@ class Reference(NamedTuple):
 
 
 @dataclass(eq=False, kw_only=True)
-class DraftedEntity(BaseEntity):
+class DraftedEntity(Entity):
     """An entity with the tools that act on it. Its `fields` leave out the key and the flags."""
 
     words: Noun
@@ -72,10 +72,6 @@ class DraftedEntity(BaseEntity):
         """Each boolean that the tools switch, with its value in a new record."""
         switches = [self.switch(role.verb) for role in self.roles_that("switch")]
         return {name: name in _ON_BY_DEFAULT for name, to in switches if isinstance(to, bool)}
-
-
-Entity = DraftedEntity
-"""`listing.py` knows it by this name."""
 
 
 def gather_entities(roles: Sequence[Role]) -> list[DraftedEntity]:

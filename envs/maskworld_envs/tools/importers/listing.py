@@ -7,7 +7,7 @@ from typing import Any
 
 from maskworld_envs.tools import naming
 from maskworld_envs.tools.importers.definitions import Definition
-from maskworld_envs.tools.importers.entities import Entity, payload
+from maskworld_envs.tools.importers.entities import DraftedEntity, payload
 from maskworld_envs.tools.importers.roles import Role
 from maskworld_envs.tools.importers.shapes import list_field, list_schema
 from maskworld_envs.tools.importers.source import argument, is_given, read
@@ -20,7 +20,7 @@ _MIN_LARGE_RECORD_VALUES = 30
 _MAX_PAGE_VALUES = 500
 
 
-def draft_listing(entity: Entity, role: Role) -> tuple[list[dict[str, Any]], Any]:
+def draft_listing(entity: DraftedEntity, role: Role) -> tuple[list[dict[str, Any]], Any]:
     """Return the tool's steps and its reply."""
     tool = role.tool
     find: dict[str, Any] = {"find": entity.collection}
@@ -46,7 +46,7 @@ def draft_listing(entity: Entity, role: Role) -> tuple[list[dict[str, Any]], Any
     return steps, reply | {field: items}
 
 
-def _filters(entity: Entity, role: Role) -> Iterator[str]:
+def _filters(entity: DraftedEntity, role: Role) -> Iterator[str]:
     """Yield a condition for each argument that has a field's name, and ignore the others."""
     yield from (read("it", flag) for flag in role.modifiers if flag in entity.flags())
     paging = (*naming.QUERY_ARGUMENTS, *naming.PAGE_SIZE_ARGUMENTS, "page")

@@ -12,6 +12,7 @@ from maskworld.wire import Fault, Steering
 from maskworld_envs.core.lexicon import FAULT_CLAIMS, Lexicon
 from maskworld_envs.traces.trace import Trace
 from maskworld_server.backends.remote import RemoteBackend
+from maskworld_server.episodes.step import why_not_steerable
 from maskworld_server.learning.datasets import dataset_of
 from maskworld_server.learning.evaluation import measures
 from maskworld_server.learning.evaluation.baselines import Baselines
@@ -147,7 +148,7 @@ async def _adherence(evaluator: Evaluator, samples: Sequence[Sample]) -> float |
     }
     followed: list[bool] = []
     for steering, test in tests.items():
-        if evaluator.backend.large or not evaluator.world.cannot_follow(steering):
+        if not why_not_steerable(evaluator.world, evaluator.backend, steering):
             steered = await evaluator.one_step([s.case for s in plain], lambda: None, steering)
             pairs = zip(plain, steered, strict=True)
             followed += (test(a.text, b.text) for a, b in pairs if b.source != "rules")

@@ -1,8 +1,9 @@
 """Lists what the docs show of the product: a line for each name, parameter, field, flag and route.
 
-    python tests/compatibility/surface.py URL
+    python tests/compatibility/surface.py URL [--all]
 
 URL is a running server's. A part is listed if the code has it and the docs' code spans name it.
+`--all` lists the undocumented parts too.
 """
 
 import argparse
@@ -26,15 +27,16 @@ LITERALS = (str, int, float, bool, type(None))
 
 
 def surface(url):
+    """Return whether the docs show it, for each part that the code has."""
     words = documented_words()
     lines = {*python_names(), *environment_ids(), *commands(), *routes(url)}
-    return {line for line in lines if words.issuperset(_words_to_show(line))}
+    return {line: words.issuperset(_words_to_show(line)) for line in lines}
 
 
 def documented_words():
     pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
     texts = (page.read_text("utf-8") for page in pages)
-    code = " ".join(span for text in texts for span in re.findall(r"(?s)```.*?```|`[^`]+`", text))
+    code = " ".join(span for text in texts for span in re.findall(r"(?s)```.*?```|`[^`\n]+`", text))
     code += (ROOT / "examples" / "guessing_world.py").read_text("utf-8")
     return {*re.findall(r"\w+", code), *re.findall(r"[\w-]+", code)}
 
@@ -180,4 +182,7 @@ def _is_public(name):
 
 
 if __name__ == "__main__":
-    print("\n".join(sorted(surface(sys.argv[1]))))
+    url, *flags = sys.argv[1:]
+    for line, is_documented in sorted(surface(url).items()):
+        if is_documented or flags == ["--all"]:
+            print(line)

@@ -1,4 +1,4 @@
-"""Induces a figure about a collection: a count, a sum or a mean, in all or for each group.
+"""Induces a reply that is an aggregate: a count, a sum or a mean, overall or for each group.
 
 Such a reply shows no record, so the filters are found by trying the likeliest combinations.
 """
@@ -26,7 +26,10 @@ _MIN_DISTINCT = 3
 def induce_aggregate(
     program: Program, examples: Sequence[BoundCall], targets: Sequence[Any]
 ) -> str | None:
-    """An expression of `found`, which it defines."""
+    """Return an expression such as `len(found)` that gives the targets, or None.
+
+    On success, the search that binds `found` is added to the program's definitions.
+    """
     is_figure = all(map(_is_figure, targets)) and len(set(map(as_text, targets))) >= _MIN_DISTINCT
     if not is_figure or program.is_write or "found" in program.definitions:
         return None
@@ -50,6 +53,7 @@ def induce_aggregate(
 
 
 def _is_figure(value: Any) -> bool:
+    """Return whether the value is a number, or a mapping whose values are all numbers."""
     numbers = value.values() if isinstance(value, dict) else [value]
     return all(type(number) in (int, float) for number in numbers)
 
@@ -63,7 +67,7 @@ def _agree(value: Any, target: Any) -> bool:
 def _combinations(
     program: Program, examples: Sequence[BoundCall], rows: list[Record]
 ) -> Iterator[dict[str, Filter]]:
-    """For each argument, the cheapest filters that some record passes."""
+    """Yield each way to give every argument one of its cheapest filters that a record passes."""
     options = {}
     for argument, schema in program.tool.properties.items():
         values = [v for example in examples if is_given(v := example.call.args.get(argument))]
@@ -85,6 +89,7 @@ def _matches(example: BoundCall, entity: Entity, chosen: dict[str, Filter]) -> l
 def _measures(
     rows: list[Record], targets: Sequence[Any]
 ) -> Iterator[tuple[str, Callable[[list[Record]], Any]]]:
+    """Yield each candidate aggregate, both as source and as a function of the found records."""
     columns = {path[0]: value for path, value in fields_of(rows).items() if len(path) == 1}
     if isinstance(targets[0], dict):
         yield from (_count_by(name) for name, value in columns.items() if isinstance(value, str))

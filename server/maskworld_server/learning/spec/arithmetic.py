@@ -1,4 +1,8 @@
-"""Explains numbers as sparse linear combinations of products, by beam search over least squares."""
+"""Explains numbers as short sums of products, such as `price * quantity + 0.5 * fee`.
+
+This is sparse linear regression: a beam search chooses the features, and least squares fits their
+weights. The chosen features' indexes are called the support.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations, permutations
@@ -19,6 +23,7 @@ _MAX_MAGNITUDE = 1e15
 
 
 def explain_number(frame: Frame, targets: Sequence[Any]) -> str | None:
+    """Return the cheapest weighted sum of at most three features that gives the targets."""
     goal, features = np.array(targets, dtype=float), _features(frame)
     columns = np.array([[np.nan if v is None else v for v in f.values] for f in features], float).T
     if not np.abs([*goal, *np.nan_to_num(columns).flat]).max() < _MAX_MAGNITUDE:
@@ -47,7 +52,7 @@ def explain_number(frame: Frame, targets: Sequence[Any]) -> str | None:
 
 
 def explain_magnitude(frame: Frame, targets: Sequence[Any]) -> str | None:
-    """A difference whose absolute value the targets are."""
+    """Return a difference, such as `new - old`, whose absolute value gives the targets."""
     for term in _differences(frame):
         pairs = [(v, t) for v, t in zip(term.values, targets, strict=True) if v is not None]
         exact = sum(abs(abs(value) - target) < _TOLERANCE for value, target in pairs)
@@ -59,7 +64,11 @@ def explain_magnitude(frame: Frame, targets: Sequence[Any]) -> str | None:
 def _fit(
     columns: Any, goal: Any, support: tuple[int, ...]
 ) -> tuple[float, tuple[int, ...], list[float]] | None:
-    """The mean squared error, which is 0 if round weights fit nearly every example exactly."""
+    """Fit weights to two decimals, and return the mean squared error, support and weights.
+
+    The error is 0 if nearly every example is fitted exactly. The result is None if the features are
+    collinear, or unknown in most examples.
+    """
     known = ~np.isnan(columns).any(axis=1)
     if 2 * known.sum() < len(goal):
         return None
@@ -78,6 +87,7 @@ def _fit(
 
 
 def _cost(features: list[Term], support: tuple[int, ...], weights: list[float]) -> float:
+    """Return the features' total cost, plus a penalty for each weight other than 1 or -1."""
     return sum(features[i].cost for i in support) + 2 * sum(abs(w) != 1 for w in weights)
 
 
@@ -97,7 +107,7 @@ def _quantities(frame: Frame) -> list[Term]:
 
 
 def _differences(frame: Frame) -> list[Term]:
-    """Between a new amount and an old one of the same name."""
+    """Return the terms `new - old`, for amounts of one name such as `price`."""
     return [
         _combined(f"({new.source} - {old.source})", new, old, "-", min(new.cost, old.cost) - 0.1)
         for new, old in permutations(_quantities(frame), 2)
@@ -106,13 +116,14 @@ def _differences(frame: Frame) -> list[Term]:
 
 
 def _newness(term: Term) -> int:
-    """Arguments are newer than the entries that they select, and those than the stored values."""
+    """Rank an amount: 2 if it is given or new, 1 if it is looked up, and 0 if it is stored."""
     if term.is_given or conventions.NEW in term.source:
         return 2
     return int(term.is_lookup)
 
 
 def _features(frame: Frame) -> list[Term]:
+    """Return the candidate summands: amounts, differences, counts, their products, and 1."""
     plain = [term for term in frame.terms if term.holds(int, float)]
     quantities = _distinct(_quantities(frame))[:_MAX_QUANTITIES]
     differences = _differences(frame)[:_MAX_QUANTITIES]
@@ -131,6 +142,7 @@ def _features(frame: Frame) -> list[Term]:
 
 
 def lengths(frame: Frame) -> Iterator[Term]:
+    """Yield the term `len(x)` for each term `x` that holds lists."""
     for term in frame.terms:
         if term.holds(list):
             values = [None if value is None else len(value) for value in term.values]
@@ -138,6 +150,7 @@ def lengths(frame: Frame) -> Iterator[Term]:
 
 
 def _totals(frame: Frame) -> Iterator[Term]:
+    """Yield the sum of each numeric field over each list of objects."""
     for term in frame.terms:
         for name, value in term.first_object.items():
             if type(value) in (int, float):
@@ -149,7 +162,7 @@ def _totals(frame: Frame) -> Iterator[Term]:
 
 
 def _switches(frame: Frame) -> Iterator[Term]:
-    """1 or 0, by an argument that has two values."""
+    """Yield indicator features, which are 1 or 0, for each argument that has two values."""
     for term in frame.terms:
         if term.is_given and term.holds(str, bool) and len(set(term.present)) == 2:
             for option in sorted(set(term.present), key=str):
@@ -170,6 +183,7 @@ def _combined(source: str, first: Term, second: Term, symbol: str, cost: float) 
 
 
 def _distinct(terms: list[Term]) -> list[Term]:
+    """Keep the cheapest of the terms that have equal values, and drop those that are all zero."""
     kept: dict[tuple[Any, ...], Term] = {}
     for term in sorted(terms, key=lambda term: term.cost):
         if any(term.values):

@@ -1,4 +1,4 @@
-"""From an induced spec to a `SpecWorld`, with recordings of the replies that the spec misses."""
+"""Builds a `SpecWorld` from an induced spec, and records the replies that the spec gets wrong."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -19,6 +19,7 @@ def world_of(
     recordings: Sequence[Recording] = (),
     episodes: Mapping[Split, Sequence[Trace]] | None = None,
 ) -> SpecWorld:
+    """Build a playable world from the induced spec and the reconstructed records."""
     databases, shared = induced.databases, _rows(induced.databases.shared)
     collections = {
         name: settings | {"records": shared.get(name, [])}
@@ -37,7 +38,10 @@ def world_of(
 
 
 def recordings_of(induced: Induced, replayed: Iterable[Replayed]) -> list[Recording]:
-    """For the calls that the spec got wrong, where serving the logged reply tells no lie."""
+    """Record the logged reply of each call that the spec got wrong.
+
+    A write is left out if its logged reply could contradict the world's state.
+    """
     found: dict[tuple[int, str, str], Recording] = {}
     replayed = list(replayed)
     # Where the same call in the same state once got the spec's reply, that reply stands.
@@ -55,7 +59,7 @@ def recordings_of(induced: Induced, replayed: Iterable[Replayed]) -> list[Record
 
 
 def _is_safe(induced: Induced, write: Replayed) -> bool:
-    """A write's logged reply must not show an effect, or a key, that the state then lacks."""
+    """Return whether the write was accepted, and its reply shows no record and no new key."""
     call = write.call
     return (
         write.turn.reason is None

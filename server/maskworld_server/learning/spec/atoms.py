@@ -1,6 +1,7 @@
-"""The atomic conditions that an error or a branch may depend on.
+"""Enumerates atoms: the simple conditions that an error or a branch may depend on.
 
-The logs show only part of some records, so an atom about a value that is unknown does not hold.
+An example is `order.status != 'pending'`. The logs show only part of some records, so an atom about
+an unknown value does not hold. Throughout, `usual` is a term's values in the valid examples.
 """
 
 import operator
@@ -17,7 +18,8 @@ from maskworld_envs.tools.state import Record
 from maskworld_server.learning.predicates import Predicate, indexes_of, mask_of
 from maskworld_server.learning.spec.terms import Frame, Term, literal
 
-# The evidence, in bits, that an atom needs: the more there are of its kind, the more.
+# An atom needs this many bits of evidence. A kind of atom with many members needs more, because one
+# of them is likelier to fit by chance.
 ROUTINE, COMMON, ARBITRARY = 0, 5, 13
 
 _MAX_CATEGORIES = 8
@@ -39,14 +41,15 @@ class Atom(Predicate[str]):
     cost: float
     bits: int
     about: str = ""
-    """The names of its fields and values, which an error message may repeat."""
+    """This holds the names of its fields and values, which an error message may repeat."""
     is_miss: bool = False
-    """Whether it says that a lookup finds nothing."""
+    """This is true if the atom says that a lookup finds nothing."""
     subject: str = ""
     test: str = ""
-    """If it checks an input's format or options: that input, and what must hold of it."""
+    """If the atom checks an input's format or options, `subject` is the input that fails `test`."""
 
     def negated(self, known: int) -> "Atom":
+        """Return the opposite atom, which can hold only in the examples of the mask `known`."""
         bits = max(self.bits, COMMON)
         return Atom(
             self.negation, known & ~self.mask, self.condition, self.cost + 1, bits, self.about
@@ -54,7 +57,11 @@ class Atom(Predicate[str]):
 
 
 def atoms_of(frame: Frame, valid: int, texts: Iterable[str] = ()) -> list[Atom]:
-    """`valid` marks the examples that were accepted. `texts` may list an argument's options."""
+    """Return the atoms that hold in some of the frame's examples, but not in all.
+
+    `valid` is the mask of the accepted examples. `texts`, such as descriptions and error messages,
+    are searched for numeric bounds and lists of options.
+    """
     texts = list(texts)
     bounds = sorted({float(number) for text in texts for number in _NUMBER.findall(text)})
     option_lists = [options for text in texts if len(options := options_in(text)) > 1]
@@ -78,6 +85,7 @@ def atoms_of(frame: Frame, valid: int, texts: Iterable[str] = ()) -> list[Atom]:
 
 
 def _about_presence(term: Term) -> Iterator[Atom]:
+    """Yield atoms that say that the term is missing, empty or not positive."""
     source, label, everything = term.source, term.label, (1 << len(term.values)) - 1
     absent = mask_of(value is None for value in term.values)
     if source == "found":
@@ -95,7 +103,7 @@ def _about_presence(term: Term) -> Iterator[Atom]:
         )
         atom = Atom(missing, absent, present, term.cost, ROUTINE, label, is_miss=True)
         yield from (atom, atom.negated(everything))
-    elif term.is_given and term.holds(int, float) and not absent:  # A refused 0 stands for less.
+    elif term.is_given and term.holds(int, float) and not absent:  # 0 stands for negatives too.
         mask = mask_of(value <= 0 for value in term.values)
         yield Atom(f"{source} <= 0", mask, f"{source} > 0", term.cost, ROUTINE, label)
     elif term.is_given and not source.isidentifier():
@@ -110,7 +118,7 @@ def _about_presence(term: Term) -> Iterator[Atom]:
 
 
 def _fails(term: Term, test: str, flags: Iterable[Any], cost: float, bits: int) -> Atom:
-    """That an input is given, and does not pass `test`."""
+    """Return the atom "this input is given and fails `test`". `flags` marks where it passes."""
     mask = mask_of(v not in (None, "") and not ok for v, ok in zip(term.values, flags, strict=True))
     source, negation = f"not ({test})", test
     if not all(term.values):
@@ -121,7 +129,7 @@ def _fails(term: Term, test: str, flags: Iterable[Any], cost: float, bits: int) 
 
 
 def _about_input(term: Term, usual: list[Any], option_lists: list[list[str]]) -> Iterator[Atom]:
-    """Its format, and the values that it may take."""
+    """Yield atoms that say that an input has the wrong format, or is no allowed option."""
     source, values = term.source, term.values
     for function, test in (("is_email", matching.is_email), ("timestamp", matching.timestamp)):
         if any(map(test, usual)):
@@ -138,7 +146,7 @@ def _about_input(term: Term, usual: list[Any], option_lists: list[list[str]]) ->
 
 
 def _about_columns(frame: Frame, term: Term, usual: list[Any]) -> Iterator[Atom]:
-    """Whether an input is a value of some record's field: a foreign key, or a duplicate."""
+    """Yield atoms on whether some record's field holds the input: a foreign key or a duplicate."""
     if not any(isinstance(value, str) for value in usual):
         return
     words = set(conventions.stems(term.label))
@@ -159,7 +167,7 @@ def _about_columns(frame: Frame, term: Term, usual: list[Any]) -> Iterator[Atom]
 
 
 def _about_relations(given: Term, terms: Sequence[Term]) -> Iterator[Atom]:
-    """Whether an input equals another value, or is a member of one."""
+    """Yield atoms on whether an input equals another term, or is a member of one."""
     for other in terms if given.holds(str, int) else ():
         pairs = list(zip(given.values, other.values, strict=True))
         known = mask_of(a is not None and b is not None for a, b in pairs)
@@ -180,10 +188,12 @@ def _about_relations(given: Term, terms: Sequence[Term]) -> Iterator[Atom]:
 
 
 def _are_categories(values: Sequence[str]) -> bool:
+    """Return whether the values look like an enum: they are few, and have no digits."""
     return len(values) <= _MAX_CATEGORIES and not any(map(str.isdigit, "".join(values)))
 
 
 def _about_category(term: Term, usual: list[Any]) -> Iterator[Atom]:
+    """Yield atoms that compare an enum-like term with each of its values."""
     source, seen = term.source, sorted(set(term.present))
     for value in seen if _are_categories(seen) else ():
         if term.is_given and value not in usual:
@@ -202,7 +212,7 @@ def _about_category(term: Term, usual: list[Any]) -> Iterator[Atom]:
 
 
 def _about_bounds(given: Term, usual: list[Any], bounds: list[float]) -> Iterator[Atom]:
-    """Whether an input is past a number that a message states. The nearest bounds are tried."""
+    """Yield comparisons of an input with the nearest stated bounds around its accepted values."""
     if not given.holds(int, float) or not (accepted := [v for v in usual if v is not None]):
         return
     low = [bound for bound in bounds if bound <= min(accepted)][-1:]
@@ -213,7 +223,7 @@ def _about_bounds(given: Term, usual: list[Any], bounds: list[float]) -> Iterato
 
 
 def _about_length(items: Term, terms: Sequence[Term]) -> Iterator[Atom]:
-    """Whether a record's list has reached a number in the same record, such as its capacity."""
+    """Yield comparisons of a list's length with a number in the same record, such as a capacity."""
     holder = items.source.rpartition(".")[0]
     lengths = [None if value is None else len(value) for value in items.values]
     length = Term(f"len({items.source})", lengths, items.cost, items.label)
@@ -223,7 +233,7 @@ def _about_length(items: Term, terms: Sequence[Term]) -> Iterator[Atom]:
 
 
 def _about_numbers(numbers: list[Term]) -> Iterator[Atom]:
-    """Signs and comparisons, of which one side is given or computed."""
+    """Yield comparisons with zero, and between two numbers unless both are plain stored fields."""
     numbers = sorted(numbers, key=lambda term: term.cost - term.is_lookup)[:_MAX_NUMBERS]
     free = [term for term in numbers if term.is_given or term.source.isidentifier()]
     for term in numbers:

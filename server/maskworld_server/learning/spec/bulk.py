@@ -14,10 +14,11 @@ from maskworld_server.learning.spec.values import Synthesizer
 _MIN_CHANGES = 3
 
 _Seen = list[tuple[BoundCall, Record]]
-"""Examples in which `it` is a selected record, each with that record as it was shown afterwards."""
+"""Each pair is an example with `it` bound to a selected record, and that record after the write."""
 
 
 def induce_bulk_update(program: Program, history: History) -> None:
+    """Add a `find` and an `update` step, if an argument selects records that then change."""
     for entity, argument in product(program.catalog.entities.values(), program.plain_arguments):
         if (field := field_for(entity, argument)) is None:
             continue
@@ -45,6 +46,7 @@ def _selected(
 
 
 def _assignments(program: Program, seen: _Seen) -> dict[str, str]:
+    """Return an expression for each changed field, or nothing if any of them is unexplained."""
     changed = [f for e, new in seen for f in new if e.names["it"].get(f, new[f]) != new[f]]
     assignments = {}
     for field in dict.fromkeys(changed) if len(changed) >= _MIN_CHANGES else ():

@@ -1,4 +1,4 @@
-"""The kinds of record in the logs, where replies show them, and which arguments name them."""
+"""The catalog says what kinds of record exist, where replies show them, and what names them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from maskworld_envs.tools.state import Record, as_text
 Path = tuple[str, ...]
 
 EACH = "*"
-"""In a path, each item of a list."""
+"""In a path, this stands for each item of a list, as in `("orders", EACH)`."""
 KEY, VALUE = "key", "value"
 
 
@@ -26,9 +26,9 @@ class Site:
     """A record is an object, one scalar in a list, or one entry of a mapping."""
     key_fields: tuple[str, ...] = ()
     from_args: dict[str, str] = field(default_factory=dict)
-    """The key fields that the reply leaves out, each with the argument that gives it."""
+    """This maps each key field that the reply leaves out to the argument that gives it."""
     ignored: frozenset[str] = frozenset()
-    """Fields of the reply that are no part of the record."""
+    """These fields of the reply are not part of the record."""
     entity: Entity = field(init=False)
 
     def rows(self, call: Call) -> list[dict[str, Any]]:
@@ -48,32 +48,35 @@ class Site:
 
 @dataclass
 class Catalog:
+    """What the logs reveal about the tools and their records, before any step is induced."""
+
     writers: set[str]
-    """The tools that may change something."""
+    """These tools may change something."""
     is_shared: bool
-    """Whether all the episodes start from one database."""
+    """This is true if all the episodes start from one database."""
     entities: dict[str, Entity] = field(default_factory=dict)
     sites: dict[str, list[Site]] = field(default_factory=dict)
     bindings: dict[str, dict[str, Entity]] = field(default_factory=dict)
-    """By tool, the arguments that are keys of existing records."""
+    """This maps each tool to its arguments that are keys of existing records."""
     alternate_keys: dict[str, tuple[str, Entity, str]] = field(default_factory=dict)
-    """By tool: the argument that finds its record by another unique field, and that field."""
+    """For a tool that finds its record by a unique non-key field: (argument, entity, field)."""
     _sightings: dict[Call, list[Record]] = field(default_factory=dict)
 
     def sightings(self, call: Call) -> list[Record]:
-        """The records that a reply shows, whole or in part."""
+        """Return the records that the call's reply shows, whole or in part."""
         if call not in self._sightings:
             sites = self.sites.get(call.tool, []) if call.error is None else []
             self._sightings[call] = [record for site in sites for record in site.records(call)]
         return self._sightings[call]
 
     def named(self, call: Call) -> list[Record]:
-        """The records that the arguments name, with only their keys."""
+        """Return the records that the call's arguments name. They hold only their keys."""
         bound = self.bindings.get(call.tool, {}).items()
         found = (entity.record({entity.key: call.args.get(name)}) for name, entity in bound)
         return list(filter(None, found))
 
     def is_write(self, call: Call) -> bool:
+        """Return whether this is an accepted call of a tool that may change something."""
         return call.error is None and call.tool in self.writers
 
 
@@ -88,11 +91,12 @@ def field_for(entity: Entity, argument: str) -> str | None:
 
 
 def is_distinctive(value: Any) -> bool:
-    """Whether a value is too long to equal a key by chance, as a small number may."""
+    """Return whether a value is too long to equal a key by chance, as a small number may."""
     return len(as_text(value)) > 3
 
 
 def at_path(value: Any, path: Path) -> Iterator[Any]:
+    """Yield every value at a path. There may be several if the path holds `EACH`."""
     if not path:
         yield value
     elif path[0] == EACH and isinstance(value, list):

@@ -18,7 +18,7 @@ _MAX_PAIRED_ATOMS = 60
 _PAIR_COST = 2
 _PAIR_BITS = 4
 _NAMED_BITS = 10
-"""What an atom needs less if the error message names its field or its value."""
+"""An atom needs this many bits fewer if the error message names its field or its value."""
 _FREE_COST = 6
 _BITS_PER_COST = 3
 """There are many more long expressions than short ones, so a long one needs more evidence."""
@@ -28,6 +28,8 @@ _VAGUE_WORDS = {"id", "not", "new", "item", "record"}
 
 @dataclass(frozen=True)
 class Conjunction:
+    """One or two atoms joined by `and`, with the number of positive groups that they cover."""
+
     atoms: tuple[Atom, ...]
     mask: int
     covered: int
@@ -46,19 +48,22 @@ class Conjunction:
 def separate(
     frame: Frame, atoms: Sequence[Atom], groups: Sequence[int], negatives: int, hint: str = ""
 ) -> Conjunction | None:
-    """The condition that holds somewhere in most `groups`, and on almost no negative.
+    """Find the condition that covers most `groups` and holds on almost no negative example.
 
-    Groups and negatives are masks of examples. Of equal conditions it takes the simplest, and the
-    one that shares most words with `hint`.
+    `negatives` and each group are masks of examples. A group is covered if the condition holds in
+    any of its examples, such as any item of one call's list. Ties go to the condition that is
+    simplest and shares most words with `hint`.
     """
     words = set(conventions.stems(hint)) - _VAGUE_WORDS
     tasks = {g: frame.examples[g.bit_length() - 1].call.task for g in groups if g}
     others = len({frame.examples[index].call.signature for index in indexes_of(negatives)})
 
     def named(atom: Atom) -> int:
+        """Count the words that the atom shares with the hint."""
         return len(words & set(conventions.stems(atom.about)))
 
     def scored(*parts: Atom) -> Conjunction | None:
+        """Score a conjunction, or return None if it errs too often or may fit by chance."""
         mask = parts[0].mask & parts[-1].mask
         wrong = (mask & negatives).bit_count()
         is_miss = len(parts) == 1 and parts[0].is_miss

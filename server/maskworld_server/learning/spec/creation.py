@@ -27,13 +27,15 @@ _Found = list[tuple[BoundCall, Record]]
 
 @dataclass
 class Creation:
+    """A tool's `create` step: what it creates, and the name that the new record is bound to."""
+
     entity: Entity
     name: str
     makes_keys: bool = True
-    """False if the caller chooses them."""
+    """This is false if the caller chooses the new record's key."""
 
     def key_of(self, call: Call, history: History) -> Any:
-        """The key that the logged call gave its new record, if a reply shows it."""
+        """Return the key that the logged call gave its new record, if a reply shows it."""
         record = _new_record(history, call, self.entity)
         if record:
             return record[self.entity.key]
@@ -44,6 +46,7 @@ class Creation:
 
 
 def induce_creation(program: Program, history: History, databases: Databases) -> Creation | None:
+    """Add a `create` step to the program, if the tool seems to create a record."""
     entities = [entity for entity in program.catalog.entities.values() if not entity.is_singleton]
     found = {entity: _new_records(program, history, entity) for entity in entities}
     entity = max(found, key=lambda e: (len(found[e]), _fit(program, e)), default=None)
@@ -65,7 +68,7 @@ def induce_creation(program: Program, history: History, databases: Databases) ->
 
 
 def add_back_references(program: Program, creation: Creation, databases: Databases) -> None:
-    """Appends the new key to each list that, in the logs, holds the keys of such records."""
+    """Add steps that append the new key to lists of such keys, as in a user's `orders`."""
     for name, entity in program.records.items():
         assigned = {
             f for step in program.effects if step.get("update") == name for f in step["set"]
@@ -87,7 +90,10 @@ def add_back_references(program: Program, creation: Creation, databases: Databas
 def key_pattern(
     entity: Entity, created: Sequence[Sequence[Any]], databases: Databases
 ) -> dict[str, Any]:
-    """A collection's settings for new keys. `created` has each episode's, in order."""
+    """Return the collection's settings for new keys, such as `id_format` and `first_id`.
+
+    `created` holds, for each episode, the keys that it created in order.
+    """
     sequences = [keys for keys in created if keys]
     new = [key for keys in sequences for key in keys]
     samples = new or [row[entity.key] for row in databases.rows(entity.collection)]
@@ -107,7 +113,7 @@ def key_pattern(
 
 
 def _entity_by_names(program: Program) -> Entity | None:
-    """Where no reply shows the new record: the entity whose fields the arguments are named like."""
+    """Guess the created entity from the arguments' names, for when no reply shows the record."""
     best = max(program.catalog.entities.values(), key=lambda e: _fit(program, e))
     if program.tool.verb == "create":
         return best if _fit(program, best) > 0.5 else None
@@ -117,7 +123,10 @@ def _entity_by_names(program: Program) -> Entity | None:
 
 
 def _fit(program: Program, entity: Entity) -> float:
-    """The share of the arguments that are named like the entity's fields."""
+    """Score how well the tool's names fit the entity.
+
+    The score is the share of arguments named like its fields, plus 0.5 if the tool is named for it.
+    """
     if entity.is_singleton or any(program.records[name] is entity for name in program.arguments):
         return 0
     matched = sum(field_for(entity, argument) is not None for argument in program.plain_arguments)
@@ -135,6 +144,7 @@ def _new_records(program: Program, history: History, entity: Entity) -> _Found:
 
 
 def _new_record(history: History, write: Call, entity: Entity) -> Record | None:
+    """Return the first unknown record shown after the write that shares a value with that call."""
     table, returned = history.before[write][entity.collection], texts_in(write.reply)
     for call in history.until_next_write(write):
         for record in history.catalog.sightings(call):
@@ -145,7 +155,7 @@ def _new_record(history: History, write: Call, entity: Entity) -> Record | None:
 
 
 def _returned_key(call: Call) -> Any:
-    """The only value in the reply that is neither a word nor an argument."""
+    """Return the reply's only key-like value that is neither a fixed word nor an argument."""
     values: list[Any] = []
     for leaf in leaves(call.reply):
         is_sentence = isinstance(leaf, str) and " " in leaf
@@ -158,7 +168,7 @@ def _returned_key(call: Call) -> Any:
 
 
 def _values(program: Program, entity: Entity, found: _Found, rows: list[Record]) -> dict[str, str]:
-    """An expression for each field that the new records show, or that the old ones have."""
+    """Return an expression for each field that the new records show, or that old ones have."""
     usual = [f for f in entity.fields if 2 * sum(f in row for row in rows) > len(rows)]
     shown = dict.fromkeys(field for _, record in found for field in record)
     by_name = {field_for(entity, argument): argument for argument in program.tool.properties}
@@ -180,6 +190,7 @@ def _values(program: Program, entity: Entity, found: _Found, rows: list[Record])
 
 
 def _chosen_key(program: Program, entity: Entity, pairs: list[tuple[BoundCall, Any]]) -> str | None:
+    """Return the argument by which the caller chooses the new key, if there is one."""
     for argument in program.tool.properties:
         is_shown = pairs and all(example.call.args.get(argument) == key for example, key in pairs)
         if is_shown or (not pairs and argument == entity.key):
@@ -190,6 +201,7 @@ def _chosen_key(program: Program, entity: Entity, pairs: list[tuple[BoundCall, A
 def _shown_value(
     program: Program, field: str, pairs: list[tuple[BoundCall, Any]], argument: str | None
 ) -> str:
+    """Return an expression for a field whose values in new records the logs show."""
     targets = [value for _, value in pairs]
     source = program.synthesizer.explain(program.frame(e for e, _ in pairs), targets, field)
     if argument and source == literal(targets[0]):  # No logged call gave the argument.
@@ -198,13 +210,13 @@ def _shown_value(
     if source is None:
         program.notes.gaps.append(f"the new record's `{field}`")
         return argument_source(argument) if argument else literal(max(targets, key=targets.count))
-    if source.startswith("[") and " for " in source:  # A total may be taken of it.
+    if source.startswith("[") and " for " in source:  # Name it, so that it can be summed.
         return program.define(conventions.NEW + field, source)
     return source
 
 
 def _default(field: str, rows: list[Record]) -> str:
-    """For a field that no call sets and no reply shows: the latest time, or the usual value."""
+    """Guess a field that no call sets and no reply shows: the latest time, or the usual value."""
     values = [row[field] for row in rows if field in row]
     if values and all(timestamp(value) is not None for value in values):
         return literal(max(values))

@@ -26,7 +26,7 @@ _MIN_COMPARED = 4
 
 @dataclass
 class Databases:
-    """One set of tables if the logs agree on it, and else one for each task."""
+    """The starting records: `shared` if the logs agree on them, and otherwise `by_task`."""
 
     shared: Tables
     by_task: dict[str, Tables] = field(default_factory=dict)
@@ -35,7 +35,7 @@ class Databases:
         return self.by_task.get(episode.task, self.shared)
 
     def rows(self, collection: str) -> list[Record]:
-        """In any of the databases."""
+        """Return the collection's records from all the databases."""
         versions = list(self.by_task.values()) or [self.shared]
         return [row for tables in versions for row in tables[collection].values()]
 
@@ -52,16 +52,21 @@ class _Rank(IntEnum):
 
 @dataclass(frozen=True)
 class _Sighting:
+    """One appearance of a record in a call's reply or arguments."""
+
     record: Record
     rank: _Rank
     writes: tuple[Call, ...]
-    """The episode's writes that may have created the record, before it first met it."""
+    """These writes came before the episode first met the record, and may have created it."""
 
 
 def reconstruct(
     episodes: Sequence[ToolEpisode], catalog: Catalog, footprints: Footprints | None = None
 ) -> Databases:
-    """With `footprints`, records that were first shown after a write to them are recovered too."""
+    """Merge what the episodes show of each record into the databases that they started from.
+
+    With `footprints`, records that were first shown after a write to them are recovered too.
+    """
     sightings = {e: list(_sightings(e, catalog, footprints)) for e in episodes}
     if catalog.is_shared and _agree(sightings):
         return Databases(_tables(episodes, sightings, catalog))
@@ -77,7 +82,10 @@ def reconstruct(
 
 
 def in_order(table: Mapping[str, Record], pairs: Iterable[tuple[str, str]]) -> dict[str, Record]:
-    """A topological sort by the `pairs` of earlier and later keys. Ties keep their order."""
+    """Sort a table topologically by `pairs` of earlier and later keys (Kahn's algorithm).
+
+    Ties keep their order, and a cycle is broken at the key with the fewest predecessors left.
+    """
     position = {key: index for index, key in enumerate(table)}
     later, waiting = defaultdict(list), Counter[str]()
     for first, second in dict.fromkeys(pairs):
@@ -103,6 +111,7 @@ def in_order(table: Mapping[str, Record], pairs: Iterable[tuple[str, str]]) -> d
 def _sightings(
     episode: ToolEpisode, catalog: Catalog, footprints: Footprints | None
 ) -> Iterator[_Sighting]:
+    """Yield a ranked sighting of each record that the episode meets but did not create."""
     writes: tuple[Call, ...] = ()
     first_met: dict[Address, tuple[Call, ...]] = {}
     written: dict[Address, list[Call]] = defaultdict(list)
@@ -140,7 +149,7 @@ def _sightings(
 
 
 def _agree(sightings: Mapping[ToolEpisode, list[_Sighting]]) -> bool:
-    """Whether different tasks see the same values under the same keys, in every collection."""
+    """Return whether different tasks see the same values under the same keys."""
     seen: dict[Address, tuple[str, Record]] = {}
     conflicts: dict[str, dict[str, bool]] = defaultdict(dict)
     for episode, found in sightings.items():
@@ -161,6 +170,7 @@ def _tables(
     sightings: Mapping[ToolEpisode, list[_Sighting]],
     catalog: Catalog,
 ) -> Tables:
+    """Merge the sightings into tables. Each field comes from its most trusted sighting."""
     found = sorted((s for episode in episodes for s in sightings[episode]), key=lambda s: s.rank)
     old = {sighting.record.address for sighting in found if not sighting.writes}
     last_keys: dict[str, str] = defaultdict(str)
@@ -195,7 +205,7 @@ def _numeric_order(key: str) -> tuple[int, str]:
 
 
 def _was_created(sighting: _Sighting, last_key: str) -> bool:
-    """Whether one of the episode's own writes made a record that no episode starts with."""
+    """Return whether one of the episode's own writes seems to have created the record."""
     record = sighting.record
     is_later = record.key.isdigit() and _numeric_order(record.key) > _numeric_order(last_key)
     for write in sighting.writes:
@@ -214,6 +224,7 @@ def _was_created(sighting: _Sighting, last_key: str) -> bool:
 def _listed_pairs(
     episodes: Sequence[ToolEpisode], catalog: Catalog, name: str
 ) -> Iterator[tuple[str, str]]:
+    """Yield the keys of neighbouring records in the lists that were read before any write."""
     for episode in episodes:
         for call in before_any_write(episode, catalog.writers):
             sites = [s for s in catalog.sites.get(call.tool, []) if s.entity.collection == name]

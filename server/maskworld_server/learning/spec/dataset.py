@@ -1,4 +1,4 @@
-"""The labelled steps of a `spec` world, for a model that fills what the spec leaves open."""
+"""Supplies training steps for the model that fills in what a `spec` world leaves open."""
 
 from maskworld_envs import Conditions
 from maskworld_envs.learned.spec.world import SpecWorld

@@ -28,7 +28,7 @@ class _Change(NamedTuple):
 
 
 def find_footprints(program: Program, history: History) -> dict[tuple[str, str], Footprint]:
-    """Only which fields change, which is enough to reconstruct the database."""
+    """Find which fields the tool changes, which is enough to reconstruct the database."""
     footprints, target = {}, _target(program)
     for name, entity in program.records.items():
         changes = _changes(program, history, name, is_target=name == target)
@@ -45,13 +45,13 @@ def find_footprints(program: Program, history: History) -> dict[tuple[str, str],
 
 
 def observed_records(program: Program, history: History) -> set[str]:
-    """The names whose records some episode shows both before and after the write."""
+    """Return the names of the records that some episode shows both before and after the write."""
     target = _target(program)
     return {n for n in program.records if _changes(program, history, n, is_target=n == target)}
 
 
 def induce_changes(program: Program, history: History, misses: Set[str], *, creates: bool) -> None:
-    """Adds the updates and the deletion. `misses` are the errors that failed lookups get."""
+    """Add the tool's `update` and `delete` steps. `misses` are the errors of failed lookups."""
     target = None if creates else _target(program)
     is_deleted = target is not None and _deletes(program, history, target, misses)
     for name in program.records:
@@ -63,13 +63,14 @@ def induce_changes(program: Program, history: History, misses: Set[str], *, crea
 
 
 def _target(program: Program) -> str | None:
-    """The record that the tool is about: the one in its name, or else the first."""
+    """Return the record that the tool acts on: the one in its name, or else its first."""
     words = set(conventions.stems(program.tool.name))
     named = (name for name in program.subjects if words & set(conventions.stems(name)))
     return next(named, next(iter(program.subjects), None))
 
 
 def _deletes(program: Program, history: History, name: str, misses: Set[str]) -> bool:
+    """Return whether the tool deletes the record, judging by later calls or else by its name."""
     shown = (c for c in _changes(program, history, name, is_target=True) if c.old != c.new)
     if any(change.new in history.catalog.sightings(change.example.call) for change in shown):
         return False  # Its own reply shows the record changed.
@@ -93,7 +94,7 @@ def _deletes(program: Program, history: History, name: str, misses: Set[str]) ->
 
 
 def _is_gone(history: History, write: Call, record: Record, misses: Set[str]) -> bool | None:
-    """Whether later calls fail to find the record. None if none of them looks for it."""
+    """Return whether later calls fail to find the record, or None if none looks for it."""
 
     def shows(call: Call) -> bool:
         return any(shown.address == record.address for shown in history.catalog.sightings(call))
@@ -111,6 +112,7 @@ def _is_gone(history: History, write: Call, record: Record, misses: Set[str]) ->
 
 
 def _changes(program: Program, history: History, name: str, *, is_target: bool) -> list[_Change]:
+    """Return the record before and after each write, where the logs show both."""
     found = {}
     for example in program.accepted:
         old = example.names[name]
@@ -122,7 +124,10 @@ def _changes(program: Program, history: History, name: str, *, is_target: bool) 
 
 
 def _changed_fields(changes: list[_Change]) -> list[str]:
-    """A field that is missing from a record which was shown only in part has not changed."""
+    """Return the fields that change often enough for the tool to be the cause.
+
+    A field does not count as changed if the old record was shown only in part, and lacks it.
+    """
     counts = Counter(
         field
         for change in changes
@@ -135,6 +140,7 @@ def _changed_fields(changes: list[_Change]) -> list[str]:
 
 
 def _update(program: Program, name: str, changes: list[_Change], *, is_target: bool) -> None:
+    """Add the `update` step for one record, and note each change that stays unexplained."""
     if is_target and (setter := _setter(program, name)):
         program.setter = setter
         path = f"{{{argument_source(setter.selector)}}}"
@@ -160,6 +166,7 @@ def _update(program: Program, name: str, changes: list[_Change], *, is_target: b
 
 
 def _setter(program: Program, name: str) -> Setter | None:
+    """Recognise a tool such as `update(id, field, value)`, whose caller names the field to set."""
     if len(program.plain_arguments) != 2:
         return None
     for selector, value in (program.plain_arguments, program.plain_arguments[::-1]):
@@ -172,6 +179,7 @@ def _setter(program: Program, name: str) -> Setter | None:
 
 
 def _set_value(program: Program, changes: list[_Change]) -> str:
+    """Return the expression that a setter stores: its argument, unless the logs show otherwise."""
     assert program.setter
     selector, source = program.setter.selector, argument_source(program.setter.value)
     shown = [c for c in changes if c.example.call.args.get(selector) in list(c.new)]
@@ -185,7 +193,7 @@ def _set_value(program: Program, changes: list[_Change]) -> str:
 
 
 def _by_argument_names(program: Program, name: str, changes: list[_Change]) -> dict[str, str]:
-    """Arguments that are named like fields, where no reply shows what they did."""
+    """Guess that an argument sets the field of the same name, where no reply shows its effect."""
     assignments = {}
     for argument in program.plain_arguments if program.tool.verb in ("update", None) else ():
         field = field_for(program.records[name], argument)
@@ -197,7 +205,7 @@ def _by_argument_names(program: Program, name: str, changes: list[_Change]) -> d
 
 
 def _by_verb(program: Program, name: str) -> dict[str, str]:
-    """A verb such as `archive` sets the flag or the status of that name, if records have one."""
+    """Guess that a verb such as `archive` sets the flag or status of that name, if one exists."""
     verb = next((word for word in words_of(program.tool.name) if word in STATE_VERBS), None)
     if verb is None or not program.accepted:
         return {}
@@ -214,11 +222,13 @@ def _by_verb(program: Program, name: str) -> dict[str, str]:
 
 
 def _unless_absent(program: Program, argument: str, old: str) -> str:
+    """Return the argument's source, falling back on `old` if the argument is optional."""
     source = argument_source(argument)
     return source if argument in program.tool.required else f"coalesce({source}, {old})"
 
 
 def _new_value(program: Program, name: str, field: str, changes: list[_Change]) -> str | None:
+    """Return an expression for the field's value after the write, or None if none fits."""
     shown = [change for change in changes if field in change.new]
     old = field_source(name, field)
     source = _explain_change(program, old, field, shown)
@@ -226,14 +236,15 @@ def _new_value(program: Program, name: str, field: str, changes: list[_Change]) 
         return _unless_absent(program, argument, old)
     if source and all(as_json(change.old.get(field)) == "0" for change in shown):
         is_amount = not source.replace(".", "").isdigit() and old not in source
-        return f"{old} + {source}" if is_amount else source  # The logs cannot tell the two apart.
-    if source and source.startswith("[") and " for " in source:  # A total may be taken of it.
+        # The field was always 0 before, so the logs cannot tell adding from assigning.
+        return f"{old} + {source}" if is_amount else source
+    if source and source.startswith("[") and " for " in source:  # Name it, so it can be summed.
         return program.define(conventions.NEW + field, source)
     return source
 
 
 def _explain_change(program: Program, old: str, field: str, shown: list[_Change]) -> str | None:
-    """Explains the changed examples, and then adds a condition if the others need one."""
+    """Explain the examples in which the field changed, and add a condition if the rest need one."""
     examples, targets = [c.example for c in shown], [c.new[field] for c in shown]
     rows = [index for index, c in enumerate(shown) if c.old.get(field) != c.new[field]]
     explain = program.synthesizer.explain
@@ -257,10 +268,13 @@ def _explain_change(program: Program, old: str, field: str, shown: list[_Change]
 
 
 def _contradicts(value: Any, target: Any) -> bool:
-    """A value with more nulls than the target was computed from records that no log shows."""
+    """Return whether a computed value refutes its expression.
+
+    A value with more nulls than the target does not: it came from records that no log shows.
+    """
     return bool(value != target) and as_json(value).count("null") <= as_json(target).count("null")
 
 
 def _computed_names(source: str) -> str:
-    """The last word of each value in an appended object, which a condition is likely to test."""
+    """Return the values in an object's source, as a hint at what a condition may test."""
     return " ".join(part.rpartition(": ")[2] for part in source.split(",") if ": " in part)

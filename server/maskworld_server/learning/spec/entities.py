@@ -45,7 +45,7 @@ def build_catalog(episodes: Sequence[ToolEpisode], tools: Mapping[str, ToolLog])
         for name, tool in tools.items()
         for site in SiteFinder(tool, name in writers, uses, pristine, catalog.is_shared).sites()
     }
-    # Reads define the entities, the widest first. The other sites join them if they can.
+    # The site with the most fields defines an entity, and narrower sites join it if they can.
     for site in sorted(rows, key=lambda site: _rank(site, rows[site], writers)):
         entities = catalog.entities.values()
         entity = next((e for e in entities if _joins(site, rows[site], e)), None)
@@ -65,12 +65,13 @@ def build_catalog(episodes: Sequence[ToolEpisode], tools: Mapping[str, ToolLog])
 
 
 def _rank(site: Site, rows: _Rows, writers: set[str]) -> tuple[bool, float]:
+    """Order sites by their number of fields, most first. Reads and single records win ties."""
     width = max(map(len, rows)) - len(site.from_args) / 2 - (EACH in site.path) / 10
     return site.tool in writers and width < 3, 0.25 * (site.tool in writers) - width
 
 
 def _joins(site: Site, rows: _Rows, entity: Entity) -> bool:
-    """Whether the site shows the entity's records. If so, it takes the entity's key."""
+    """Return whether the site shows the entity's records. If so, give the site the entity's key."""
     names = {name for row in rows for name in row}
     if entity.is_singleton or not site.key_fields:
         own = names - site.from_args.keys()
@@ -105,7 +106,11 @@ def _joins(site: Site, rows: _Rows, entity: Entity) -> bool:
 
 
 def _may_define(site: Site, rows: _Rows, catalog: Catalog) -> bool:
-    """A write defines an entity only by an object with a key, of a kind that no read shows."""
+    """Return whether the site may introduce a new entity.
+
+    A read always may. A write may only if it shows an object with its own key, which is of a new
+    kind or has more than two fields.
+    """
     if site.tool not in catalog.writers:
         return True
     if not site.key_fields:
@@ -115,6 +120,7 @@ def _may_define(site: Site, rows: _Rows, catalog: Catalog) -> bool:
 
 
 def _noun(site: Site) -> str:
+    """Name the site's records after their key, or else the field that holds them, or the tool."""
     key, named_steps = next(iter(site.key_fields), ""), [step for step in site.path if step != EACH]
     if conventions.is_credential(key):
         return "session"
@@ -135,7 +141,7 @@ def _new_entity(site: Site, catalog: Catalog) -> Entity:
 
 
 def _bindings(tool: ToolLog, catalog: Catalog) -> dict[str, Entity]:
-    """The arguments that are keys of a collection, by their values and by their names."""
+    """Find the arguments that are keys of a collection, by their values and by their names."""
     keyed = [e for e in catalog.entities.values() if e.key not in (JOINED_KEY, KEY, VALUE)]
     bound = {}
     for name in tool.properties:
@@ -147,6 +153,7 @@ def _bindings(tool: ToolLog, catalog: Catalog) -> dict[str, Entity]:
 
 
 def _binding_score(tool: ToolLog, name: str, entity: Entity) -> float:
+    """Score the evidence that an argument is a key of this entity. 0 means that it is not."""
     given = [call.args[name] for call in tool.accepted if name in call.args]
     if not all(is_key_like(value) and timestamp(value) is None for value in given if value):
         return 0
@@ -165,7 +172,7 @@ def _binding_score(tool: ToolLog, name: str, entity: Entity) -> float:
 def _alternate_key(
     tool: ToolLog, catalog: Catalog, pristine: Set[Call]
 ) -> tuple[str, Entity, str] | None:
-    """An argument whose values are those of a field that tells an entity's records apart."""
+    """Find an argument that selects a record by a unique field other than its key."""
     if tool.verb == "create":
         return None
     owners: dict[tuple[str, str], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
@@ -184,6 +191,6 @@ def _alternate_key(
 
 
 def _chooses_key(tool: ToolLog, name: str, entity: Entity) -> bool:
-    """Whether the tool creates such a record, under a key that its caller picks."""
+    """Return whether the tool creates such a record, under a key that its caller picks."""
     is_about_it = conventions.noun_of(tool.name) == entity.noun
     return tool.verb == "create" and is_about_it and field_for(entity, name) is None

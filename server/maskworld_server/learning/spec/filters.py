@@ -1,4 +1,4 @@
-"""The ways in which a search may use an argument: each as an expression, and as a fast test."""
+"""Enumerates the filters by which a search may compare records with an argument."""
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -40,15 +40,17 @@ class _Form(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Filter:
+    """A candidate filter, both as spec source and as a fast Python test of a record and a value."""
+
     kind: str
     source: str
     test: Callable[[Record, Any], Any]
     cost: float
     field: str | None = None
-    """If it tests only one."""
+    """This is the field that the filter tests, if it tests only one."""
 
     def may_pass(self, record: Record, value: Any) -> bool:
-        """The logs may not show the field of a record that a search lists in short."""
+        """Return whether the record passes, or might: the logs may not show the tested field."""
         return self.is_unknown(record) or bool(self.test(record, value))
 
     def is_unknown(self, record: Record) -> bool:
@@ -83,7 +85,7 @@ _BOUNDS = (
 
 
 def fields_of(records: Sequence[Record]) -> dict[Path, Any]:
-    """Each field, and each field of an object in it, with a sample of its values."""
+    """Map the path of each field, down to one level of nesting, to a sample value."""
     found: dict[Path, Any] = {}
     for record in records:
         for name, value in record.items():
@@ -101,6 +103,7 @@ def value_at(record: Any, path: Path) -> Any:
 
 
 def on_field(form: _Form, path: Path, argument: str, cost: float = 0) -> Filter:
+    """Return the filter that compares the field at `path` with the argument."""
     source = form.source.format(_path_source(path), argument_source(argument))
 
     def test(record: Record, given: Any) -> Any:
@@ -112,7 +115,11 @@ def on_field(form: _Form, path: Path, argument: str, cost: float = 0) -> Filter:
 def filters_for(
     argument: str, sample: Any, fields: dict[Path, Any], about: str, *, lists: bool = False
 ) -> list[Filter]:
-    """The cheapest first. `about` describes the argument; a field that it mentions costs less."""
+    """Return the candidate filters for an argument, the cheapest first.
+
+    `sample` is one of the argument's values. `about` is its description, and a field that this
+    mentions costs less. `lists` says that the tool returns a list, not a single record.
+    """
     named, said = set(conventions.stems(argument)), set(conventions.stems(about))
 
     def cost_of(path: Path) -> float:
@@ -139,7 +146,7 @@ def filters_for(
 
 
 def filter_by_name(argument: str, fields: dict[Path, Any]) -> Filter | None:
-    """For an argument that no call shows the use of: a filter on the field of the same name."""
+    """Guess a filter from an argument's name alone: `min_price` is a lower bound on `price`."""
     words = set(conventions.stems(argument))
     subject = words - conventions.LOWER_BOUNDS - conventions.UPPER_BOUNDS
     for path, value in fields.items():
@@ -161,6 +168,7 @@ def _is_text(value: Any) -> bool:
 
 
 def _forms(value: Any, sample: Any) -> Iterator[_Form]:
+    """Yield the comparisons that suit the types of a field's value and an argument's sample."""
     if isinstance(value, list) or isinstance(sample, list):
         yield _IN_FIELD if isinstance(value, list) else _IN_ARGUMENT
         return
@@ -175,6 +183,7 @@ def _forms(value: Any, sample: Any) -> Iterator[_Form]:
 
 
 def _by_day(form: _Form) -> _Form:
+    """Return the same comparison on the dates of two timestamps, ignoring the time of day."""
     source = form.source.format(*(f"str({{{side}}})[:{_DATE}]" for side in (0, 1)))
 
     def test(own: Any, given: Any) -> Any:
@@ -184,7 +193,7 @@ def _by_day(form: _Form) -> _Form:
 
 
 def _bounds_on_ends(start: Path, argument: str, fields: dict[Path, Any]) -> Iterator[Filter]:
-    """Bounds on the end of something that has a start and a length."""
+    """Yield bounds on `start + duration`, where the duration is in minutes, hours or seconds."""
     for length in (p for p in fields if {"duration", "length"} & set(conventions.stems(p[-1]))):
         for seconds in _SECONDS:
             yield from (_bound_on_end(form, start, length, seconds, argument) for form in _BOUNDS)
@@ -202,6 +211,7 @@ def _bound_on_end(form: _Form, start: Path, length: Path, seconds: int, argument
 
 
 def _text_searches(paths: Sequence[Path], argument: str, cost: float) -> Iterator[Filter]:
+    """Yield the filters that look for the argument's words, or its text, in any of these fields."""
     sources, given = [_path_source(path) for path in paths], argument_source(argument)
     yield Filter(
         "words",

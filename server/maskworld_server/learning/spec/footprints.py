@@ -1,4 +1,4 @@
-"""Which fields each write changes, and how to guess what they held before it."""
+"""A footprint says which fields a write changes, and how to guess what they held before it."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from maskworld_envs.learned.spec.calls import Call
 from maskworld_envs.tools.state import Record, as_json
 
 Revert = Callable[[Any], Any]
-"""From a field's value after a write to the likeliest one before it. None if it was absent."""
+"""This maps a field's value after a write to its likeliest value before, or to None if absent."""
 
 
 @dataclass
@@ -18,18 +18,18 @@ class Footprint:
 
     fields: dict[str, Revert] = field(default_factory=dict)
     selector: str | None = None
-    """The argument that names the field to set, if the tool has one."""
+    """This argument names the field to set, if the tool has such an argument."""
 
 
 @dataclass
 class Footprints:
-    """By tool and collection."""
+    """The footprints of all writes, and which writes create records, by (tool, collection)."""
 
     updates: dict[tuple[str, str], Footprint] = field(default_factory=dict)
     creators: set[tuple[str, str]] = field(default_factory=set)
 
     def undo(self, record: Record, writes: Sequence[Call]) -> tuple[Record, Record]:
-        """The fields that the writes left alone, and the record with the others reverted."""
+        """Return the fields that the writes left alone, and the record with the others reverted."""
         kept, reverted = dict(record), dict(record)
         for write in reversed(writes):
             footprint = self.updates.get((write.tool, record.collection), Footprint())
@@ -45,7 +45,11 @@ class Footprints:
 
 
 def learn_revert(changes: Sequence[tuple[Any, Any]]) -> Revert:
-    """`changes` are one field's values before and after some writes."""
+    """Learn to undo a write from one field's (before, after) values.
+
+    Items that were appended to a list are dropped. Any other field gets its usual old value, or
+    stays as it is if there is none.
+    """
     olds = [old for old, _ in changes]
     if all(isinstance(o, list) and isinstance(n, list) and n[: len(o)] == o for o, n in changes):
         if all(len(new) == 2 * len(old) for old, new in changes):

@@ -23,13 +23,15 @@ _MAX_CHANCE = 0.02
 
 @dataclass(frozen=True)
 class Guesser:
+    """Adds guessed preconditions to the `learned` ones, which come from logged errors."""
+
     programs: Mapping[str, Program]
     learned: Mapping[str, list[Rule]]
     wording: Wording
     databases: Databases
 
     def steps(self, program: Program, body: list[Step]) -> list[Step]:
-        """The learned rules and the guesses, in order. `body` is what follows them."""
+        """Return the steps of all preconditions, in order. `body` is the steps that follow them."""
         rules = {(rule.each, rule.require): rule for rule in self.learned[program.tool.name]}
         used = program.needs([*body, *map(_as_step, rules.values())])
         for guess in (
@@ -57,11 +59,12 @@ class Guesser:
         ]
 
     def _all_rules(self, first: Program) -> Iterator[tuple[Program, Rule]]:
+        """Yield the learned rules of every tool, starting with those of `first`."""
         for name in sorted(self.programs, key=lambda name: name != first.tool.name):
             yield from ((self.programs[name], rule) for rule in self.learned[name])
 
     def _logged_wording(self, program: Program, require: str) -> Step | None:
-        """Of the same condition in another tool, if it uses no other name."""
+        """Borrow the error that some tool gives for the same condition, if it suits this tool."""
         known = names_in({"require": require})
         for _, rule in self._all_rules(program):
             if rule.require == require and _fits(program, rule.wording, known):
@@ -69,7 +72,7 @@ class Guesser:
         return None
 
     def _missing_arguments(self, program: Program) -> Iterator[Rule]:
-        """Where the schema requires nothing: the arguments that every accepted call has."""
+        """Require the arguments that every accepted call has, if the schema requires none."""
         accepted = distinct(program.accepted)
         if program.tool.required or not (program.is_write or program.subjects):
             return
@@ -84,7 +87,7 @@ class Guesser:
                 yield Rule(source, wording or self.wording.invent(name, "not provided"))
 
     def _checks_of_other_tools(self, program: Program) -> Iterator[Rule]:
-        """A value's format or options, where another write checks a value of the same name."""
+        """Copy another write's check of a format or of options to an input of the same name."""
         own = [(r.atom, r.wording) for r in self.learned[program.tool.name] if r.atom]
         checked = {atom.subject: (atom.test, wording) for atom, wording in own}
         for other, rule in self._all_rules(program) if program.is_write else ():
@@ -105,6 +108,7 @@ class Guesser:
                 yield Rule(require, wording)
 
     def _failed_lookups(self, program: Program, used: set[str]) -> Iterator[Rule]:
+        """Require that each lookup which the tool relies on finds a record."""
         for name, argument in program.arguments.items():
             if name in used or all(argument in call.args for call in program.tool.accepted):
                 yield Rule(name, self._not_found(program, name))
@@ -122,7 +126,7 @@ class Guesser:
             )
 
     def _not_found(self, program: Program, name: str) -> Step:
-        """Another lookup's error, for the same kind of record if there is one."""
+        """Borrow another lookup's error, preferably for the same entity, or invent one."""
         entity, key = program.records[name], argument_source(program.arguments[name])
         lookups = [(p, rule) for p, rule in self._all_rules(program) if rule.require in p.arguments]
         for other, rule in sorted(lookups, key=lambda p: p[0].records[p[1].require] is not entity):
@@ -136,7 +140,7 @@ class Guesser:
         return self.wording.invent(entity.noun, "not found")
 
     def _unknown_members(self, program: Program, body: list[Step]) -> Iterator[Rule]:
-        """Where an argument selects a field, or an entry, of a record."""
+        """Require that a record has the field or the entry that an argument selects."""
         pairs = re.findall(r"([\w.]+)\[(args\.\w+)\]", as_json(program.with_definitions(body)))
         if program.setter:
             pairs.append((program.setter.record, argument_source(program.setter.selector)))
@@ -152,7 +156,7 @@ class Guesser:
                 )
 
     def _memberships(self, program: Program) -> Iterator[Rule]:
-        """An argument that in every accepted write is a key of some mapping in a record."""
+        """Require that an id is a key of a record's mapping, if it is in every accepted write."""
         learned = " ".join(rule.require for rule in self.learned[program.tool.name])
         for term in program.frame(distinct(program.accepted)).terms if program.is_write else ():
             if not (term.holder and term.key and term.holder.holds(dict)) or term.source in learned:
@@ -165,7 +169,7 @@ class Guesser:
                 yield Rule(f"{holder} == null or {key} in {holder}", wording)
 
     def _wrong_states(self, program: Program) -> Iterator[Rule]:
-        """A field that had one value in all accepted writes, though many records have others."""
+        """Require a state, such as `status == 'pending'`, that all accepted writes started from."""
         said = set(conventions.stems(f"{program.tool.name} {program.tool.description}"))
         learned = " ".join(rule.require for rule in self.learned[program.tool.name])
         for name in program.subjects if program.is_write else ():
@@ -189,7 +193,7 @@ class Guesser:
 
 
 def _is_unlikely(seen: list[object], column: list[str]) -> bool:
-    """Whether chance would rarely draw nothing but this one state from the column."""
+    """Return whether `seen` is all one state, which random draws from `column` would rarely be."""
     if not seen or not isinstance(seen[0], str) or any(value != seen[0] for value in seen):
         return False
     share = column.count(seen[0]) / max(1, len(column))
@@ -197,18 +201,19 @@ def _is_unlikely(seen: list[object], column: list[str]) -> bool:
 
 
 def _also_covers(rule: Rule, own: str, other: str) -> bool:
-    """Whether the error for the missing argument `own` also names `other`, or names neither."""
+    """Return whether the error for the missing argument `own` also names `other`, or neither."""
     words = set(conventions.stems(as_json(list(rule.wording.values()))))
     return set(conventions.stems(other)) <= words or not set(conventions.stems(own)) & words
 
 
 def _fits(program: Program, wording: Step, names: set[str]) -> bool:
-    """Whether a borrowed wording uses only these names, and only the tool's own arguments."""
+    """Return whether a borrowed wording uses only these names and the tool's own arguments."""
     arguments = re.findall(r"\bargs\.(\w+)", as_json(wording))
     return names_in(wording) <= names and set(arguments) <= program.tool.properties.keys()
 
 
 def _always(program: Program, require: str) -> bool:
+    """Return whether the condition holds in every accepted call."""
     return all(example.evaluate(require) for example in distinct(program.accepted))
 
 
@@ -222,9 +227,10 @@ def _refuses(rule: Rule, example: BoundCall) -> bool:
 
 
 def _in_order(program: Program, rules: list[Rule]) -> list[Rule]:
-    """A rule goes after those whose errors were logged for calls that it would refuse too.
+    """Order the rules so that a call which breaks several gets the error that was logged.
 
-    Otherwise the arguments are checked first, then the lookups, and then the records.
+    Where the logs do not decide, the arguments are checked first, then the lookups, and then the
+    records' fields.
     """
     refused = distinct_errors(program)
     fires_on = {id(rule): {e.call for e in refused if _refuses(rule, e)} for rule in rules}

@@ -22,7 +22,10 @@ _MIN_LINKS = 5
 
 
 def impute(induced: Induced, replayed: list[Replayed]) -> tuple[Induced, list[Replayed]]:
-    """Returns the arguments as they are if no completion keeps every right reply right."""
+    """Complete the partial records, and return the new `Induced` with its replay.
+
+    The arguments come back unchanged if no completion keeps every right reply right.
+    """
     partial = list(_partial_records(induced, replayed))
     rng = random.Random(0)
     guesses = {record.address: _completion(record, donors, rng) for record, donors in partial}
@@ -48,7 +51,10 @@ def _completion(record: Record, donors: Sequence[Record], rng: random.Random) ->
 def _partial_records(
     induced: Induced, replayed: Sequence[Replayed]
 ) -> Iterator[tuple[Record, list[Record]]]:
-    """Each with its donors. A bare key stays one, so that no search lists it."""
+    """Yield each partial record with its donors, which are the complete records of its kind.
+
+    A record that is only a key is not completed, so that no search lists it.
+    """
     for name, table in induced.databases.shared.items():
         whole = _usual_fields(induced, replayed, name)
         donors = [record for record in table.values() if record.keys() == whole]
@@ -58,7 +64,7 @@ def _partial_records(
 
 
 def _only_listed(induced: Induced, name: str) -> Iterator[Record]:
-    """Records known only from their owner's list of keys, with their reference to that owner."""
+    """Yield the records that only an owner's list of keys shows, with a reference to that owner."""
     tables, key = induced.databases.shared, induced.catalog.entities[name].key
     for owners in tables.values():
         listed = [
@@ -81,7 +87,7 @@ def _only_listed(induced: Induced, name: str) -> Iterator[Record]:
 
 
 def _usual_fields(induced: Induced, replayed: Sequence[Replayed], name: str) -> frozenset[str]:
-    """The fields that the fullest read always shows. Others are optional, not missing."""
+    """Return the fields that the fullest read always shows. Others are optional, not missing."""
     always: dict[str, frozenset[str]] = {}
     for call in (step.call for step in replayed if not induced.catalog.is_write(step.call)):
         for record in (r for r in induced.catalog.sightings(call) if r.collection == name):
@@ -97,6 +103,6 @@ def _with_records(induced: Induced, records: Collection[Record]) -> Induced:
 
 
 def _values_in_doubt(step: Replayed) -> set[str]:
-    """The arguments, and what only one of the two replies holds."""
+    """Return the call's arguments, and the values that only the logged or only our reply holds."""
     ours = texts_in(parse_reply(step.turn.rules_text)[0])
     return step.call.given | (ours ^ texts_in(step.call.reply))

@@ -39,13 +39,15 @@ from maskworld_server.learning.spec.tracking import History
 from maskworld_server.learning.spec.wording import Wording
 
 _Order = dict[str, list[tuple[str, str]]]
-"""By collection, pairs of keys that the searches show in that order."""
+"""This maps a collection to the pairs of keys that searches show in that order."""
 
 
 @dataclass(frozen=True)
 class Induced:
+    """An induced spec, with the evidence and the records that a world is built from."""
+
     spec: dict[str, Any]
-    """Without records."""
+    """This is the spec as a document. Its records are kept apart, in `databases`."""
     notes: dict[str, Notes]
     episodes: Sequence[ToolEpisode]
     databases: Databases
@@ -55,10 +57,10 @@ class Induced:
     creations: dict[str, Creation]
     order: _Order
     imputed: int = 0
-    """How many records hold values that no log shows."""
+    """This many records hold values that no log shows."""
 
     def with_records_of(self, episodes: Sequence[ToolEpisode]) -> Self:
-        """The same tools, on the records that these episodes show."""
+        """Return the same tools, with the records that these episodes show."""
         databases = reconstruct(episodes, self.catalog, self.footprints)
         _reorder(databases, self.order)
         new_keys = _new_keys(self.creations, History.track(episodes, databases, self.catalog))
@@ -114,7 +116,11 @@ def induce(name: str, episodes: Sequence[ToolEpisode]) -> Induced:
 def _induce_writes(
     programs: dict[str, Program], episodes: Sequence[ToolEpisode], seen: Databases, catalog: Catalog
 ) -> tuple[Footprints, dict[str, Creation]]:
-    """In two rounds: a write that only ever follows another is learned from the first's effects."""
+    """Add each write's effects to its program, and return the footprints and the creations.
+
+    There are two rounds. A write that only ever follows another one can be learned only in the
+    second, when the other's effects are known.
+    """
     history = History.track(episodes, seen, catalog)
     footprints, creations, misses = Footprints(), {}, _lookup_errors(history)
 
@@ -152,7 +158,7 @@ def _induce_writes(
 
 
 def _lookup_errors(history: History) -> set[str]:
-    """The errors that a key gets where it is unknown, or is the only argument of a read."""
+    """Return the logged errors that seem to mean "no record has this key"."""
     catalog, votes = history.catalog, defaultdict(list)
     for call, tables in history.before.items():
         if call.error and (named := catalog.named(call)):
@@ -168,6 +174,7 @@ def _lookup_errors(history: History) -> set[str]:
 
 
 def _new_keys(creations: Mapping[str, Creation], history: History) -> dict[Call, NewKeys]:
+    """Map each logged call that created a record to the key that the record got."""
     found = {}
     for call in history.before:
         creation = creations.get(call.tool) if call.error is None else None
@@ -177,6 +184,7 @@ def _new_keys(creations: Mapping[str, Creation], history: History) -> dict[Call,
 
 
 def keys_created(episode: ToolEpisode, new_keys: Mapping[Call, NewKeys]) -> NewKeys:
+    """Return the keys that the episode created, in order, for each collection."""
     found: NewKeys = {}
     for call in episode.calls:
         for collection, keys in new_keys.get(call, {}).items():
@@ -191,6 +199,7 @@ def _collections(
     new_keys: Mapping[Call, NewKeys],
     databases: Databases,
 ) -> dict[str, Step]:
+    """Return the spec's `collections`, with their key settings but without records."""
     collections: dict[str, Step] = {name: {"key": e.key} for name, e in catalog.entities.items()}
     created = [keys_created(episode, new_keys) for episode in episodes]
     for entity in (creation.entity for creation in creations.values() if creation.makes_keys):
@@ -200,7 +209,7 @@ def _collections(
 
 
 def _induce_read(program: Program, history: History, runner: Runner, order: _Order) -> Step:
-    """The tool's search, if it is one, and its reply."""
+    """Induce the tool's search, if it has one, and return its reply. This extends `order`."""
     program.load(history.before)
     search = None if program.is_write else induce_search(program)
     if search:
@@ -216,6 +225,7 @@ def _reorder(databases: Databases, order: _Order) -> None:
 
 
 def _tool(program: Program, guesser: Guesser, reply: Step) -> Step:
+    """Assemble a tool's entry in the spec: its schema, preconditions, effects and reply."""
     body = [*program.effects, {"reply": reply.get("reply")}]
     guards = guesser.steps(program, body)
     # What an effect or the reply needs is computed before any record changes, if it can be.
@@ -232,7 +242,7 @@ def _tool(program: Program, guesser: Guesser, reply: Step) -> Step:
 
 
 def _answers_invalid_calls(tool: ToolLog, schema: Step) -> bool:
-    """Whether the real tool answered, in its own words, calls that break its schema."""
+    """Return whether the real tool answered, in its own words, calls that break its schema."""
     signature = Signature(tool.name, models.Tool.model_validate({"input": schema}))
     for call in {call.signature: call for call in tool.calls}.values():
         if call.args.keys() <= schema["properties"].keys():

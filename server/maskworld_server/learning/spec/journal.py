@@ -1,6 +1,6 @@
-"""Journals: for a write whose effect the logs do not show, a record of each call stands in for it.
+"""Gives a write whose effect the logs do not show a journal: a collection of its calls.
 
-So a goal can require such a call, and a needless one is damage.
+A goal can then require such a call, and a needless call counts as an unwanted change.
 """
 
 from collections import Counter, defaultdict
@@ -16,7 +16,7 @@ _MIN_OPTIONAL_TASKS = 2
 
 
 def journal_step(program: Program) -> Step | None:
-    """None if the tool has effects, and all that the logs show of them is explained."""
+    """Return the step that records a call, or None if the tool's effects are all explained."""
     if program.effects and not program.has_hidden_effect:
         return None
     arguments = [name for name in program.tool.properties if not conventions.is_credential(name)]
@@ -26,7 +26,7 @@ def journal_step(program: Program) -> Step | None:
 
 
 def harmless_tools(episodes: Sequence[ToolEpisode], catalog: Catalog) -> set[str]:
-    """The tools that winners of one task may call or leave out, in most tasks that use them."""
+    """Return the writes that are mostly optional: a task is won both with and without them."""
     winners = defaultdict(list)
     for episode in episodes:
         if truth := episode.trace.ground_truth:

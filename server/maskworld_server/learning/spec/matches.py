@@ -25,7 +25,10 @@ _CONVERSIONS: dict[type, tuple[str, ...]] = {
 
 
 class Match(NamedTuple):
-    """`right` and `wrong` are masks of examples. Where neither is set, the term is null."""
+    """A term, with the masks of the examples in which it gives the target or another value.
+
+    In an example that is in neither mask, the term is null.
+    """
 
     term: Term
     right: int
@@ -47,6 +50,7 @@ class Match(NamedTuple):
 
     @property
     def is_close(self) -> bool:
+        """Return whether the term is right in most examples, and wrong in very few."""
         count = len(self.term.values)
         return 2 * self.right.bit_count() > count and self.wrong.bit_count() <= MAX_WRONG * count
 
@@ -56,7 +60,7 @@ def is_close(values: Sequence[Any], targets: Sequence[Any]) -> bool:
 
 
 def matches_for(frame: Frame, targets: Sequence[Any], label: str) -> list[Match]:
-    """The terms that give some of the targets, the best first."""
+    """Return the terms that give some of the targets, the best first."""
     found = (Match.of(term, targets) for term in _candidates(frame, targets))
     return sorted(
         (match for match in found if match.right and match.term.present),
@@ -65,7 +69,7 @@ def matches_for(frame: Frame, targets: Sequence[Any], label: str) -> list[Match]
 
 
 def branch(frame: Frame, targets: Sequence[Any], matches: list[Match]) -> str | None:
-    """One of two terms or constants, chosen by a default or by a condition."""
+    """Explain the targets by two terms or constants, as `coalesce(a, b)` or `a if test else b`."""
     matches = [m for m in matches if m.term.is_given or len(set(map(as_text, m.term.present))) > 1]
     options = matches[:_MAX_OPTIONS]
     taken = options[0].right if options else 0
@@ -96,10 +100,12 @@ def branch(frame: Frame, targets: Sequence[Any], matches: list[Match]) -> str | 
 
 
 def _same(value: Any, target: Any) -> bool:
+    """Return whether two values are equal as JSON, where `true` is not 1."""
     return bool(value == target) and isinstance(value, bool) == isinstance(target, bool)
 
 
 def _candidates(frame: Frame, targets: Sequence[Any]) -> Iterator[Term]:
+    """Yield the frame's terms, and conversions such as `lower(x)` that give an early target."""
     yield from frame.terms
     kind = type(next((target for target in targets if target is not None), None))
     if kind is int:

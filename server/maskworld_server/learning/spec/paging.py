@@ -1,4 +1,4 @@
-"""A search's order, its limit and its pages."""
+"""Infers how a search sorts, limits and paginates its results."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _MAX_UNSORTED = 0.02
 
 @dataclass(frozen=True)
 class Paging:
-    """The arguments that choose a part of the results."""
+    """The names of the arguments that choose a part of the results."""
 
     size: str | None = None
     page: str | None = None
@@ -23,6 +23,7 @@ class Paging:
 
     @classmethod
     def among(cls, arguments: Iterable[str]) -> Self:
+        """Recognise the paging arguments by their names."""
         roles = {}
         for name in arguments:
             words = set(conventions.stems(name)) - {"result", "item", "num"}
@@ -42,11 +43,12 @@ class Paging:
         return not args.get(self.offset or "") and args.get(self.page or "", first) == first
 
     def first_page(self, calls: Iterable[Mapping[str, Any]]) -> int:
+        """Return the number of the first page, which is 0 or 1."""
         starts_at_zero = any(args.get(self.page or "") == 0 for args in calls)
         return 0 if starts_at_zero or "index" in conventions.stems(self.page or "") else 1
 
     def slice_source(self, limit: int | None, first: int) -> str:
-        """The subscripts that cut the shown results out of `found`."""
+        """Return the slices, such as `[10:][:5]`, that cut the shown results out of `found`."""
         size = str(limit) if limit else None
         if self.size:
             size = _whole_number(self.size, size or "len(found)")
@@ -59,9 +61,9 @@ class Paging:
 
 
 def sort_field(pairs: Sequence[tuple[Record, Record]], key: str) -> str | None:
-    """The field that neighbours in the replies are sorted by, with `-` if downwards.
+    """Return the field that neighbours in the replies are sorted by, with `-` if descending.
 
-    None if there is none, or if it is the key, whose order is the table's.
+    Return None if there is no such field, or if it is the key, which tables are already sorted by.
     """
     unique = list({(a.key, b.key): (a, b) for a, b in pairs}.values())
     support = {}

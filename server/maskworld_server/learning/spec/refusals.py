@@ -22,17 +22,20 @@ _MAX_QUOTED = 80
 
 @dataclass
 class Rule:
+    """A precondition: a call is refused unless `require` holds (for every item of `each`)."""
+
     require: str
     wording: Step
-    """The step's `error` or `reply`."""
+    """This holds the step's `error` or `reply`."""
     each: str | None = None
     atom: Atom | None = None
-    """If the condition is a single one."""
+    """This is the atom that triggers the error, if there is only one."""
     explains: frozenset[Call] = field(default_factory=frozenset)
-    """The logged refusals that it was learned from. Empty for a guess."""
+    """The rule was learned from these logged refusals. A guessed rule has none."""
 
 
 def learn_rules(program: Program, wording: Wording) -> list[Rule]:
+    """Learn the tool's preconditions from its logged errors, and note those left unexplained."""
     errors = defaultdict(list)
     for example in distinct_errors(program):
         errors[example.call.error or ""].append(example)
@@ -54,6 +57,7 @@ def learn_rules(program: Program, wording: Wording) -> list[Rule]:
 
 
 def distinct_errors(program: Program) -> list[BoundCall]:
+    """Return the refused examples without repeats, and only so many for each error."""
     groups = defaultdict(list)
     for example in program.examples:
         if example.call.error is not None:
@@ -62,7 +66,7 @@ def distinct_errors(program: Program) -> list[BoundCall]:
 
 
 def _name_setter_inputs(program: Program) -> None:
-    """A setter's value means something else for each field, and may be checked differently."""
+    """Give a setter's value a name for each field, since each field may be checked differently."""
     if program.setter:
         record, selector, value = program.setter
         for name in program.records[record].fields:
@@ -73,7 +77,7 @@ def _name_setter_inputs(program: Program) -> None:
 
 
 class _Learner:
-    """Holds the atoms about a call, and about the items of each of its list arguments."""
+    """Learns rules from the atoms about a call, and about the items of its list arguments."""
 
     def __init__(self, program: Program, wording: Wording, refused: list[BoundCall]) -> None:
         self.rules: list[Rule] = []
@@ -95,7 +99,7 @@ class _Learner:
         }
 
     def cover(self, examples: list[BoundCall], error: str) -> list[Call]:
-        """Adds rules for one error. Returns the calls that they do not explain."""
+        """Add rules for one error, and return the calls that they do not explain."""
         left = [example.call for example in examples]
         for _ in range(_MAX_RULES_PER_ERROR):
             if not left or not (rule := self._best_rule(left, error, len(examples))):
@@ -124,6 +128,7 @@ class _Learner:
     def _rule(
         self, condition: Conjunction, each: str | None, calls: list[Call], total: int
     ) -> Rule | None:
+        """Turn a condition into a rule, by explaining the error texts that it covers."""
         frame = self._frames[each]
         rows: dict[Call, BoundCall] = {}
         for row in (frame.examples[index] for index in indexes_of(condition.mask)):
@@ -142,6 +147,7 @@ class _Learner:
         return Rule(condition.negation, wording, each, atom, frozenset(rows))
 
     def _explain(self, frame: Frame) -> Step | None:
+        """Synthesise the `error` template or `reply` expression that gives these calls' replies."""
         calls, explain = [e.call for e in frame.examples], self._program.synthesizer.explain
         messages = list(map(self._wording.message_of, calls))
         source = explain(frame, messages) if all(messages) else None
@@ -152,12 +158,13 @@ class _Learner:
         return {"reply": source} if source else None
 
     def _as_logged(self, call: Call) -> Step:
+        """Return this call's error as a fixed text."""
         message = self._wording.message_of(call)
         return {"error": as_template(repr(message))} if message else {"reply": repr(call.text)}
 
 
 def _without_arguments(call: Call) -> str:
-    """An error's message, without a refused value that it quotes before the valid ones."""
+    """Return an error's message, minus any refused value that it quotes before the valid ones."""
     message = message_in(call.reply)
     first = next(iter(options_in(message)), "")
     is_refused_value = first and first in call.given and ":" in message.partition(first)[2]
@@ -165,7 +172,10 @@ def _without_arguments(call: Call) -> str:
 
 
 def _is_at_fault(example: BoundCall, call: Call, each: str | None) -> bool:
-    """If the error quotes one item of a list, that item is at fault. Otherwise any may be."""
+    """Return whether this example, which is a call or one item of its list, may be the cause.
+
+    If the error quotes one item of the list, only that item is at fault. Otherwise any may be.
+    """
     if example.call is not call or each is None:
         return example.call is call
     quoted = set(split_text(call.text, sorted(call.given))[1::2])

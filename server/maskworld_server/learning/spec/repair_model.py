@@ -1,4 +1,4 @@
-"""Asks a chat model to repair tools of an induced spec. Its answers are proposals, and no more."""
+"""Asks a chat model to repair tools of an induced spec. `repairs.py` tests what it proposes."""
 
 import asyncio
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ that is text is printed without quotes."""
 
 
 async def propose_repairs(backend: RemoteBackend, problems: Sequence[str]) -> list[str]:
-    """An answer for each problem. It is empty if the problem is too long for the model."""
+    """Return the model's answer to each problem, or "" where the problem is too long for it."""
     try:
         return await asyncio.gather(*(_ask(backend, problem) for problem in problems))
     finally:

@@ -30,12 +30,13 @@ _KEPT_KEYS = ("description", "input", "lenient", "notation")
 class RepairRequest:
     tool: str
     shown: frozenset[str]
-    """The signatures of the counterexamples in `text`."""
+    """These are the signatures of the counterexamples in `text`."""
     text: str
-    """For the proposer: the collections, the tool, and its counterexamples."""
+    """The proposer reads this. It shows the collections, the tool and its counterexamples."""
 
 
 def repair_requests(induced: Induced, replayed: Sequence[Replayed]) -> list[RepairRequest]:
+    """Return a request for each tool that answers at least two distinct calls wrongly."""
     wrong: dict[str, dict[str, Replayed]] = defaultdict(dict)
     for step in replayed:
         if not step.is_right and step.call.tool in induced.spec["tools"]:
@@ -48,7 +49,7 @@ def repair_requests(induced: Induced, replayed: Sequence[Replayed]) -> list[Repa
 
 
 def repaired(induced: Induced, request: RepairRequest, answer: str, author: str) -> Induced:
-    """`induced` with the repair in `answer`, or as it was if the repair fails the test."""
+    """Return `induced` with the repair in `answer`, or unchanged if the repair fails the test."""
     proposal, old = _first_object(answer), induced.spec["tools"][request.tool]
     tool = {key: old[key] for key in _KEPT_KEYS if key in old}
     tool |= {key: proposal[key] for key in _PROPOSED_KEYS if key in proposal}
@@ -91,6 +92,7 @@ def _request(induced: Induced, tool: str, shown: list[Replayed]) -> RepairReques
 
 
 def _first_object(text: str) -> dict[str, Any]:
+    """Parse the JSON object that starts at the text's first brace, or return an empty one."""
     try:
         value, _ = json.JSONDecoder().raw_decode(text[text.index("{") :])
     except (ValueError, RecursionError):

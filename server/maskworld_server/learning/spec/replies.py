@@ -31,14 +31,19 @@ _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
 
 class _Part(NamedTuple):
+    """A reply or one of its fields, split into what is explained and what is not."""
+
     reply: Any
-    """An expression, a mapping of those fields that have one, or None."""
+    """This is an expression, a mapping of the fields that have one, or None."""
     holes: Step = {}  # noqa: RUF012
-    """A schema for what `reply` lacks."""
+    """This is a schema for what `reply` lacks."""
 
 
 def induce_reply(program: Program, examples: list[BoundCall], search: Search | None) -> Step:
-    """The tool's `reply`, `output` and `plain`. The examples' names are those after its steps."""
+    """Return the reply's keys in the tool's spec: `reply`, `output`, `plain` and `notation`.
+
+    The examples must hold the names and the records as they are after the tool's steps.
+    """
     if not examples:
         program.notes.guesses.append("its reply, since no logged call succeeded")
         created = [step["as"] for step in program.effects if "as" in step]
@@ -70,11 +75,13 @@ def induce_reply(program: Program, examples: list[BoundCall], search: Search | N
 
 
 def _shows_same(search: Search, example: BoundCall) -> bool:
+    """Return whether the induced search lists the same records as the logged reply."""
     logged = [record.key for record in search.site.records(example.call)]
     return logged == [record.key for record in example.names.get("shown") or ()]
 
 
 def _usual_wording(examples: list[BoundCall]) -> list[BoundCall]:
+    """Keep the examples with the commonest wording, if at least half have it."""
     wordings = [example.call.template(example.call.text) for example in examples]
     [(usual, count)] = Counter(wordings).most_common(1)
     if 2 * count < len(examples):
@@ -89,11 +96,13 @@ def _as_source(reply: Any) -> str:
 
 
 class _Builder:
+    """Explains a reply from the top down, so that holes are as small as possible."""
+
     def __init__(self, program: Program, search: Search | None) -> None:
         self._program, self._search = program, search
 
     def text(self, frame: Frame, targets: Sequence[str]) -> _Part:
-        """An unexplained text is cut at the arguments that it quotes, which stay as anchors."""
+        """Explain a text whole, or else in parts, split at the arguments that it quotes."""
         gaps = list(self._program.notes.gaps)
         whole = self.explain(frame, targets, "")
         if not whole.holes or not (cuts := _cut_at_arguments(frame, targets)):
@@ -103,6 +112,10 @@ class _Builder:
         return parts
 
     def explain(self, frame: Frame, targets: Sequence[Any], label: str) -> _Part:
+        """Explain the targets as a search result, a record, an expression or an aggregate.
+
+        Failing that, explain an object field by field, and leave anything else as a hole.
+        """
         if source := self._from_search(frame, targets):
             return _Part(source)
         are_objects = all(isinstance(target, dict) and target for target in targets)
@@ -119,13 +132,13 @@ class _Builder:
         return self._hole(targets, label)
 
     def _is_coincidence(self, source: str, targets: Sequence[Any]) -> bool:
-        """Whether a read's reply is constant only because it was called so rarely."""
+        """Return whether a read's reply may be constant only because it was called so rarely."""
         is_constant = source == literal(targets[0]) and bool(targets[0])
         takes_arguments = not self._program.is_write and bool(self._program.tool.properties)
         return is_constant and takes_arguments and len(targets) < _MIN_CALLS_FOR_A_CONSTANT
 
     def _record(self, frame: Frame, targets: Sequence[dict[str, Any]], record: Term) -> _Part:
-        """A reply that shows a record reads it from the state, even where an effect is missing."""
+        """Read a shown record from the state, even where a missing effect makes the two differ."""
         pairs = [(v, t) for v, t in zip(record.values, targets, strict=True) if v and len(v) > 1]
         stored = dict.fromkeys(name for value, _ in pairs for name in value)
         usual = _usual_fields(targets)
@@ -153,6 +166,7 @@ class _Builder:
         return _Part(reply, {"type": "object", "properties": properties})
 
     def _hole(self, targets: Sequence[Any], label: str) -> _Part:
+        """Leave the targets unexplained: note the gap, and keep some of them as samples."""
         self._program.notes.gaps.append(f"the reply's `{label}`" if label else "the reply")
         lists_records = self._program.tool.name in self._program.catalog.sites
         if lists_records and not self._program.is_write and isinstance(targets[0], list):
@@ -162,6 +176,7 @@ class _Builder:
         return _Part(None, ({"type": kind} if kind and not others else {}) | {SAMPLES: samples})
 
     def _from_search(self, frame: Frame, targets: Sequence[Any]) -> str | None:
+        """Explain the targets by the search: its results, a count, or whether more pages follow."""
         if self._search is None:
             return None
         key = field_source("first(shown)", self._search.site.entity.key)
@@ -183,7 +198,7 @@ class _Builder:
 
 
 def _undercounts(match: Match, targets: Sequence[Any]) -> bool:
-    """Whether it is a total that falls short only as one over a part of the table would."""
+    """Return whether `len(found)` errs only by being too low, as it does if records are unseen."""
     if match.term.source != "len(found)" or not all(type(target) is int for target in targets):
         return False
     is_over = sum(value > target for value, target in zip(match.term.values, targets, strict=True))
@@ -191,7 +206,10 @@ def _undercounts(match: Match, targets: Sequence[Any]) -> bool:
 
 
 def _cut_at_arguments(frame: Frame, targets: Sequence[str]) -> dict[int, dict[str, str]]:
-    """By example, the parts of each text that quotes the usual arguments in the usual order."""
+    """Split each text at the arguments that it quotes, and return the parts by example index.
+
+    Only the texts that quote the usual arguments in the usual order are returned.
+    """
     cuts: dict[tuple[str, ...], dict[int, dict[str, str]]] = defaultdict(dict)
     for index, (example, text) in enumerate(zip(frame.examples, targets, strict=True)):
         names = {v: n for n, v in example.call.args.items() if isinstance(v, str) and len(v) > 1}
@@ -205,12 +223,13 @@ def _cut_at_arguments(frame: Frame, targets: Sequence[str]) -> dict[int, dict[st
 
 
 def _usual_fields(targets: Sequence[dict[str, Any]]) -> list[str]:
+    """Return the fields that more than half of the targets have."""
     counts = Counter(name for target in targets for name in target)
     return [name for name, count in counts.items() if 2 * count > len(targets)]
 
 
 def _record_shown(frame: Frame, targets: Sequence[dict[str, Any]]) -> Term | None:
-    """The named record that the targets mostly equal, field by field."""
+    """Return the named record that the targets mostly equal, field by field."""
     for term in (t for t in frame.terms if t.holds(Record) and t.source.isidentifier()):
         pairs = [(v, t) for v, t in zip(term.values, targets, strict=True) if v and len(v) > 1]
         same = sum(name in v and v[name] == t[name] for v, t in pairs for name in t)

@@ -1,4 +1,4 @@
-"""Runs a draft's effects and searches in the real interpreter, without their conditions."""
+"""Runs a draft's effects and searches in the real interpreter, without their preconditions."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,7 +16,7 @@ from maskworld_server.learning.spec.program import Program, Step, distinct
 from maskworld_server.learning.spec.terms import BoundCall
 
 NewKeys = dict[str, list[Any]]
-"""By collection, the keys that new records were given."""
+"""This maps a collection to the keys that its new records were given."""
 
 _STEPS = TypeAdapter(list[models.Step])
 
@@ -34,6 +34,7 @@ class Runner:
         self._steps: dict[tuple[str, int], list[models.Step]] = {}
 
     def apply(self, call: Call, tables: Records) -> Records:
+        """Return the records after the call's induced effects."""
         program = self._programs.get(call.tool)
         if program is None or not program.effects:
             return tables
@@ -41,7 +42,7 @@ class Runner:
         return tables if interpreter.refusal else interpreter.state.records
 
     def after_steps(self, program: Program) -> list[BoundCall]:
-        """The accepted examples, with the names and the records that their reply can use."""
+        """Return the accepted examples, with the names and records that their reply can use."""
         examples = []
         for example in distinct(program.accepted):
             interpreter = self.run(program, example)
@@ -52,6 +53,7 @@ class Runner:
         return examples
 
     def run(self, program: Program, example: BoundCall) -> Interpreter:
+        """Run the steps on one example. If an expression fails, the state is unchanged."""
         key = (program.tool.name, len(program.definitions))
         if key not in self._steps:
             wanted = [n for n in (*program.records, "found", "shown") if n in program.definitions]

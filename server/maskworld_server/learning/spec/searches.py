@@ -38,9 +38,11 @@ _Chosen = dict[str, Filter]
 
 @dataclass
 class Search:
+    """An induced search: where its reply shows the results, and how they are ordered and cut."""
+
     site: Site
     order: list[tuple[str, str]]
-    """Pairs of keys, the earlier first, that the table's order must follow."""
+    """The table's order must follow these pairs of keys, each with the earlier key first."""
     limit: int | None
 
     @property
@@ -50,16 +52,22 @@ class Search:
 
 @dataclass
 class _Query:
+    """One logged search, with masks of the records that it showed and could have shown."""
+
     args: dict[str, Any]
     shown: list[Record]
     shown_mask: int
     table_mask: int
     is_cut: bool = False
-    """Whether a limit or a page may have hidden some matches."""
+    """This is true if a limit or a page may have hidden some matches."""
 
 
 def induce_search(program: Program) -> Search | None:
-    """Defines the names `found`, for all matches, and `shown`, for those that the reply lists."""
+    """Induce the tool's search, or return None if it is not one.
+
+    This defines two names in the program: `found` for all matches, and `shown` for those that the
+    reply lists.
+    """
     sites = program.catalog.sites.get(program.tool.name, [])
     site = next((s for s in sites if s.path.count(EACH) == 1 or s.shape == "entry"), None)
     if program.subjects and any(EACH not in s.path and s.shape == "object" for s in sites):
@@ -69,7 +77,7 @@ def induce_search(program: Program) -> Search | None:
 
 
 def filter_clause(program: Program, argument: str, found: Filter) -> str:
-    """An optional argument filters only when it is given."""
+    """Return the filter's source. An optional argument filters only when it is given."""
     if argument in program.tool.required:
         return f"({found.source})" if found.kind == "any field" else found.source
     source = argument_source(argument)
@@ -82,7 +90,7 @@ def is_given(value: Any) -> bool:
 
 
 def _single_result(program: Program, sites: list[Site]) -> Site | None:
-    """A tool that finds one record, or its key, by other fields than the key."""
+    """Return the site of a tool that finds one record, or its key, by non-key fields."""
     if program.subjects or any(site.entity.is_singleton for site in sites):
         return None
     if sites:
@@ -158,11 +166,12 @@ class _Learner:
         return is_full or not self._paging.is_first_page(query.args, self._first_page)
 
     def _keep(self, mask: int) -> None:
+        """Remove the records outside `mask` from every query's candidates."""
         for query in self._queries:
             query.table_mask &= mask
 
     def _completeness(self) -> list[str]:
-        """Leaves out the records of which the logs showed only a part."""
+        """Return clauses such as `'title' in it`, which exclude the records shown only in part."""
         call = next(c for c in self._program.tool.accepted if self._site.rows(c))
         listed = [name for name in self._site.rows(call)[0] if all(name in r for r in self._shown)]
         partial = [record for record in self._records if not record.keys() >= set(listed)]
@@ -175,7 +184,7 @@ class _Learner:
         return clauses
 
     def _options(self) -> dict[str, list[Filter]]:
-        """For each argument, the filters that accept what the replies show."""
+        """Return, for each argument, the filters that accept what the replies show."""
         fields, options = fields_of(self._shown[:_MAX_CALLS]), {}
         for argument, schema in self._program.tool.properties.items():
             queries = [q for q in self._queries if is_given(q.args.get(argument)) and q.shown]
@@ -190,7 +199,11 @@ class _Learner:
         return options
 
     def _descend(self, options: dict[str, list[Filter]]) -> _Chosen:
-        """Where the logs cannot tell two filters apart, it takes the kind that the others have."""
+        """Choose each argument's filter by coordinate descent.
+
+        Where the logs cannot tell two filters apart, the kind that other arguments use is
+        preferred.
+        """
         chosen = {argument: filters[0] for argument, filters in options.items() if filters}
         for _ in range(2):
             for argument in chosen:
@@ -207,7 +220,7 @@ class _Learner:
         return chosen
 
     def _found(self, query: _Query, chosen: _Chosen) -> int:
-        """Each record is tested at most once for a value, and only if it is still a candidate."""
+        """Return the mask of the records that pass the chosen filters. Tests are memoised."""
         mask = query.table_mask
         for argument, found in chosen.items():
             if is_given(value := query.args.get(argument)) or argument in self._scope:
@@ -220,12 +233,13 @@ class _Learner:
         return mask
 
     def _unknown(self, found: Filter) -> int:
+        """Return the mask of the records in which the logs do not show the filter's field."""
         if found not in self._unknown_masks:
             self._unknown_masks[found] = mask_of(map(found.is_unknown, self._records))
         return self._unknown_masks[found]
 
     def _cost(self, chosen: _Chosen) -> tuple[int, int]:
-        """The wrong calls. Then the wrong records, which guide the descent while most are wrong."""
+        """Count the wrong calls, and then the wrong records, which break ties."""
         calls = records = 0
         for query in self._queries:
             wrong = self._found(query, chosen) ^ query.shown_mask
@@ -235,7 +249,7 @@ class _Learner:
         return calls, records
 
     def _constants(self, chosen: _Chosen) -> Iterator[str]:
-        """A field that every result has the same value in, if that explains more calls."""
+        """Yield fixed clauses, such as `it.active == true`, that explain more calls."""
         for name, value in self._shown[0].items():
             if isinstance(value, str | bool) and all(r.get(name) == value for r in self._shown):
                 before, masks = self._cost(chosen)[0], [q.table_mask for q in self._queries]
@@ -247,6 +261,7 @@ class _Learner:
                         query.table_mask = mask
 
     def _guesses(self, chosen: _Chosen) -> _Chosen:
+        """Guess a filter by name for each argument whose use no reply shows."""
         guesses, notes = {}, self._program.notes
         for argument in self._program.plain_arguments:
             if argument in chosen or argument in self._paging.arguments:
@@ -260,7 +275,10 @@ class _Learner:
         return guesses
 
     def _limit(self, hidden: list[tuple[_Query, int]]) -> int | None:
-        """The longest reply's length if it cut matches or is common, or the description's."""
+        """Infer the default number of results, from the longest reply or the tool's description.
+
+        `hidden` pairs each query that may have been cut with the matches that it did not show.
+        """
         sizes = Counter(
             len(query.shown)
             for query in self._queries
@@ -279,7 +297,10 @@ class _Learner:
     def _order(
         self, hidden: list[tuple[_Query, int]], sort: str | None
     ) -> Iterator[tuple[str, str]]:
-        """A match that a limit has cut off comes after the last one shown. A sort keeps ties."""
+        """Yield the pairs of keys that the table must keep in order, where `sort` ties.
+
+        Besides neighbours in a reply, a match that the limit cut off follows the last one shown.
+        """
         pairs = [pair for query in self._queries for pair in pairwise(query.shown)]
         for query, mask in hidden:
             if query.shown and self._paging.is_first_page(query.args, self._first_page):
@@ -289,6 +310,10 @@ class _Learner:
 
 
 def _is_sound(found: Filter, argument: str, queries: list[_Query]) -> bool:
+    """Return whether the filter accepts the shown records in nearly every query.
+
+    Most of those records must also show the field that it tests.
+    """
     allowed = int(_MAX_UNSOUND * len(queries))
     for query in queries:
         allowed -= not all(found.may_pass(record, query.args[argument]) for record in query.shown)

@@ -36,15 +36,18 @@ _CODE = re.compile(r"\S*\d\S*")
 
 @dataclass(frozen=True)
 class SiteFinder:
+    """Walks down one tool's replies until it finds objects, or lists, that have a key."""
+
     tool: ToolLog
     writes: bool
     uses: Mapping[str, Set[str]]
-    """For each value, the tools that took it as an argument."""
+    """This maps each value to the tools that took it as an argument."""
     pristine: Set[Call]
-    """The calls that no write came before."""
+    """No write came before these calls in their episodes."""
     is_shared: bool
 
     def sites(self, path: Path = ()) -> list[Site]:
+        """Return the sites at or below `path`."""
         found = [(c, value) for c in self.tool.accepted for value in at_path(c.reply, path)]
         objects = [(call, value) for call, value in found if isinstance(value, dict) and value]
         if len(path) > _MAX_DEPTH or not found:
@@ -55,13 +58,13 @@ class SiteFinder:
             is_list = path[-1:] == (EACH,) and all(is_key_like(value) for _, value in found)
             return [Site(self.tool.name, path, "scalar", (VALUE,))] if is_list else []
         if path and all(value.keys() == call.args.keys() for call, value in objects):
-            return []  # An echo of the request.
+            return []  # The reply only echoes the request.
         if not self.writes and all(key[:1].isdigit() for _, value in objects for key in value):
             return self._entries(path, objects)
         return self._objects(path, objects)
 
     def _entries(self, path: Path, objects: _Shown) -> list[Site]:
-        """A mapping whose keys are data, such as a figure for each day."""
+        """Return the site of a mapping whose keys are data, such as a figure for each day."""
         rows = [(call, {KEY: k, VALUE: v}) for call, entries in objects for k, v in entries.items()]
         scope = self._scope(rows, KEY, sizes=(0, 1, 2))
         if scope is None:
@@ -69,6 +72,7 @@ class SiteFinder:
         return [Site(self.tool.name, path, "entry", (KEY, *scope), {name: name for name in scope})]
 
     def _objects(self, path: Path, objects: _Shown) -> list[Site]:
+        """Return the objects' site if they have a key, or else the sites inside them."""
         ignored = conventions.ACKNOWLEDGEMENT_KEYS if self.writes else frozenset()
         site = Site(self.tool.name, path, "object", ignored=ignored)
         key = self._own_key(objects, in_list=EACH in path)
@@ -93,12 +97,17 @@ class SiteFinder:
         return inner or ([site] if EACH not in path and self._may_be_singleton(objects) else [])
 
     def _may_be_singleton(self, objects: _Shown) -> bool:
-        """A read without arguments whose reply varies. A write may show a part of its record."""
+        """Return whether a keyless object may be the only record of its kind, such as an account.
+
+        That is so for a read without arguments whose reply varies, and for any write, which may
+        show a part of such a record.
+        """
         takes_nothing = all(map(conventions.is_credential, self.tool.properties))
         varies = len({as_text(row) for _, row in objects}) > 1
         return self.writes or (takes_nothing and varies)
 
     def _own_key(self, objects: _Shown, *, in_list: bool) -> str | None:
+        """Return the field that is likeliest to be the objects' key, by its name and its values."""
         scores: dict[str, float] = {}
         first = objects[0][1]
         for position, name in enumerate(first):
@@ -119,7 +128,7 @@ class SiteFinder:
         return max(scores, key=scores.__getitem__, default=None)
 
     def _composite_key(self, objects: _Shown) -> tuple[str, ...]:
-        """Two fields that tell the rows apart, the first of them an id. Or else all the fields."""
+        """Return two fields that determine the rest, the first an id, or else all scalar fields."""
         first = objects[0][1]
         names = [name for name, value in first.items() if not isinstance(value, dict | list)]
         dependencies = {}
@@ -131,7 +140,7 @@ class SiteFinder:
         return max(dependencies, key=dependencies.__getitem__, default=tuple(names))
 
     def _scope(self, rows: _Shown, key: str, sizes: Iterable[int]) -> tuple[str, ...] | None:
-        """The arguments that complete the key, as a day does for the rooms that are free on it."""
+        """Find the arguments that complete the key, as `day` does in a list of free rooms."""
         for size in sizes:
             options = []
             for names in combinations(self.tool.properties, size):
@@ -147,7 +156,7 @@ class SiteFinder:
         return None
 
     def _key_argument(self) -> str | None:
-        """The argument that says which record a reply without a key is about."""
+        """Find the argument that says which record a reply without a key is about."""
         calls = self.tool.accepted
         for name in calls[0].args:
             values = [call.args.get(name) for call in calls]
@@ -158,7 +167,7 @@ class SiteFinder:
         return None
 
     def _dependency(self, rows: Iterable[tuple[Call, Hashable, dict[str, Any]]]) -> float:
-        """The share of keys that always come with the same values, while no write intervenes."""
+        """Return the share of keys that always come with the same values before any write."""
         rows = list(rows)
         versions = defaultdict(set)
         for call, key, row in [row for row in rows if row[0] in self.pristine] or rows:
@@ -167,11 +176,12 @@ class SiteFinder:
 
 
 def _is_code(value: Any) -> bool:
+    """Return whether the value looks like an id such as `A17`, and is not a date."""
     return isinstance(value, str) and bool(_CODE.fullmatch(value)) and timestamp(value) is None
 
 
 def _is_unique(objects: _Shown, names: Sequence[str]) -> bool:
-    """Whether no reply shows two different rows that agree on these fields."""
+    """Return whether no reply shows two different rows that agree on these fields."""
     seen: dict[tuple[Call, str], dict[str, Any]] = {}
     return all(
         seen.setdefault((call, as_text([row.get(name) for name in names])), row) == row

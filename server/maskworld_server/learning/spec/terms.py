@@ -1,6 +1,7 @@
-"""The examples that synthesis works on, and the terms that it builds expressions from.
+"""Defines the examples that synthesis works on, and the terms that it builds expressions from.
 
-A term is an expression with its value on each example.
+A term is an expression, such as `order.total`, with its value on each example. A frame is a list of
+examples with all their terms. A "source" is the text of an expression in the spec language.
 """
 
 import keyword
@@ -32,10 +33,10 @@ class BoundCall:
     tables: Records
     names: dict[str, Any]
     owner: int = 0
-    """For an item of a list, the index of the example that holds the list."""
+    """If this example is an item of a list, this is the index of the example with that list."""
 
     def evaluate(self, source: str) -> Any:
-        """The expression's value, or None if it fails."""
+        """Return the expression's value, or None if it fails."""
         evaluator = Evaluator(PURE, self._table, Budget(_MAX_UNITS))
         evaluator.names.update(self.names)
         try:
@@ -49,19 +50,21 @@ class BoundCall:
 
 @dataclass(frozen=True, eq=False)
 class Term:
+    """An expression with its value on each example. A value is None where it is unknown."""
+
     source: str
     values: list[Any]
     cost: float = 1
-    """A prior against it: the simplest term that fits is taken."""
+    """This measures the term's complexity. The cheapest term that fits is taken."""
     label: str = ""
-    """The last field's name."""
+    """This is the name of the last field, such as `total` in `order.total`."""
     is_given: bool = False
-    """Whether it is an argument, or a part of one."""
+    """This is true if the term is an argument, or a part of one."""
     is_lookup: bool = False
-    """Whether it is null where something is not found."""
+    """This is true if the term is null where something is not found."""
     holder: "Term | None" = None
     key: "Term | None" = None
-    """With `holder`, the parts of a term of the form `holder[key]`."""
+    """If the term has the form `holder[key]`, `holder` and `key` are its parts."""
 
     @cached_property
     def present(self) -> list[Any]:
@@ -73,11 +76,12 @@ class Term:
 
     @cached_property
     def first_object(self) -> dict[str, Any]:
-        """If the values are lists of objects, a sample of those."""
+        """Return a sample item if the values are lists of objects, or else an empty object."""
         items = (item for value in self.present if isinstance(value, list) for item in value[:1])
         return next((item for item in items if isinstance(item, dict)), {})
 
     def holds(self, *kinds: type) -> bool:
+        """Return whether the term has some non-null value, and all of them are of these types."""
         return bool(self._types) and self._types <= set(kinds)
 
     def field(self, name: str) -> "Term":
@@ -95,7 +99,7 @@ def argument_source(name: str) -> str:
 
 
 def literal(value: Any) -> str:
-    """The source of a JSON value."""
+    """Return the source of a JSON value."""
     if isinstance(value, dict):
         return object_source({key: literal(inner) for key, inner in value.items()})
     if isinstance(value, list):
@@ -113,6 +117,7 @@ def lookup_source(items: str, wanted: Mapping[str, str]) -> str:
 
 
 def without_source(holder: str, hidden: Iterable[str]) -> str:
+    """Return the source of `holder` with the `hidden` fields removed."""
     names = ", ".join(map(repr, hidden))
     return f"without({holder}, {names})" if names else holder
 
@@ -124,9 +129,9 @@ class Frame:
     examples: Sequence[BoundCall]
     entities: Mapping[str, Entity]
     given: Set[str] = frozenset({"args"})
-    """The names whose values come from the caller."""
+    """The values of these names come from the caller."""
     variable: str | None = None
-    """The innermost loop's."""
+    """This is the innermost loop's variable, if the examples are items of a list."""
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -137,7 +142,7 @@ class Frame:
         return replace(self, examples=[self.examples[index] for index in indexes])
 
     def each(self, items: Term, variable: str) -> "Frame":
-        """One example for each item of each example's list."""
+        """Return a frame with one example for each item of each example's list."""
         examples = [
             BoundCall(example.call, example.tables, example.names | {variable: item}, owner)
             for owner, (example, value) in enumerate(zip(self.examples, items.values, strict=True))
@@ -151,7 +156,7 @@ class Frame:
 
     @cached_property
     def terms(self) -> list[Term]:
-        """The simplest first."""
+        """Return the bound names with their fields, joins and entries, the cheapest first."""
         terms = [*self._plain, *(part for join in self.joins for part in _parts(join, 2))]
         keys = [term for term in terms if term.is_given and term.holds(str)]
         terms += [p for t in terms for member in _members(t, keys) for p in _parts(member, 1)]
@@ -159,7 +164,7 @@ class Frame:
 
     @cached_property
     def joins(self) -> list[Term]:
-        """What the loop's item refers to: a record, an entry in one, or an item of a list."""
+        """Return what the loop's item refers to: a record, an entry in one, or a list item."""
         if self.variable is None or self.variable not in self.given:
             return []
         item = self._root(self.variable)
@@ -168,6 +173,7 @@ class Frame:
 
     @cached_property
     def _plain(self) -> list[Term]:
+        """Return the bound names and their nested fields."""
         names = dict.fromkeys(name for example in self.examples for name in example.names)
         return [part for name in names for part in _parts(self._root(name), _MAX_DEPTH)]
 
@@ -177,6 +183,7 @@ class Frame:
         return Term(name, values, cost, name, name in self.given)
 
     def _records_for(self, item: Term) -> Iterator[Term]:
+        """Yield lookups of the records whose key is the item, or is made of the item's fields."""
         fields = {t.label: t for t in _parts(item, 1) if t.holds(str, int)}
         for entity in self.entities.values():
             if item.holds(str, int) and entity.key != JOINED_KEY:
@@ -194,7 +201,7 @@ class Frame:
                 yield Term(source, values, 1, entity.noun)
 
     def _entries_for(self, item: Term) -> Iterator[Term]:
-        """For a key of a mapping that some record holds, such as a product's variants."""
+        """Yield lookups of the item in a record's mapping, such as a product's variants."""
         if not item.holds(str) or not any(map(is_distinctive, item.present)):
             return
         wanted = set(item.present)
@@ -207,6 +214,7 @@ class Frame:
                     yield replace(self.term(source, 1.5), label=name)
 
     def _items_for(self, item: Term) -> Iterator[Term]:
+        """Yield lookups of the item in the lists of objects that the bound records hold."""
         fields = {t.label: t.source for t in _parts(item, 1) if t.holds(str, int)}
         for other in (term for term in self._plain if term.first_object and not term.is_given):
             if item.holds(str, int):
@@ -221,7 +229,7 @@ class Frame:
 
 
 def _parts(term: Term, depth: int) -> Iterator[Term]:
-    """The term and its fields. Keys that are data, and differ by record, are no fields."""
+    """Yield the term and its fields, down to `depth`. Keys that look like data are skipped."""
     yield term
     if not depth:
         return
@@ -238,7 +246,7 @@ def _parts(term: Term, depth: int) -> Iterator[Term]:
 
 
 def _members(holder: Term, keys: list[Term]) -> Iterator[Term]:
-    """`holder[key]`, for the arguments that are often keys of it."""
+    """Yield `holder[key]` for each argument that is often a key of `holder`."""
     if not holder.holds(dict, Record) or holder.is_given:
         return
     for key in keys:

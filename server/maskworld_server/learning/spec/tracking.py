@@ -1,4 +1,4 @@
-"""Follows each logged episode, to know the records before and after each of its calls."""
+"""Follows each logged episode, to know the records before each of its calls."""
 
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
@@ -12,11 +12,13 @@ from maskworld_server.learning.spec.database import Databases
 
 @dataclass
 class History:
+    """Holds the records as they were before each call, and finds the calls around it."""
+
     catalog: Catalog
     before: dict[Call, Records] = field(default_factory=dict)
     episodes: dict[Call, ToolEpisode] = field(default_factory=dict)
     explained: Set[str] = frozenset()
-    """The tools whose effects `before` holds in full."""
+    """`before` holds the full effects of these tools."""
 
     @classmethod
     def track(
@@ -26,7 +28,10 @@ class History:
         catalog: Catalog,
         apply: Callable[[Call, Records], Records] | None = None,
     ) -> Self:
-        """`apply` carries out a write. What a reply shows overrides it (teacher forcing)."""
+        """Follow the episodes from their starting databases.
+
+        `apply` carries out a write. What a reply shows overrides its result (teacher forcing).
+        """
         history = cls(catalog)
         for episode in episodes:
             tables: Records = databases.of(episode)
@@ -39,7 +44,7 @@ class History:
         return history
 
     def earlier(self, call: Call) -> list[Call]:
-        """The latest first."""
+        """Return the episode's calls before this one, the latest first."""
         calls = self.episodes[call].calls
         return calls[: calls.index(call)][::-1]
 
@@ -48,7 +53,7 @@ class History:
         return calls[calls.index(call) + 1 :]
 
     def until_next_write(self, write: Call, key: str | None = None) -> Iterator[Call]:
-        """The write and the calls after it, up to the next write, or the next that names `key`."""
+        """Yield the write and later calls, up to the next write that may change `key`."""
         yield write
         for call in self.later(write):
             if self._may_change(call, key):
@@ -56,9 +61,9 @@ class History:
             yield call
 
     def seen_after(self, write: Call, record: Record, *, is_named: bool) -> Record | None:
-        """What the replies show of a record after a write, before anything else may change it.
+        """Return what replies show of a record after a write, before anything else may change it.
 
-        `is_named` says that only a write that names the record is taken to change it.
+        With `is_named`, only a write that names the record is taken to change it.
         """
         fields: dict[str, object] = {}
         for call in self.until_next_write(write, record.key if is_named else None):
@@ -68,7 +73,7 @@ class History:
         return Record(*record.address, fields) if fields else None
 
     def is_current(self, write: Call, record: Record) -> bool:
-        """Whether no unexplained write has named the record since a reply last showed it whole."""
+        """Return whether the record was shown whole after any unexplained write to it."""
         for call in self.earlier(write):
             shown = (s for s in self.catalog.sightings(call) if s.address == record.address)
             if any(sighting.keys() >= record.keys() for sighting in shown):
@@ -78,7 +83,7 @@ class History:
         return True
 
     def _may_change(self, call: Call, key: str | None) -> bool:
-        """A write may change the records that it names, and those that its reply refers to."""
+        """Return whether the call is a write that mentions `key`. None matches any write."""
         if not self.catalog.is_write(call):
             return False
         referred = (v for record in self.catalog.sightings(call) for v in record.values())
@@ -86,6 +91,7 @@ class History:
 
 
 def _with(tables: Records, shown: Record) -> Records:
+    """Return the tables with the shown fields merged in, without changing the input."""
     old = tables[shown.collection].get(shown.key)
     if old is not None and shown.items() <= old.items():
         return tables

@@ -29,11 +29,14 @@ _LOOP_VARIABLES = {None: "x", "x": "z"}
 
 class Synthesizer:
     def __init__(self, define: Callable[[str, str], str] | None = None) -> None:
-        """`define` names a computed number, so that conditions can use it too."""
+        """Take `define`, which binds a computed number to a name so that conditions can use it."""
         self._define = define
 
     def explain(self, frame: Frame, targets: Sequence[Any], label: str = "") -> str | None:
-        """`label` is the name of the field that holds the targets."""
+        """Return an expression that gives each example's target, or None if none is found.
+
+        `label` is the name of the field that holds the targets. A term of that name is preferred.
+        """
         source = self._explain(frame, targets, label) if targets else None
         return source if source and len(source) < _MAX_SOURCE else None
 
@@ -58,6 +61,7 @@ class Synthesizer:
         return source or (best.term.source if best and best.is_close else None)
 
     def _by_shape(self, frame: Frame, targets: Sequence[Any], label: str) -> str | None:
+        """Explain the targets with the method for their type, if they all have one type."""
         kinds = {dict if isinstance(target, dict) else type(target) for target in targets}
         if kinds == {dict}:
             return self._object(frame, targets)
@@ -81,6 +85,7 @@ class Synthesizer:
         return self._define(label, source) if self._define and not frame.variable else source
 
     def _object(self, frame: Frame, targets: Sequence[dict[str, Any]]) -> str | None:
+        """Explain objects as another object without some fields, or else field by field."""
         names = list(dict.fromkeys(name for target in targets for name in target))
         for base in (term for term in frame.terms if term.holds(dict, Record)):
             fields = dict.fromkeys(name for value in base.present for name in value)
@@ -98,11 +103,11 @@ class Synthesizer:
                 return None
             parts[name] = source
             if "difference" in source:
-                frame = replace(frame)  # Its terms lack the new name.
+                frame = replace(frame)  # The copy's cached terms will include the new name.
         return object_source({name: parts[name] for name in names})
 
     def _varying_object(self, frame: Frame, targets: Sequence[dict[str, Any]]) -> str | None:
-        """One entry whose key varies: alone, or set in another object."""
+        """Explain objects with one entry whose key varies, as `{k: v}` or `{**base, k: v}`."""
         empty = Term("", [{}] * len(targets))
         for base in (empty, *(term for term in frame.terms if term.holds(dict, Record))):
             entries = list(map(_one_new_entry, base.values, targets))
@@ -115,6 +120,7 @@ class Synthesizer:
         return None
 
     def _list(self, frame: Frame, targets: Sequence[list[Any]], label: str) -> str | None:
+        """Explain lists as an edit of another list, a comprehension over one, or item by item."""
         if not any(targets):
             return "[]"
         lists = [term for term in frame.terms if term.holds(list)]
@@ -141,7 +147,7 @@ class Synthesizer:
     def _edited_list(
         self, frame: Frame, old: Term, targets: Sequence[list[Any]], label: str
     ) -> str | None:
-        """`old` with items appended, or with one item removed."""
+        """Explain the targets as `old` with items appended, or with one item removed."""
         pairs = list(zip(old.values, targets, strict=True))
         if None in old.values or not (any(old.values) or old.label == label):
             return None
@@ -157,7 +163,7 @@ class Synthesizer:
     def _list_with_changed_items(
         self, frame: Frame, old: Term, targets: Sequence[list[Any]]
     ) -> str | None:
-        """`old`, with some fields changed in the objects that a condition selects."""
+        """Explain the targets as `old` with changes to the items that a condition selects."""
         if frame.variable or [len(value or ()) for value in old.values] != list(map(len, targets)):
             return None
         inner, news = frame.each(old, "x"), [item for target in targets for item in target]
@@ -175,7 +181,7 @@ class Synthesizer:
         return source and f"[{{**x, **{source}}} if {selects.source} else x for x in {old.source}]"
 
     def _text(self, frame: Frame, targets: Sequence[str]) -> str | None:
-        """A template: fixed words, with terms between them."""
+        """Explain texts as a template: fixed words with expressions between them."""
         terms = [t for t in frame.terms if t.holds(str) and (t.is_given or len(set(t.present)) > 1)]
         # Only a term that every text quotes can be one of its fields.
         quoted = [t for t in terms if all(map(_quotes, targets, t.values))]
@@ -196,6 +202,7 @@ class Synthesizer:
         return _template_source(pieces)
 
     def _slot(self, frame: Frame, texts: list[str], label: str) -> str | None:
+        """Explain one slot of a template as an argument, a number or any other term."""
         for term in (term for term in frame.terms if term.is_given and term.holds(str, int, float)):
             if list(map(as_text, term.values)) == texts:
                 return term.source
@@ -209,7 +216,7 @@ class Synthesizer:
 
 
 def _is_no_coincidence(match: Match, label: str) -> bool:
-    """Whether a term is a likelier source of a constant target than the constant itself."""
+    """Return whether a term is a likelier source of a constant target than a literal is."""
     term = match.term
     if match.wrong or not match.is_close:
         return False
@@ -220,6 +227,7 @@ def _is_no_coincidence(match: Match, label: str) -> bool:
 
 
 def _one_new_entry(old: dict[str, Any] | None, new: dict[str, Any]) -> tuple[str, Any] | None:
+    """Return the entry that `new` adds or changes, if that is its only difference from `old`."""
     if old is None or not old.keys() <= new.keys():
         return None
     changed = [(key, value) for key, value in new.items() if key not in old or old[key] != value]
@@ -231,7 +239,7 @@ def _quotes(text: str, value: str | None) -> bool:
 
 
 def _template_source(pieces: Sequence[tuple[str, bool]]) -> str:
-    """Joins fixed texts and expressions, which are marked true, in an f-string if it can."""
+    """Join (text, is_expression) pieces in an f-string, or with `+` if they would need escapes."""
     if not any(is_field for _, is_field in pieces):
         return repr("".join(text for text, _ in pieces))
     if any(set(text) & set('"\\{}') or not text.isprintable() for text, _ in pieces):

@@ -1,4 +1,4 @@
-"""How the logs word their errors, so that guessed ones read alike."""
+"""Learns how the logs word their errors, so that guessed errors read alike."""
 
 import ast
 import re
@@ -17,17 +17,19 @@ _MESSAGE = "{message}"
 
 
 class Wording:
+    """The style of the logged errors: the reply around a message, capitals and full stops."""
+
     def __init__(self, calls: Sequence[Call]) -> None:
         refused = list({(call.tool, call.error): call for call in calls if call.error}.values())
         forms = Counter(filter(None, map(_form, refused)))
         self.form = max(forms, key=forms.__getitem__, default=None)
-        """The spec's `error_reply`."""
+        """This becomes the spec's `error_reply`, such as `Error: {message}`."""
         messages = list(filter(None, (self.message_of(call) for call in refused)))
         self._is_capitalised = 2 * sum(text[0].isupper() for text in messages) > len(messages)
         self._has_full_stop = 2 * sum(text.endswith(".") for text in messages) > len(messages)
 
     def message_of(self, call: Call) -> str | None:
-        """The error's message, if the reply has the usual form around it."""
+        """Return the error's message, if the reply has the usual form around it."""
         if self.form is None or _form(call) != self.form:
             return None
         return (
@@ -37,7 +39,7 @@ class Wording:
         )
 
     def invent(self, subject: str, predicate: str) -> Step:
-        """Such as `Order not found.`, with the capitals and the full stop of the logs' errors."""
+        """Make an error such as `Order not found.`, in the style of the logged ones."""
         capital = self._is_capitalised
         words = ["ID" if word == "id" and capital else word for word in conventions.stems(subject)]
         message = " ".join([*words, predicate]) + ("." if self._has_full_stop else "")
@@ -46,7 +48,7 @@ class Wording:
 
 
 def as_template(source: str) -> str | None:
-    """A text expression as the template of a step's `error`, if it can be written as one."""
+    """Rewrite a text expression as the template of a step's `error`, or return None."""
     match tree := parse(source):
         case ast.Constant(value=str(text)):
             return text.replace("{", "{{").replace("}", "}}")
@@ -61,7 +63,7 @@ def as_template(source: str) -> str | None:
 
 
 def reworded(wording: Step, replacements: dict[str, str]) -> Step:
-    """The same error about something else. A word keeps its first letter's case."""
+    """Replace whole words in an error. A capitalised word stays capitalised."""
     [(key, text)] = wording.items()
     table = replacements | {old.capitalize(): new.capitalize() for old, new in replacements.items()}
     pattern = "|".join(map(re.escape, sorted(table, key=len, reverse=True)))
@@ -77,7 +79,10 @@ def _is_bare(call: Call) -> bool:
 
 
 def _form(call: Call) -> str | None:
-    """The reply with a field in place of its message. None if it also quotes the arguments."""
+    """Return the reply with `{message}` in place of its message.
+
+    Return None for a structured reply that is not JSON, or that also quotes the arguments.
+    """
     if _is_bare(call):
         prefix, colon, _ = call.text.partition(": ")
         return f"{prefix}: {_MESSAGE}" if colon and " " not in prefix else _MESSAGE

@@ -14,7 +14,7 @@ _MIN_CHANGE_RATE = 0.5
 
 
 def find_writers(episodes: Sequence[ToolEpisode], tools: Mapping[str, ToolLog]) -> set[str]:
-    """By a tool's verb, or without one, by its replies and by the replies that follow it."""
+    """Return the tools that may write, judging by the verb in a name or else by the replies."""
     writers = {
         name
         for name, tool in tools.items()
@@ -25,7 +25,7 @@ def find_writers(episodes: Sequence[ToolEpisode], tools: Mapping[str, ToolLog]) 
 
 
 def before_any_write(episode: ToolEpisode, writers: Set[str]) -> Iterator[Call]:
-    """The accepted reads that show the episode's first state."""
+    """Yield the accepted reads that show the episode's first state."""
     for call in episode.calls:
         if call.error is None:
             if call.tool in writers:
@@ -34,7 +34,7 @@ def before_any_write(episode: ToolEpisode, writers: Set[str]) -> Iterator[Call]:
 
 
 def share_one_database(episodes: Sequence[ToolEpisode], writers: Set[str]) -> bool:
-    """Whether different tasks start alike, and get the same reply to the same read."""
+    """Return whether different tasks start alike, and get the same reply to the same read."""
     if len({as_text(episode.trace.state) for episode in episodes}) > 1:
         return False
     replies: dict[str, dict[str, str]] = defaultdict(dict)
@@ -50,7 +50,10 @@ def share_one_database(episodes: Sequence[ToolEpisode], writers: Set[str]) -> bo
 def _causes_of_changes(
     episodes: Sequence[ToolEpisode], writers: Set[str], unsure: Set[str]
 ) -> set[str]:
-    """The tools that mostly come between two unequal replies to one call, when no writer does."""
+    """Return the `unsure` tools after which a repeated read mostly gets a different reply.
+
+    Repeats with a known writer between them are not counted.
+    """
     changed, unchanged = Counter[str](), Counter[str]()
     for episode in episodes:
         last: dict[str, int] = {}
@@ -69,7 +72,7 @@ def _causes_of_changes(
 
 
 def _writes(tool: ToolLog, episodes: Sequence[ToolEpisode]) -> bool:
-    """A tool writes if it only acknowledges, echoes several arguments, or shows a change."""
+    """Return whether the tool only acknowledges, echoes several arguments, or shows a change."""
     calls = list({(call.signature, call.text): call for call in tool.accepted}.values())
     if not any(call.args for call in calls) or not any(call.text.strip() for call in calls):
         return False
@@ -83,7 +86,7 @@ def _writes(tool: ToolLog, episodes: Sequence[ToolEpisode]) -> bool:
 
 
 def _acknowledges(calls: Sequence[Call]) -> bool:
-    """Whether the replies say little that the arguments do not."""
+    """Return whether the replies say little that the arguments do not."""
 
     def without_arguments(call: Call) -> str:
         text = call.text
@@ -100,7 +103,10 @@ def _acknowledges(calls: Sequence[Call]) -> bool:
 
 
 def _changes_objects(tool: ToolLog, episodes: Sequence[ToolEpisode]) -> bool:
-    """Whether its reply mostly differs from the episode's last one about the same value."""
+    """Return whether the tool's reply mostly differs from the last one about the same subject.
+
+    A call's subject is its first argument.
+    """
     changed = unchanged = 0
     for episode in episodes:
         last: dict[str, dict[str, Any]] = {}

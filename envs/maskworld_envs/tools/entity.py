@@ -1,4 +1,4 @@
-"""A kind of record, as `world init` guesses it from tool names and `learn` finds it in logs."""
+"""Defines a kind of record, which `world init` guesses from tool names and `learn` from logs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -19,26 +19,26 @@ class Entity:
 
     collection: str
     noun: str
-    """What one record is called, such as `pull_request`."""
+    """This is what one record is called, such as `pull_request`."""
     key_fields: tuple[str, ...]
     fields: dict[str, Schema] = field(default_factory=dict)
     """A field's schema is empty if only logs show the field."""
     keys: set[str] = field(default_factory=set)
-    """The keys of the records that are known to exist."""
+    """These are the keys of the records that are known to exist."""
 
     @property
     def key(self) -> str:
-        """The field that holds the key."""
+        """Return the name of the field that holds the key."""
         return self.key_fields[0] if len(self.key_fields) == 1 else JOINED_KEY
 
     @property
     def is_singleton(self) -> bool:
-        """Whether there is only one such record, such as the caller's own account."""
+        """Return whether there is only one such record, such as the caller's own account."""
         return not self.key_fields
 
     @property
     def title(self) -> str | None:
-        """The field by which people know a record."""
+        """Return the field by which people know a record, such as `name`."""
         return naming.title_field(self.noun, self.fields)
 
     def record(self, fields: Mapping[str, Any]) -> Record | None:
@@ -51,5 +51,6 @@ class Entity:
 
 
 def is_key_like(value: Any) -> bool:
+    """Return whether the value could be a key: an integer, or a short text that is not empty."""
     is_scalar = isinstance(value, str | int) and not isinstance(value, bool)
     return is_scalar and 0 < len(str(value)) <= _MAX_KEY_LENGTH

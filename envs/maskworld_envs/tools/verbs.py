@@ -1,4 +1,4 @@
-"""What the verb in a tool's name says that the tool does.
+"""Maps the verb in a tool's name to the effect that it suggests.
 
 `world init` drafts a tool's steps from this table, and `learn` consults it where logs are silent.
 """
@@ -15,7 +15,7 @@ Effect = Literal["create", "get", "list", "update", "delete", "switch"]
 class Meaning(NamedTuple):
     effect: Effect
     is_sure: bool
-    """Whether the verb alone is enough to draft steps. If not, it only guides induction."""
+    """This is true if the verb alone is enough to draft steps. Other verbs only guide induction."""
 
 
 def _meanings(effect: Effect, sure: Iterable[str], hints: str = "") -> dict[str, Meaning]:

@@ -1,1 +1,1 @@
-"""From tool lists and OpenAPI documents to a draft spec."""
+"""Turns tool lists and OpenAPI documents into a draft spec."""

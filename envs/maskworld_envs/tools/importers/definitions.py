@@ -127,7 +127,7 @@ def _has_input_schema(node: Any) -> bool:
 
 
 def _is_providers_own(node: dict[str, Any]) -> bool:
-    """Recognise entries such as `{"type": "web_search"}` and `{"googleSearch": {}}`."""
+    """Recognise a provider's built-in tool: `{"type": "web_search"}` or `{"googleSearch": {}}`."""
     if "type" in node:
         return node["type"] not in ("function", "object")
     return len(node) == 1 and isinstance(next(iter(node.values())), dict)

@@ -25,6 +25,7 @@ _TRIAL_CALLS = 20
 
 
 def draft_spec(name: str, definitions: list[Definition]) -> dict[str, Any]:
+    """Return a runnable spec. If no task can be composed for it, it gets tasks of one call each."""
     shared = SharedSchemas()
     written: dict[str, dict[str, Any]] = {
         tool.name: {"description": tool.description, "input": shared.hoist(tool.input)}
@@ -86,7 +87,7 @@ def _draft_collection(entity: DraftedEntity) -> dict[str, Any]:
 
 
 def _id_format(noun: str, keys: list[Schema]) -> str:
-    """The `id_format` whose keys match the most of the tools' key schemas."""
+    """Return the `id_format` whose keys match the most of the tools' key schemas."""
     text_keys = [key for key in keys if plain(key).get("type") == "string"]
     sample = str(invent(text_keys[0], "id", random.Random(0)))
     forms = [f"{noun}_{{n}}", "{n}", sample + "{n}", sample[:-1] + "{n}"]
@@ -101,12 +102,13 @@ def _id_format(noun: str, keys: list[Schema]) -> str:
 
 
 def _can_invent_calls(tool: Definition, parameters: Schema) -> bool:
+    """Return whether invented arguments reliably satisfy the tool's schema."""
     validator, rng = Validator({"additionalProperties": False} | parameters), random.Random(0)
     return all(validator.is_valid(invent_arguments(tool.input, rng)) for _ in range(_TRIAL_CALLS))
 
 
 def _one_call_task(tool: Definition) -> dict[str, Any]:
-    """For tools that keep no records: make one call, with generated arguments."""
+    """Return a task that asks for one call with generated arguments, for a stateless tool."""
     name = re.sub("[{}]", r"\g<0>\g<0>", tool.name)
     has_arguments = "all(c.arguments[k] == wanted[k] for k in wanted)"
     return {

@@ -25,7 +25,10 @@ Step = dict[str, Any]
 
 
 def draft_behaviour(tool: Definition, entities: Sequence[DraftedEntity]) -> dict[str, Any]:
-    """A tool's `steps` and `reply`. One with no role only checks that what it names exists."""
+    """Return a tool's `steps` and `reply`.
+
+    A tool without a role only checks that the records it names exist.
+    """
     roles = [(e, role) for e in entities for role in e.roles if role.tool.name == tool.name]
     if not roles:
         steps = _existence_checks(tool, list(references_in(tool, entities)))
@@ -49,6 +52,7 @@ def draft_behaviour(tool: Definition, entities: Sequence[DraftedEntity]) -> dict
 def _draft_role(
     entity: DraftedEntity, role: Role, entities: Sequence[DraftedEntity]
 ) -> tuple[list[Step], Any]:
+    """Return the steps and the reply of one role. The reply is None if it is to be invented."""
     references = [
         reference
         for reference in references_in(role.tool, entities, role.key_argument)
@@ -77,6 +81,7 @@ def _draft_role(
 
 
 def _lookup(tool: Definition, reference: Reference) -> Step:
+    """Return the `get` step that finds the record which an argument names."""
     entity, given = reference.entity, argument(reference.argument)
     step: Step = {"get": entity.collection}
     conditions = [_in_scope(entity, n) for n in entity.scope if n in tool.input.get("required", [])]
@@ -92,7 +97,10 @@ def _lookup(tool: Definition, reference: Reference) -> Step:
 
 
 def _in_scope(entity: DraftedEntity, name: str) -> str:
-    """A record whose create takes no such argument is found under any value of it."""
+    """Return the condition that a record lies in the call's scope, such as its `repo`.
+
+    If a record can be created without that argument, one that lacks it matches any value.
+    """
     if all(name in role.required for role in entity.roles_that("create")):
         return f"str({read('it', name)}) == str({argument(name)})"
     return f"str(coalesce({read('it', name)}, {argument(name)})) == str({argument(name)})"
@@ -108,7 +116,7 @@ def _existence_checks(tool: Definition, references: list[Reference]) -> list[Ste
 
 
 def _enum_checks(entity: DraftedEntity, role: Role) -> list[Step]:
-    """Where one tool takes any text for a field, and another lists its values."""
+    """Restrict an argument that takes any text to the values that another tool lists for it."""
     return [
         {"require": f"{argument(name)} in {options}", "if": is_given(name), "about": name}
         for name, schema in payload(role).items()
@@ -137,7 +145,10 @@ def _create(entity: DraftedEntity, role: Role) -> list[Step]:
 
 
 def _uniqueness(entity: DraftedEntity, role: Role) -> list[Step]:
-    """A name by which a `get` finds a record must be free, unless the tool overwrites."""
+    """Return a step that refuses a duplicate name, or deletes its holder if the tool overwrites.
+
+    This applies only to a name by which other tools find a record.
+    """
     gets = [other for other in entity.roles_that("get", "delete") if other.key_argument]
     for stored in dict.fromkeys(entity.field_for(other.key_field) for other in gets):
         is_own = role.key_argument and entity.field_for(role.key_field) == stored
@@ -158,6 +169,7 @@ def _uniqueness(entity: DraftedEntity, role: Role) -> list[Step]:
 
 
 def _changes(entity: DraftedEntity, role: Role) -> str:
+    """Return the source of the mapping of fields that an update sets."""
     arguments = payload(role)
     if "field" in arguments and (value := {"value", "new_value"} & arguments.keys()):
         return f"{{{argument('field')}: {argument(min(value))}}}"
@@ -172,7 +184,7 @@ def _changes(entity: DraftedEntity, role: Role) -> str:
 
 
 def _stored(role: Role, left_out: set[str]) -> list[str]:
-    """Entries of a mapping, which hold the call's arguments but for those `left_out`."""
+    """Return the entries of a mapping's source that hold the arguments, except those `left_out`."""
     wrapper = wrapper_of(role)
     names = [name for name in role.arguments if name in left_out or name == wrapper]
     entries = [f"**{{k: args[k] for k in args if k not in {names}}}" if names else "**args"]
@@ -188,6 +200,7 @@ def _mapping(entries: list[str]) -> str:
 
 
 def _reply(role: Role) -> Any:
+    """Return the reply that shows the record, or None if the output schema has no room for one."""
     output = plain(role.tool.output or {"type": "object"})
     if not holds_record(output):
         return None

@@ -35,7 +35,7 @@ class DraftedEntity(Entity):
     words: Noun
     roles: list[Role]
     scope: list[str] = field(default_factory=list)
-    """The arguments that say where a record lives, such as `owner` and `repo`."""
+    """These arguments say where a record lives, such as `owner` and `repo`."""
     parents: list[Reference] = field(default_factory=list)
 
     @classmethod
@@ -51,14 +51,14 @@ class DraftedEntity(Entity):
         return [role for role in self.roles if role.effect in effects]
 
     def field_for(self, key_field: str) -> str:
-        """The stored field that a key stands for. A task's `name` may be its `content`."""
+        """Return the stored field that a key stands for. A task's `name` may be its `content`."""
         if key_field in ("id", "number"):
             return self.key
         is_title = key_field in ("name", "title") and key_field not in self.fields
         return (self.title or key_field) if is_title else key_field
 
     def switch(self, verb: str) -> tuple[str, str | bool]:
-        """The field and value that a verb such as `close` sets: a status if one fits, or a flag."""
+        """Return the field and value that a verb such as `close` sets: a status, or else a flag."""
         flag, is_on = naming.STATE_VERBS[verb]
         for name, schema in self.fields.items():
             options = [option for option in schema.get("enum", []) if isinstance(option, str)]
@@ -69,7 +69,7 @@ class DraftedEntity(Entity):
         return flag, is_on
 
     def flags(self) -> dict[str, bool]:
-        """Each boolean that the tools switch, with its value in a new record."""
+        """Return each boolean that the tools switch, with its value in a new record."""
         switches = [self.switch(role.verb) for role in self.roles_that("switch")]
         return {name: name in _ON_BY_DEFAULT for name, to in switches if isinstance(to, bool)}
 
@@ -93,7 +93,7 @@ def gather_entities(roles: Sequence[Role]) -> list[DraftedEntity]:
 def references_in(
     tool: Definition, entities: Sequence[DraftedEntity], skip: str | None = None
 ) -> Iterator[Reference]:
-    """The arguments that name existing records: ids, and names that the tool requires."""
+    """Yield the arguments that name existing records: ids, and names that the tool requires."""
     nouns = [entity.words for entity in entities]
     for name, schema in tool.input["properties"].items():
         if name == skip or not (naming.is_id(name) or name in tool.input.get("required", [])):
@@ -114,7 +114,7 @@ def references_in(
 
 
 def wrapper_of(role: Role) -> str | None:
-    """The object argument that holds a record's fields, where they are not arguments themselves."""
+    """Return the object argument that holds a record's fields, as in `update(id, changes)`."""
     objects = [name for name, schema in role.arguments.items() if schema.get("type") == "object"]
     names = (*_WRAPPERS, "_".join(role.noun))
     others = [n for n in role.arguments if n not in (*objects, role.key_argument, *role.required)]
@@ -122,7 +122,7 @@ def wrapper_of(role: Role) -> str | None:
 
 
 def batch_of(role: Role) -> str | None:
-    """For a tool that creates many records: the argument that lists them."""
+    """Return the argument that lists the records, for a tool that creates many at once."""
     for name, schema in role.arguments.items():
         items = schema.get("items")
         if role.is_plural and isinstance(items, dict) and plain(items).get("type") == "object":
@@ -131,7 +131,7 @@ def batch_of(role: Role) -> str | None:
 
 
 def payload(role: Role) -> dict[str, Schema]:
-    """The arguments that a create or an update stores."""
+    """Return the arguments that carry data: not the key, the choice of action, or a token."""
     control = {role.key_argument, role.branch and role.branch[0], "id"}
     return {
         name: schema
@@ -141,13 +141,13 @@ def payload(role: Role) -> dict[str, Schema]:
 
 
 def renamed(argument: str) -> str:
-    """`new_name` sets the field `name`."""
+    """Return the field that an argument sets: `new_name` sets `name`."""
     first, *rest = words_of(argument) or [""]
     return "_".join(rest) if rest and first in _RENAMING_PREFIXES else argument
 
 
 def _scope(entity: DraftedEntity) -> list[str]:
-    """The names and ids that a read or a delete requires, as do most tools that take a key."""
+    """Return the names and ids that a read or a delete takes, and most keyed tools require."""
     keyed = entity.roles_that("get", "update", "delete", "switch") or entity.roles
     found: dict[str, None] = {}
     for role in entity.roles_that("get", "list", "delete"):
@@ -162,6 +162,7 @@ def _scope(entity: DraftedEntity) -> list[str]:
 
 
 def _fields(entity: DraftedEntity) -> dict[str, Schema]:
+    """Collect the entity's fields from what its tools store, filter by and return."""
     fields: dict[str, Schema] = {}
 
     def add(name: str, schema: Schema) -> None:
@@ -213,7 +214,10 @@ def _link(
     ordered: list[DraftedEntity],
     trail: tuple[DraftedEntity, ...],
 ) -> None:
-    """Depth-first topological sort. A reference that would close a cycle is left out."""
+    """Set the entity's parents, and append it to `ordered` after them.
+
+    This is a depth-first topological sort. A reference that would close a cycle is left out.
+    """
     if entity in ordered:
         return
     parents: dict[str, Reference] = {}

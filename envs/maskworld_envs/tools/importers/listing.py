@@ -69,6 +69,7 @@ def _filters(entity: DraftedEntity, role: Role) -> Iterator[str]:
 
 
 def _paging(tool: Definition) -> dict[str, Any]:
+    """Return the `number` and `size` of the `page` step, from the tool's paging arguments."""
     arguments = tool.input["properties"]
     number: int | str = 1
     size: int | str = 1000
@@ -100,5 +101,6 @@ def _count_values(value: Any) -> int:
 
 
 def _holds_page_part(schema: Schema, part: str) -> bool:
+    """Return whether a reply field's schema allows every value that this part of a page takes."""
     extremes = {"has_more": (False, True), "page": (1, 10**6)}.get(part, (0, 10**6))
     return all(map(Validator(schema).is_valid, extremes))

@@ -44,7 +44,7 @@ def _identifier(text: Any) -> str:
 
 
 def _default_name(method: str, path: str) -> str:
-    """`GET /pets` is `list_pets`, and `GET /pets/{id}` is `get_pets_by_id`."""
+    """Name an operation: `GET /pets` is `list_pets`, and `GET /pets/{id}` is `get_pets_by_id`."""
     words = [re.sub(r"\{(.*)\}", r"by_\1", part) for part in path.split("/") if part]
     verbs = {"get": "get" if path.endswith("}") else "list", "post": "create", "delete": "delete"}
     kept = (word for word in words if not re.fullmatch(r"api|v\d+", word))
@@ -93,7 +93,7 @@ def _arguments(
 
 
 def _body_fields(body: dict[str, Any], references: References) -> _Arguments:
-    """An object's fields are arguments. Any other body is the one argument `body`."""
+    """Make an argument of each field of an object body, or the one argument `body` of any other."""
     if not (schema := references.read(_schema(body))):
         return {}
     if "properties" not in references.folded(schema):

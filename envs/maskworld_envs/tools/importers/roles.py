@@ -12,7 +12,7 @@ from maskworld_envs.tools.schemas.normalising import Schema, plain
 from maskworld_envs.tools.verbs import VERBS, Effect
 
 Noun = tuple[str, ...]
-"""Singular words, such as `("pull", "request")`."""
+"""A noun is a tuple of singular words, such as `("pull", "request")`."""
 
 _EFFECTS = {verb: meaning.effect for verb, meaning in VERBS.items() if meaning.is_sure}
 _FILLER = naming.word_set("all a an the my or and details detail information contents")
@@ -24,15 +24,17 @@ _MIN_ABBREVIATION = 3
 
 @dataclass(frozen=True)
 class Role:
+    """One thing that a tool does to one kind of record: `delete_pet` deletes a `pet`."""
+
     tool: Definition
     verb: str
     effect: Effect
     noun: Noun
     is_plural: bool
     modifiers: Noun = ()
-    """The name's other words, such as `title` in `update_issue_title`."""
+    """These are the name's other words, such as `title` in `update_issue_title`."""
     branch: tuple[str, str] | None = None
-    """The argument and value that select this role, such as `("method", "create")`."""
+    """This argument and value select the role, such as `("method", "create")`."""
     key_argument: str | None = None
     key_field: str = "id"
 
@@ -46,7 +48,7 @@ class Role:
 
 
 def guess_roles(tools: Sequence[Definition]) -> list[Role]:
-    """The roles whose records another call can find again, or that a create stores."""
+    """Return the tools' roles, leaving out those about nouns that need no stored records."""
     vendor = _vendor_prefix(tools)
     named = [role for tool in tools for role in _from_name(tool, vendor)]
     nouns = {role.noun for role in named if role.effect in ("create", "list", "delete")}
@@ -62,7 +64,7 @@ def guess_roles(tools: Sequence[Definition]) -> list[Role]:
 def field_named_by(
     argument: str, schema: Schema, noun: Noun, nouns: Collection[Noun]
 ) -> str | None:
-    """The field of a `noun` that the argument identifies it by: `petId` gives a pet's `id`."""
+    """Return the field by which the argument identifies a `noun`: `petId` gives a pet's `id`."""
     words = tuple(words_of(argument))
     if schema.get("type", "string") not in ("string", "integer", "number") or "enum" in schema:
         return None
@@ -77,12 +79,14 @@ def field_named_by(
 
 
 def _vendor_prefix(tools: Sequence[Definition]) -> str | None:
+    """Return the word that starts every tool's name and is no verb, such as `github`."""
     first_words = {(words_of(tool.name) or [""])[0] for tool in tools}
     is_shared = len(first_words) == 1 and all(len(words_of(tool.name)) > 2 for tool in tools)
     return first_words.pop() if is_shared and not first_words & _EFFECTS.keys() else None
 
 
 def _from_name(tool: Definition, vendor: str | None) -> Iterator[Role]:
+    """Yield the role in the tool's name, or one for each verb in an argument such as `method`."""
     words = [word for word in words_of(tool.name) if word not in _FILLER and word != vendor]
     for argument in _BRANCH_ARGUMENTS:
         options = plain(tool.input["properties"].get(argument, {})).get("enum", [])
@@ -101,7 +105,7 @@ def _from_name(tool: Definition, vendor: str | None) -> Iterator[Role]:
 
 
 def _parse(tool: Definition, words: list[str]) -> Role | None:
-    """Reads `verb noun`, as in `create_pet`, or `noun verb`, as in `pets_create`."""
+    """Read `verb noun`, as in `create_pet`, or `noun verb`, as in `pets_create`."""
     positions = [index for index, word in enumerate(words) if word in _EFFECTS]
     if not positions:
         return None
@@ -110,7 +114,7 @@ def _parse(tool: Definition, words: list[str]) -> Role | None:
         at += 1  # The first is a noun, as in `book_search`.
     after = words[at + 1 :]
     if len(after) > 1 and after[0] in naming.UPDATE_VERBS | naming.CREATE_VERBS - {"book", "post"}:
-        after = after[1:]  # As in `create_or_update_file`.
+        after = after[1:]  # Skip a second verb, as in `create_or_update_file`.
     end = next((index for index, word in enumerate(after) if word in _PREPOSITIONS), len(after))
     thing = after[:end] or words[:at]
     if not thing or not thing[0][0].isalpha():
@@ -122,12 +126,12 @@ def _parse(tool: Definition, words: list[str]) -> Role | None:
 
 
 def _singular(word: str) -> str:
-    """`singular` keeps every `-is`, which is right for `analysis` but not for `wikis`."""
+    """Make a word singular. Unlike `singular`, this turns `wikis` into `wiki`."""
     return word[:-1] if re.search(r"[^sx]is$", word) else singular(word)
 
 
 def _with_known_noun(role: Role, nouns: set[Noun], stored: set[Noun]) -> Role:
-    """`update_issue_title` is about an issue, and `list_starred_repos` about repos."""
+    """Reduce the role's noun to a known one: `update_issue_title` is about an issue."""
     noun = role.noun
     if role.branch and role.modifiers + noun in nouns:
         return replace(role, noun=role.modifiers + noun, modifiers=())
@@ -146,7 +150,7 @@ def _with_known_noun(role: Role, nouns: set[Noun], stored: set[Noun]) -> Role:
 
 
 def _with_key(role: Role, nouns: set[Noun]) -> Role:
-    """Finds the argument that names the record. An id is preferred to a name."""
+    """Find the argument that names the record. An id is preferred to a name."""
     candidates = []
     for name, schema in role.arguments.items():
         is_needed = name in role.required
@@ -165,7 +169,7 @@ def _with_key(role: Role, nouns: set[Noun]) -> Role:
 
 
 def _unqualified_key(role: Role, name: str, schema: Schema) -> str | None:
-    """For an argument whose name does not repeat the noun."""
+    """Return the key field that an argument such as `uuid` gives without repeating the noun."""
     if name.lower() in ("id", "uuid", "sid", "gid"):
         return "id"
     if role.effect == "create":
@@ -182,7 +186,11 @@ def _unqualified_key(role: Role, name: str, schema: Schema) -> str | None:
 
 
 def _settled(role: Role, keys: dict[tuple[Noun, str], str]) -> Role | None:
-    """None if the role cannot work: it has no key to find its record by, or no list to reply."""
+    """Fill in a missing key from the noun's other tools, and drop a role that cannot work.
+
+    A role cannot work if it has no key to find its record by, or if its reply has no room for a
+    list.
+    """
     if role.effect == "list":
         can_list = not role.tool.output or list_field(role.tool.output) is not None
         return role if can_list else None
@@ -195,7 +203,10 @@ def _settled(role: Role, keys: dict[tuple[Noun, str], str]) -> Role | None:
 
 
 def _has_state(roles: list[Role]) -> bool:
-    """A lone `get_weather` or `search_web` must answer for anything, so it gets no records."""
+    """Return whether a noun with these roles needs stored records.
+
+    A lone `get_weather` or `search_web` must answer for anything, so it gets none.
+    """
     if len({role.effect for role in roles}) > 1:
         return True
     if roles[0].effect == "create":
@@ -204,7 +215,10 @@ def _has_state(roles: list[Role]) -> bool:
 
 
 def _is_short_for(words: Noun, noun: Noun, nouns: Collection[Noun]) -> bool:
-    """`alert` stands for a security alert, `repo` for a repository, `pull` for a pull request."""
+    """Return whether the words can stand for the noun.
+
+    `alert` stands for a security alert, `repo` for a repository, and `pull` for a pull request.
+    """
     if not words or (words != noun and words in nouns and noun[-len(words) :] != words):
         return False
     is_abbreviation = len(words) == 1 and len(words[0]) >= _MIN_ABBREVIATION

@@ -29,7 +29,11 @@ def draft_data(entities: Sequence[DraftedEntity]) -> list[dict[str, Any]]:
 def _seed(
     entity: DraftedEntity, entities: Sequence[DraftedEntity], pools: dict[str, str]
 ) -> dict[str, Any]:
-    """Each `item` is a list: a record's main parent, and its name, which must be unique there."""
+    """Return the `create` step that generates an entity's records.
+
+    The step's `item` is a list of the record's main parent and its title, so that titles can be
+    made unique within a parent. Values that records share, such as owners, are added to `pools`.
+    """
     item: list[str] = []
     values: dict[str, Any] = {}
     if entity.parents:
@@ -67,7 +71,7 @@ def _seed(
 
 
 def _count(entity: DraftedEntity, entities: Sequence[DraftedEntity]) -> str:
-    """Containers are few, so that each has several children."""
+    """Return an expression for the number of records. Containers are few, so each has children."""
     children = sum(any(p.entity is entity for p in other.parents) for other in entities)
     if children >= _MIN_CHILDREN_OF_A_CONTAINER and not entity.parents:
         return "scaled(2, 4)"
@@ -76,7 +80,7 @@ def _count(entity: DraftedEntity, entities: Sequence[DraftedEntity]) -> str:
 
 
 def _fake(entity: DraftedEntity, name: str) -> str | None:
-    """An expression that samples the field, or None if its schema is too large to write here."""
+    """Return an expression that samples the field, or None if its schema is too large to inline."""
     schema = _essentials(entity.fields[name])
     if schema is None or len(json.dumps(schema)) > _MAX_SCHEMA_CHARS:
         return None
@@ -91,7 +95,7 @@ def _fake(entity: DraftedEntity, name: str) -> str | None:
 
 
 def _essentials(schema: Schema) -> Schema | None:
-    """The keywords that a sample must obey. None for a part that was not unfolded."""
+    """Keep the keywords that a sample must obey. Return None if the schema cannot be sampled."""
     schema = plain(schema)
     if OMITTED in schema or schema.get("type") == "null" or "prefixItems" in schema:
         return None

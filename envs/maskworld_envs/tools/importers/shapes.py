@@ -4,7 +4,7 @@ from maskworld_envs.tools.schemas.normalising import Schema, plain
 
 
 def holds_record(schema: Schema) -> bool:
-    """Whether any record fits `schema` once its fields are trimmed and completed to match."""
+    """Return whether any record fits `schema` once its fields are trimmed and completed."""
     schema = plain(schema)
     limits = {"required", "minProperties", "maxProperties", "enum", "const"} & schema.keys()
     is_open = not limits and schema.get("additionalProperties", True) in (True, {})
@@ -12,7 +12,7 @@ def holds_record(schema: Schema) -> bool:
 
 
 def list_field(output: Schema) -> str | None:
-    """The field that holds the records, or `""` if the reply is itself the list."""
+    """Return the field that holds the records, `""` if the reply is itself the list, or None."""
     output = plain(output)
     fields = {"": output} | {name: plain(s) for name, s in output.get("properties", {}).items()}
     return next((name for name, schema in fields.items() if _holds_records(schema)), None)
@@ -31,7 +31,7 @@ def list_schema(output: Schema) -> Schema:
 
 
 def record_wrapper(output: Schema, noun: str) -> str | None:
-    """The field of a reply that holds the record, as in `{"ok": true, "user": {...}}`."""
+    """Return the reply's field that holds the record, as in `{"ok": true, "user": {...}}`."""
     properties = plain(output).get("properties", {})
     for name in (noun, "data"):
         inner = plain(properties.get(name, {}))
@@ -41,7 +41,7 @@ def record_wrapper(output: Schema, noun: str) -> str | None:
 
 
 def record_schema(output: Schema, noun: str) -> dict[str, Schema]:
-    """The fields that a reply shows of one record, or of each record in its list."""
+    """Return the fields that a reply shows of one record, or of each record in its list."""
     record = plain(output)
     if wrapper := record_wrapper(output, noun):
         record = plain(record["properties"][wrapper])

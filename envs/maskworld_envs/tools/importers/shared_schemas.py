@@ -13,6 +13,7 @@ class SharedSchemas:
         self._originals: dict[str, Schema] = {}
 
     def hoist(self, schema: Schema) -> Schema:
+        """Move the schema's `$defs` into `by_name`, and return it with redirected `$ref`s."""
         definitions = schema.get("$defs", {})
         suffix = self._suffix_for(definitions)
 
@@ -26,10 +27,11 @@ class SharedSchemas:
                 self._originals[name + suffix] = definition
                 self.by_name[name + suffix] = redirected(definition)
         schema = redirected(without(schema, "$defs"))
-        return schema if is_schema(schema) else {"allOf": [schema]}  # Not the short form.
+        # `allOf` stops a spec from reading the schema's keywords as the names of properties.
+        return schema if is_schema(schema) else {"allOf": [schema]}
 
     def _suffix_for(self, definitions: dict[str, Schema]) -> str:
-        """A suffix that keeps these definitions apart from different ones of the same names."""
+        """Return a suffix that keeps these definitions apart from others of the same names."""
         suffixes = (f"_{number}" if number > 1 else "" for number in count(1))
         return next(
             suffix

@@ -1,4 +1,8 @@
-"""The features that a rule can test: the state, the action's arguments, and their relations."""
+"""Computes facts: the features of the state and of an action's arguments that a rule can test.
+
+A fact of the state is named by its path, as in `inventory/wood`. A fact of an argument starts with
+`$`, as in `$1/words`.
+"""
 
 import itertools
 from collections.abc import Iterator, Mapping
@@ -18,7 +22,7 @@ _MAX_VALUE_CHARS = 60
 
 
 def state_facts(state: Mapping[str, Any]) -> dict[str, Value]:
-    """Each number, flag, short string and list of strings, by its path."""
+    """Flatten the state to its numbers, flags, short strings and lists of strings, by path."""
     found: dict[str, Value] = {}
     for path, value in itertools.islice(leaves(dict(state)), _MAX_LEAVES):
         if isinstance(value, list) and all(isinstance(entry, str) for entry in value):
@@ -29,7 +33,10 @@ def state_facts(state: Mapping[str, Any]) -> dict[str, Value]:
 
 
 def facts_of(tracked: TrackedState, action: Action, *, with_history: bool) -> Facts:
-    """`with_history` adds features of earlier steps, for logs that have no state."""
+    """Return the facts that hold just before the action.
+
+    `with_history` adds facts about earlier steps, for logs that have no state.
+    """
     state = state_facts(tracked.facts)
     form = (f"${w}" if w in action.arguments else w for w in action.template or ())
     found: dict[str, Value] = {
@@ -62,6 +69,7 @@ def facts_of(tracked: TrackedState, action: Action, *, with_history: bool) -> Fa
 
 
 def _in_state(argument: Any, tracked: TrackedState, state: Facts) -> Iterator[tuple[str, Value]]:
+    """Yield where a JSON state holds the argument, and which numbers are at least as large."""
     if tracked.sections or not tracked.facts or isinstance(argument, dict | list | bool):
         return
     places = []
@@ -83,7 +91,11 @@ def _in_state(argument: Any, tracked: TrackedState, state: Facts) -> Iterator[tu
 
 
 def _in_history(argument: Any, tracked: TrackedState) -> dict[str, Value]:
-    """How the argument relates to earlier accepted steps. `done` lists verbs, newest first."""
+    """Relate the argument to earlier accepted steps. Each fact lists verbs.
+
+    `done` has the verbs that took the argument, newest first. `in_last` has those whose latest use
+    took it, and `in_reply_to` those whose latest reply mentions it.
+    """
     text, accepted = str(argument), [past for past in tracked.memory.values() if past.accepted]
     latest = {past.action.kind: past for past in accepted}
     replies = {kind: past.reply for kind, past in latest.items()}
@@ -106,7 +118,7 @@ def _content_words(text: str) -> tuple[str, ...]:
 
 
 def _is_scalar(value: Any) -> bool:
-    """A number, a flag, or a short line of text."""
+    """Return whether the value is a number, a flag, or a short line of text."""
     if isinstance(value, str):
         return len(value) <= _MAX_VALUE_CHARS and "\n" not in value
     return isinstance(value, int | float)

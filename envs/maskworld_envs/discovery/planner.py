@@ -13,6 +13,8 @@ _MAX_STEPS = 60
 
 @dataclass(frozen=True)
 class Strategy:
+    """A goal, such as `get inventory/stone`, with the rules to apply in order to reach it."""
+
     goal: str
     steps: tuple[Rule, ...]
 
@@ -23,7 +25,7 @@ class Strategy:
 
 
 def strategies(rules: Rules, state: Mapping[str, Any]) -> list[Strategy]:
-    """One for each rule whose outcome the state still lacks, the shortest first."""
+    """Plan for each rule whose outcome the state still lacks. The shortest plans come first."""
     facts, found = state_facts(state), []
     for rule in rules.rules:
         if (goal := _goal(rule, facts)) and (steps := _plan(rule, dict(facts), rules, ())):
@@ -32,11 +34,12 @@ def strategies(rules: Rules, state: Mapping[str, Any]) -> list[Strategy]:
 
 
 def location_conditions(rule: Rule) -> list[Condition]:
-    """The conditions that no rule achieves, so that the agent has to go and find the place."""
+    """Return the conditions on where the agent is, which it must meet by exploring."""
     return [c for c in (rule.when, *rule.needs) if c and _is_location(c)]
 
 
 def _goal(rule: Rule, facts: Facts) -> str | None:
+    """Describe what the rule would newly achieve: raising a counter from 0, or flipping a flag."""
     for effect in rule.effects:
         value = facts.get(effect.fact)
         if effect.add and effect.add > 0 and value == 0:
@@ -49,7 +52,10 @@ def _goal(rule: Rule, facts: Facts) -> str | None:
 def _plan(
     rule: Rule, facts: dict[str, Value], rules: Rules, ancestors: tuple[Rule, ...]
 ) -> list[Rule] | None:
-    """Chains back from `rule`'s unmet needs. Applies each step to `facts`, so costs add up."""
+    """Chain back from the rule's unmet needs, and return the steps, or None if there is no way.
+
+    Each step's effects are applied to `facts` in place, so that the resources it uses are spent.
+    """
     steps: list[Rule] = []
     needs = sorted(rule.needs, key=lambda need: need.has is not None)
     while need := next((n for n in needs if n.fails(facts) and not _is_location(n)), None):
@@ -70,11 +76,13 @@ def _plan(
 
 
 def _is_location(condition: Condition) -> bool:
+    """Return whether the condition wants a text in the state, such as what the agent faces."""
     of_the_action = condition.fact.startswith("$") or condition.fact in ("verb", "form")
     return not of_the_action and any(isinstance(option, str) for option in condition.one_of or ())
 
 
 def _achieves(rule: Rule, need: Condition) -> bool:
+    """Return whether one of the rule's effects moves the fact towards meeting `need`."""
     return rule.action != ANY_ACTION and any(
         (need.at_least is not None and (effect.add or 0) > 0)
         or (need.at_most is not None and (effect.add or 0) < 0)

@@ -1,4 +1,4 @@
-"""The rules file: what each action needs, and what it does."""
+"""Reads, writes and applies the rules file, which says what each action needs and does."""
 
 import os
 from collections import defaultdict
@@ -34,6 +34,8 @@ class _StrictModel(BaseModel):
 
 
 class Condition(_StrictModel):
+    """One test of one fact, such as `inventory/wood` is `at_least` 2."""
+
     fact: str
     at_least: int | float | None = None
     has: str | None = None
@@ -53,15 +55,16 @@ class Condition(_StrictModel):
 
     @cached_property
     def test(self) -> tuple[str, Any]:
+        """Return the name of the one test that is set, and its operand."""
         return next((t, getattr(self, t)) for t in _TESTS if getattr(self, t) is not None)
 
     @property
     def complexity(self) -> int:
-        """Breaks ties between conditions that explain the same refusals: the lower wins."""
+        """Rank the kind of test. The lower wins if two conditions explain the same refusals."""
         return list(_TESTS).index(self.test[0])
 
     def fails(self, facts: Facts) -> bool:
-        """False if the fact is missing, or has another type than the test needs."""
+        """Return whether the facts break the condition. A missing or mistyped fact does not."""
         test, wanted = self.test
         value = facts.get(self.fact)
         if isinstance(value, tuple):
@@ -87,6 +90,8 @@ class Condition(_StrictModel):
 
 
 class Effect(_StrictModel):
+    """One change to one fact: a number is added, a value is set, or a list gains an entry."""
+
     fact: str
     add: int | float | None = None
     up_to: int | float | None = None
@@ -101,7 +106,7 @@ class Effect(_StrictModel):
         return self
 
     def applied(self, value: Value | None) -> Value | None:
-        """The fact's new value. None if the fact is missing, or has another type."""
+        """Return the fact's new value, or None if the fact is missing or has the wrong type."""
         if self.gains is not None:
             return tuple(dict.fromkeys((*value, self.gains))) if isinstance(value, tuple) else None
         if self.add is None:
@@ -125,6 +130,8 @@ class Effect(_StrictModel):
 
 
 class Rule(_StrictModel):
+    """The preconditions and effects of an action, optionally only `when` a condition holds."""
+
     action: str = Field(description="A verb or a tool, or `*` for all.")
     when: Condition | None = Field(default=None, description="The case that it is about.")
     needs: tuple[Condition, ...] = ()
@@ -162,7 +169,7 @@ class Rules(_StrictModel):
                     file.write("".join(lead + on_one_line(entry) for entry in entries) + "\n")
 
     def unknown_names(self, actions: Iterable[str], sections: Iterable[str]) -> list[str]:
-        """The actions and facts that the rules name but the logs lack: probably misspellings."""
+        """Return the actions and facts that the rules name but the logs lack, as likely typos."""
         verbs = {ANY_ACTION, *map(str.lower, actions)}
         roots = {"verb", "form", "done", *sections}
         parts = (p for rule in self.rules for p in (rule.when, *rule.needs, *rule.effects) if p)
@@ -170,14 +177,14 @@ class Rules(_StrictModel):
         return sorted({*facts, *(r.action for r in self.rules if r.action.lower() not in verbs)})
 
     def objection(self, facts: Facts) -> str | None:
-        """Why the action of `facts` must be refused, or None."""
+        """Return why the action that `facts` describe must be refused, or None."""
         broken = (
             (r, need) for r in self._applicable(facts) for need in r.needs if need.fails(facts)
         )
         return next((f"{rule.title} needs: {need}" for rule, need in broken), None)
 
     def outcome(self, facts: Facts) -> dict[str, Value]:
-        """The values that are sure to follow, if the action takes effect."""
+        """Return the facts' values that are sure to follow if the action takes effect."""
         sure = (e for rule in self._applicable(facts) for e in rule.effects if e.chance is None)
         values = ((effect.fact, effect.applied(facts.get(effect.fact))) for effect in sure)
         return {fact: value for fact, value in values if value is not None}

@@ -1,1 +1,1 @@
-"""Real environments, to record and to replay in. Each needs its own extra."""
+"""Wraps real environments, to record logs and to replay actions in. Each is installed apart."""

@@ -1,4 +1,4 @@
-"""The real ALFWorld."""
+"""Runs the real ALFWorld, on its own game files or on generated household tasks."""
 
 import itertools
 import json
@@ -27,7 +27,7 @@ from maskworld_envs.traces.trace import Transition
 
 
 class RealStep(NamedTuple):
-    """What ALFWorld returns from a reset or a step. It is no `Transition`: it has no action."""
+    """What ALFWorld returns from a reset or a step. Unlike a `Transition`, it has no action."""
 
     observation: str
     won: bool
@@ -39,7 +39,10 @@ def require_alfworld() -> None:
 
 
 class RealGame:
-    """One game, under the installed release's domain and grammar: old files embed older ones."""
+    """One ALFWorld game, run with the installed release's PDDL domain and grammar.
+
+    A game file embeds its own copies of both, but those may come from an older release.
+    """
 
     def __init__(self, problem: str, instruction: str) -> None:
         require_alfworld()
@@ -55,7 +58,7 @@ class RealGame:
             "pddl_problem": problem,
         }
         self._env = AlfredDemangler(PddlEnv(textworld.EnvInfos(admissible_commands=True)))
-        arguments = sys.argv  # Its planner overwrites them.
+        arguments = sys.argv  # TextWorld's planner overwrites `sys.argv`.
         self._env.load(game)
         self.opening = _real_step(self._env.reset())
         sys.argv = arguments
@@ -124,7 +127,7 @@ def _real_step(state: Any) -> RealStep:
 
 
 def write_problem(task: Task) -> str:
-    """A household task as a PDDL problem, with ids that ALFWorld turns back into its names."""
+    """Write a household task as a PDDL problem, with ids that ALFWorld maps back to its names."""
     room, goal = Room.model_validate(task.state), Goal.model_validate(task.goal)
     house = build_house(room, goal, task.instruction)
     scene = house.scene

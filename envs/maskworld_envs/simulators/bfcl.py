@@ -1,4 +1,4 @@
-"""BFCL's multi-turn tasks, on its real API classes."""
+"""Runs BFCL's multi-turn tasks on its real API classes."""
 
 import ast
 import copy
@@ -23,7 +23,7 @@ _EVERY_NTH_IS_A_TEST = 5
 
 
 class BFCL(Simulator):
-    """An episode is won when its state is the ground truth's, and it has had the same replies."""
+    """An episode is won once it has the ground truth's final state and all of its replies."""
 
     name = "bfcl"
 
@@ -37,7 +37,7 @@ class BFCL(Simulator):
         self._examples: dict[str, list[str]] = defaultdict(list)
 
     def scenarios(self, split: Split, only: Sequence[str], seed: int) -> Iterator[Scenario]:
-        """A family is an API class."""
+        """Cycle through the split's tasks in a seeded order. `only` names API classes."""
         classes = sorted({c for task in self._tasks.values() for c in task["involved_classes"]})
         families = set(chosen(classes, only))
         ids = [
@@ -76,7 +76,7 @@ class BFCL(Simulator):
         )
 
     def random_action(self, rng: random.Random) -> str:
-        """Another task's call, with some arguments taken from a third's."""
+        """Return a call from a task of the split, with some arguments taken from another call."""
         tool = rng.choice(sorted(name for name in self._methods if self._examples[name]))
         first = json.loads(rng.choice(self._examples[tool]))["arguments"]
         second = json.loads(rng.choice(self._examples[tool]))["arguments"]
@@ -84,7 +84,7 @@ class BFCL(Simulator):
         return call_text(tool, mixed)
 
     def _load(self, name: str) -> list[str]:
-        """Sets the task's classes up afresh, and gives its solution."""
+        """Create the task's API objects afresh, and return its solution."""
         task, self._apis = self._tasks[name], {}
         self._methods: dict[str, Callable[..., Any]] = {}
         for kind in task["involved_classes"]:
@@ -97,6 +97,7 @@ class BFCL(Simulator):
         return [self._as_json(source) for turn in self._ground_truth[name] for source in turn]
 
     def _as_json(self, source: str) -> str:
+        """Convert a ground-truth call from Python syntax to JSON."""
         call: Any = ast.parse(source, mode="eval").body
         names = inspect.signature(self._methods[call.func.id]).parameters
         given = [*zip(names, call.args, strict=False), *((k.arg, k.value) for k in call.keywords)]
@@ -125,7 +126,7 @@ def _rows(file: str) -> list[Any]:
 
 
 def _plain(value: Any) -> Any:
-    """Public attributes as JSON. A folder's `parent` would lead round in a circle."""
+    """Convert an object's public attributes to JSON, without `name` or the cyclic `parent`."""
     match value:
         case dict():
             return {str(key): _plain(inner) for key, inner in value.items()}

@@ -1,4 +1,4 @@
-"""The real Crafter game, rendered as text."""
+"""Runs the real Crafter game, and renders it as text."""
 
 import random
 from collections import defaultdict
@@ -11,11 +11,12 @@ from maskworld_envs.simulators.simulator import Scenario, Simulator, require, se
 from maskworld_envs.traces.trace import Transition
 
 _ALWAYS_ALLOWED = ("noop", "move_left", "move_right", "move_up", "move_down")
-_TO_STRIKE = ("grass", "cow", "zombie", "skeleton")  # A blow counts, even if nothing comes of it.
+_TO_STRIKE = ("grass", "cow", "zombie", "skeleton")
+"""`do` is valid while the player faces one of these, even if it achieves nothing."""
 
 
 class Crafter(Simulator):
-    """Its actions are the game's own. `sleep` lasts until the player wakes."""
+    """Takes the game's own actions. One `sleep` step lasts until the player wakes."""
 
     name = "crafter"
     default_max_steps = 1500
@@ -23,7 +24,7 @@ class Crafter(Simulator):
     def __init__(self) -> None:
         require("crafter", "install maskworld's `crafter` extra")
         self.score = 0.0
-        """The game's own reward so far: 1 for each achievement, and a tenth of any health."""
+        """This sums the game's own reward: 1 for each achievement, and 0.1 per change in health."""
 
     def scenarios(self, split: Split, only: Sequence[str], seed: int) -> Iterator[Scenario]:
         return seeded_scenarios(split, seed)
@@ -34,7 +35,7 @@ class Crafter(Simulator):
         self._env = env = crafter.Env(seed=scenario["seed"])
         env._obs = lambda: None  # Drawing takes most of a step.
         env.reset()
-        # It picks creatures out of sets, whose order would differ from run to run.
+        # Crafter picks creatures out of sets, whose order would differ from run to run.
         chunks = defaultdict[Any, _OrderedSet](_OrderedSet)
         for entity in env._world.objects:
             chunks[env._world.chunk_key(entity.pos)].add(entity)

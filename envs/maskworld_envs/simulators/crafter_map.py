@@ -1,4 +1,4 @@
-"""Finds ways across Crafter's map."""
+"""Finds paths across Crafter's map."""
 
 import heapq
 from collections.abc import Callable, Container
@@ -13,6 +13,8 @@ _SNUG = 3
 
 
 class Map:
+    """The game's map as the scripted player sees it. `body` is Crafter's own player object."""
+
     def __init__(self, world: Any, body: Any) -> None:
         self._world, self._body = world, body
 
@@ -33,6 +35,7 @@ class Map:
         return sorted(filter(None, self._world.nearby(self._body.pos, 1)[0]))
 
     def seen(self, place: Place) -> str:
+        """Name the creature or object at a place, or else its material."""
         material, thing = self._world[place]
         return (
             type(thing).__name__.lower() if thing not in (None, self._body) else material or "edge"
@@ -44,7 +47,10 @@ class Map:
     def towards(
         self, is_goal: Callable[[Place], bool], within: int = 10**6, through: Container[str] = ()
     ) -> str | None:
-        """The first action on the way to facing a goal, digging `through` things if need be."""
+        """Return the first action of a short path to face a goal, by uniform-cost search.
+
+        The path may dig `through` these materials, and must cost less than `within`.
+        """
         queue: list[tuple[int, Place, str | None]] = [(0, self.place, None)]
         reached = {self.place}
         while queue and queue[0][0] < within:
@@ -62,7 +68,7 @@ class Map:
         return None
 
     def into_shelter(self, through: Container[str]) -> str | None:
-        """Digs a dead end, and walls it up. `noop` once that is done."""
+        """Return the next action to dig a dead end and wall it up, or `noop` once that is done."""
         if self._is_shut_in(self.place, self.place):
             return "noop"
         if self.facing in _WALKABLE and self._is_shut_in(self.place, self.ahead):
@@ -79,10 +85,12 @@ class Map:
         return self.towards(self._is_deep, 40, through)
 
     def _is_deep(self, place: Place) -> bool:
+        """Return whether the place and its four neighbours are all rock."""
         around = (_moved(place, way) for way in ((0, 0), *MOVES.values()))
         return all(self.seen(there) in _ROCK for there in around)
 
     def _is_shut_in(self, start: Place, wall: Place) -> bool:
+        """Return whether a wall at `wall` would enclose `start` in a small room, by flood fill."""
         room = [start]
         for place in room:
             around = (_moved(place, way) for way in MOVES.values())

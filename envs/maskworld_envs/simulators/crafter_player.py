@@ -16,6 +16,8 @@ _DUSK = 0.5
 
 
 class Player:
+    """A scripted expert. Its private methods return None if they have no action to offer."""
+
     def __init__(self, world: Any, body: Any, rng: random.Random) -> None:
         from crafter import constants
 
@@ -28,6 +30,7 @@ class Player:
         self._wishes = sorted(wishes, key=lambda w: tiers[w.split("_")[1]] + 1.3 * rng.random())
 
     def next_action(self) -> str:
+        """Deal with danger, hunger, curiosity, supplies or achievements, in that order."""
         done = self._body.achievements
         wish = next((wish for wish in self._wishes if not done[wish]), None)
         action = self._escape() or self._feed() or self._be_curious() or self._stock_up()
@@ -35,7 +38,10 @@ class Player:
         return action or self.wander(self._rng)
 
     def experiment(self, rng: random.Random) -> str:
-        """Any action, be it possible or not; at a bench, mostly a recipe. Not while in danger."""
+        """Return a random action, possible or not, or the expert's action if in danger.
+
+        Near a table or a furnace, the random action is mostly a recipe.
+        """
         is_frail = min(self._body.inventory[need] for need in ("health", *_REMEDIES)) <= 3
         if urgent := self.next_action() if is_frail else self._escape():
             return urgent
@@ -49,7 +55,7 @@ class Player:
         return rng.choice(self.map.safe_moves() or ["noop"])
 
     def _escape(self) -> str | None:
-        """Fights what is close, and spends the night or a sleep walled in."""
+        """Fight an adjacent enemy, or take shelter at night or when tired."""
         stock = self._body.inventory
         if fight := self._strike(_FOES, 1):
             return fight
@@ -61,6 +67,7 @@ class Player:
         return None
 
     def _feed(self) -> str | None:
+        """Eat or drink what is near, and go looking for more when a level is low."""
         stock = self._body.inventory
         if snack := self._strike([cure for need, cure in _REMEDIES.items() if stock[need] < 7], 3):
             return snack
@@ -69,7 +76,7 @@ class Player:
         return self._strike([_REMEDIES[self._mending]]) if self._mending else None
 
     def _be_curious(self) -> str | None:
-        """With each new tool, it has a go at the ores close by that it cannot yet mine."""
+        """Try nearby ores that are too hard, once per new tool, so that logs show refusals."""
         tools = sum(n > 0 for item, n in self._body.inventory.items() if item in self._game.make)
         hard = (ore for ore in _ORES if not self._can_collect(ore))
         untried = [ore for ore in hard if (ore, tools) not in self._tried]
@@ -78,10 +85,12 @@ class Player:
         return self._strike(untried, _CURIOUS_WITHIN)
 
     def _stock_up(self) -> str | None:
+        """Collect a material that is short and close at hand."""
         short = (s for s, (item, n) in _STOCK.items() if self._body.inventory[item] < n)
         return self._strike([source for source in short if self._can_collect(source)], _HANDY)
 
     def _get(self, item: str) -> str | None:
+        """Return the next action towards having an item, making any tool that it needs first."""
         if item in self._game.make:
             return self._perform(f"make_{item}")
         source, rule = next((s, r) for s, r in self._game.collect.items() if item in r["receive"])
@@ -89,6 +98,7 @@ class Player:
         return self._get(tool) if tool else self._strike([source])
 
     def _perform(self, action: str) -> str | None:
+        """Return the next action towards a `make_` or `place_` action, meeting its needs first."""
         verb, _, name = action.partition("_")
         rule = getattr(self._game, verb)[name]
         benches = [bench for bench in rule.get("nearby", ()) if bench not in self.map.nearby]
@@ -105,6 +115,7 @@ class Player:
         return self.wander(self._rng) if self._rng.random() < 0.5 else self._towards(rule["where"])
 
     def _would_waste(self, action: str) -> bool:
+        """Return whether the action would spend materials on something that is already achieved."""
         verb, _, name = action.partition("_")
         if verb not in ("place", "make") or not self._body.achievements[action]:
             return False
@@ -112,6 +123,7 @@ class Player:
         return not self._lacking(rule["uses"]) and facing in rule.get("where", [facing])
 
     def _strike(self, kinds: Collection[str], within: int = 10**6) -> str | None:
+        """Use `do` on a thing of these kinds if the player faces one, or else move towards one."""
         return "do" if self.map.facing in kinds else self._towards(kinds, within) if kinds else None
 
     def _towards(self, kinds: Collection[str], within: int = 10**6) -> str | None:
@@ -126,4 +138,5 @@ class Player:
         return not self._lacking(self._game.collect[source]["require"])
 
     def _lacking(self, amounts: dict[str, int]) -> str | None:
+        """Return the first item of which the player has less than this amount."""
         return next((item for item, n in amounts.items() if self._body.inventory[item] < n), None)

@@ -1,4 +1,4 @@
-"""Any Gymnasium environment whose observations are text, or hold some."""
+"""Records any Gymnasium environment whose observations are text, or hold some."""
 
 import json
 import random
@@ -15,7 +15,7 @@ from maskworld_envs.traces.trace import Transition
 
 
 class GymnasiumEnv(Simulator):
-    """Acts at random: among `info["admissible_commands"]`, or else in the action space."""
+    """Samples its actions from `info["admissible_commands"]`, or else from the action space."""
 
     def __init__(self, env_id: str) -> None:
         self.name = f"gym:{env_id}"

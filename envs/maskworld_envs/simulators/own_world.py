@@ -1,4 +1,4 @@
-"""One of our own worlds under its rules, as a simulator to record."""
+"""Wraps a maskworld world that has rules as a simulator, so that it can be recorded."""
 
 import itertools
 import random

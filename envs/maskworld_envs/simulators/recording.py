@@ -10,25 +10,27 @@ from maskworld_envs.simulators.simulator import Scenario, Simulator
 from maskworld_envs.traces.trace import Trace, Transition
 
 _FOREIGN_ACTION_SHARE = 0.3
-"""Of the detours: those that take an action from another task, or nonsense."""
+"""This share of the detours takes an action from another task, or nonsense."""
 _NONSENSE = ("xyzzy", "help me", "do the task", "what now?", "take everything", "go", "")
 
 
 @dataclass(frozen=True)
 class Recording:
+    """The settings of `maskworld record`."""
+
     episodes: int = 100
     seed: int = 0
     split: Split = "train"
     only: Sequence[str] = ()
     explore: float = 0.3
-    """The share of steps that leave the solution."""
+    """This share of the steps leaves the solution."""
     max_steps: int | None = None
 
 
 def record(
     simulator: Simulator, settings: Recording, known: Container[str] = ()
 ) -> Iterator[Trace]:
-    """Leaves out the episodes whose ids are `known`."""
+    """Play and yield the episodes, skipping those whose ids are already `known`."""
     scenarios = simulator.scenarios(settings.split, settings.only, settings.seed)
     foreign_actions: deque[str] = deque(_NONSENSE, maxlen=2000)
     for number, scenario in zip(range(settings.episodes), scenarios, strict=False):

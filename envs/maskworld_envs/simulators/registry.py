@@ -1,4 +1,4 @@
-"""The simulators by name. Each is imported only when it is asked for."""
+"""Opens a simulator by name. Each is imported only when it is asked for."""
 
 from pathlib import Path
 

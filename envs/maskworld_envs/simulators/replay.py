@@ -14,7 +14,10 @@ _simulators: dict[str, Simulator] = {}
 
 
 def replay_wins(trace: Trace, actions: Sequence[str]) -> bool:
-    """Blocks until the replay ends. If the simulator fails, that is an error, not a loss."""
+    """Return whether the actions win the trace's scenario in the real simulator.
+
+    This blocks until the replay ends. If the simulator fails, that is an error, not a loss.
+    """
     name = trace.engine or ""
     with _lock:
         try:

@@ -1,4 +1,4 @@
-"""The real ScienceWorld."""
+"""Runs the real ScienceWorld, which needs Java."""
 
 import itertools
 import os
@@ -12,7 +12,7 @@ from maskworld.wire import Split
 from maskworld_envs.simulators.simulator import Scenario, Simulator, by_verb, chosen, require
 from maskworld_envs.traces.trace import Transition
 
-# At random these end the task, or leave the rest of its solution with nothing to act on.
+# Taken at random, these end the task, or leave the rest of its solution with nothing to act on.
 _DERAILING = ("focus on", "reset", "go ", "teleport")
 
 
@@ -25,12 +25,12 @@ class ScienceWorld(Simulator):
             raise InvalidRequestError("ScienceWorld needs Java, and `java` is not on the path")
         from scienceworld import ScienceWorldEnv
 
-        os.environ.setdefault("JAVA_TOOL_OPTIONS", "-Xmx512m")  # It would take gigabytes.
+        os.environ.setdefault("JAVA_TOOL_OPTIONS", "-Xmx512m")  # The JVM would take gigabytes.
         self._env = ScienceWorldEnv()
         self._options: dict[str, list[list[str]]] = {}
 
     def scenarios(self, split: Split, only: Sequence[str], seed: int) -> Iterator[Scenario]:
-        """The families take turns, each over its own official split of variations."""
+        """Take the task families in turn, each over its official split of variations."""
         rounds = []
         for family in chosen(self._env.get_task_names(), only):
             self._env.load(family)
@@ -55,7 +55,7 @@ class ScienceWorld(Simulator):
         }
 
     def step(self, action: str) -> Transition:
-        # Its own `step` also lists every valid action, which takes most of the time.
+        # ScienceWorld's own `step` also lists every valid action, which takes most of the time.
         server = self._env.server
         observation, score = server.step(action), server.getScore()
         return Transition(

@@ -1,4 +1,4 @@
-"""What `record` and replay need from a simulator: a real environment."""
+"""Defines what recording and replay need from a simulator, which is a real environment."""
 
 import importlib.util
 import itertools
@@ -16,53 +16,55 @@ Scenario = dict[str, Any]
 
 
 class Simulator(ABC):
-    """Plays one episode at a time."""
+    """A real environment that plays one episode at a time."""
 
     name: str
     default_max_steps = 100
 
     @abstractmethod
     def scenarios(self, split: Split, only: Sequence[str], seed: int) -> Iterator[Scenario]:
-        """What can be played, in a seeded order. `only` names task families."""
+        """Yield the split's scenarios in a seeded order. `only` names task families."""
 
     @abstractmethod
     def start(self, scenario: Scenario) -> dict[str, Any]:
-        """The fields of the episode's `Trace`, all but its steps."""
+        """Start an episode, and return the fields of its `Trace` that are known before any step."""
 
     @abstractmethod
     def step(self, action: str) -> Transition:
-        """The reward is 1 on the step that wins."""
+        """Take one action. A step wins if it ends the episode with a reward of at least 1."""
 
     @abstractmethod
     def random_action(self, rng: random.Random) -> str:
-        """A random action that makes sense in the current state."""
+        """Return a random action that makes sense in the current state."""
 
     def expert_action(self) -> str | None:
-        """For a game with chance in it, where no solution can be written down beforehand."""
+        """Return an expert's next action, for a stochastic game that has no fixed solution."""
         return None
 
     def close(self) -> None:  # noqa: B027
-        """Most simulators hold no resources."""
+        """Release the simulator's resources. Most simulators hold none."""
 
     def wins(self, scenario: Scenario, actions: Sequence[str]) -> bool:
+        """Play the actions from the scenario's start, and return whether they win."""
         self.start(scenario)
         steps = map(self.step, actions)
         return next((step.reward >= 1 for step in steps if step.done), False)
 
 
 def require(module: str, remedy: str) -> None:
+    """Raise an error that gives the remedy, unless the module is installed."""
     if importlib.util.find_spec(module) is None:
         raise InvalidRequestError(f"this needs the real simulator: {remedy}")
 
 
 def seeded_scenarios(split: Split, seed: int) -> Iterator[Scenario]:
-    """Even seeds are for training, and odd ones for tests."""
+    """Yield endless scenarios that are only a seed: even for training, and odd for tests."""
     first = seed * 10**6 + (1 if split == "test" else 0)
     return ({"seed": number} for number in itertools.count(first, 2))
 
 
 def by_verb(actions: Iterable[str]) -> list[list[str]]:
-    """Groups actions by verb, for stratified sampling: some verbs have far more forms."""
+    """Group actions by verb for stratified sampling, since some verbs have far more forms."""
     groups = defaultdict(list)
     for action in sorted(actions):
         groups[action.partition(" ")[0]].append(action)
@@ -70,6 +72,7 @@ def by_verb(actions: Iterable[str]) -> list[list[str]]:
 
 
 def chosen(families: Sequence[str], only: Sequence[str]) -> list[str]:
+    """Return the families that `only` names, ignoring case, or all of them if it is empty."""
     by_name = {family.lower(): family for family in families}
     if unknown := [name for name in only if name.lower() not in by_name]:
         raise InvalidRequestError(f"no family `{unknown[0]}`; there are: {', '.join(families)}")

@@ -1,1 +1,1 @@
-"""The state that is tracked through a log, how each step changes it, and what an action names."""
+"""Tracks the state through a log, and finds what each action refers to."""

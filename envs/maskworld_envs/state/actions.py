@@ -1,4 +1,4 @@
-"""An action's kind and arguments, whether it is a tool call or a sentence."""
+"""Parses an action, whether it is a tool call or a sentence, into a kind and arguments."""
 
 import re
 from collections.abc import Sequence
@@ -21,13 +21,13 @@ _INSIDE_A_TOKEN = re.compile(r"\w\w|\d\.\d")
 @dataclass(frozen=True)
 class Action:
     text: str
-    """Normalised: the same for every way of writing one call."""
+    """The text is normalised, so it is the same for every way of writing one call."""
     kind: str
-    """The tool, or the verb."""
+    """This is the tool's name, or the sentence's verb."""
     arguments: dict[str, Any]
-    """For a sentence, the phrases between its linking words, under the keys "1", "2" and so on."""
+    """For a sentence, these are the phrases between its linking words, keyed "1", "2" etc."""
     template: tuple[str, ...] | None
-    """A sentence with keys in place of its arguments, as in `put 1 in 2`. None for a tool call."""
+    """This is the sentence with keys for arguments, as in `put 1 in 2`. A tool call has None."""
 
 
 def words(text: str) -> list[str]:
@@ -35,7 +35,7 @@ def words(text: str) -> list[str]:
 
 
 def occurrences(value: str, text: str) -> list[int]:
-    """The offsets at which `value` occurs in `text` without cutting a word or a number."""
+    """Return the offsets at which `value` occurs in `text` without cutting a word or a number."""
 
     def cuts(at: int) -> bool:
         spans = ((at - 1, at + 1), (at - 1, at + 2), (at - 2, at + 1))
@@ -52,7 +52,10 @@ def occurrences(value: str, text: str) -> list[int]:
 
 
 def read_action(text: str, tools: Sequence[dict[str, Any]] = ()) -> Action:
-    """`tools`, in OpenAI's format, give the types of arguments that are written as bare text."""
+    """Parse the text as a tool call if it is one, and otherwise as a sentence.
+
+    `tools`, in OpenAI's format, give the types of arguments that are written as bare text.
+    """
     functions = (tool["function"] for tool in tools if isinstance(tool.get("function"), dict))
     schemas = {str(f.get("name")): f.get("parameters") or {} for f in functions}
     try:
@@ -66,7 +69,11 @@ def read_action(text: str, tools: Sequence[dict[str, Any]] = ()) -> Action:
 
 
 def _extract_command(text: str) -> str:
-    """Any text can be an action here, so labels count only if the answer starts with one."""
+    """Return the command in a policy's answer.
+
+    Any text can be an action here, so a label such as `Action:` counts only if the answer starts
+    with a label.
+    """
     answer = final_answer(text)
     labelled = labelled_action(answer) if starts_with_label(answer) else None
     return answer if labelled is None else labelled

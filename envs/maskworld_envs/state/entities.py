@@ -17,28 +17,31 @@ _LIST = re.compile(r"(?:containing|:|\bsee) +(?=\w)")
 
 
 class TextEntity(NamedTuple):
+    """A noun phrase with its description, such as `a bowl (containing an apple)`."""
+
     text: str
     line: str
-    """The line that it occurs in, without its indent."""
+    """This is the line that the entity occurs in, without its indent."""
 
     @property
     def head(self) -> str:
-        """Its words before any description."""
+        """Return the words before any punctuation, such as `a bowl`."""
         return match[0].strip() if (match := _HEAD.match(self.text)) else ""
 
     @property
     def name(self) -> str:
+        """Return the head without its article and qualifiers: `a door to the hall` gives `door`."""
         return _name(self.head)
 
     @property
     def contents(self) -> list[str]:
-        """The entries of its first list. One may be a word for none, such as `nothing`."""
+        """Return the entries of its first list. One may be a word for none, such as `nothing`."""
         return [self.text[start:end] for start, end in entries(self.text)]
 
 
 @functools.lru_cache(1 << 14)
 def entities_in(line: str) -> tuple[tuple[TextEntity, frozenset[str]], ...]:
-    """The line itself, then each entity inside it, each with the words of its head."""
+    """Return the line itself and each entity inside it, each with the words of its head."""
     line = line.strip()
     starts = (hit.start() for hit in _START.finditer(line, 1))
     inner = (line[start : _end(line, start)] for start in starts)
@@ -47,7 +50,7 @@ def entities_in(line: str) -> tuple[tuple[TextEntity, frozenset[str]], ...]:
 
 
 def entries(text: str) -> list[tuple[int, int]]:
-    """Where each entry of the text's first list starts and ends."""
+    """Return the start and end offsets of each entry in the text's first list."""
     if not (opening := _LIST.search(text)):
         return []
     spans, start = [], opening.end()
@@ -72,6 +75,7 @@ def _name(head: str) -> str:
 
 
 def _end(line: str, start: int) -> int:
+    """Return the offset at which the entity that begins at `start` ends."""
     depth = 0
     for mark in _NEXT.finditer(line, start):
         depth += (mark[0] == "(") - (mark[0] == ")")

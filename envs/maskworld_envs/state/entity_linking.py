@@ -15,13 +15,13 @@ class EntityLink(NamedTuple):
     entity: TextEntity
     section: str
     match: Match
-    """Whether the argument is the entity's name, lies within its head, or only overlaps it."""
+    """This says whether the argument is the entity's name, lies within its head, or overlaps it."""
     ambiguous: bool
-    """Whether another entity matches equally well."""
+    """This is true if another entity matches equally well."""
 
 
 def link_entities(action: Action, sections: dict[str, str]) -> dict[str, EntityLink]:
-    """Ranks entities by word overlap with each argument. Ties go to the earliest line."""
+    """Link each argument to the entity with the most words in common. Ties go to the earliest."""
     if action.template is None:
         return {}
     candidates, action_words = list(_entities(sections)), set(words(action.text)[1:])
@@ -61,11 +61,13 @@ def link_entities(action: Action, sections: dict[str, str]) -> dict[str, EntityL
 
 
 def _entities(sections: dict[str, str]) -> Iterator[tuple[str, TextEntity, frozenset[str]]]:
+    """Yield each entity in the state's text, with its section and the words of its head."""
     for section, text in sections.items():
         for line in text.split("\n"):
             names = set[frozenset[str]]()
             for entity, head in entities_in(line[:_MAX_LINE_CHARS]):
-                # "a sink. In the sink is…" names one sink, and "a door to the hall" no hall.
+                # "The" may repeat words of an earlier entity. "A sink. In the sink is…" holds one
+                # sink, and "a door to the hall" holds no hall.
                 is_definite = entity.text.startswith("the ") and entity.text != entity.line
                 if not (is_definite and any(head - {"the"} <= name for name in names)):
                     yield section, entity, head

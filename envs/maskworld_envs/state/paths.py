@@ -1,4 +1,4 @@
-"""Paths into JSON state. A path may take an action's arguments, as in `stocks/$symbol`."""
+"""Reads and writes JSON state by path. A path may use an action's arguments: `stocks/$symbol`."""
 
 import itertools
 import json
@@ -21,10 +21,10 @@ class Lookup(NamedTuple):
     """
 
     path: Keys
-    """`$name` stands for the argument: as a key, or as a value of the record that it picks."""
+    """`$name` stands for that argument: a key of an object, or a value of a record in a list."""
     operator: Operator = ""
     operand: str = ""
-    """An argument's name; for `times`, a number."""
+    """This is an argument's name, or a number if the operator is `times`."""
 
     def __str__(self) -> str:
         return " ".join(filter(None, ("/".join(self.path), self.operator, self.operand)))
@@ -45,13 +45,13 @@ class Lookup(NamedTuple):
 
 
 def to_text(value: Any) -> str:
-    """The value as JSON, without the quotes around a string."""
+    """Return the value as JSON, without the quotes around a string."""
     text = json.dumps(value, ensure_ascii=False)
     return text[1:-1] if isinstance(value, str) else text
 
 
 def lookups(root: Any, arguments: Mapping[str, Any]) -> Iterator[Lookup]:
-    """Enumerates the lookups that have a value in `root`."""
+    """Enumerate the lookups that have a value in `root`."""
     numbers = [name for name, value in arguments.items() if _is_number(value)]
     texts = [name for name, value in arguments.items() if isinstance(value, str)]
     for path, value in itertools.islice(_nodes(root, arguments), _MAX_NODES):
@@ -64,7 +64,7 @@ def lookups(root: Any, arguments: Mapping[str, Any]) -> Iterator[Lookup]:
 
 
 def scalings(arguments: Mapping[str, Any], text: str) -> Iterator[Lookup]:
-    """Candidate unit conversions: the factors that turn an argument into a number in `text`."""
+    """Yield candidate unit conversions: factors that turn an argument into a number in `text`."""
     for name, value in arguments.items():
         if not _is_number(value) or value == 0:
             continue
@@ -73,7 +73,7 @@ def scalings(arguments: Mapping[str, Any], text: str) -> Iterator[Lookup]:
 
 
 def leaves(node: Any, path: Keys = ()) -> Iterator[tuple[Keys, Any]]:
-    """Each leaf of nested dictionaries, with its path. A list counts as a leaf."""
+    """Yield each leaf of nested dictionaries, with its path. A list counts as a leaf."""
     if isinstance(node, dict) and (node or not path):
         for key, value in node.items():
             yield from leaves(value, (*path, key))
@@ -82,13 +82,14 @@ def leaves(node: Any, path: Keys = ()) -> Iterator[tuple[Keys, Any]]:
 
 
 def find(root: Any, path: Keys) -> Any:
+    """Return the value at a path of plain keys, or `ABSENT`."""
     for key in path:
         root = root.get(key, ABSENT) if isinstance(root, dict) else ABSENT
     return root
 
 
 def under_key(root: dict[str, Any], key: Any) -> Any:
-    """The shallowest value under this key, at any depth."""
+    """Return the shallowest value under this key, at any depth, or `ABSENT`."""
     queue, name = [root], to_text(key)
     for node in queue:
         if name in node:
@@ -98,7 +99,7 @@ def under_key(root: dict[str, Any], key: Any) -> Any:
 
 
 def with_value(root: dict[str, Any], path: Keys, value: Any) -> dict[str, Any]:
-    """A copy of `root` with `value` at `path`, sharing the rest. `ABSENT` removes the key."""
+    """Copy `root` with `value` at `path`, sharing the rest. `ABSENT` removes the key."""
     key, *rest = path
     if rest:
         return root | {key: with_value(root[key], tuple(rest), value)}
@@ -106,7 +107,7 @@ def with_value(root: dict[str, Any], path: Keys, value: Any) -> dict[str, Any]:
 
 
 def _nodes(root: Any, arguments: Mapping[str, Any]) -> Iterator[tuple[Keys, Any]]:
-    """Breadth-first traversal."""
+    """Yield every path that has a value, with that value, breadth first."""
     queue: list[tuple[Keys, Any]] = [((), root)]
     for path, node in queue:
         keys = [f"${name}" for name in arguments] if isinstance(node, dict | list) else []

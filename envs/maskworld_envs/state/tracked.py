@@ -1,4 +1,4 @@
-"""The state of an episode without rules: the logged facts, and a memory of earlier replies."""
+"""Tracks an episode of a world without rules: its logged facts, and its earlier replies."""
 
 import json
 from collections import Counter
@@ -27,17 +27,17 @@ class InitialState(BaseModel):
     rules: str = ""
     tools: list[dict[str, Any]] = []
     facts: dict[str, Any] = {}
-    """The state as the log has it. A top-level string is a section of text."""
+    """This is the state as the log has it. A top-level string is a section of text."""
     scenes: list[tuple[str, str]] = []
-    """(section, text) for each other location, as it was first seen."""
+    """Each other location has a (section, text) pair here, as it was first seen."""
     hidden: dict[str, str] = {}
-    """For the line of a closed container, the line after it was opened."""
+    """This maps the line of a closed container to its line after it was opened."""
     replies: dict[str, str] = {}
-    """By action, logged replies that reveal what no model could have predicted."""
+    """This maps an action to a logged reply that reveals what no model could have predicted."""
 
     @classmethod
     def of(cls, trace: Trace) -> Self:
-        """Only what is known before the first step."""
+        """Take from a trace only what is known before its first step."""
         return cls(
             observation=trace.observation,
             rules=trace.rules,
@@ -56,18 +56,20 @@ class MemoryEntry(NamedTuple):
 
 @dataclass(frozen=True)
 class TrackedState:
+    """What is known at one step of an episode. `advance` returns a new state."""
+
     start: InitialState
     instruction: str = ""
     facts: dict[str, Any] = field(default_factory=dict)
     scenes: Mapping[tuple[str, str], str] = field(default_factory=dict)
-    """By section and first line."""
+    """This maps a section and a location's first line to that location's text."""
     hidden: Mapping[str, str] = field(default_factory=dict)
     memory: Mapping[tuple[str, bool], MemoryEntry] = field(default_factory=dict)
-    """The latest step for each action text and validity, oldest first."""
+    """This holds the latest step for each action text and validity, oldest first."""
     latest: Mapping[str, Any] = field(default_factory=dict)
-    """For each kind of action, the last accepted one's arguments and reply."""
+    """This maps each kind of action to the arguments and reply of its last accepted use."""
     last_values: Mapping[str, Any] = field(default_factory=dict)
-    """The last value that any reply gave for each key."""
+    """This maps each key to the last value that any reply gave for it."""
 
     @classmethod
     def initial(
@@ -76,6 +78,7 @@ class TrackedState:
         usual_scenes: Iterable[tuple[str, str]] = (),
         usual_hidden: Mapping[str, str] | None = None,
     ) -> Self:
+        """Return the first state. The task's scenes and hidden lines override the usual ones."""
         scenes = {scene_key(*scene): scene[1] for scene in (*usual_scenes, *start.scenes)}
         hidden = {**(usual_hidden or {}), **start.hidden}
         return cls(start, facts=start.facts, scenes=scenes, hidden=hidden)
@@ -89,7 +92,7 @@ class TrackedState:
         return {name: text for name, text in self.facts.items() if isinstance(text, str)}
 
     def known_values(self, action: Action) -> dict[str, Any]:
-        """The root that a `Lookup` reads. Its keys appear in stored lookups.
+        """Return the tree that a `Lookup` reads. Its keys appear in stored lookups.
 
         For each argument, `named` has the fact under that key, and `about` has the latest steps
         that mention it.
@@ -110,11 +113,12 @@ class TrackedState:
         }
 
     def reply_to(self, action: Action) -> str | None:
+        """Return the reply that this action got earlier, or else the one that the task stores."""
         earlier = self.memory.get((action.text, True))
         return earlier.reply if earlier else self.start.replies.get(action.text)
 
     def advance(self, entry: MemoryEntry, *, update_facts: bool) -> Self:
-        """Remembers a step. With `update_facts`, a reply's field overwrites its namesake fact."""
+        """Remember a step. With `update_facts`, reply fields overwrite facts of their name."""
         action, reply, accepted = entry
         memory = _newest(self.memory, {(action.text, accepted): entry}, _MAX_REPLIES)
         if not accepted:
@@ -131,7 +135,7 @@ class TrackedState:
         )
 
     def advance_as_logged(self, action: Action, logged: Transition) -> Self:
-        """The true next state: the logged one if there is one, or else what the reply implies."""
+        """Return the true next state: the logged one if there is one, or what the reply implies."""
         entry = MemoryEntry(action, logged.observation, logged.accepted)
         state = replace(self, facts=logged.state or self.facts)
         return state.advance(entry, update_facts=logged.state is None)
@@ -142,6 +146,7 @@ def scene_key(section: str, text: str) -> tuple[str, str]:
 
 
 def _newest(old: Mapping[Any, _Value], new: Mapping[Any, _Value], limit: int) -> dict[Any, _Value]:
+    """Merge `new` in at the end of `old`, and keep the last `limit` entries."""
     entries = [*((key, value) for key, value in old.items() if key not in new), *new.items()]
     return dict(entries[-limit:])
 
@@ -158,6 +163,7 @@ def _parsed(reply: str) -> Any:
 
 
 def _updated(facts: dict[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Overwrite each nested fact whose name is unique with a value of that name and type."""
     found = [(path, value) for path, value in leaves(facts) if path[1:] and path[-1] in values]
     counts = Counter(path[-1] for path, _ in found)
     for path, old in found:

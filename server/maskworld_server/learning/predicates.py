@@ -1,4 +1,4 @@
-"""The predicate type that the miners of conditions share.
+"""Defines the predicate type that the miners of conditions share.
 
 Each miner states its conditions in the language of the file that stores them: a spec's
 expressions, the tests of `rules.yaml`, or a transcript world's win conditions. It evaluates each
@@ -35,4 +35,5 @@ def mask_of(flags: Iterable[Any]) -> int:
 
 
 def indexes_of(mask: int) -> list[int]:
+    """Return the indexes of the examples in a mask: `0b101` gives `[0, 2]`."""
     return [index for index, bit in enumerate(reversed(f"{mask:b}")) if bit == "1"]

@@ -1,4 +1,4 @@
-"""Rule mining: for each action, propose preconditions and effects, then verify them."""
+"""Mines rules: for each action, it proposes preconditions and effects, and then verifies them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,14 +14,17 @@ _MAX_CASES = 24
 
 @dataclass
 class Discovery:
+    """One run of rule mining. `counts` tallies what became of the proposals."""
+
     steps: Sequence[FactTransition]
     episodes: int = 5
-    """How many demonstrations of an action its proposals come from."""
+    """An action's proposals come from at most this many episodes in which it works."""
     suggestions: Mapping[str, Sequence[Condition]] = field(default_factory=dict)
-    """Further proposals, by action. They are verified like any other."""
+    """This maps an action to further proposals, which are verified like any other."""
     counts: Counter[str] = field(default_factory=Counter)
 
     def rules(self, tick: Callable[[], None] = lambda: None) -> Rules:
+        """Mine the rules of every action, and call `tick` after each action."""
         self._statistics = verifying.GlobalStatistics.of(self.steps)
         found = list(self._known_verbs())
         for action, steps in sorted(by_action(self.steps).items()):
@@ -31,7 +34,7 @@ class Discovery:
         return Rules(rules=tuple(rule for rule in found if rule.needs or rule.effects))
 
     def _known_verbs(self) -> Iterator[Rule]:
-        """A rule that refuses unknown verbs, if every verb that works was seen at least twice."""
+        """Yield a rule that refuses unknown verbs, unless some verb worked only once."""
         works = Counter(str(step.before["verb"]) for step in self.steps if step.accepted)
         refusals = sum(step.before["verb"] not in works for step in self.steps)
         if refusals > 1 and 1 not in works.values():
@@ -42,7 +45,7 @@ class Discovery:
     def _cases(
         self, steps: list[FactTransition]
     ) -> list[tuple[Condition | None, list[FactTransition]]]:
-        """Splits an action's steps by the one fact, if any, that its effects depend on."""
+        """Split an action's steps by the one fact, if any, that its effects depend on."""
         splits: dict[str, dict[Scalar, list[FactTransition]]] = defaultdict(
             lambda: defaultdict(list)
         )
@@ -52,7 +55,7 @@ class Discovery:
                     splits[fact][value].append(step)
 
         def distinct_cases(fact: str) -> int:
-            """How many of the fact's values change counters that no other value changes."""
+            """Count the fact's values that change only counters which no other value changes."""
             changed = [
                 {e.fact for e in self._certain_effects(case)} for case in splits[fact].values()
             ]
@@ -69,7 +72,7 @@ class Discovery:
         return [(Condition(fact=best_fact, one_of=(value,)), case) for value, case in cases]
 
     def _certain_effects(self, steps: list[FactTransition]) -> list[Effect]:
-        """The changes of counters that follow every success among these steps."""
+        """Return the changes of counters that follow nearly every success among these steps."""
         successes = [step for step in steps if step.accepted]
         seen = dict.fromkeys(e for step in successes for e in proposing.changes(step) if e.add)
         return [
@@ -77,6 +80,7 @@ class Discovery:
         ]
 
     def _rule(self, action: str, when: Condition | None, steps: list[FactTransition]) -> Rule:
+        """Propose a rule from a few demonstrations, and keep what all the steps support."""
         successes, refused = ([s for s in steps if s.accepted == ok] for ok in (True, False))
         demonstrated = proposing.demonstrations(successes, self.episodes)
         if len(demonstrated) == len(successes):  # Nothing is left to verify on.

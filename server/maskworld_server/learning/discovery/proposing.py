@@ -11,7 +11,7 @@ from maskworld_server.learning.discovery.transitions import FactTransition
 
 
 def demonstrations(successes: Sequence[FactTransition], episodes: int) -> list[FactTransition]:
-    """The first episodes in which the action works. Half at most, to leave some to verify on."""
+    """Return the successes of the first few episodes, leaving at least half to verify on."""
     names = list(dict.fromkeys(success.episode for success in successes))
     chosen = set(names[: max(1, min(episodes, len(names) // 2))])
     return [success for success in successes if success.episode in chosen]
@@ -20,7 +20,7 @@ def demonstrations(successes: Sequence[FactTransition], episodes: int) -> list[F
 def conditions(
     demonstrated: Sequence[FactTransition], refused: Sequence[FactTransition]
 ) -> Iterator[Condition]:
-    """The conditions that every demonstration meets. Refusals only suggest what must be absent."""
+    """Yield the conditions that every demonstration meets. Refusals suggest what must be absent."""
     in_successes, in_refusals = _values(demonstrated), _values(refused)
     for fact, values in in_successes.items():
         lists = [value for value in values if isinstance(value, tuple)]
@@ -38,6 +38,7 @@ def conditions(
 
 
 def changes(step: FactTransition) -> Iterator[Effect]:
+    """Yield an effect for each fact that the step changed."""
     for fact, new in step.after.items():
         if (old := step.before.get(fact, new)) == new:
             continue
@@ -54,6 +55,7 @@ def changes(step: FactTransition) -> Iterator[Effect]:
 def _about_lists(
     fact: str, in_successes: list[tuple[str, ...]], in_refusals: list[tuple[str, ...]]
 ) -> Iterator[Condition]:
+    """Yield what a list always has or lacks, and for a list of past verbs, their order."""
     counts = Counter(entry for entries in in_successes for entry in dict.fromkeys(entries))
     suspects = Counter(entry for entries in in_refusals for entry in dict.fromkeys(entries))
     yield from (

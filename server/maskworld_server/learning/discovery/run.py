@@ -23,7 +23,7 @@ from maskworld_server.progress import counting_bar
 
 @dataclass(frozen=True, kw_only=True)
 class DiscoverConfig:
-    """A field for each flag of `maskworld discover`."""
+    """The settings of `maskworld discover`, with a field for each flag."""
 
     logs: Sequence[Path]
     out: Path | None = None
@@ -41,7 +41,7 @@ class Discovered:
     path: Path
     strategies: list[Strategy]
     counts: Mapping[str, int]
-    """How many candidate rules were proposed, false, needless and kept."""
+    """This counts the candidates that were `proposed`, `false`, `needless` and `kept`."""
 
 
 def discover(config: DiscoverConfig) -> Discovered:

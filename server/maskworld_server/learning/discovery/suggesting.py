@@ -1,4 +1,4 @@
-"""Asks a chat model what actions might need. Its answers are proposals, and no more."""
+"""Asks a chat model to propose preconditions, which are then verified on the logs."""
 
 import asyncio
 import contextlib
@@ -38,7 +38,7 @@ _TESTS = {
 async def suggest_conditions(
     backend: RemoteBackend, actions: Mapping[str, Sequence[FactTransition]]
 ) -> dict[str, list[Condition]]:
-    """For each action that both works and fails in the logs."""
+    """Ask for the preconditions of each action that both works and fails in the logs."""
     mixed = [name for name, steps in actions.items() if len({s.accepted for s in steps}) > 1]
     try:
         answers = await asyncio.gather(*(_ask(backend, actions[name]) for name in mixed))
@@ -68,7 +68,7 @@ async def _ask(backend: RemoteBackend, steps: Sequence[FactTransition]) -> list[
 
 
 def _schema(shown: Sequence[FactTransition]) -> dict[str, Any]:
-    """Where the engine can hold it to this, even a weak model names real facts, and stops."""
+    """Return a schema for constrained decoding, so that a weak model names real facts and stops."""
     fact = {"type": "string", "enum": sorted({name for step in shown for name in step.before})}
     forms = [_object(fact=fact, **{test: value}) for test, value in _TESTS.items()]
     return _object(conditions={"type": "array", "items": {"anyOf": forms}, "maxItems": 8})

@@ -21,11 +21,11 @@ class FactTransition(NamedTuple):
     before: Facts
     accepted: bool
     after: Facts
-    """Features of the state alone. Empty if the log has no state."""
+    """These are the facts of the state alone. They are empty if the log has no state."""
 
 
 def transitions(traces: Sequence[Trace]) -> Iterator[FactTransition]:
-    """Drops duplicates: the same step in a second run of a task is no new evidence."""
+    """Yield each distinct step. The same step in a second run of a task is no new evidence."""
     seen = set()
     stateless = not any(step.state for trace in traces for step in trace.steps)
     for trace in traces:

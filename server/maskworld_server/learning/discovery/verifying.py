@@ -13,13 +13,13 @@ from maskworld_server.learning.discovery.transitions import FactTransition
 from maskworld_server.learning.predicates import Predicate, indexes_of, mask_of
 
 _MAX_EXCEPTION_RATE = 0.01
-"""The share of successes that may break a condition: a log's validity labels can be wrong."""
+"""This share of successes may break a condition, since a log's validity labels can be wrong."""
 _SIGNIFICANCE = 0.05
 _MIN_EFFECT_RATE = 0.8
-"""For an effect to count as certain. Below 1, since other events can mask it."""
+"""An effect this frequent counts as certain. It is below 1 because other events can mask one."""
 _MIN_SUPPORT = 2
 _EXCEPTION_COST = 3
-"""How many refusals a condition must explain to make up for each success that breaks it."""
+"""A condition must explain this many refusals to make up for each success that breaks it."""
 _MIN_USES_PER_RARE_OPTION = 5
 _MIN_TASKS_FOR_INVARIANT = 12
 _MAX_OPTIONS = 6
@@ -49,7 +49,7 @@ class GlobalStatistics:
 def verified_conditions(
     proposed: Iterable[Condition], successes: Sequence[FactTransition]
 ) -> list[Condition]:
-    """Keeps the conditions that hold in nearly all successes, after widening each `one_of`."""
+    """Keep the conditions that hold in nearly all successes, after widening each `one_of`."""
     kept = []
     for condition in proposed:
         if condition.one_of is not None and not condition.proposed_by:
@@ -68,9 +68,10 @@ def select_preconditions(
     successes: Sequence[FactTransition],
     refused: Sequence[FactTransition],
 ) -> list[Condition]:
-    """Greedy set cover over refused actions.
+    """Choose the conditions that explain the refusals, by greedy set cover.
 
-    A precondition is kept if it passes a one-sided Fisher test, with a Bonferroni correction.
+    Those that are `certain` are always kept. Any other must pass a one-sided Fisher exact test,
+    with a Bonferroni correction.
     """
     steps = [*refused, *successes]
     all_refusals = (1 << len(refused)) - 1
@@ -107,7 +108,7 @@ def select_preconditions(
 def invariants(
     verified: Sequence[Condition], needed: Sequence[Condition], successes: Sequence[FactTransition]
 ) -> list[Condition]:
-    """Conditions on the arguments that explain no refusal, but held in each of many tasks."""
+    """Return conditions on the arguments that explain no refusal, but held in many tasks."""
     kept = list(needed)
     for condition in verified:
         is_shape = condition.has if condition.fact.startswith("$") else condition.fact == "form"
@@ -127,9 +128,9 @@ def invariants(
 def verified_effects(
     proposed: Iterable[Effect], successes: Sequence[FactTransition], statistics: GlobalStatistics
 ) -> list[Effect]:
-    """Keeps the effects that nearly always follow, or that only this action causes by chance.
+    """Keep the effects that nearly always follow, and random ones that only this action causes.
 
-    There is at most one for each fact, so none conflict.
+    At most one is kept for each fact, or for each entry that a list gains, so none conflict.
     """
     seen = defaultdict(list)
     for success in successes:
@@ -162,7 +163,7 @@ def verified_effects(
 def resource_preconditions(
     effects: Iterable[Effect], statistics: GlobalStatistics
 ) -> list[Condition]:
-    """An action that consumes n of a counter needs n, if the counter never goes below zero."""
+    """Require n of a counter that the action consumes n of, if the counter's lowest value is 0."""
     return [
         Condition(fact=effect.fact, at_least=-effect.add)
         for effect in effects
@@ -172,7 +173,10 @@ def resource_preconditions(
 
 
 def _closed_options(fact: str, successes: Sequence[FactTransition]) -> tuple[Scalar, ...]:
-    """The fact's values in successes. Empty if they are many, or rare ones suggest more."""
+    """Return the fact's values in successes, or none if they seem to be an open set.
+
+    They do if there are many, or if many occur in only one task, which suggests unseen values.
+    """
     uses = {(success.episode, success.before.get(fact)) for success in successes}
     tasks = Counter(option for _, option in uses)
     options = [option for option in tasks if option is not None and not isinstance(option, tuple)]
@@ -184,6 +188,7 @@ def _closed_options(fact: str, successes: Sequence[FactTransition]) -> tuple[Sca
 def _capped(
     effect: Effect, successes: Sequence[FactTransition], statistics: GlobalStatistics
 ) -> Effect:
+    """Give an increase an `up_to`, if a success leaves the counter at its highest known value."""
     top = statistics.highest.get(effect.fact)
     stays = (s.before.get(effect.fact) == top == s.after.get(effect.fact) for s in successes)
     is_capped = effect.add is not None and effect.add > 0 and any(stays)
@@ -191,13 +196,13 @@ def _capped(
 
 
 def _overlap(one: Condition, other: Condition) -> bool:
-    """Whether they are of one fact, or tie one argument to the same action."""
+    """Return whether the conditions test one fact, or tie one argument to the same action."""
     subjects = [(c.fact.partition("/")[0], c.since[0] if c.since else c.has) for c in (one, other)]
     return one.fact == other.fact or subjects[0] == subjects[1]
 
 
 def _is_general(steps: Sequence[FactTransition], *, of_arguments: bool) -> bool:
-    """Whether they span several tasks and, if that is asked, several arguments."""
+    """Return whether the steps span several tasks and, with `of_arguments`, several arguments."""
     if len({step.episode for step in steps}) < _MIN_SUPPORT:
         return False
     return (
@@ -210,11 +215,12 @@ def _has_no_arguments(step: FactTransition) -> bool:
 
 
 def _strictness(condition: Condition) -> float:
+    """Rank a bound by how much it demands, so that ties go to the loosest."""
     return (condition.at_least or 0) - (condition.at_most or 0)
 
 
 def _fisher_p_value(explained: int, exceptions: int, refusals: int, successes: int) -> float:
-    """The hypergeometric tail: the chance that a random draw holds this many refusals or more."""
+    """Return the hypergeometric tail: the chance of drawing this many refusals or more."""
     drawn = explained + exceptions
     ways = (math.comb(refusals, drawn - n) * math.comb(successes, n) for n in range(exceptions + 1))
     return sum(ways) / math.comb(refusals + successes, drawn)

@@ -59,6 +59,7 @@ def assert_same_as_real(task, game, actions):
 
 
 @pytest.mark.parametrize("index", [3, 40, 131])
+@pytest.mark.peer
 def test_random_walks_in_real_games_match_the_real_engine(data, games, index):
     pytest.importorskip("alfworld")
     task = list(games.values())[index]
@@ -67,6 +68,7 @@ def test_random_walks_in_real_games_match_the_real_engine(data, games, index):
 
 
 @pytest.mark.parametrize("kind", ["place", "place_two", "clean", "heat", "cool", "examine"])
+@pytest.mark.peer
 def test_generated_tasks_are_won_in_the_real_engine(kind):
     pytest.importorskip("alfworld")
     tasks = (world.generate(seed, difficulty=0.1) for seed in range(500))

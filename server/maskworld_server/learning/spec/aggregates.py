@@ -30,8 +30,10 @@ def induce_aggregate(
 
     On success, the search that binds `found` is added to the program's definitions.
     """
-    is_figure = all(map(_is_figure, targets)) and len(set(map(as_text, targets))) >= _MIN_DISTINCT
-    if not is_figure or program.is_write or "found" in program.definitions:
+    are_numbers = (
+        all(map(_is_numeric, targets)) and len(set(map(as_text, targets))) >= _MIN_DISTINCT
+    )
+    if not are_numbers or program.is_write or "found" in program.definitions:
         return None
     examples, targets = examples[:_MAX_EXAMPLES], targets[:_MAX_EXAMPLES]
     for entity in program.catalog.entities.values():
@@ -52,7 +54,7 @@ def induce_aggregate(
     return None
 
 
-def _is_figure(value: Any) -> bool:
+def _is_numeric(value: Any) -> bool:
     """Return whether the value is a number, or a mapping whose values are all numbers."""
     numbers = value.values() if isinstance(value, dict) else [value]
     return all(type(number) in (int, float) for number in numbers)

@@ -131,13 +131,13 @@ def _features(frame: Frame) -> list[Term]:
     products = [
         _combined(f"{amount.source} * {count.source}", amount, count, "*", amount.cost + count.cost)
         for count in counts
-        for amount in (*differences, *quantities, *_switches(frame))
+        for amount in (*differences, *quantities, *_indicators(frame))
         if amount is not count
     ]
     pairs = combinations(list(lengths(frame)), 2)
     products += [_combined(f"{a.source} * {b.source}", a, b, "*", 9) for a, b in pairs]
     one = Term("1", [1] * len(frame), 2)
-    features = _distinct([*differences, *quantities, *counts, *_switches(frame), *products])
+    features = _distinct([*differences, *quantities, *counts, *_indicators(frame), *products])
     return [*features[:_MAX_FEATURES], one]
 
 
@@ -161,7 +161,7 @@ def _totals(frame: Frame) -> Iterator[Term]:
                 )
 
 
-def _switches(frame: Frame) -> Iterator[Term]:
+def _indicators(frame: Frame) -> Iterator[Term]:
     """Yield indicator features, which are 1 or 0, for each argument that has two values."""
     for term in frame.terms:
         if term.is_given and term.holds(str, bool) and len(set(term.present)) == 2:

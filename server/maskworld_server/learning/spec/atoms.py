@@ -1,7 +1,7 @@
 """Enumerates atoms: the simple conditions that an error or a branch may depend on.
 
 An example is `order.status != 'pending'`. The logs show only part of some records, so an atom about
-an unknown value does not hold. Throughout, `usual` is a term's values in the valid examples.
+an unknown value does not hold. `valid_values` is a term's values in the valid examples.
 """
 
 import operator
@@ -23,6 +23,8 @@ from maskworld_server.learning.spec.terms import Frame, Term, literal
 ROUTINE, COMMON, ARBITRARY = 0, 5, 13
 
 _MAX_CATEGORIES = 8
+_MIN_USES_PER_OPTION = 4
+"""Once the accepted values repeat this often on average, unseen options are unlikely."""
 _MAX_NUMBERS = 32
 _NUMBER = re.compile(r"(?<![\w.])\d{1,9}(?:\.\d{1,4})?(?!\w)")
 _ORDERINGS: tuple[tuple[str, str, Callable[[Any, Any], bool]], ...] = (
@@ -67,17 +69,17 @@ def atoms_of(frame: Frame, valid: int, texts: Iterable[str] = ()) -> list[Atom]:
     option_lists = [options for text in texts if len(options := options_in(text)) > 1]
     atoms: list[Atom] = []
     for term in frame.terms:
-        usual = [term.values[index] for index in indexes_of(valid)]
+        valid_values = [term.values[index] for index in indexes_of(valid)]
         atoms += _about_presence(term)
         if term.is_given:
-            atoms += _about_input(term, usual, option_lists)
-            atoms += _about_columns(frame, term, usual)
+            atoms += _about_input(term, valid_values, option_lists)
+            atoms += _about_columns(frame, term, valid_values)
             atoms += _about_relations(term, frame.terms)
-            atoms += _about_bounds(term, usual, bounds)
+            atoms += _about_bounds(term, valid_values, bounds)
         if term.holds(list):
             atoms += _about_length(term, frame.terms)
         if term.holds(str):
-            atoms += _about_category(term, usual)
+            atoms += _about_category(term, valid_values)
     atoms += _about_numbers([term for term in frame.terms if term.holds(int, float)])
     nothing = mask_of(not any(example.names["args"].values()) for example in frame.examples)
     atoms.append(Atom("not any(values(args))", nothing, "any(values(args))", 1, ROUTINE))
@@ -117,7 +119,7 @@ def _about_presence(term: Term) -> Iterator[Atom]:
         yield from (atom, atom.negated(everything & ~absent))
 
 
-def _fails(term: Term, test: str, flags: Iterable[Any], cost: float, bits: int) -> Atom:
+def _invalid_input(term: Term, test: str, flags: Iterable[Any], cost: float, bits: int) -> Atom:
     """Return the atom "this input is given and fails `test`". `flags` marks where it passes."""
     mask = mask_of(v not in (None, "") and not ok for v, ok in zip(term.values, flags, strict=True))
     source, negation = f"not ({test})", test
@@ -128,26 +130,29 @@ def _fails(term: Term, test: str, flags: Iterable[Any], cost: float, bits: int) 
     )
 
 
-def _about_input(term: Term, usual: list[Any], option_lists: list[list[str]]) -> Iterator[Atom]:
+def _about_input(
+    term: Term, valid_values: list[Any], option_lists: list[list[str]]
+) -> Iterator[Atom]:
     """Yield atoms that say that an input has the wrong format, or is no allowed option."""
     source, values = term.source, term.values
     for function, test in (("is_email", matching.is_email), ("timestamp", matching.timestamp)):
-        if any(map(test, usual)):
-            yield _fails(term, f"{function}({source})", map(test, values), 1, ROUTINE)
-    texts = [value for value in usual if isinstance(value, str) and value]
+        if any(map(test, valid_values)):
+            yield _invalid_input(term, f"{function}({source})", map(test, values), 1, ROUTINE)
+    texts = [value for value in valid_values if isinstance(value, str) and value]
     allowed = sorted(set(texts))
     for options in option_lists:
         if allowed and set(allowed) <= set(options):
             flags = (value in options for value in values)
-            yield _fails(term, f"{source} in {literal(options)}", flags, 0.5, ROUTINE)
-    if allowed and _are_categories(allowed) and 4 * len(allowed) <= len(texts):
+            yield _invalid_input(term, f"{source} in {literal(options)}", flags, 0.5, ROUTINE)
+    has_seen_all = len(texts) >= _MIN_USES_PER_OPTION * len(allowed)
+    if allowed and _are_categories(allowed) and has_seen_all:
         flags = (value in allowed for value in values)
-        yield _fails(term, f"{source} in {literal(allowed)}", flags, 4, COMMON)
+        yield _invalid_input(term, f"{source} in {literal(allowed)}", flags, 4, COMMON)
 
 
-def _about_columns(frame: Frame, term: Term, usual: list[Any]) -> Iterator[Atom]:
+def _about_columns(frame: Frame, term: Term, valid_values: list[Any]) -> Iterator[Atom]:
     """Yield atoms on whether some record's field holds the input: a foreign key or a duplicate."""
-    if not any(isinstance(value, str) for value in usual):
+    if not any(isinstance(value, str) for value in valid_values):
         return
     words = set(conventions.stems(term.label))
     for entity in frame.entities.values():
@@ -162,7 +167,7 @@ def _about_columns(frame: Frame, term: Term, usual: list[Any]) -> Iterator[Atom]
                 flags = [fold(value) in columns[id(table)] for value, table in pairs]
                 found = f"lookup({entity.collection}, {name!r}, {form.format(term.source)})"
                 cost = 3 if fold is str else 3.5
-                yield _fails(term, found, flags, cost, COMMON)
+                yield _invalid_input(term, found, flags, cost, COMMON)
                 yield Atom(found, mask_of(flags), f"not {found}", term.cost + cost, COMMON, name)
 
 
@@ -192,28 +197,28 @@ def _are_categories(values: Sequence[str]) -> bool:
     return len(values) <= _MAX_CATEGORIES and not any(map(str.isdigit, "".join(values)))
 
 
-def _about_category(term: Term, usual: list[Any]) -> Iterator[Atom]:
+def _about_category(term: Term, valid_values: list[Any]) -> Iterator[Atom]:
     """Yield atoms that compare an enum-like term with each of its values."""
     source, seen = term.source, sorted(set(term.present))
     for value in seen if _are_categories(seen) else ():
-        if term.is_given and value not in usual:
+        if term.is_given and value not in valid_values:
             continue  # One refused value says nothing about the other wrong ones.
         equal, unequal = f"{source} == {value!r}", f"{source} != {value!r}"
         about = f"{term.label} {value}"
         mask = mask_of(other == value for other in term.values)
         yield Atom(equal, mask, unequal, term.cost + 1, ARBITRARY, about)
-        if None in usual:
+        if None in valid_values:
             equal, unequal = (f"{source} {s} [null, {value!r}]" for s in ("in", "not in"))
         mask = mask_of(other not in (None, value) for other in term.values)
-        is_only = set(usual) - {None} == {value}
+        is_only = set(valid_values) - {None} == {value}
         cost, bits = (0.5, COMMON) if is_only else (2, ARBITRARY)
         about = " ".join([term.label, *seen]) if is_only else about
         yield Atom(unequal, mask, equal, term.cost + cost, bits, about)
 
 
-def _about_bounds(given: Term, usual: list[Any], bounds: list[float]) -> Iterator[Atom]:
+def _about_bounds(given: Term, valid_values: list[Any], bounds: list[float]) -> Iterator[Atom]:
     """Yield comparisons of an input with the nearest stated bounds around its accepted values."""
-    if not given.holds(int, float) or not (accepted := [v for v in usual if v is not None]):
+    if not given.holds(int, float) or not (accepted := [v for v in valid_values if v is not None]):
         return
     low = [bound for bound in bounds if bound <= min(accepted)][-1:]
     high = [bound for bound in bounds if bound >= max(accepted)][:1]

@@ -23,6 +23,11 @@ _FREE_COST = 6
 _BITS_PER_COST = 3
 """There are many more long expressions than short ones, so a long one needs more evidence."""
 _MAX_UNKNOWN = 0.3
+"""This share of the accepted calls may have found a record that the logs do not show."""
+_GROUPS_PER_ERROR = 4
+"""A condition must cover more than this many groups for each negative example that it holds on."""
+MIN_COVERAGE = 0.8
+"""A condition that covers this share of the groups is taken to explain them all."""
 _VAGUE_WORDS = {"id", "not", "new", "item", "record"}
 
 
@@ -56,9 +61,9 @@ def separate(
     """
     words = set(conventions.stems(hint)) - _VAGUE_WORDS
     tasks = {g: frame.examples[g.bit_length() - 1].call.task for g in groups if g}
-    others = len({frame.examples[index].call.signature for index in indexes_of(negatives)})
+    negative_calls = {frame.examples[index].call.signature for index in indexes_of(negatives)}
 
-    def named(atom: Atom) -> int:
+    def shared_words(atom: Atom) -> int:
         """Count the words that the atom shares with the hint."""
         return len(words & set(conventions.stems(atom.about)))
 
@@ -67,30 +72,35 @@ def separate(
         mask = parts[0].mask & parts[-1].mask
         wrong = (mask & negatives).bit_count()
         is_miss = len(parts) == 1 and parts[0].is_miss
-        # An accepted call may have found a record that the logs do not show.
         excused = is_miss and wrong <= _MAX_UNKNOWN * negatives.bit_count()
-        if 4 * wrong > len(groups) and not excused:
+        if len(groups) < _GROUPS_PER_ERROR * wrong and not excused:
             return None
         covered = [group for group in groups if mask & group]
-        is_whole = 5 * len(covered) >= 4 * len(groups)
-        if not covered or (len(covered) <= 4 * wrong and not (excused and is_whole)):
+        is_precise = len(covered) > _GROUPS_PER_ERROR * wrong
+        covers_most = len(covered) >= MIN_COVERAGE * len(groups)
+        if not covered or not (is_precise or (excused and covers_most)):
             return None
-        support = len({tasks[group] for group in covered})
-        needs: list[float] = [max(0, part.bits - _NAMED_BITS * bool(named(part))) for part in parts]
-        if wrong and excused and not (named(parts[0]) and conventions.NOT_FOUND.search(hint)):
+        support = len({tasks[group] for group in covered})  # One task counts only once.
+        needs = [max(0, part.bits - _NAMED_BITS * bool(shared_words(part))) for part in parts]
+        is_stated_miss = is_miss and shared_words(parts[0]) and conventions.NOT_FOUND.search(hint)
+        if wrong and excused and not is_stated_miss:
             needs = [ARBITRARY]
-        bits = needs[0] if len(parts) == 1 else _PAIR_BITS + sum(max(n, COMMON) for n in needs)
+        bits: float = needs[0]
+        if len(parts) > 1:
+            bits = _PAIR_BITS + sum(max(need, COMMON) for need in needs)
         bits += _BITS_PER_COST * sum(max(0, part.cost - _FREE_COST) for part in parts)
-        if math.log2(math.comb(others + support, support)) < bits:
+        # A random condition picks out exactly the positives once in this many tries.
+        if math.log2(math.comb(len(negative_calls) + support, support)) < bits:
             return None
         cost = sum(part.cost for part in parts) + _PAIR_COST * (len(parts) - 1)
         gain = len(covered) - min(2 * wrong, len(covered) / 2)
-        return Conjunction(parts, mask, len(covered), (gain, 2 * max(map(named, parts)) - cost))
+        tie_breaker = 2 * max(map(shared_words, parts)) - cost
+        return Conjunction(parts, mask, len(covered), (gain, tie_breaker))
 
     reach = {atom: sum(bool(atom.mask & group) for group in groups) for atom in atoms}
     useful = [atom for atom in atoms if reach[atom]]
     found = list(map(scored, useful))
     broad = [atom for atom in useful if atom.holds_in(negatives) and atom.fails_in(negatives)]
-    broad.sort(key=lambda atom: (-reach[atom], atom.cost - 2 * named(atom)))
+    broad.sort(key=lambda atom: (-reach[atom], atom.cost - 2 * shared_words(atom)))
     found += [scored(*pair) for pair in combinations(broad[:_MAX_PAIRED_ATOMS], 2)]
     return max(filter(None, found), key=lambda condition: condition.score, default=None)

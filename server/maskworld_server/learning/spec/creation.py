@@ -22,6 +22,8 @@ _NUMBERED = re.compile(r"([^\d{}]*)(\d{1,18})")
 _MAX_LISTED_IDS = 20
 _MIN_SHOWN = 0.1
 _MAX_CATEGORIES = 5
+_MIN_KNOWN_KEYS = 0.25
+"""A list refers to an entity if this share of its keys is known. Logs never show the others."""
 _Found = list[tuple[BoundCall, Record]]
 
 
@@ -49,7 +51,7 @@ def induce_creation(program: Program, history: History, databases: Databases) ->
     """Add a `create` step to the program, if the tool seems to create a record."""
     entities = [entity for entity in program.catalog.entities.values() if not entity.is_singleton]
     found = {entity: _new_records(program, history, entity) for entity in entities}
-    entity = max(found, key=lambda e: (len(found[e]), _fit(program, e)), default=None)
+    entity = max(found, key=lambda e: (len(found[e]), _name_match(program, e)), default=None)
     if entity and len(found[entity]) < max(1, _MIN_SHOWN * len(program.accepted)):
         entity = _entity_by_names(program)
     if entity is None:
@@ -80,7 +82,7 @@ def add_back_references(program: Program, creation: Creation, databases: Databas
                 if isinstance(r.get(field), list)
             ]
             keys = {as_text(key) for items in lists for key in items if is_key_like(key)}
-            if keys and 4 * len(keys & creation.entity.keys) > len(keys):
+            if keys and len(keys & creation.entity.keys) > _MIN_KNOWN_KEYS * len(keys):
                 added = field_source(creation.name, creation.entity.key)
                 source = f"({field_source('it', field)} or []) + [{added}]"
                 program.effects.append({"if": name, "update": name, "set": {field: source}})
@@ -114,15 +116,15 @@ def key_pattern(
 
 def _entity_by_names(program: Program) -> Entity | None:
     """Guess the created entity from the arguments' names, for when no reply shows the record."""
-    best = max(program.catalog.entities.values(), key=lambda e: _fit(program, e))
+    best = max(program.catalog.entities.values(), key=lambda e: _name_match(program, e))
     if program.tool.verb == "create":
-        return best if _fit(program, best) > 0.5 else None
+        return best if _name_match(program, best) > 0.5 else None
     has_no_subject = program.tool.verb is None and not program.subjects
-    is_filled = len(program.plain_arguments) > 1 and _fit(program, best) >= 0.75
+    is_filled = len(program.plain_arguments) > 1 and _name_match(program, best) >= 0.75
     return best if has_no_subject and is_filled else None
 
 
-def _fit(program: Program, entity: Entity) -> float:
+def _name_match(program: Program, entity: Entity) -> float:
     """Score how well the tool's names fit the entity.
 
     The score is the share of arguments named like its fields, plus 0.5 if the tool is named for it.

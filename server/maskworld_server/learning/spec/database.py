@@ -183,10 +183,11 @@ def _tables(
         is_suspect = record.address not in old and not entity.is_singleton
         if is_suspect and _was_created(sighting, last_keys[entity.collection]):
             continue
-        if sighting.rank <= _Rank.AFTER_OTHER_WRITES or record.address not in complete:
+        is_unchanged = sighting.rank <= _Rank.AFTER_OTHER_WRITES
+        if is_unchanged or record.address not in complete:
             row = rows[entity.collection].setdefault(record.key, {})
             row |= {name: value for name, value in record.items() if name not in row}
-        if sighting.rank <= _Rank.AFTER_OTHER_WRITES and 2 * len(record) > len(entity.fields):
+        if is_unchanged and len(record) > len(entity.fields) / 2:
             complete.add(record.address)
 
     tables: Tables = {}
@@ -207,7 +208,9 @@ def _numeric_order(key: str) -> tuple[int, str]:
 def _was_created(sighting: _Sighting, last_key: str) -> bool:
     """Return whether one of the episode's own writes seems to have created the record."""
     record = sighting.record
-    is_later = record.key.isdigit() and _numeric_order(record.key) > _numeric_order(last_key)
+    is_past_last_key = record.key.isdigit() and _numeric_order(record.key) > _numeric_order(
+        last_key
+    )
     for write in sighting.writes:
         verb = conventions.verb_of(write.tool)
         if verb in ("update", "delete"):
@@ -216,7 +219,9 @@ def _was_created(sighting: _Sighting, last_key: str) -> bool:
         if record.key in returned - write.given or (verb == "create" and record.key in write.given):
             return True
         shared = len(write.given & {as_text(v) for v in record.values() if is_key_like(v)})
-        if 2 * shared > max(2, len(write.given)) or (is_later and (shared or len(record) == 1)):
+        holds_most_arguments = shared > 1 and shared > len(write.given) / 2
+        is_key_only = len(record) == 1
+        if holds_most_arguments or (is_past_last_key and (shared or is_key_only)):
             return True
     return False
 

@@ -11,7 +11,7 @@ from maskworld_envs.tools.state import Record, as_json
 from maskworld_server.learning.predicates import mask_of
 from maskworld_server.learning.spec.atoms import atoms_of
 from maskworld_server.learning.spec.catalog import field_for
-from maskworld_server.learning.spec.conditions import separate
+from maskworld_server.learning.spec.conditions import MIN_COVERAGE, separate
 from maskworld_server.learning.spec.footprints import Footprint, learn_revert
 from maskworld_server.learning.spec.matches import is_close
 from maskworld_server.learning.spec.program import MAX_EXAMPLES, Program, Setter
@@ -116,6 +116,7 @@ def _changes(program: Program, history: History, name: str, *, is_target: bool) 
     found = {}
     for example in program.accepted:
         old = example.names[name]
+        # A record that is only a key cannot show a change.
         if old and len(old) > 1 and history.is_current(example.call, old):
             new = history.seen_after(example.call, old, is_named=is_target)
             if new is not None:
@@ -152,9 +153,7 @@ def _update(program: Program, name: str, changes: list[_Change], *, is_target: b
     fields = [field for field in _changed_fields(changes) if field != program.records[name].key]
     for _ in range(2):  # A field may depend on the new value of a later one.
         for field in list(fields):
-            if not set(field) & set(".{}") and (
-                source := _new_value(program, name, field, changes)
-            ):
+            if _is_assignable(field) and (source := _new_value(program, name, field, changes)):
                 assignments[field] = source
                 fields.remove(field)
     for field in fields:
@@ -163,6 +162,11 @@ def _update(program: Program, name: str, changes: list[_Change], *, is_target: b
     if assignments:
         guard = {} if name in program.arguments else {"if": name}
         program.effects.append(guard | {"update": name, "set": assignments})
+
+
+def _is_assignable(field: str) -> bool:
+    """Return whether `set` can name the field. It reads dots as a path and braces as code."""
+    return not set(field) & set(".{}")
 
 
 def _setter(program: Program, name: str) -> Setter | None:
@@ -198,7 +202,7 @@ def _by_argument_names(program: Program, name: str, changes: list[_Change]) -> d
     for argument in program.plain_arguments if program.tool.verb in ("update", None) else ():
         field = field_for(program.records[name], argument)
         is_shown = any(field in c.new and argument in c.example.call.args for c in changes)
-        if field and not is_shown and not set(field) & set(".{}"):
+        if field and not is_shown and _is_assignable(field):
             assignments[field] = _unless_absent(program, argument, field_source(name, field))
             program.notes.guesses.append(f"`{argument}` sets `{field}`, by its name")
     return assignments
@@ -262,7 +266,7 @@ def _explain_change(program: Program, old: str, field: str, shown: list[_Change]
         return source
     groups = [1 << row for row in rows]
     condition = separate(frame, atoms_of(frame, kept), groups, kept, _computed_names(source))
-    if condition and 5 * condition.covered >= 4 * len(rows):
+    if condition and condition.covered >= MIN_COVERAGE * len(rows):
         return f"{source} if {condition.source} else {old}"
     return source if kept.bit_count() <= len(rows) else None
 

@@ -29,6 +29,8 @@ from maskworld_server.learning.spec.writers import (
 _Rows = list[dict[str, Any]]
 
 _MIN_UNIQUE = 0.8
+_MIN_SHARED_FIELDS = 0.75
+"""A site may add a few fields of its own, such as a search's score, to an entity's records."""
 
 
 def build_catalog(episodes: Sequence[ToolEpisode], tools: Mapping[str, ToolLog]) -> Catalog:
@@ -88,9 +90,10 @@ def _joins(site: Site, rows: _Rows, entity: Entity) -> bool:
         return is_same_keys
 
     own = names - set(site.key_fields)
-    shares_fields = bool(own) and 4 * len(own & entity.fields.keys()) >= 3 * len(own)
+    shares_fields = bool(own) and len(own & entity.fields.keys()) >= _MIN_SHARED_FIELDS * len(own)
     is_other_kind = _noun(site) != entity.noun and not keys & entity.keys
-    if is_other_kind and EACH in site.path and not site.from_args and names < entity.fields.keys():
+    lists_summaries = EACH in site.path and not site.from_args and names < entity.fields.keys()
+    if is_other_kind and lists_summaries:
         return False  # A summary of the entity's records would list some that are known.
     has_own_key = not site.from_args and site.key_fields == entity.key_fields
     is_same_kind = has_own_key and (is_same_keys or _noun(site) == entity.noun)
@@ -165,7 +168,7 @@ def _binding_score(tool: ToolLog, name: str, entity: Entity) -> float:
     is_id = conventions.is_id_name(name)
     is_same_name = name == entity.key != "id" and (is_id or hits > 0)
     is_named = is_same_name or (is_id and set(conventions.stems(entity.noun)) <= words)
-    is_seen = 2 * hits >= 1 and any(map(is_distinctive, values))
+    is_seen = hits >= 0.5 and any(map(is_distinctive, values))
     return hits + is_named if is_named or is_seen else 0
 
 

@@ -67,7 +67,7 @@ class Guesser:
         """Borrow the error that some tool gives for the same condition, if it suits this tool."""
         known = names_in({"require": require})
         for _, rule in self._all_rules(program):
-            if rule.require == require and _fits(program, rule.wording, known):
+            if rule.require == require and _can_borrow(program, rule.wording, known):
                 return rule.wording
         return None
 
@@ -103,7 +103,9 @@ class Guesser:
             # One error in two tools has one cause, of which each tool's logs may show a part.
             if source in checked and (checked[source][0] == test or checked[source][1] != wording):
                 continue
-            if _fits(program, wording, {"args", source}) and _always(program, require):
+            if _can_borrow(program, wording, {"args", source}) and _holds_when_accepted(
+                program, require
+            ):
                 checked[source] = test, wording
                 yield Rule(require, wording)
 
@@ -133,9 +135,9 @@ class Guesser:
             theirs = other.records[rule.require]
             nouns = {theirs.noun.replace("_", " "): entity.noun.replace("_", " ")}
             wording = reworded(rule.wording, {argument_source(other.arguments[rule.require]): key})
-            if _fits(program, wording, {"args"}) and theirs is entity:
+            if _can_borrow(program, wording, {"args"}) and theirs is entity:
                 return wording
-            if _fits(program, wording, {"args"}) and reworded(wording, nouns) != wording:
+            if _can_borrow(program, wording, {"args"}) and reworded(wording, nouns) != wording:
                 return reworded(wording, nouns)
         return self.wording.invent(entity.noun, "not found")
 
@@ -206,13 +208,13 @@ def _also_covers(rule: Rule, own: str, other: str) -> bool:
     return set(conventions.stems(other)) <= words or not set(conventions.stems(own)) & words
 
 
-def _fits(program: Program, wording: Step, names: set[str]) -> bool:
+def _can_borrow(program: Program, wording: Step, names: set[str]) -> bool:
     """Return whether a borrowed wording uses only these names and the tool's own arguments."""
     arguments = re.findall(r"\bargs\.(\w+)", as_json(wording))
     return names_in(wording) <= names and set(arguments) <= program.tool.properties.keys()
 
 
-def _always(program: Program, require: str) -> bool:
+def _holds_when_accepted(program: Program, require: str) -> bool:
     """Return whether the condition holds in every accepted call."""
     return all(example.evaluate(require) for example in distinct(program.accepted))
 

@@ -41,6 +41,9 @@ from maskworld_server.learning.spec.wording import Wording
 _Order = dict[str, list[tuple[str, str]]]
 """This maps a collection to the pairs of keys that searches show in that order."""
 
+_MIN_LOOKUP_VOTES = 1 / 3
+"""An error is a failed lookup's if it looks like one in this share of the calls that got it."""
+
 
 @dataclass(frozen=True)
 class Induced:
@@ -86,7 +89,8 @@ def induce(name: str, episodes: Sequence[ToolEpisode]) -> Induced:
     history = History.track(episodes, databases, catalog, runner.apply)
     order: _Order = defaultdict(list)
     replies = {
-        tool: _induce_read(program, history, runner, order) for tool, program in programs.items()
+        tool: _induce_search_and_reply(program, history, runner, order)
+        for tool, program in programs.items()
     }
     _reorder(databases, order)
 
@@ -170,7 +174,7 @@ def _lookup_errors(history: History) -> set[str]:
             is_about_it = len(call.args) == 1 or nouns & set(conventions.stems(call.error))
             says_so = is_about_it and conventions.NOT_FOUND.search(call.error)
             votes[call.error].append(bool(is_unknown or is_plain_read or says_so))
-    return {error for error, flags in votes.items() if 3 * sum(flags) >= len(flags)}
+    return {error for error, flags in votes.items() if sum(flags) >= _MIN_LOOKUP_VOTES * len(flags)}
 
 
 def _new_keys(creations: Mapping[str, Creation], history: History) -> dict[Call, NewKeys]:
@@ -208,7 +212,9 @@ def _collections(
     return collections
 
 
-def _induce_read(program: Program, history: History, runner: Runner, order: _Order) -> Step:
+def _induce_search_and_reply(
+    program: Program, history: History, runner: Runner, order: _Order
+) -> Step:
     """Induce the tool's search, if it has one, and return its reply. This extends `order`."""
     program.load(history.before)
     search = None if program.is_write else induce_search(program)

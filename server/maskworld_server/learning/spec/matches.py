@@ -15,6 +15,8 @@ from maskworld_server.learning.spec.terms import Frame, Term, literal
 MAX_WRONG = 0.1
 _MAX_OPTIONS = 6
 _MAX_TRIED_PAIRS = 4
+_MAX_MISSED = 0.25
+"""Both branches may miss this share of the examples, in which records may be unknown."""
 _CONVERSION_COST = 2
 _CONVERSIONS: dict[type, tuple[str, ...]] = {
     str: ("lower({})", "upper({})", "str({})"),
@@ -83,7 +85,8 @@ def branch(frame: Frame, targets: Sequence[Any], matches: list[Match]) -> str | 
     for first, second in permutations(options, 2):
         missed = everything & ~(first.right | second.right)
         is_needed = first.right & ~second.right and second.right & ~first.right
-        is_refuted = missed & first.wrong & second.wrong or 4 * missed.bit_count() > len(targets)
+        both_wrong = missed & first.wrong & second.wrong
+        is_refuted = both_wrong or missed.bit_count() > _MAX_MISSED * len(targets)
         if is_needed and not is_refuted:
             pairs.append((missed.bit_count(), bool(first.wrong), first, second))
     atoms = atoms_of(frame, everything) if pairs else []

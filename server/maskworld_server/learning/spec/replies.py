@@ -27,6 +27,8 @@ _MAX_SAMPLES = 6
 _MIN_CALLS_FOR_A_CONSTANT = 3
 _MIN_SAME_FIELDS = 0.7
 _MIN_SHOWN_FIELDS = 0.6
+_MIN_EXACT_TOTALS = 1 / 3
+"""A total is too low wherever a match is unseen, so it need only be exact this often."""
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
 
@@ -201,8 +203,9 @@ def _undercounts(match: Match, targets: Sequence[Any]) -> bool:
     """Return whether `len(found)` errs only by being too low, as it does if records are unseen."""
     if match.term.source != "len(found)" or not all(type(target) is int for target in targets):
         return False
-    is_over = sum(value > target for value, target in zip(match.term.values, targets, strict=True))
-    return 3 * match.right.bit_count() > len(targets) and is_over <= MAX_WRONG * len(targets)
+    too_high = sum(value > target for value, target in zip(match.term.values, targets, strict=True))
+    is_often_exact = match.right.bit_count() > _MIN_EXACT_TOTALS * len(targets)
+    return is_often_exact and too_high <= MAX_WRONG * len(targets)
 
 
 def _cut_at_arguments(frame: Frame, targets: Sequence[str]) -> dict[int, dict[str, str]]:

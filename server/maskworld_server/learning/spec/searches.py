@@ -30,7 +30,13 @@ _MAX_CALLS = 400
 _MAX_FILTERS = 24
 _MAX_UNSOUND = 0.05
 _MIN_RIGHT = 0.3
-_MIN_FULL_PAGES = 0.2
+_MIN_FULL_PAGE_SHARE = 0.2
+_MIN_FULL_PAGES = 10
+"""If this many replies, and that share of them, have the greatest length, it is a limit."""
+_MIN_PAGE_SIZE = 3
+"""Searches often find one or two records without any limit."""
+_MIN_KNOWN_KEYS = 1 / 3
+"""Bare replies are an entity's keys if this share of them is known. Logs never show the others."""
 _SAME_KIND_BONUS = 0.3
 
 _Chosen = dict[str, Filter]
@@ -97,7 +103,7 @@ def _single_result(program: Program, sites: list[Site]) -> Site | None:
         return sites[0] if EACH not in sites[0].path and not sites[0].from_args else None
     replies = {as_text(example.call.reply) for example in program.accepted}
     for entity in program.catalog.entities.values():
-        if 3 * len(replies & entity.keys) > len(replies) > 1:
+        if len(replies) > 1 and len(replies & entity.keys) > _MIN_KNOWN_KEYS * len(replies):
             site = Site(program.tool.name, (), "scalar", entity.key_fields)
             site.entity = entity
             return site
@@ -126,9 +132,9 @@ class _Learner:
         longest = max(len(query.shown) for query in self._queries)
         for query in self._queries:
             query.is_cut = len(query.shown) == longest or self._is_paged(query)
-        where = self._completeness()
-        chosen = self._descend(self._options())
-        where += self._constants(chosen)
+        where = self._exclude_partial_records()
+        chosen = self._choose_filters(self._options())
+        where += self._constant_clauses(chosen)
         if self._cost(chosen)[0] > (1 - _MIN_RIGHT) * len(self._queries):
             return None
         hidden = [(q, self._found(q, chosen) & ~q.shown_mask) for q in self._queries if q.is_cut]
@@ -170,7 +176,7 @@ class _Learner:
         for query in self._queries:
             query.table_mask &= mask
 
-    def _completeness(self) -> list[str]:
+    def _exclude_partial_records(self) -> list[str]:
         """Return clauses such as `'title' in it`, which exclude the records shown only in part."""
         call = next(c for c in self._program.tool.accepted if self._site.rows(c))
         listed = [name for name in self._site.rows(call)[0] if all(name in r for r in self._shown)]
@@ -198,7 +204,7 @@ class _Learner:
                 options[argument] = sound[:_MAX_FILTERS]
         return options
 
-    def _descend(self, options: dict[str, list[Filter]]) -> _Chosen:
+    def _choose_filters(self, options: dict[str, list[Filter]]) -> _Chosen:
         """Choose each argument's filter by coordinate descent.
 
         Where the logs cannot tell two filters apart, the kind that other arguments use is
@@ -248,7 +254,7 @@ class _Learner:
             records += wrong.bit_count()
         return calls, records
 
-    def _constants(self, chosen: _Chosen) -> Iterator[str]:
+    def _constant_clauses(self, chosen: _Chosen) -> Iterator[str]:
         """Yield fixed clauses, such as `it.active == true`, that explain more calls."""
         for name, value in self._shown[0].items():
             if isinstance(value, str | bool) and all(r.get(name) == value for r in self._shown):
@@ -286,7 +292,8 @@ class _Learner:
         )
         longest = max(sizes, default=0)
         has_cut = any(mask and len(query.shown) == longest for query, mask in hidden)
-        is_common = sizes[longest] >= max(_MIN_FULL_PAGES * sizes.total(), 10) and longest > 2
+        enough = max(_MIN_FULL_PAGES, _MIN_FULL_PAGE_SHARE * sizes.total())
+        is_common = sizes[longest] >= enough and longest >= _MIN_PAGE_SIZE
         if self._site.shape == "entry":
             return None
         if longest and (has_cut or is_common):

@@ -81,7 +81,7 @@ class SiteFinder:
             site.key_fields = (key,)
         elif key and (scope := self._scope(objects, key, sizes=(1,))):
             site.key_fields, site.from_args = (key, *scope), {name: name for name in scope}
-        elif key and conventions.is_id_name(key) and 2 * dependency > 1:
+        elif key and conventions.is_id_name(key) and dependency > 0.5:
             site.key_fields = (key,)
         elif EACH in path and not self.writes:
             site.key_fields = self._composite_key(objects)
@@ -112,7 +112,7 @@ class SiteFinder:
         first = objects[0][1]
         for position, name in enumerate(first):
             values = [row.get(name) for _, row in objects]
-            if not all(map(is_key_like, values)) or not _is_unique(objects, (name,)):
+            if not all(map(is_key_like, values)) or not _is_unique(objects, name):
                 continue
             distinct = set(map(as_text, values))
             used = sum(is_distinctive(v) and v in self.uses for v in distinct) / len(distinct)
@@ -120,8 +120,8 @@ class SiteFinder:
             is_code = position == 0 and len(first) > 2 and all(map(_is_code, values))
             is_code &= len(distinct) > 1 or (used > 0 and bool(self.tool.properties))
             is_id = conventions.is_id_name(name) or is_code
-            is_telling = len(distinct) > 1 and len(first) > 1 and dependency >= _MIN_DEPENDENCY
-            if is_id or in_list or (2 * used > 1 and is_telling):
+            determines_rest = len(distinct) > 1 and len(first) > 1 and dependency >= _MIN_DEPENDENCY
+            if is_id or in_list or (used > 0.5 and determines_rest):
                 subject = set(conventions.stems(name)[:-1])
                 is_own = is_id and subject <= set(conventions.stems(self.tool.name))
                 scores[name] = dependency + is_id + is_own + used / 2 - position / 10
@@ -180,10 +180,9 @@ def _is_code(value: Any) -> bool:
     return isinstance(value, str) and bool(_CODE.fullmatch(value)) and timestamp(value) is None
 
 
-def _is_unique(objects: _Shown, names: Sequence[str]) -> bool:
-    """Return whether no reply shows two different rows that agree on these fields."""
+def _is_unique(objects: _Shown, name: str) -> bool:
+    """Return whether no reply shows two different rows that agree on this field."""
     seen: dict[tuple[Call, str], dict[str, Any]] = {}
     return all(
-        seen.setdefault((call, as_text([row.get(name) for name in names])), row) == row
-        for call, row in objects
+        seen.setdefault((call, as_text([row.get(name)])), row) == row for call, row in objects
     )

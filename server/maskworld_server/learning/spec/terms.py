@@ -23,6 +23,12 @@ _MAX_DEPTH = 3
 _MAX_FIELDS = 40
 _MAX_UNITS = 10**9
 _FIRST_ITEM_COST = 3
+_MAX_DIGITS_IN_FIELD = 2
+"""A key with more digits is an id or a date. `address1` is still a field."""
+_MIN_FIELD_SHARE = 0.2
+"""A nested key that fewer objects have is data, such as the name of a product's option."""
+_MIN_MEMBER_SHARE = 1 / 3
+"""An argument selects a mapping's entry if it is a key this often. Refused calls may miss."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +38,6 @@ class BoundCall:
     call: Call
     tables: Records
     names: dict[str, Any]
-    owner: int = 0
-    """If this example is an item of a list, this is the index of the example with that list."""
 
     def evaluate(self, source: str) -> Any:
         """Return the expression's value, or None if it fails."""
@@ -144,8 +148,8 @@ class Frame:
     def each(self, items: Term, variable: str) -> "Frame":
         """Return a frame with one example for each item of each example's list."""
         examples = [
-            BoundCall(example.call, example.tables, example.names | {variable: item}, owner)
-            for owner, (example, value) in enumerate(zip(self.examples, items.values, strict=True))
+            BoundCall(example.call, example.tables, example.names | {variable: item})
+            for example, value in zip(self.examples, items.values, strict=True)
             for item in (value if isinstance(value, list) else ())
         ]
         given = {*self.given, variable} if items.is_given else self.given
@@ -236,7 +240,8 @@ def _parts(term: Term, depth: int) -> Iterator[Term]:
     objects = [value for value in term.present if isinstance(value, dict)]
     counts = Counter(name for value in objects for name in value)
     for name, count in counts.most_common(_MAX_FIELDS):
-        is_data = sum(map(str.isdigit, name)) > 2 or (depth < 3 and 5 * count < len(objects))
+        is_rare = depth < _MAX_DEPTH and count < _MIN_FIELD_SHARE * len(objects)
+        is_data = is_rare or sum(map(str.isdigit, name)) > _MAX_DIGITS_IN_FIELD
         if name != JOINED_KEY and (term.is_given or not is_data):
             yield from _parts(term.field(name), depth - 1)
     if term.first_object:
@@ -255,7 +260,8 @@ def _members(holder: Term, keys: list[Term]) -> Iterator[Term]:
             for mapping, name in zip(holder.values, key.values, strict=True)
         ]
         hits = sum(value is not None for value in values)
-        if 3 * hits >= min(len(holder.present), len(key.present)) > 0:
+        chances = min(len(holder.present), len(key.present))
+        if chances and hits >= _MIN_MEMBER_SHARE * chances:
             source = f"{holder.source}[{key.source}]"
             cost, label = holder.cost + 1, holder.label
             yield Term(source, values, cost, label, is_lookup=True, holder=holder, key=key)

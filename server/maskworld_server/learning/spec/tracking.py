@@ -40,7 +40,7 @@ class History:
                 if apply and catalog.is_write(call):
                     tables = apply(call, tables)
                 for record in catalog.sightings(call):
-                    tables = _with(tables, record)
+                    tables = _merge_record(tables, record)
         return history
 
     def earlier(self, call: Call) -> list[Call]:
@@ -90,7 +90,7 @@ class History:
         return key is None or key in call.given or key in referred
 
 
-def _with(tables: Records, shown: Record) -> Records:
+def _merge_record(tables: Records, shown: Record) -> Records:
     """Return the tables with the shown fields merged in, without changing the input."""
     old = tables[shown.collection].get(shown.key)
     if old is not None and shown.items() <= old.items():

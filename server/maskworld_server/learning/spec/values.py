@@ -24,6 +24,8 @@ from maskworld_server.learning.spec.terms import Frame, Term, literal, object_so
 
 _MAX_SOURCE = 3000
 _MAX_FIXED_ITEMS = 4
+_MAX_CHANCE_LENGTH = 4
+"""A value of up to this many characters may equal a term by chance."""
 _LOOP_VARIABLES = {None: "x", "x": "z"}
 
 
@@ -44,8 +46,8 @@ class Synthesizer:
         matches = matches_for(frame, targets, label)
         best = matches[0] if matches else None
         if all(as_text(target) == as_text(targets[0]) for target in targets):
-            if telling := next((m for m in matches if _is_no_coincidence(m, label)), None):
-                return telling.term.source
+            if likely := next((m for m in matches if _is_likely_source(m, label)), None):
+                return likely.term.source
             is_compound = isinstance(targets[0], dict | list | str)
             return (is_compound and self._by_shape(frame, targets, label)) or literal(targets[0])
         if best and best.is_close and not best.wrong and not best.term.is_given:
@@ -215,12 +217,12 @@ class Synthesizer:
         return self.explain(frame, texts, label)
 
 
-def _is_no_coincidence(match: Match, label: str) -> bool:
+def _is_likely_source(match: Match, label: str) -> bool:
     """Return whether a term is a likelier source of a constant target than a literal is."""
     term = match.term
     if match.wrong or not match.is_close:
         return False
-    is_long = len(as_text(term.present[0])) > _MAX_FIXED_ITEMS and match.is_exact
+    is_long = len(as_text(term.present[0])) > _MAX_CHANCE_LENGTH and match.is_exact
     is_new_key = term.source.startswith(conventions.NEW) and conventions.is_id_name(term.label)
     is_new = is_new_key or (is_long and term.source.startswith(conventions.NEW))
     return term.label == label or is_new or (is_long and term.is_given)

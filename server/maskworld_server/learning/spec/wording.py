@@ -34,7 +34,7 @@ class Wording:
             return None
         return (
             call.text.removeprefix(self.form.removesuffix(_MESSAGE))
-            if _is_bare(call)
+            if _is_plain_text(call)
             else message_in(call.reply)
         )
 
@@ -74,7 +74,7 @@ def _text(constant: Any) -> str:
     return str(constant.value)
 
 
-def _is_bare(call: Call) -> bool:
+def _is_plain_text(call: Call) -> bool:
     return call.notation == "text"
 
 
@@ -83,7 +83,7 @@ def _form(call: Call) -> str | None:
 
     Return None for a structured reply that is not JSON, or that also quotes the arguments.
     """
-    if _is_bare(call):
+    if _is_plain_text(call):
         prefix, colon, _ = call.text.partition(": ")
         return f"{prefix}: {_MESSAGE}" if colon and " " not in prefix else _MESSAGE
     quoted = as_json(message_in(call.reply))

@@ -11,6 +11,12 @@ from maskworld_envs.tools.state import as_text
 _MAX_CONFLICTS = 0.15
 _MIN_CHANGES = 2
 _MIN_CHANGE_RATE = 0.5
+_MIN_CALLS_FOR_NEW_KEYS = 9
+"""Among fewer calls, the replies of a read may coincide by chance."""
+_MIN_SAME_KEY_SHARE = 0.25
+"""Episodes start from one database, so the first key that each creates is the same."""
+_MIN_ARGUMENTS_TO_CREATE = 3
+"""A create takes a record's fields, while a lookup takes only one or two arguments."""
 
 
 def find_writers(episodes: Sequence[ToolEpisode], tools: Mapping[str, ToolLog]) -> set[str]:
@@ -94,12 +100,21 @@ def _acknowledges(calls: Sequence[Call]) -> bool:
             text = text.replace(value, SLOT) if len(value) > 1 else text
         return text
 
-    counts = Counter(map(without_arguments, calls))
-    if len(counts) == 1:
+    [(_, same_replies)] = Counter(map(without_arguments, calls)).most_common(1)
+    if same_replies == len(calls):
         return True
-    if all(call.template(call.text) == SLOT for call in calls):  # Perhaps the next free key.
-        return 4 * max(counts.values()) > len(calls) > 8 and len(calls[0].args) > 2
-    return not isinstance(calls[0].reply, dict) and 2 * max(counts.values()) > len(calls)
+    if all(call.template(call.text) == SLOT for call in calls):
+        return _returns_new_keys(calls, same_replies)
+    return not isinstance(calls[0].reply, dict) and same_replies > len(calls) / 2
+
+
+def _returns_new_keys(calls: Sequence[Call], same_replies: int) -> bool:
+    """Return whether replies that are each one bare value look like the keys of new records."""
+    return (
+        len(calls) >= _MIN_CALLS_FOR_NEW_KEYS
+        and same_replies > _MIN_SAME_KEY_SHARE * len(calls)
+        and len(calls[0].args) >= _MIN_ARGUMENTS_TO_CREATE
+    )
 
 
 def _changes_objects(tool: ToolLog, episodes: Sequence[ToolEpisode]) -> bool:

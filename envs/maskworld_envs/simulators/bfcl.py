@@ -117,7 +117,7 @@ class BFCL(Simulator):
             return str(result)
 
     def _state(self) -> dict[str, Any]:
-        return {kind: _plain(api) for kind, api in self._apis.items()}
+        return {kind: _to_json_value(api) for kind, api in self._apis.items()}
 
 
 def _rows(file: str) -> list[Any]:
@@ -125,18 +125,20 @@ def _rows(file: str) -> list[Any]:
     return [json.loads(line) for line in text.splitlines() if line.strip()]
 
 
-def _plain(value: Any) -> Any:
+def _to_json_value(value: Any) -> Any:
     """Convert an object's public attributes to JSON, without `name` or the cyclic `parent`."""
     match value:
         case dict():
-            return {str(key): _plain(inner) for key, inner in value.items()}
+            return {str(key): _to_json_value(inner) for key, inner in value.items()}
         case list() | tuple():
-            return list(map(_plain, value))
+            return list(map(_to_json_value, value))
         case set():
-            return sorted(map(_plain, value))
+            return sorted(map(_to_json_value, value))
         case str() | int() | float() | None:
             return value
     fields = getattr(value, "__dict__", None)
     if fields is None:
         return str(value)
-    return _plain({k: v for k, v in fields.items() if k[0] != "_" and k not in ("parent", "name")})
+    return _to_json_value(
+        {k: v for k, v in fields.items() if k[0] != "_" and k not in ("parent", "name")}
+    )

@@ -9,7 +9,7 @@ Place = tuple[int, int]
 MOVES = {"move_left": (-1, 0), "move_right": (1, 0), "move_up": (0, -1), "move_down": (0, 1)}
 _WALKABLE = ("grass", "path", "sand")
 _ROCK = ("stone", "coal", "iron", "diamond", "edge")
-_SNUG = 3
+_MAX_SHELTER_SIZE = 3
 
 
 class Map:
@@ -95,7 +95,7 @@ class Map:
         for place in room:
             around = (_moved(place, way) for way in MOVES.values())
             room += [p for p in around if p not in (*room, wall) and self.seen(p) not in _ROCK]
-            if len(room) > _SNUG:
+            if len(room) > _MAX_SHELTER_SIZE:
                 return False
         return True
 

@@ -10,7 +10,7 @@ _ORES = ("stone", "coal", "iron", "diamond")
 _FOES = ("zombie", "skeleton")
 _REMEDIES = {"drink": "water", "food": "cow"}
 _STOCK = {"tree": ("wood", 7), "stone": ("stone", 7), "coal": ("coal", 2), "iron": ("iron", 2)}
-_HANDY = 2
+_STOCK_UP_WITHIN = 2
 _CURIOUS_WITHIN = 6
 _DUSK = 0.5
 
@@ -24,16 +24,18 @@ class Player:
         self.map = Map(world, body)
         self._world, self._body, self._rng, self._game = world, body, rng, constants
         self._tried: set[tuple[str, int]] = set()
-        self._mending: str | None = None
+        self._urgent_need: str | None = None
         wishes = [f"make_{tool}" for tool in constants.make] + ["place_stone", "place_plant"]
         tiers = {"wood": 0, "plant": 2.5, "stone": 1, "iron": 2}
-        self._wishes = sorted(wishes, key=lambda w: tiers[w.split("_")[1]] + 1.3 * rng.random())
+        self._achievement_order = sorted(
+            wishes, key=lambda w: tiers[w.split("_")[1]] + 1.3 * rng.random()
+        )
 
     def next_action(self) -> str:
         """Deal with danger, hunger, curiosity, supplies or achievements, in that order."""
         done = self._body.achievements
-        wish = next((wish for wish in self._wishes if not done[wish]), None)
-        action = self._escape() or self._feed() or self._be_curious() or self._stock_up()
+        wish = next((wish for wish in self._achievement_order if not done[wish]), None)
+        action = self._escape() or self._feed() or self._try_hard_ores() or self._stock_up()
         action = action or (self._perform(wish) if wish else self._get("diamond"))
         return action or self.wander(self._rng)
 
@@ -71,11 +73,11 @@ class Player:
         stock = self._body.inventory
         if snack := self._strike([cure for need, cure in _REMEDIES.items() if stock[need] < 7], 3):
             return snack
-        if self._mending is None or stock[self._mending] >= 8:
-            self._mending = next((need for need in _REMEDIES if stock[need] <= 3), None)
-        return self._strike([_REMEDIES[self._mending]]) if self._mending else None
+        if self._urgent_need is None or stock[self._urgent_need] >= 8:
+            self._urgent_need = next((need for need in _REMEDIES if stock[need] <= 3), None)
+        return self._strike([_REMEDIES[self._urgent_need]]) if self._urgent_need else None
 
-    def _be_curious(self) -> str | None:
+    def _try_hard_ores(self) -> str | None:
         """Try nearby ores that are too hard, once per new tool, so that logs show refusals."""
         tools = sum(n > 0 for item, n in self._body.inventory.items() if item in self._game.make)
         hard = (ore for ore in _ORES if not self._can_collect(ore))
@@ -87,7 +89,9 @@ class Player:
     def _stock_up(self) -> str | None:
         """Collect a material that is short and close at hand."""
         short = (s for s, (item, n) in _STOCK.items() if self._body.inventory[item] < n)
-        return self._strike([source for source in short if self._can_collect(source)], _HANDY)
+        return self._strike(
+            [source for source in short if self._can_collect(source)], _STOCK_UP_WITHIN
+        )
 
     def _get(self, item: str) -> str | None:
         """Return the next action towards having an item, making any tool that it needs first."""

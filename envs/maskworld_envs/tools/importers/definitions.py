@@ -82,7 +82,7 @@ def _find(value: Any, resolve_refs: _ResolveRefs, warn: Warn) -> Iterator[Defini
             for item in node:
                 yield from _find(item, resolve_refs, warn)
         case {"openapi": _} | {"swagger": _}:
-            with _blaming("the API's description"):
+            with _errors_about("the API's description"):
                 references = References(node, partial(repaired, warn=warn))
                 for name, description, inputs, output in operations(node, references, warn):
                     reply = _output_schema(output, references, resolve_refs)
@@ -90,11 +90,11 @@ def _find(value: Any, resolve_refs: _ResolveRefs, warn: Warn) -> Iterator[Defini
         case dict() if wrapper := next((key for key in _WRAPPERS if key in node), None):
             yield from _find(node[wrapper], resolve_refs, warn)
         case {"name": str(name)}:
-            with _blaming(name):
+            with _errors_about(name):
                 yield _function(node, resolve_refs, lambda message: warn(f"{name}: {message}"))
         case dict() if node and all(map(_has_input_schema, node.values())):  # Keyed by name.
             yield from _find([{"name": name} | node[name] for name in node], resolve_refs, warn)
-        case dict() if _is_providers_own(node):
+        case dict() if _is_built_in_tool(node):
             warn(f"{json.dumps(node)[:60]} has no name or schema, so it is left out")
         case _:
             raise SchemaError(
@@ -112,7 +112,7 @@ def _decoded(value: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _blaming(subject: str) -> Iterator[None]:
+def _errors_about(subject: str) -> Iterator[None]:
     """Say where a schema is at fault. A keyword may hold any JSON, so any operation can fail."""
     try:
         yield
@@ -126,7 +126,7 @@ def _has_input_schema(node: Any) -> bool:
     return isinstance(node, dict) and any(map(_INPUT_KEY.fullmatch, map(str, node)))
 
 
-def _is_providers_own(node: dict[str, Any]) -> bool:
+def _is_built_in_tool(node: dict[str, Any]) -> bool:
     """Recognise a provider's built-in tool: `{"type": "web_search"}` or `{"googleSearch": {}}`."""
     if "type" in node:
         return node["type"] not in ("function", "object")

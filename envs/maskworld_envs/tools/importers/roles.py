@@ -57,7 +57,7 @@ def guess_roles(tools: Sequence[Definition]) -> list[Role]:
     keyed = [_with_key(role, nouns) for role in resolved]
     # A key's name, once one tool's description explains it, holds for the noun's other tools.
     keys = {(role.noun, role.key_argument): role.key_field for role in keyed if role.key_argument}
-    roles = list(filter(None, (_settled(role, keys) for role in keyed)))
+    roles = list(filter(None, (_if_workable(role, keys) for role in keyed)))
     return [role for role in roles if _has_state([r for r in roles if r.noun == role.noun])]
 
 
@@ -69,7 +69,7 @@ def field_named_by(
     if schema.get("type", "string") not in ("string", "integer", "number") or "enum" in schema:
         return None
     if _is_short_for(words, noun, nouns):
-        is_id = schema.get("type") != "string" or re.search(r"\bID\b|\bid\b", _about(schema))
+        is_id = schema.get("type") != "string" or re.search(r"\bID\b|\bid\b", _description(schema))
         return "id" if is_id else "name"
     if not _is_short_for(words[:-1], noun, nouns):
         return None
@@ -175,7 +175,9 @@ def _unqualified_key(role: Role, name: str, schema: Schema) -> str | None:
     if role.effect == "create":
         return None
     noun = " ".join(role.noun[-1:])
-    if re.match(rf"(?:the )?(?:{noun} id\b|id of (?:the |an? )?{noun}\b)", _about(schema), re.I):
+    if re.match(
+        rf"(?:the )?(?:{noun} id\b|id of (?:the |an? )?{noun}\b)", _description(schema), re.I
+    ):
         return "id"
     if name in _NATURAL_KEYS and name in role.required:
         return name
@@ -185,7 +187,7 @@ def _unqualified_key(role: Role, name: str, schema: Schema) -> str | None:
     return "id" if is_only_id and is_generic else None
 
 
-def _settled(role: Role, keys: dict[tuple[Noun, str], str]) -> Role | None:
+def _if_workable(role: Role, keys: dict[tuple[Noun, str], str]) -> Role | None:
     """Fill in a missing key from the noun's other tools, and drop a role that cannot work.
 
     A role cannot work if it has no key to find its record by, or if its reply has no room for a
@@ -229,5 +231,5 @@ def _is_short_for(words: Noun, noun: Noun, nouns: Collection[Noun]) -> bool:
     )
 
 
-def _about(schema: Schema) -> str:
+def _description(schema: Schema) -> str:
     return str(schema.get("description", ""))

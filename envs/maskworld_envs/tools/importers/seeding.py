@@ -81,7 +81,7 @@ def _count(entity: DraftedEntity, entities: Sequence[DraftedEntity]) -> str:
 
 def _fake(entity: DraftedEntity, name: str) -> str | None:
     """Return an expression that samples the field, or None if its schema is too large to inline."""
-    schema = _essentials(entity.fields[name])
+    schema = _constraints(entity.fields[name])
     if schema is None or len(json.dumps(schema)) > _MAX_SCHEMA_CHARS:
         return None
     if options := [option for option in schema.get("enum", []) if option not in (None, "all")]:
@@ -94,15 +94,15 @@ def _fake(entity: DraftedEntity, name: str) -> str | None:
     return f"fake_field({', '.join(map(repr, arguments))})"
 
 
-def _essentials(schema: Schema) -> Schema | None:
+def _constraints(schema: Schema) -> Schema | None:
     """Keep the keywords that a sample must obey. Return None if the schema cannot be sampled."""
     schema = plain(schema)
     if OMITTED in schema or schema.get("type") == "null" or "prefixItems" in schema:
         return None
     kept = {key: value for key, value in schema.items() if key in _KEYWORDS}
     if isinstance(schema.get("items"), dict):
-        kept["items"] = _essentials(schema["items"])
+        kept["items"] = _constraints(schema["items"])
     if schema.get("type") == "object":
-        parts = {name: _essentials(part) for name, part in schema.get("properties", {}).items()}
+        parts = {name: _constraints(part) for name, part in schema.get("properties", {}).items()}
         kept["properties"] = parts if parts and None not in parts.values() else None
     return None if None in kept.values() else kept

@@ -23,6 +23,8 @@ _EXCEPTION_COST = 3
 _MIN_USES_PER_RARE_OPTION = 5
 _MIN_TASKS_FOR_INVARIANT = 12
 _MAX_OPTIONS = 6
+_MIN_RATE_RATIO = 100
+"""A random effect is this action's own if it follows it this many times as often as others."""
 
 
 @dataclass
@@ -115,7 +117,7 @@ def invariants(
         if (
             not is_shape
             or _has_no_arguments(successes[0])
-            or any(_overlap(condition, k) for k in kept)
+            or any(_are_redundant(condition, k) for k in kept)
         ):
             continue
         tasks = {success.episode for success in successes if condition.fact in success.before}
@@ -153,7 +155,7 @@ def verified_effects(
         is_supported = effect.gains is None or count >= 2 * _MIN_SUPPORT
         if is_supported and count >= _MIN_EFFECT_RATE * opportunities:
             kept[key] = capped
-        elif is_chance_gain and elsewhere < count / opportunities / 100:
+        elif is_chance_gain and elsewhere < count / opportunities / _MIN_RATE_RATIO:
             kept[key] = capped.model_copy(
                 update={"chance": max(0.01, round(count / opportunities, 2))}
             )
@@ -195,7 +197,7 @@ def _capped(
     return effect.model_copy(update={"up_to": top}) if is_capped else effect
 
 
-def _overlap(one: Condition, other: Condition) -> bool:
+def _are_redundant(one: Condition, other: Condition) -> bool:
     """Return whether the conditions test one fact, or tie one argument to the same action."""
     subjects = [(c.fact.partition("/")[0], c.since[0] if c.since else c.has) for c in (one, other)]
     return one.fact == other.fact or subjects[0] == subjects[1]

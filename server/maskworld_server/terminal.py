@@ -9,9 +9,9 @@ from typing import Any, TextIO, cast
 from maskworld.errors import MaskworldError
 
 _MODULES_OF_EXTRAS = {
-    "server": "babel faker fastapi fastapi_offline filelock httpx2 ijson jinja2 jsonschema matplotlib "
-    "nltk openai prometheus_client psutil pyarrow regex rich rouge_score rstr safetensors torch "
-    "transformers uvicorn wasmtime yaml zstandard",
+    "server": "babel faker fastapi fastapi_offline filelock httpx2 ijson jinja2 jsonschema "
+    "matplotlib nltk openai prometheus_client psutil pyarrow regex rich rouge_score rstr "
+    "safetensors torch transformers uvicorn wasmtime yaml zstandard",
     "finetune": "accelerate peft",
     "metrics": "mauve",
     "ray": "ray",

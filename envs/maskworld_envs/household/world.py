@@ -39,7 +39,7 @@ class Household(World[House]):
         try:
             room, goal = Room.model_validate(task.state), Goal.model_validate(task.goal)
         except ValidationError as error:
-            part = "goal" if error.title == "Goal" else "state"
+            part = "goal" if error.title == Goal.__name__ else "state"
             raise InvalidRequestError(f"the task's {part} is wrong: {explain(error)}") from error
         return build_house(room, goal, task.instruction)
 

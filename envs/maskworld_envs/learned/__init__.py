@@ -1,1 +1,1 @@
-"""Worlds learned from logs: a folder for each method. world.py has their interface."""
+"""Worlds learned from logs. Each method has a folder, and world.py defines their interface."""

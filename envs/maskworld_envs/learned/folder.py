@@ -54,7 +54,8 @@ def move_into_place(folder: Path) -> None:
         return
     names = [name for name in files_in(finished) if not name.name.startswith(".")]
     if (outdated := finished / OUTDATED).exists():
-        # These go first and come back last, so nothing loads a mix of both runs.
+        # A folder loads only if it has these markers. Deleting them first and restoring them last
+        # keeps readers from loading a mix of both runs.
         markers = [name for name in names if name.name in (MANIFEST, MODEL_CONFIG)]
         markers.sort(key=_markers_last, reverse=True)
         for name in (*markers, *json.loads(outdated.read_text(encoding="utf-8"))):

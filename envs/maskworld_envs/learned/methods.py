@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 
 class Method(NamedTuple):
+    """A method's entry names its world class and the files that it stores."""
+
     world_class: str
-    """The path of its `LearnedWorld`, which is imported only when a folder needs it."""
+    """The import path of its `LearnedWorld` subclass, which is imported only when needed."""
     files: tuple[str, ...] = ()
-    """The files that it adds to those that every world's folder has."""
+    """The method stores these files in addition to those that every world's folder has."""
 
 
 METHODS = {

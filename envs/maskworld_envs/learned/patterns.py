@@ -1,4 +1,7 @@
-"""The patterns of a checks file: `*` stands for anything, and in `task`, `{name}` captures."""
+"""Matches the patterns of a checks file.
+
+`*` matches any text. In a `task` pattern, `{name}` captures text for the checks to use.
+"""
 
 import functools
 import json
@@ -6,7 +9,8 @@ import re
 
 BLANK = re.compile(r"\{(\w+)\}")
 
-# A filled pattern is stored in its task as text, so two characters stand for what `*` cannot say.
+# A filled pattern is stored in its task as plain text, so two rare characters serve as escapes: one
+# for a literal `*`, and one for the start or end of a number.
 _LITERAL_STAR = "\N{ASTERISK OPERATOR}"
 _NUMBER_EDGE = "\N{WORD JOINER}"
 _DIGITS = re.compile(r"\d+")
@@ -24,7 +28,10 @@ _PUNCTUATION_THEN_STAR = re.compile(r"[.,;:!?]+\*")
 
 
 def matches(pattern: str, text: str) -> bool:
-    """Glob matching that ignores case. It takes linear time, since a request can hold a pattern."""
+    """Match `text` against a glob pattern, ignoring case.
+
+    This takes linear time, which matters because a request can supply the pattern.
+    """
     pattern, text = pattern.strip().lower(), literal(text.strip().lower())
     if _NUMBER_EDGE in pattern:
         pattern = _DIGITS_EDGE.sub(_NUMBER_EDGE, pattern).replace(2 * _NUMBER_EDGE, _NUMBER_EDGE)
@@ -41,12 +48,15 @@ def matches(pattern: str, text: str) -> bool:
 
 
 def literal(text: str) -> str:
-    """The pattern that matches `text` alone."""
+    """Escape `text`, so that as a pattern it matches only itself."""
     return text.replace("*", _LITERAL_STAR)
 
 
 def filled(pattern: str, values: dict[str, str], *, is_json: bool = False) -> str:
-    """Substitutes `values`, escaped: their `*` is literal, and `{n}*` with 17 does not fit 170."""
+    """Replace each `{name}` in `pattern` with its escaped value.
+
+    A `*` in a value is literal, and a number stays whole: `{n}*` with n=17 does not match "170".
+    """
 
     def value_at(blank: re.Match[str]) -> str:
         value = literal(values[blank[1]])
@@ -60,7 +70,7 @@ def filled(pattern: str, values: dict[str, str], *, is_json: bool = False) -> st
 
 
 def captures(pattern: str, text: str) -> dict[str, str] | None:
-    """What each `{name}` stands for, or None if `text` does not fit."""
+    """Return the text that each `{name}` captures, or None if `text` does not match."""
     pattern, text = " ".join(pattern.split()), " ".join(text.split())
     for may_split in (False, True):
         if found := _compiled(pattern, may_split).fullmatch(text):
@@ -70,7 +80,7 @@ def captures(pattern: str, text: str) -> dict[str, str] | None:
 
 @functools.cache
 def _compiled(pattern: str, may_split: bool) -> re.Pattern[str]:
-    """Compiles to a regex. A capture next to a `*` stops at a word's edge, or at a quote.
+    """Compile a `task` pattern. A capture next to a `*` stops at a word's edge, or at a quote.
 
     With `may_split`, the punctuation of `{name}.*` may lie in a word, though not in a number.
     """

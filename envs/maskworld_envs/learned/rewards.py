@@ -18,7 +18,7 @@ class _StrictModel(BaseModel):
 
 
 class Check(_StrictModel):
-    """Patterns ignore letter case, and `*` stands for anything."""
+    """A check is one condition of a goal. Its patterns ignore case, and `*` matches any text."""
 
     accepted: str | None = Field(default=None, description="An action like this took effect.")
     solution: str | None = Field(default=None, description="So did the log's actions like this.")
@@ -41,17 +41,18 @@ class Check(_StrictModel):
 
 
 class DeclaredGoal(_StrictModel):
-    """A task's `goal`."""
+    """This is a task's `goal`: checks that must hold, or a logged episode to replay actions in."""
 
     checks: list[Check] = Field(default=[], max_length=1000)
     replay: str | None = Field(default=None, description="The id of the episode to replay in.")
 
     @property
     def rewards(self) -> bool:
+        """Return whether the goal can give any reward."""
         return bool(self.checks) or self.replay is not None
 
     def met_by(self, action: Action) -> set[int]:
-        """The indices of the `accepted` checks that the action matches."""
+        """Return the indices of the `accepted` checks that the action matches."""
         return {n for n, check in enumerate(self.checks) if matches_action(check.accepted, action)}
 
 
@@ -75,7 +76,7 @@ class GoalRule(_StrictModel):
 
 
 class Rewards(_StrictModel):
-    """A checks file. A task takes the first goal that fits its instruction."""
+    """This is a parsed checks file. A task takes the first goal that matches its instruction."""
 
     version: Literal[1, 2] = 2
     goals: list[GoalRule] = []
@@ -85,7 +86,7 @@ class Rewards(_StrictModel):
         return Document.read_versioned(path).validated(cls)
 
     def require_known(self, sections: set[str]) -> None:
-        """Rejects a check on a section that the logs lack, which could never hold."""
+        """Reject a check that reads a section which the logs lack, since it could never hold."""
         paths = (check.state for rule in self.goals for check in rule.checks if check.state)
         for first in (path.partition("/")[0] for path in paths):
             if first not in sections and not BLANK.search(first):
@@ -102,7 +103,7 @@ class Rewards(_StrictModel):
 
 
 def _at_path(node: Any, path: str) -> Any:
-    """A key may hold slashes too, as a captured file name does."""
+    """Look up a path such as `a/b`. A key may itself contain slashes, as a file name does."""
     if not isinstance(node, dict):
         return ABSENT
     first, slash, rest = path.partition("/")
@@ -116,6 +117,7 @@ def _at_path(node: Any, path: str) -> Any:
 
 
 def matches_action(pattern: str | None, action: Action) -> bool:
+    """Match a text action by its whole text, and a tool call by its name and given arguments."""
     if pattern is None:
         return False
     if (wanted := read_action(pattern)).template is not None or action.template is not None:
@@ -142,7 +144,7 @@ def _filled(check: Check, values: dict[str, str]) -> Check:
 
 
 def _expanded(check: Check, solution: Sequence[str]) -> list[Check]:
-    """Replaces a `solution` check with an `accepted` check for each action that it matches."""
+    """Replace a `solution` check with an `accepted` check for each action that it matches."""
     if check.solution is None:
         return [check]
     wanted = (a for a in dict.fromkeys(solution) if matches_action(check.solution, read_action(a)))

@@ -1,4 +1,4 @@
-"""A learned world on disk.
+"""Saves and loads a learned world, which is a folder of these files:
 
 world.json     the manifest: the format's version, the name, the method, and the method's own keys
 train.jsonl    the episodes that it learned from
@@ -39,7 +39,7 @@ class _Manifest(BaseModel):
     version: Literal[1] = 1
     name: str
     method: str = "references"
-    """The first release had only this one, and did not name it."""
+    """A manifest that names no method dates from when `references` was the only one."""
 
 
 def save_world(world: LearnedWorld[Any], folder: Path) -> None:
@@ -54,13 +54,13 @@ def save_world(world: LearnedWorld[Any], folder: Path) -> None:
 
 def load_world(folder: Path) -> LearnedWorld[Any]:
     recover(folder)
-    if (version := _version(folder)) is None:
+    if (written_at := _written_at(folder)) is None:
         raise InvalidRequestError(
             f"{folder} is no learned world: it has no {MANIFEST}. "
             "If `learn` was stopped, run it again to finish."
         )
     world = _load(folder)
-    if _version(folder) != version:
+    if _written_at(folder) != written_at:
         raise InvalidRequestError(f"`learn` replaced {folder} while it was being read; try again")
     return world
 
@@ -73,8 +73,8 @@ def method_of(folder: Path) -> str | None:
         return None
 
 
-def _version(folder: Path) -> int | None:
-    """Identify the run that wrote the folder, by the time of its manifest."""
+def _written_at(folder: Path) -> int | None:
+    """Return the manifest's modification time, which identifies the run that wrote it."""
     manifest = folder / MANIFEST
     return manifest.stat().st_mtime_ns if manifest.is_file() else None
 

@@ -27,7 +27,7 @@ class LearnedTurn(Turn[Any], Generic[State]):
     reason: str | None = None
     canvas: Canvas = BLANK
     wording: tuple[Text, ...] = ()
-    """Empty, except in training data, where it is the target."""
+    """This is empty, unless the reply needs no model or the turn is a training target."""
 
 
 @dataclass(frozen=True)

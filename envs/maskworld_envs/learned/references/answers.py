@@ -21,10 +21,12 @@ _MARK = re.compile("⟦([^⟦⟧]*)⟧")
 _NEXT_OPERAND = ","
 _BRACKET = "["
 _CHARACTER_COST = 3
-"""Of a literal character, where a reference costs 1."""
+"""`delexicalize` minimizes a cost. A literal character costs this, and a reference costs 1."""
 
 
 class Prediction(NamedTuple):
+    """A prediction is a parsed answer. `problem` says what is wrong with a malformed one."""
+
     verdict: Verdict
     observation: str
     edits: list[Edit]
@@ -36,6 +38,7 @@ def mark(label: str) -> str:
 
 
 def write(prediction: Prediction, references: Mapping[str, str]) -> Text:
+    """Write a prediction in the answer language, with references wherever they fit."""
     parts = [mark(prediction.verdict), *delexicalize(prediction.observation, references)]
     for name, *operands in prediction.edits:
         for index, operand in enumerate(operands):
@@ -44,7 +47,7 @@ def write(prediction: Prediction, references: Mapping[str, str]) -> Text:
 
 
 def read(answer: str, references: Mapping[str, str]) -> Prediction:
-    """Never raises: a broken answer comes back with a `problem`."""
+    """Parse an answer. A malformed one does not raise, but comes back with a `problem`."""
     verdict, problem = None, None
     fields = [["", ""]]  # The observation, as if it were an edit with no name.
     for index, piece in enumerate(_MARK.split(answer)):
@@ -73,7 +76,7 @@ def _verdict_of_text(observation: str) -> Verdict:
 
 
 def delexicalize(text: str, references: Mapping[str, str]) -> list[str]:
-    """Replaces as much of `text` as possible with references. Ties go to the first reference."""
+    """Replace as much of `text` as possible with references. Ties go to the first reference."""
     starts: dict[int, list[tuple[str, int]]] = {}
     for label, value in references.items():
         for start in occurrences(value, text):
@@ -98,6 +101,6 @@ def delexicalize(text: str, references: Mapping[str, str]) -> list[str]:
 
 
 def is_labelled(label: str, text: str, at: int) -> bool:
-    """Whether the value at `at` comes after the JSON key that the reference's path ends in."""
+    """Return whether the value at `at` follows the JSON key that the reference's path ends in."""
     key = label.rpartition("/")[2].partition(" ")[0]
     return text[max(0, at - len(key) - 8) : at].rstrip('": ').endswith(f'"{key}')

@@ -15,13 +15,13 @@ NOTHING = "nothing"
 """The placeholder in an empty list."""
 
 Edit = tuple[str, ...]
-"""An operation's name, then its operands."""
+"""An edit is an operation's name followed by its operands."""
 
 State = TypeVar("State", bound=TrackedState)
 
 
 class BadEditError(ValueError):
-    pass
+    """The edit does not fit the state that it was applied to."""
 
 
 def apply(state: State, edits: Iterable[Edit]) -> State:
@@ -34,6 +34,7 @@ def apply(state: State, edits: Iterable[Edit]) -> State:
 
 
 def _enter(state: TrackedState, place: str) -> TrackedState:
+    """Swap the current location for the remembered one whose header contains `place`."""
     wanted = set(words(place))
     for (section, header), text in state.scenes.items():
         here = state.sections.get(section)
@@ -58,6 +59,7 @@ def _remove(state: TrackedState, entity: str) -> TrackedState:
 
 
 def _put(state: TrackedState, entity: str, holder: str) -> TrackedState:
+    """Insert `entity` into the comma-separated list of things that `holder` contains."""
     if not (spans := entries(holder)):
         raise BadEditError(f"`{holder[:60]}` holds no list")
     held = [holder[start:end] for start, end in spans if holder[start:end] != NOTHING]
@@ -67,7 +69,7 @@ def _put(state: TrackedState, entity: str, holder: str) -> TrackedState:
 
 
 def _add(state: TrackedState, entity: str, section: str) -> TrackedState:
-    """Into the section's first indented block, in order of name."""
+    """Insert `entity` into the section's first indented block, which is sorted by name."""
     if section not in state.sections:
         raise BadEditError(f"there is no section `{section[:60]}`")
     lines = state.sections[section].split("\n")
@@ -90,6 +92,7 @@ def _replace(state: TrackedState, line: str, old: str, new: str) -> TrackedState
 
 
 def _reveal(state: TrackedState, line: str) -> TrackedState:
+    """Replace the line of a closed container with the line that the logs show when it is open."""
     if line not in state.hidden:
         raise BadEditError(f"no log shows what `{line[:60]}` hides")
     opened = state.hidden[line]
@@ -126,22 +129,25 @@ OPERATIONS: dict[str, tuple[Callable[..., Any], int]] = {
     "append": (_append, 2),
     "unset": (_unset, 1),
 }
-"""Each edit's function, and its number of operands."""
+"""This maps each edit's name to its function and its number of operands."""
 
 
 def reveals(before: str, after: str) -> bool:
-    """Whether a line gains a list of contents."""
+    """Return whether a line gains a list of contents, as when a container is opened."""
     return not entries(before) and bool(entries(after))
 
 
 def indented_block(lines: list[str]) -> list[int]:
-    """The indices of the first run of indented lines."""
+    """Return the indices of the first run of indented lines."""
     numbers = [number for number, line in enumerate(lines) if line[:1].isspace() and line.strip()]
     return [number for at, number in enumerate(numbers) if number - at == numbers[0]]
 
 
 def _rewrite(state: TrackedState, text: str, change: Callable[[str], str | None]) -> TrackedState:
-    """Changes the line that is `text`, or else the first that has it as one of its entities."""
+    """Change the line that equals `text`, or else the first that has it as an entity.
+
+    If `change` returns None, the line is deleted.
+    """
     places = [
         (line.strip() != text, section, number)
         for section, body in state.sections.items()

@@ -14,12 +14,14 @@ from maskworld_envs.traces.trace import LabeledTransition, Trace
 
 
 class Label(NamedTuple):
+    """A label pairs a logged action with the prediction that the model should make for it."""
+
     action: Action
     target: Prediction
 
 
 def initial_state(trace: Trace) -> InitialState:
-    """The first state, plus each location and container as the log first shows it."""
+    """Return the first state, with each location and container as the log first shows it."""
     states = [trace.state or {}, *(step.state for step in trace.steps if step.state)]
     scenes, hidden = dict[tuple[str, str], tuple[str, str]](), dict[str, str]()
     for before, after in itertools.pairwise(states):
@@ -38,7 +40,7 @@ def initial_state(trace: Trace) -> InitialState:
 
 
 def label_steps(state: State, trace: Trace) -> Iterator[LabeledTransition[State, Label]]:
-    """Yields each step after `trace.history` in its true state, starting from `state`."""
+    """Yield each step after `trace.history` in its true state, starting from `state`."""
     for index, step in enumerate(trace.steps):
         action = read_action(step.action)
         edits = diff(state, action, step.state) if step.state and step.accepted else []

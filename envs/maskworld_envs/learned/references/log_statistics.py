@@ -1,4 +1,4 @@
-"""What is gathered from the training logs besides the model's weights."""
+"""Gathers the statistics of the training logs that a world needs besides its model."""
 
 import random
 from collections import Counter, defaultdict
@@ -21,6 +21,8 @@ _MAX_CANDIDATE_LOOKUPS = 60
 _MIN_CONSTANT_CHARS = 25
 """A lookup that always gives the same value may match by chance, unless the value is this long."""
 _MIN_CONSTANT_ARGUMENT_CHARS = 3
+_RARE_USE_RATIO = 20
+"""A lookup that at most one answer in this many uses is not worth its room in the view."""
 _DIRECT_SOURCES = ("call", "named", "state")
 _SOURCES = (*_DIRECT_SOURCES, "about", "said", "latest")
 """The keys of `TrackedState.known_values`, in order of preference."""
@@ -29,17 +31,18 @@ _LabeledStep = LabeledTransition[TrackedState, Label]
 
 
 class LogStatistics(BaseModel):
-    """Stored under the manifest's key `habits`. The field names are stored keys."""
+    """These are stored under the manifest's key `habits`, so their names are part of the format."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     lookups: dict[str, list[Lookup]] = {}
-    """For each kind of action, where its replies take their values from."""
+    """For each kind of action, these say where its replies copy their values from."""
     scenes: list[tuple[str, str]] = []
-    """The commonest text of each location, for a task whose own log never went there."""
+    """The commonest text of each location is used if a task's own log never went there."""
     hidden: dict[str, str] = {}
+    """This maps the line of a closed container to its commonest line when open."""
     stock_phrases: frozenset[str] = frozenset()
-    """Wording that several episodes share. A reply with other wording is unpredictable."""
+    """Several episodes share this wording. A reply with other wording is unpredictable."""
     has_changes: bool = False
     """Whether the logs give the state after each step."""
 
@@ -75,7 +78,7 @@ class LogStatistics(BaseModel):
         )
 
     def unpredictable_replies(self, trace: Trace) -> dict[str, str]:
-        """By action, the first accepted reply whose wording no other episode has."""
+        """Map each action to its first accepted reply, if no other episode has that wording."""
         replies: dict[str, str] = {}
         if self.has_changes:
             return replies
@@ -95,7 +98,7 @@ def _answer_for(example: _LabeledStep, usable: Sequence[Lookup]) -> tuple[str, .
 
 
 def _useful_lookups(found: list[_LabeledStep]) -> list[Lookup]:
-    """Selects the lookups whose value occurs in at least half of the answers, and not by chance."""
+    """Select the lookups whose value occurs in at least half of the answers, and not by chance."""
     found = [example for example in found if example.label.target.verdict != "refused"] or found
     found = random.Random(0).sample(found, min(len(found), _MAX_SAMPLES_PER_KIND))
     hits, misses, labelled = defaultdict[Lookup, list[str]](list), Counter[Lookup](), set()
@@ -135,9 +138,10 @@ def _useful_lookups(found: list[_LabeledStep]) -> list[Lookup]:
     ]
     likely = sorted(likely, key=rank)[:_MAX_CANDIDATE_LOOKUPS]
     uses = Counter(part for example in found for part in _answer_for(example, likely))
-    used = [lookup for lookup in likely if uses[mark(str(lookup))] > len(found) / 20]
+    used = [lookup for lookup in likely if uses[mark(str(lookup))] > len(found) / _RARE_USE_RATIO]
     return used[:_MAX_LOOKUPS]
 
 
 def _commonest(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    """Map each key to the value that it is most often paired with."""
     return {key: value for (key, value), _ in reversed(Counter(pairs).most_common())}

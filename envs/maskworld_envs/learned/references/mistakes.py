@@ -1,4 +1,4 @@
-"""Recognises a policy's mistake by the logs, for a step that the model cannot answer."""
+"""Recognises a policy's mistakes from the logs, for steps that the model fails to answer."""
 
 import json
 from collections import Counter, defaultdict
@@ -12,9 +12,11 @@ _MAX_QUOTED = 100
 
 
 class Mistakes:
+    """This knows which tools, arguments and words the logs accept, and refuses anything else."""
+
     def __init__(self, traces: Sequence[Trace]) -> None:
         self._forms: dict[str, set[frozenset[str]]] = defaultdict(set)
-        """For each tool or verb, the sets of arguments that it was accepted with."""
+        """This maps each tool or verb to the sets of argument names that it was accepted with."""
         self._words: set[str] = set()
         refusals, has_sentences = Counter[str](), False
         for step in (step for trace in traces for step in trace.steps):
@@ -29,7 +31,7 @@ class Mistakes:
         self._refusal = max(refusals, key=refusals.__getitem__, default="That does not work.")
 
     def refusal(self, action: Action) -> str | None:
-        """The observation for an action unlike any that the logs accept. None for any other."""
+        """Return a refusal if the action is unlike any that the logs accept, and otherwise None."""
         if not self._forms or (problem := self._problem(action)) is None:
             return None
         return json.dumps({"error": problem}) if self._takes_calls else self._refusal

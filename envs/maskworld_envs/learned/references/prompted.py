@@ -74,6 +74,8 @@ class PromptedTask(BaseModel):
 
 
 class PromptedSpec(BaseModel):
+    """This is the file that describes a prompted world."""
+
     model_config = ConfigDict(extra="forbid")
 
     version: Literal[1, 2] = 2
@@ -84,7 +86,7 @@ class PromptedSpec(BaseModel):
 
 
 class PromptedWorld(ReferencesWorld):
-    """Its state is what earlier replies said, so the model can keep to what it has invented."""
+    """A chat model plays this world, and sees its earlier replies so that it stays consistent."""
 
     def __init__(self, spec: PromptedSpec) -> None:
         super().__init__(spec.name, LogStatistics(), {"train": [], "test": []})
@@ -125,11 +127,14 @@ class PromptedWorld(ReferencesWorld):
 
 
 def is_prompted(path: Path) -> bool:
+    """Return whether the file describes a prompted world, and is not a tool world's spec."""
     data = Document.read_versioned(path).data
     return isinstance(data, dict) and "domain" in data and "tools" not in data
 
 
 def likely_domain(description: str) -> Domain:
+    """Return the domain whose keywords the description mentions most often."""
+
     def mentions(domain: Domain) -> int:
         return len(re.findall(rf"\b(?:{_DOMAINS[domain].keywords})\b", description, re.IGNORECASE))
 

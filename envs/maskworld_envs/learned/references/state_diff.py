@@ -23,7 +23,10 @@ _PIECE = re.compile(r"\w+|\W")
 
 
 def diff(state: TrackedState, action: Action, target: dict[str, Any]) -> list[Edit]:
-    """An exact diff of the JSON facts, then a greedy search for edits of the text sections."""
+    """Return the edits that lead from `state` to `target`.
+
+    JSON facts get an exact diff. Edits of the text sections are found by greedy search.
+    """
     tree = {name: value for name, value in state.facts.items() if name not in state.sections}
     edits: list[Edit] = []
     for edit in _tree_edits(tree, {k: v for k, v in target.items() if not isinstance(v, str)}, ()):
@@ -36,7 +39,7 @@ def diff(state: TrackedState, action: Action, target: dict[str, Any]) -> list[Ed
     goal = {name: text for name, text in target.items() if isinstance(text, str)}
 
     def apply_helpful(candidates: Iterator[Edit]) -> bool:
-        """Keeps each edit that brings the text closer to the goal."""
+        """Apply each edit that brings the text closer to the goal, and return whether any did."""
         nonlocal state
         count = len(edits)
         for edit in candidates:
@@ -60,6 +63,7 @@ def diff(state: TrackedState, action: Action, target: dict[str, Any]) -> list[Ed
 
 
 def new_lines(before: str, after: str) -> list[str]:
+    """Return the lines of `after` that `before` lacks."""
     return list(Counter(after.split("\n")) - Counter(before.split("\n")))
 
 
@@ -71,7 +75,7 @@ def _has_moved(sections: dict[str, str], goal: dict[str, str]) -> bool:
 
 
 def _changed_heads(sections: dict[str, str], goal: dict[str, str]) -> Iterator[str]:
-    """The heads of the lines that stay in their section but change their text."""
+    """Yield the heads of the lines that stay in their section but change their text."""
     for section, text in goal.items():
         now = sections.get(section, "")
         old, new = (
@@ -84,6 +88,7 @@ def _changed_heads(sections: dict[str, str], goal: dict[str, str]) -> Iterator[s
 def _line_edits(
     entity: TextEntity, sections: dict[str, str], goal: dict[str, str]
 ) -> Iterator[Edit]:
+    """Yield candidate edits that change the entity's line, or add it to another section."""
     for section, text in goal.items():
         now = sections.get(section, "")
         for line in new_lines(now, text):
@@ -99,7 +104,7 @@ def _line_edits(
 
 
 def _difference(before: str, after: str) -> tuple[str, str]:
-    """The shortest runs of whole words whose swap turns one line into the other."""
+    """Return the shortest runs of whole words whose swap turns one line into the other."""
     old, new = _PIECE.findall(before), _PIECE.findall(after)
     same = sum(1 for _ in itertools.takewhile(lambda p: p[0] == p[1], zip(old, new, strict=False)))
     while min(len(old), len(new)) > same and old[-1] == new[-1]:
@@ -110,6 +115,8 @@ def _difference(before: str, after: str) -> tuple[str, str]:
 
 
 def _distance(sections: dict[str, str], goal: dict[str, str]) -> int:
+    """Count the lines that only one of the two states has."""
+
     def lines(texts: dict[str, str]) -> Counter[tuple[str, str]]:
         return Counter(
             (name, x.strip())

@@ -15,13 +15,13 @@ from maskworld_envs.state.tracked import TrackedState
 
 @dataclass(frozen=True)
 class ReferencesState(TrackedState):
-    """The tracked state, with the goal and the progress towards it."""
+    """This adds the goal, and the progress towards it, to the tracked state."""
 
     goal: DeclaredGoal = field(default_factory=DeclaredGoal)
     met: frozenset[int] = frozenset()
     """The indices of the goal's checks that an accepted action has met."""
     actions: tuple[str, ...] = ()
-    """All actions so far, if the goal is a replay."""
+    """All actions so far are kept here, but only if the goal is checked by replaying them."""
     replay_won: bool = False
 
 
@@ -33,7 +33,7 @@ class ReferencesTurn(LearnedTurn[ReferencesState]):
     violation: str | None = None
     """The discovered rule that the action breaks."""
     certain_effects: Mapping[str, Value] = field(default_factory=dict)
-    """What discovered rules say of the next state. It overrides the model."""
+    """Discovered rules predict these facts of the next state, which override the model."""
 
 
 @dataclass(slots=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""What a model sees of the state. Either view is bounded, however long the episode is."""
+"""Builds the model's view of the state, whose size is bounded however long the episode is."""
 
 import json
 import re
@@ -21,13 +21,15 @@ _MAX_PLAIN_CHARS = 12_000
 
 
 class View(NamedTuple):
+    """A view is the model's input, and the text that each reference in its answer stands for."""
+
     action: Text
     state: tuple[Text, ...]
     references: dict[str, str]
 
 
 def plain_view(state: TrackedState, action: Action) -> View:
-    """For a large model: the state and the latest steps as plain text, up to a limit."""
+    """Show a large model the state and the latest steps as plain text, up to a limit."""
     facts = [
         line
         for path, value in leaves(state.facts)
@@ -46,7 +48,7 @@ def plain_view(state: TrackedState, action: Action) -> View:
 
 
 def compact_view(state: TrackedState, action: Action, lookups: Sequence[Lookup]) -> View:
-    """For a small model: a few words on each entity that the action names, and references."""
+    """Show a small model a few words about each entity that the action names, and references."""
     sections = state.sections or _remembered_sections(state)
     links, references = link_entities(action, sections), dict[str, str]()
     lines: list[Text] = []
@@ -86,7 +88,7 @@ def _truncated(lines: list[str]) -> list[str]:
 
 
 def _remembered_sections(state: TrackedState) -> dict[str, str]:
-    """Makes sections of past replies, for logs with no text state: a sentence a line."""
+    """Build sections from past replies, one sentence a line, for logs with no text state."""
     replies = [past.reply for past in reversed(list(state.memory.values())) if past.accepted]
     texts = {
         "latest": replies[:1],
@@ -97,6 +99,7 @@ def _remembered_sections(state: TrackedState) -> dict[str, str]:
 
 
 def _references(key: str, argument: str, found: EntityLink | None) -> dict[str, str]:
+    """Return the references to one argument, and to parts of the entity that it names."""
     if found is None:
         return {f"word {key}": argument}
     entity, spans = found.entity, entries(found.entity.text)
@@ -152,7 +155,7 @@ def _describe_argument(
 
 
 def _past_verbs(state: TrackedState, argument: str) -> list[str]:
-    """The last two kinds of action that took effect on the same entity."""
+    """Return tags for the last two kinds of action that took effect on the same entity."""
     past_actions = (past.action for past in state.memory.values() if past.accepted)
     kinds = [
         p.kind
@@ -176,7 +179,7 @@ def _describe_lookups(
 
 
 def _describe_history(state: TrackedState, action: Action) -> Iterator[str]:
-    """The last step and, if the state has no text sections, the kinds of action before it."""
+    """Describe the last step and, if the state has no text, the kinds of action before it."""
     yield "<after>"
     if (last := state.last) is None:
         return

@@ -53,6 +53,8 @@ class _Manifest(BaseModel):
 
 
 class ReferencesWorld(LearnedWorld[ReferencesState]):
+    """This world keeps a tracked state, and applies the edits that its model predicts."""
+
     method = "references"
 
     def __init__(
@@ -97,7 +99,11 @@ class ReferencesWorld(LearnedWorld[ReferencesState]):
         return self._task(traces[seed % len(traces)].id)
 
     def task_of(self, trace: Trace, *, with_replies: bool = True) -> Task:
-        """`with_replies` caches the log's unpredictable replies in the task. Scoring must not."""
+        """Return the task of a logged episode.
+
+        `with_replies` stores the log's unpredictable replies in the task. Scoring must turn it off,
+        since those replies are the answers that it tests for.
+        """
         replies = self.statistics.unpredictable_replies(trace) if with_replies else {}
         goal = self.rewards.goal(trace.id, trace.instruction, trace.solution or ())
         return Task(
@@ -195,7 +201,7 @@ class ReferencesWorld(LearnedWorld[ReferencesState]):
     def _advance(
         self, state: ReferencesState, turn: ReferencesTurn, observation: str, *, accepted: bool
     ) -> ReferencesState:
-        """Applies what follows the model's edits: discovered effects, memory and goal checks."""
+        """Apply what follows the model's edits: discovered effects, goal checks and memory."""
         if accepted:
             for fact, value in turn.certain_effects.items():
                 with contextlib.suppress(edits.BadEditError):
@@ -208,7 +214,7 @@ class ReferencesWorld(LearnedWorld[ReferencesState]):
         return state.advance(entry, update_facts=not self.statistics.has_changes)
 
     def repair(self, turn: ReferencesTurn) -> Canvas:
-        """A bad edit cannot be corrected, so this pins a verdict that allows no edits."""
+        """Pin a verdict that allows no edits, since a bad edit cannot be corrected."""
         return (answers.mark("refused" if turn.violation else "unchanged"), Hole())
 
     def last_resort(self, turn: ReferencesTurn) -> str | None:
@@ -217,7 +223,7 @@ class ReferencesWorld(LearnedWorld[ReferencesState]):
         return "".join(answers.write(answers.Prediction("refused", text, []), {}))
 
     def audit(self, state: ReferencesState) -> Callable[[], ReferencesState] | None:
-        """Replays the episode after each accepted action of a kind that has won in the logs."""
+        """Ask for a replay after each accepted action of a kind that has won in the logs."""
         last = state.last
         if state.goal.replay is None or not (last and last.accepted):
             return None
@@ -255,7 +261,7 @@ class ReferencesWorld(LearnedWorld[ReferencesState]):
         return {"/".join(path): as_text(value) for path, value in found}
 
     def snapshot(self, state: ReferencesState, previous: ReferencesState) -> object:
-        """Leaves out the memory, which only copies the stored actions and replies."""
+        """Leave out the memory, which only repeats the stored actions and replies."""
         return [state.facts, list(state.scenes.items()), state.hidden, sorted(state.met)]
 
     def tool_names(self) -> frozenset[str]:
@@ -268,7 +274,7 @@ class ReferencesWorld(LearnedWorld[ReferencesState]):
 
     def follow(self, trace: Trace) -> Iterator[LabeledTransition[ReferencesState, Label]]:
         task = self.task_of(trace, with_replies=False)
-        # Without its goal, since a replay needs an episode that this world has stored.
+        # The goal is dropped, because a replay goal needs an episode that this world has stored.
         return label_steps(self.start(task.model_copy(update={"goal": {}})), trace)
 
     @functools.cached_property

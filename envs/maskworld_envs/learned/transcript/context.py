@@ -1,4 +1,4 @@
-"""What the world and its model say to each other."""
+"""Defines the context that a transcript world gives its model, and the model's answer."""
 
 import json
 from dataclasses import dataclass
@@ -14,7 +14,11 @@ _ENDING = TypeAdapter(Ending)
 
 
 class Answer(NamedTuple):
-    """As text, it is the observation, and then the ending unless that is the usual one."""
+    """An answer is an observation together with the step's validity, reward and done flag.
+
+    As text, it is the observation alone if the ending is the default. Otherwise a separator and the
+    ending's JSON follow.
+    """
 
     observation: str
     ending: Ending = Ending()
@@ -34,13 +38,14 @@ class Answer(NamedTuple):
 
 
 Exchange = tuple[str, Answer]
-"""An action and its answer."""
+"""An exchange is an action and its answer."""
 
 
 @dataclass(frozen=True, slots=True)
 class TranscriptContext(Context):
     opening: str = ""
     exchanges: tuple[Exchange, ...] = ()
-    """The steps so far, but for those that got the stock refusal."""
+    """These are the steps so far, except those that got the logs' stock refusal."""
     must_appear: tuple[str, ...] = ()
-    """Names to pin where the model invents one and finds them plausible."""
+    """The decoder may pin these names where the model would invent a name, if they are plausible.
+    """

@@ -15,6 +15,8 @@ MAX_NAME_WORDS = 4
 
 
 class Action(NamedTuple):
+    """An action is split into its kind, which numbers its template, and the names in its slots."""
+
     tokens: tuple[int, ...]
     kind: int
     arguments: tuple[Name, ...]
@@ -29,9 +31,11 @@ OPENING = Action((), OPENING_KIND, ())
 
 
 class Mention(NamedTuple):
+    """A mention records the step and the token position at which a name last occurred."""
+
     step: int
     status: int
-    """The step's kind and the name's role in it, as one number. 0 means never mentioned."""
+    """This packs the step's kind and the name's role into one number. 0 means never mentioned."""
     position: int
 
 
@@ -39,7 +43,7 @@ NEVER = Mention(-1, 0, 0)
 
 
 class Event(NamedTuple):
-    """A step that was not refused. The opening is step 0."""
+    """An event is a step that was not refused. The opening is step 0."""
 
     action: Action
     names: frozenset[Name]
@@ -48,11 +52,13 @@ class Event(NamedTuple):
 
 
 class History:
+    """A history indexes the steps of an episode by the names that they mention, and by kind."""
+
     def __init__(self) -> None:
         self.events: list[Event] = []
         self.mentions: dict[Name, Mention] = {}
         self.latest: dict[int, int] = {}
-        """The last step of each kind."""
+        """This maps each kind of action to its latest step."""
 
     def copy(self) -> Self:
         other = copy.copy(self)
@@ -61,7 +67,7 @@ class History:
         return other
 
     def add(self, action: Action, names: Sequence[tuple[Name, int]], end: int) -> None:
-        """`names` are all that the step mentions, each with the position of its last word."""
+        """Record a step. `names` has each name in it, with the position of its last word."""
         step, first_status = len(self.events), 1 + action.kind * ROLE_COUNT
         for name, position in names:
             for part, words_after in parts_of(name):
@@ -76,27 +82,27 @@ class History:
         self.latest[action.kind] = step
 
     def kinds_last_used_on(self, name: Name) -> list[int]:
-        """The kinds whose latest action had `name` as an argument."""
+        """Return the kinds whose latest action had `name` as an argument."""
         events = self.events
         return [kind for kind, step in self.latest.items() if name in events[step].action.arguments]
 
     def last_uses(self, name: Name) -> dict[int, int]:
-        """The last step of each kind that had `name` as an argument."""
+        """Map each kind to its last step that had `name` as an argument."""
         actions = (event.action for event in self.events)
         return {a.kind: step for step, a in enumerate(actions) if name in a.arguments}
 
     def kinds_since(self, kind: int) -> list[int]:
-        """The kinds that have occurred since `kind` last did, or at all if it never has."""
+        """Return the kinds that have occurred since `kind` last did, or all if it never has."""
         last = self.latest.get(kind, -1)
         return [other for other, step in self.latest.items() if step > last]
 
     def last_seen_with(self, name: Name, other: Name) -> bool:
-        """Whether the step that last mentioned `name` mentioned `other` too."""
+        """Return whether the step that last mentioned `name` mentioned `other` too."""
         return name in self.mentions and other in self.events[self.mentions[name].step].names
 
 
 def parts_of(name: Name) -> Iterator[tuple[Name, int]]:
-    """Its proper prefixes and suffixes, each with the number of words that follow it."""
+    """Yield a name's proper prefixes and suffixes, each with the number of words after it."""
     for length in range(1, min(len(name), MAX_NAME_WORDS + 1)):
         yield name[:length], len(name) - length
         yield name[-length:], 0

@@ -1,4 +1,4 @@
-"""A transcript world's tasks: a logged opening or a variation of one, with its anchors."""
+"""Makes a transcript world's tasks from logged openings, and from variations of them."""
 
 import random
 from collections import Counter, defaultdict
@@ -14,12 +14,12 @@ from maskworld_envs.traces.trace import Trace, Transition, sample_of
 
 MAX_SAMPLE_STEPS = 60_000
 MAX_WHOLE_SHARE = 0.05
-"""A category is used alone in actions at most this often, beside its uses within a longer name."""
+"""A category is used alone at most this many times for each use within a longer name."""
 _CONTEXT_BEFORE, _CONTEXT_AFTER = 1, 3
 
 
 class Start(BaseModel):
-    """A task's `state`. The field names are stored keys."""
+    """This is a task's `state`. It is stored, so renaming a field changes the format."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -31,10 +31,10 @@ class Start(BaseModel):
 
 
 class Openings:
-    """Finds what an opening asks for.
+    """This finds the categories of object that an opening asks for.
 
-    A category is a name that actions use only as part of a longer one. An opening wants a category
-    if it names it, and no member of it.
+    A category is a name that actions use only as part of a longer one, such as "mug" in "mug 1". An
+    opening wants a category if it names the category but no member of it.
     """
 
     def __init__(self, tokenizer: Tokenizer, traces: Sequence[Trace]) -> None:
@@ -57,7 +57,7 @@ class Openings:
         return list(dict.fromkeys(name for name, _ in self._wanted(trace)))
 
     def vary(self, trace: Trace, rng: random.Random) -> Trace:
-        """Swaps a wanted category for one that another logged opening has in the same words."""
+        """Swap a wanted category for one that another logged opening has between the same words."""
         if not (wanted := list(self._wanted(trace))):
             return trace
         old, context = rng.choice(wanted)
@@ -67,7 +67,7 @@ class Openings:
         return trace.model_copy(update=swapped)
 
     def _wanted(self, trace: Trace) -> Iterator[tuple[str, Template]]:
-        """Each with the tokens around it."""
+        """Yield each category that the opening wants, with the tokens around it."""
         tokens = self._tokenizer.encode(opening_of(trace.observation, trace.instruction), {})
         names = self._tokenizer.parse(tokens)[1]
         present = {part for name in names for part, _ in parts_of(name)}

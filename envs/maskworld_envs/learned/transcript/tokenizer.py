@@ -1,4 +1,4 @@
-"""Tokens are name words, and the fixed phrases between them.
+"""The tokenizer of a transcript model. A token is one word of a name, or a whole fixed phrase.
 
 A word outside the vocabulary gets an id for its episode alone, so the model can copy it.
 """
@@ -27,11 +27,11 @@ OTHER_KIND = MAX_KINDS
 
 Name = tuple[int, ...]
 Template = tuple[int, ...]
-"""An action with `SLOT` for each name."""
+"""A template is an action's tokens with `SLOT` in place of each name, as in "open SLOT"."""
 
 
 class Ending(NamedTuple):
-    """What an end token says about its step."""
+    """An ending is the validity, reward and done flag that a reply's end token stands for."""
 
     valid: bool = True
     reward: float = 0.0
@@ -47,25 +47,31 @@ class Ending(NamedTuple):
 
 
 class Vocabulary(BaseModel):
-    """All that is learned from the logs by counting."""
+    """A vocabulary holds everything that is learned from the logs by counting."""
 
     refusal: str | None
+    """The stock refusal is the fixed reply to any invalid action, if the logs have one."""
     endings: list[Ending]
     phrases: list[str]
     names: list[str]
     kinds: list[Template] = []
-    """The commonest templates of accepted actions."""
+    """These are the commonest templates of accepted actions. An action's kind is an index here."""
     revealing: list[tuple[int, bool]] = []
-    """The kinds that often show a new name, each when its action is new, or when it is repeated."""
+    """Replies to these actions often show a new name, which makes such a step a "first sight".
+
+    Each pair is a kind, and whether the episode is taking that exact action for the first time.
+    """
     repeats_names: bool = True
-    """Whether replies often name something twice, the action's arguments aside."""
+    """Whether replies often mention a name twice, not counting the action's arguments."""
     longest_replies: dict[int, int] = {}
-    """In tokens, by kind."""
+    """This maps each kind to the number of tokens in its longest logged reply."""
     spare_words: dict[str, list[str]] = {}
-    """Logged words outside the vocabulary, by the piece before them, to write for `NEW_WORD`."""
+    """`NEW_WORD` is written as one of these rare logged words, keyed by the piece before them."""
 
 
 class Tokenizer:
+    """Token ids run through the markers, the endings, the phrases and then the name words."""
+
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         self.first_text = FIRST_END + len(vocabulary.endings)
@@ -91,7 +97,7 @@ class Tokenizer:
             file.write(self.vocabulary.model_dump_json() + "\n")
 
     def encode(self, text: str, rare: dict[str, int]) -> list[int]:
-        """`rare` holds the ids of the episode's words outside the vocabulary, and is added to."""
+        """Tokenize by longest match. Unknown words get their ids from `rare`, which is updated."""
         return [
             rare.setdefault(token, self.size + len(rare)) if isinstance(token, str) else token
             for token in self._segment(text)
@@ -105,7 +111,7 @@ class Tokenizer:
         return words.join(filter(None, self.pieces(tokens, rare)))
 
     def end_token(self, ending: Ending) -> int:
-        """An ending that is too rare for a token of its own takes the nearest."""
+        """Return the ending's token, or the nearest one if the ending is too rare to have one."""
 
         def distance(other: Ending) -> tuple[bool, bool, float]:
             gap = abs(other.reward - ending.reward)
@@ -115,7 +121,7 @@ class Tokenizer:
         return FIRST_END + endings.index(min(endings, key=distance))
 
     def parse(self, tokens: Sequence[int]) -> tuple[Template, tuple[Name, ...]]:
-        """The template and its names. A name is a run of name words."""
+        """Split tokens into a template and its names. A name is a run of name words."""
         template: list[int] = []
         names: list[Name] = []
         for is_name, run in itertools.groupby(tokens, self.first_name.__le__):

@@ -21,12 +21,19 @@ from maskworld_envs.learned.transcript.tokenizer import (
 
 
 class WinCondition(NamedTuple):
-    """Its fields are stored in `world.json`, in this order."""
+    """A condition says how actions must have used the name that follows `cue` in the opening.
+
+    Its fields are stored in `world.json`, in this order.
+    """
 
     cue: int
     test: Literal["once", "twice", "latest", "winning_name"]
-    """The cue's name filled the slot: once; as two different names, all else being equal; in the
-    latest action of the kind; or as the name that the winning action starts with."""
+    """The test says how the name must have filled `slot` in actions of `kind`.
+
+    `once`: in any of them. `twice`: as two different objects, with the other arguments equal.
+    `latest`: in the most recent one. `winning_name`: as the object that is also the first argument
+    of the winning action.
+    """
     kind: int
     slot: int
 
@@ -34,7 +41,7 @@ class WinCondition(NamedTuple):
 def are_met(
     conditions: Sequence[WinCondition], tokenizer: Tokenizer, opening: str, actions: Sequence[str]
 ) -> bool:
-    """`actions` are the accepted ones, with the winning one last."""
+    """Return whether the accepted `actions`, the winning one last, meet their conditions."""
     cues, facts = cues_and_facts(tokenizer, opening, actions)
     return all(condition in facts for condition in conditions if condition.cue in cues)
 
@@ -57,7 +64,10 @@ def _before_slots(template: Sequence[int]) -> list[int]:
 
 
 def _facts(cues: dict[Name, set[int]], actions: Sequence[Action]) -> Iterator[WinCondition]:
-    """An argument counts as a name of the opening if it starts or ends with it."""
+    """Yield the conditions that the actions meet.
+
+    An argument counts as a name of the opening if it starts or ends with that name.
+    """
     latest = {action.kind: action for action in actions}
     first_filler: dict[object, Name] = {}
     for action in actions:

@@ -9,7 +9,7 @@ WORD = re.compile(r"\w+")
 
 
 def split(text: str) -> list[str]:
-    """Words and separators. A single space between two words is implied."""
+    """Split text into words and separators. A single space between two words is implied."""
     return _PIECE.findall(text)
 
 
@@ -22,15 +22,17 @@ def space_between(left: str, right: str) -> str:
 
 
 def join(pieces: Iterable[str]) -> str:
-    """The inverse of `split`."""
+    """Invert `split`."""
     pairs = itertools.pairwise(["", *pieces])
     return "".join(space_between(left, right) + right for left, right in pairs)
 
 
 def whole_words(*names: str) -> re.Pattern[str]:
+    """Compile a pattern that matches any of the names, but not inside a longer word."""
     choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     return re.compile(rf"(?<!\w)(?:{choices})(?!\w)")
 
 
 def opening_of(observation: str, instruction: str) -> str:
+    """Return the first observation, followed by the instruction unless it already contains it."""
     return observation if instruction in observation else f"{observation}\n\n{instruction}".lstrip()

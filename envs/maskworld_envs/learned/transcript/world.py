@@ -29,10 +29,10 @@ from maskworld_envs.state.tracked import InitialState, MemoryEntry, TrackedState
 from maskworld_envs.traces.trace import LabeledTransition, Trace
 
 MAX_ACTION_CHARS = 2000
-"""The rest of an action is not read."""
+"""A longer action is truncated to this length."""
 MAX_LINES_FOR_LARGE_MODELS = 40
 MAX_PROGRESS = 0.99
-"""Short of a win."""
+"""Progress is capped here until the task is won."""
 _SYSTEM_PROMPT = "Answer as the environment would, in agreement with its earlier replies."
 _FAULTS = {
     "timeout": "Error: the action timed out.",
@@ -57,11 +57,12 @@ class TranscriptState:
     score: float = 0.0
     """The sum of the predicted rewards."""
     met: frozenset[int] = frozenset()
+    """These are the indices of the goal's checks that an accepted action has met."""
     actions: tuple[str, ...] = ()
-    """All of them, if the goal is to replay them."""
+    """All actions so far are kept here, but only if the goal is checked by replaying them."""
     replay_won: bool = False
     tracked: TrackedState | None = None
-    """What discovered rules test, if there are any."""
+    """Discovered rules are tested against this state. It is None if there are no rules."""
 
     @property
     def opening(self) -> str:
@@ -82,6 +83,8 @@ class TranscriptTurn(LearnedTurn[TranscriptState]):
 
 
 class TranscriptWorld(LearnedWorld[TranscriptState]):
+    """The model predicts this world's replies and rewards. Mined conditions can veto a reward."""
+
     method = "transcript"
 
     def __init__(
@@ -104,7 +107,7 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         self._rewards_repeat = any(map(_rewards_an_action_twice, episodes["train"]))
 
     def store(self, folder: Path) -> dict[str, Any]:
-        """The vocabulary is saved with the model."""
+        """Return the win conditions. The vocabulary is saved with the model instead."""
         return {"win_conditions": self.win_conditions}
 
     @classmethod
@@ -114,7 +117,7 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         return cls(stored.name, tokenizer, stored.episodes, stored.rewards, conditions)
 
     def generate(self, seed: int, *, split: Split = "train", difficulty: float = 0.5) -> Task:
-        """Seeds give the logged openings first, then variations of them.
+        """Return a logged opening for the first seeds, and a variation of one for later seeds.
 
         Below a difficulty of 0.5, a task starts part of the way through its logged episode.
         """
@@ -129,7 +132,7 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         return self.task_of(varied.model_copy(update={"id": f"{trace.id}~{seed}"}))
 
     def task_of(self, trace: Trace, played: int = 0) -> Task:
-        """Starts after the first `played` steps, or before the one that would end the task."""
+        """Return a task that starts after `played` logged steps, or before one that ends it."""
         goal = self.rewards.goal(trace.id, trace.instruction, trace.solution or ())
         state = self._initial(Start(observation=trace.observation), trace.instruction, goal)
         steps = []
@@ -170,7 +173,7 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
     def prepare(
         self, state: TranscriptState, action: str, conditions: Conditions
     ) -> TranscriptTurn:
-        """An injected fault, or a refusal by a discovered rule, is written with no model."""
+        """Prepare a turn. An injected fault, or a refusal by a discovered rule, needs no model."""
         if isinstance(action, StoredAction):  # Older formats showed the model the reasoning too.
             action = StoredAction(action.strip()[:MAX_ACTION_CHARS])
         else:
@@ -210,7 +213,7 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         return Outcome(predicted.observation, state, reason)
 
     def audit(self, state: TranscriptState) -> Callable[[], TranscriptState] | None:
-        """Replays the episode after each accepted action of a kind that has won in the logs."""
+        """Ask for a replay after each accepted action of a kind that has won in the logs."""
         if state.goal.replay is None or not state.exchanges:
             return None
         action = state.exchanges[-1][0]
@@ -220,7 +223,7 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         return lambda: replace(state, replay_won=replay_wins(trace, state.actions))
 
     def success(self, state: TranscriptState) -> bool:
-        """By the task's goal if it has one, and otherwise by the predicted rewards."""
+        """Judge by the task's goal if it has one, and otherwise by the predicted rewards."""
         if state.goal.replay:
             return state.replay_won
         if state.goal.checks:
@@ -236,7 +239,7 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         return min(max(share, 0.0), MAX_PROGRESS)
 
     def finished(self, state: TranscriptState) -> bool:
-        """A predicted loss ends any task. A predicted win does not overrule a goal."""
+        """End on success or on a predicted loss. A predicted win does not overrule a goal."""
         return self.success(state) or (state.ending.done and not state.ending.is_win)
 
     def hints(self, state: TranscriptState, *, opening: bool) -> Info:
@@ -258,7 +261,7 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         return None
 
     def follow(self, trace: Trace) -> Iterator[LabeledTransition[TranscriptState, None]]:
-        """A step with no flag is valid unless it got the stock refusal, as in training."""
+        """Yield the logged steps. As in training, one that got the stock refusal is invalid."""
         answers = [Answer(step.observation, Ending.of(step)) for step in trace.steps]
         flagged = [
             step.model_copy(update={"valid": self._accepts(answer)})
@@ -283,7 +286,11 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         return answer.ending.valid and answer.observation != self._refusal
 
     def _is_earned(self, turn: TranscriptTurn, ending: Ending) -> bool:
-        """Whether the logs allow a predicted reward here."""
+        """Return whether the logs allow the predicted reward here.
+
+        A win must meet the win conditions. A partial reward is paid once for each action, unless
+        the logs pay twice too.
+        """
         state = turn.before
         if ending.reward <= 0:
             return True

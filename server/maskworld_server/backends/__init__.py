@@ -1,1 +1,1 @@
-"""Back ends join worlds, which know text, to models, which know tokens."""
+"""Back ends connect worlds, which deal in text, to models, which deal in tokens."""

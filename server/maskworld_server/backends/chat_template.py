@@ -10,6 +10,8 @@ from maskworld_server.backends.backend import Message
 
 
 class ChatTemplate:
+    """This renders chats so that a message's text can never become a special token."""
+
     def __init__(self, tokenizer: Any, *, disables_thinking: bool = True) -> None:
         self.tokenizer = tokenizer
         self._options = {"enable_thinking": False} if disables_thinking else {}
@@ -19,7 +21,7 @@ class ChatTemplate:
         )
 
     def render(self, chat: list[Message]) -> str:
-        # Whatever shape this tokenizer's own tokens have, only the template may produce them.
+        # A zero-width space breaks up any of this tokenizer's added tokens in the messages.
         turns = [
             (m["role"], self._added_token.sub(lambda t: f"{t[0][0]}\u200b{t[0][1:]}", m["content"]))
             for m in chat

@@ -44,7 +44,7 @@ def load_checkpoint(name: str, device: str) -> Checkpoint:
     family, stock, tokenizer = load_stock(
         name, torch.float32 if device == "cpu" else torch.bfloat16
     )
-    with _blaming(name):
+    with _load_errors(name):
         return Checkpoint(family, adopt(stock.to(device)), tokenizer)
 
 
@@ -56,7 +56,7 @@ def load_stock(name: str, dtype: torch.dtype) -> tuple[Family, Any, Any]:
     transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     if not sys.stderr.isatty():
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-    with _blaming(name):
+    with _load_errors(name):
         config = _json(name, "config.json")
         family = recognise(name, config, _json(name, "generation_config.json", required=False))
         settings = {key: value for key, value in config.items() if key not in _NOT_FOR_STOCK}
@@ -78,7 +78,7 @@ def load_stock(name: str, dtype: torch.dtype) -> tuple[Family, Any, Any]:
             use_safetensors=True,
             output_loading_info=True,
         )
-        # Loading would otherwise go on, with random values in their place.
+        # `transformers` would otherwise initialize the missing weights at random.
         if wrong := sorted({*report["missing_keys"], *report["unexpected_keys"]}):
             raise ValueError(f"its weights do not fit a {family.stock_type}, as at {wrong[0]}")
         return family, stock, tokenizer
@@ -102,7 +102,8 @@ def save_stock(family: Family, stock: Any, tokenizer: Any, base: str, folder: Pa
 
 
 @contextmanager
-def _blaming(name: str) -> Iterator[None]:
+def _load_errors(name: str) -> Iterator[None]:
+    """Turn a failure to load the model into a one-line error that names it."""
     try:
         yield
     except InvalidRequestError:

@@ -24,7 +24,7 @@ _NO_SUCH_PATH = (404, 405)
 
 
 class RefusedError(Exception):
-    """The server turned the request itself down, so sending it again is no use."""
+    """The server rejected the request itself, so a retry would not help."""
 
 
 class NotFoundError(RefusedError):
@@ -32,7 +32,7 @@ class NotFoundError(RefusedError):
 
 
 class Endpoint:
-    """One model on a remote server. Deadlines are in the event loop's time."""
+    """An endpoint is one model on a remote server. Deadlines are in the event loop's time."""
 
     def __init__(self, url: str, model: str, api_key: str | None) -> None:
         self._address = _parsed(url)
@@ -65,7 +65,7 @@ class Endpoint:
     async def is_up(self) -> bool:
         try:
             status = (await self._request(_MODELS, None, _PROBE_SECONDS)).status_code
-            if status in (401, 500):  # An empty chat shows whether only the list is closed.
+            if status in (401, 500):  # The model list alone may be closed, so try an empty chat.
                 empty = {"model": self._model, "messages": []}
                 status = (await self._request(CHAT, empty, _PROBE_SECONDS)).status_code
                 return status not in (401, 403) and status < 500
@@ -101,7 +101,7 @@ class Endpoint:
         raise BackendError(message, retry_after=retry_after or 1)
 
     def _pause(self, seconds: float, cause: str, deadline: float) -> None:
-        """Hold every request, since a rate limit counts them all."""
+        """Pause all requests, since a rate limit applies to all of them together."""
         now = asyncio.get_running_loop().time()
         too_long = now + seconds >= deadline
         held = min(seconds, _MAX_SHARED_PAUSE) if too_long else seconds

@@ -12,7 +12,7 @@ _PROBE_TIMEOUT_SECONDS = 2
 
 
 class Traits(NamedTuple):
-    """The attributes of a `Backend`, which its stand-in copies."""
+    """These are the attributes of a `Backend` that a `ForwardingBackend` copies."""
 
     name: str
     large: bool
@@ -25,6 +25,8 @@ class Traits(NamedTuple):
 
 
 class ForwardingBackend(Backend):
+    """This proxy sends each call to the real back end. A subclass supplies the transport."""
+
     def __init__(self, traits: Traits) -> None:
         self.name, self.large, self.min_temperature, self.samples = traits
 

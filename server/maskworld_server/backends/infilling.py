@@ -17,7 +17,7 @@ from maskworld_server.backends.backend import Frame, Span
 from maskworld_server.backends.prompts import read_answer
 
 _END = "\0"
-"""Marks the end of the reply, in a draft and in the last anchor."""
+"""This marks the end of the reply, in a draft and in the last anchor."""
 _MAX_REPLY_TOKENS = 768
 _MAX_HOLE_TOKENS = 128
 _TYPICAL_PHRASE_TOKENS = 4
@@ -32,6 +32,8 @@ _CONTENT: dict[HoleKind, str] = {
 
 
 class Writer(Protocol):
+    """A writer is a model that can continue a text, and can fill a gap before pinned text."""
+
     async def draft(self, before: str, length: int) -> tuple[str, bool]: ...
 
     async def infill(self, before: str, length: int, after: list[str | int]) -> str: ...
@@ -39,7 +41,7 @@ class Writer(Protocol):
 
 @dataclass(frozen=True)
 class _Gap:
-    """A run of holes, and the anchor that follows it."""
+    """A gap is a run of holes, together with the anchor that follows it."""
 
     kind: HoleKind
     phrases: int | None
@@ -57,7 +59,7 @@ class _Gap:
 
     @property
     def joint(self) -> str:
-        """The space that belongs to the first token of an anchor that starts with a word."""
+        """Return the space that belongs to the anchor's first token, if that starts a word."""
         return " " if self.is_prose and self.anchor[0].isalnum() else ""
 
     def read_draft(self, draft: str) -> str | None:

@@ -1,4 +1,4 @@
-"""From models' names to back ends. Nothing here imports torch until a model is loaded."""
+"""Chooses and loads each world's back end. Nothing here imports torch until a model is loaded."""
 
 import asyncio
 import functools
@@ -28,8 +28,10 @@ ModelLoader = Callable[[str, int | None], Backend]
 
 @dataclass(frozen=True)
 class ModelSettings:
+    """These settings say which models to serve, and where they run."""
+
     models: Sequence[str] = ()
-    """Each is a model for all worlds, or `WORLD=MODEL`."""
+    """Each entry is either a model for all worlds, or `WORLD=MODEL`."""
     backend_url: str | None = None
     backend_api_key: str | None = None
     backend_timeout: float = 45
@@ -37,14 +39,14 @@ class ModelSettings:
     lazy: bool = False
     """Load a shipped model at its first request, so that `rules` never pays for torch."""
     load: ModelLoader | None = None
-    """Replaces `load_local`, for workers that share a model."""
+    """Workers that share a model set this, to use it in place of `load_local`."""
 
     def load_local(self, model: str) -> Backend:
         return (self.load or load_local)(model, self.cache_mb)
 
 
 def backends_for(worlds: Iterable[World[Any]], settings: ModelSettings) -> dict[str, Backend]:
-    """A back end for each world's name. Worlds with the same model share one."""
+    """Map each world's name to its back end. Worlds with the same model share one."""
     by_name = {world.name: world for world in worlds}
     chosen: dict[str, str] = {}
     for entry in settings.models:
@@ -61,7 +63,7 @@ def backends_for(worlds: Iterable[World[Any]], settings: ModelSettings) -> dict[
         raise InvalidRequestError("--backend-url needs --model, the remote server's name for it")
 
     loaded: dict[str | None, Backend] = {None: _NoModel()}
-    our_config = functools.cache(_our_config)
+    config_of = functools.cache(_maskworld_config)
     backends = {}
     for name, hosted in by_name.items():
         if hosted.own_model and name not in chosen:
@@ -69,14 +71,15 @@ def backends_for(worlds: Iterable[World[Any]], settings: ModelSettings) -> dict[
             backends[name].name = name
             continue
         wanted = chosen.get(name) or chosen.get("") or hosted.small_model
-        # A small model knows one kind of world. Given for all worlds, it leaves the others theirs.
-        plays = our_config(wanted).get("plays") if wanted else None
+        # A small model can play only some worlds. If it was given for all worlds, the others keep
+        # their default models.
+        plays = config_of(wanted).get("plays") if wanted else None
         if plays is not None and (hosted.small_model or name) not in plays:
             if name in chosen:
                 raise InvalidRequestError(f"the small model {wanted} cannot play `{name}`")
             wanted = hosted.small_model
         if wanted and wanted not in loaded:
-            loaded[wanted] = _backend(wanted, our_config(wanted), settings)
+            loaded[wanted] = _backend(wanted, config_of(wanted), settings)
         backends[name] = loaded[wanted]
     return backends
 
@@ -88,34 +91,35 @@ def chat_backend(model: str, settings: ModelSettings) -> Backend:
 
 
 def folder_of(model: str) -> Path:
+    """Return the folder of the shipped model with this name, or else the name as a path."""
     return next((folder for folder in SHIPPED.iterdir() if folder.name == model), Path(model))
 
 
 def is_small(model: str) -> bool:
-    """Only a small model has `plays`: the worlds and shipped models that it can stand in for."""
-    return _our_config(model).get("plays") is not None
+    """Return whether this is a small model. Only those list the worlds that they can play."""
+    return _maskworld_config(model).get("plays") is not None
 
 
 def is_transcript_model(model: str) -> bool:
-    return _our_config(model).get("method") == "transcript"
+    return _maskworld_config(model).get("method") == "transcript"
 
 
-def _our_config(model: str) -> dict[str, Any]:
-    """What `learn` noted in the model's `config.json`, if the model is a folder here."""
+def _maskworld_config(model: str) -> dict[str, Any]:
+    """Return the `maskworld` section of a local model's `config.json`, or {} if it has none."""
     try:
         return dict(json.loads(read_text(folder_of(model) / "config.json"))["maskworld"])
     except (ValueError, LookupError, TypeError):
         return {}
 
 
-def _backend(model: str, ours: dict[str, Any], settings: ModelSettings) -> Backend:
-    if settings.backend_url and ours.get("plays") is None:
+def _backend(model: str, config: dict[str, Any], settings: ModelSettings) -> Backend:
+    if settings.backend_url and config.get("plays") is None:
         return RemoteBackend(
             settings.backend_url,
             model,
             api_key=settings.backend_api_key,
             timeout=settings.backend_timeout,
-            short_prompt=ours.get("prompt") == "short",
+            short_prompt=config.get("prompt") == "short",
         )
     if settings.lazy and folder_of(model).parent == SHIPPED:
         return _LazyBackend(folder_of(model).name, settings)
@@ -123,15 +127,15 @@ def _backend(model: str, ours: dict[str, Any], settings: ModelSettings) -> Backe
 
 
 def load_local(model: str, cache_mb: int | None = None) -> Backend:
-    """A shipped model's name, a folder, or a Hugging Face id, in our own engine."""
+    """Load a model into our own engine, by a shipped name, a folder or a Hugging Face id."""
     is_path = model.startswith((".", "/", "~")) or model.count("/") != 1
     if is_path and not folder_of(model).is_dir():
         shipped = ", ".join(sorted(folder.name for folder in SHIPPED.iterdir() if folder.is_dir()))
         raise InvalidRequestError(
             f"no model `{model}`: give a folder, a hub id, or one of {shipped}"
         )
-    # Read when torch loads. By default its threads spin while they wait, which is several times
-    # slower than one thread as soon as anything else wants a core.
+    # OpenMP reads these when torch loads. By default its threads spin while they wait, which is
+    # several times slower than one thread as soon as anything else wants a core.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.update(OMP_WAIT_POLICY="PASSIVE", GOMP_SPINCOUNT="3000")
     from maskworld_server.backends.devices import choose_device, describe
@@ -148,7 +152,8 @@ def load_local(model: str, cache_mb: int | None = None) -> Backend:
         from maskworld_server.backends.small import SmallBackend
         from maskworld_server.backends.small_checkpoint import SmallModel
 
-        # It is fast on a CPU, and each rank of a trainer may start a server of its own.
+        # A small model is fast on a CPU, and leaves the GPU to a trainer whose ranks may each start
+        # a server.
         folder, device = folder_of(model), choose_device(prefer_gpu=False)
         small = SmallBackend(folder.resolve().name, SmallModel.load(folder), device, frozen=True)
         _log.info("%s runs on %s", small.name, describe(device), extra=_LOADED)
@@ -166,6 +171,8 @@ def load_local(model: str, cache_mb: int | None = None) -> Backend:
 
 
 class _LazyBackend(Backend):
+    """This back end loads its model on the first request."""
+
     def __init__(self, name: str, settings: ModelSettings) -> None:
         self.name, self._load = name, functools.partial(settings.load_local, name)
         self._backend: Backend | None = None
@@ -178,7 +185,7 @@ class _LazyBackend(Backend):
                     self._backend = self._backend or await asyncio.to_thread(self._load)
                 except ImportError as error:
                     raise BackendError(f"{error}: install maskworld's `server` extra") from error
-                gc.freeze()  # As at start-up: collections need not walk all of torch.
+                gc.freeze()  # Keep the garbage collector from walking torch's objects again.
         return await self._backend.fill(request)
 
     def usage(self) -> Usage | None:
@@ -190,6 +197,8 @@ class _LazyBackend(Backend):
 
 
 class _NoModel(Backend):
+    """This back end serves a world that has no model, and fails every request."""
+
     name = "none"
 
     async def fill(self, request: FillRequest) -> FillResult:

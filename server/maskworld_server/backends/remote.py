@@ -50,6 +50,8 @@ class _FieldsRefusedError(Exception):
 
 
 class RemoteBackend(Backend):
+    """This back end adapts its requests to whatever the server turns out to support."""
+
     large = True
 
     def __init__(

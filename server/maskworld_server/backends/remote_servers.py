@@ -26,7 +26,7 @@ _BAD_VALUE = re.compile(r"too (large|high)|must be|at most|exceed|was reached", 
 @dataclass(frozen=True)
 class Capabilities:
     fields: frozenset[str]
-    """The optional request fields that take effect. No others are sent."""
+    """These optional request fields take effect, and no others are sent."""
     number_bounds: bool = False
     """Whether a schema may bound a number. Some hosted APIs reject that."""
     greedy_only: bool = False
@@ -46,9 +46,9 @@ def capabilities_of(server: str, model: str) -> Capabilities:
             return Capabilities(_STANDARD | _THINKING_SWITCH, number_bounds=True)
         case "llamacpp", False:
             return Capabilities(_STANDARD | _THINKING_SWITCH)
-        case "sglang", False:  # A seed counts only under a launch flag.
+        case "sglang", False:  # A seed takes effect only with a launch flag.
             return Capabilities(_STANDARD - {"seed"} | _THINKING_SWITCH)
-        case "lmdeploy", False:  # So do log-probabilities.
+        case "lmdeploy", False:  # Log-probabilities need a launch flag.
             return Capabilities(_STANDARD - {"logprobs"} | _THINKING_SWITCH)
         case "vllm", True if _DIFFUSION_GEMMA.search(model):
             # It has its own temperature schedule, and vLLM runs only 8 of its requests at once.

@@ -1,4 +1,4 @@
-"""DiffusionGemma behind vLLM, which holds chosen tokens fixed while it denoises a block.
+"""Drives DiffusionGemma through vLLM, which holds chosen tokens fixed while it denoises a block.
 
 vLLM seeds only a request's first block, so each request here is one block. It returns the model's
 own prediction even at a pinned position, so only the free positions are read.
@@ -16,7 +16,7 @@ from maskworld_server.backends.endpoint import Endpoint, RefusedError
 from maskworld_server.backends.prompts import NO_THINKING, defused, restored
 
 Slot = int | None
-"""A position in a block: a pinned token, or None where the model writes."""
+"""A slot is a position in a block. It holds a pinned token, or None where the model writes."""
 
 # Unless the prompt ends with this, the model spends the start of its block on it.
 _EMPTY_THOUGHT = "<|channel>thought\n<channel|>"
@@ -25,7 +25,7 @@ _STOPS = "<turn|><eos><pad>"
 
 @dataclass
 class Shape:
-    """The served model's sizes. They start as the published model's, since no route states them."""
+    """The served model's sizes start as the published model's, since no route states them."""
 
     block: int = 256
     vocabulary: int = 262_144
@@ -40,14 +40,14 @@ class Shape:
 
 @dataclass
 class SeedCanvasWriter:
-    """Writes the parts of one reply. `shape` is shared between replies."""
+    """This writes the parts of one reply. `shape` is shared between replies."""
 
     endpoint: Endpoint
     shape: Shape
     deadline: float
     noise: random.Random
     confidence: float = 1.0
-    """The lowest probability of any token that the model has written."""
+    """This is the lowest probability of any token that the model has written."""
     _prompt: list[int] = field(default_factory=list)
     _stops: list[int] = field(default_factory=list)
 

@@ -20,7 +20,7 @@ _IN_STRING = r'[^"\\\x00-\x1f]'
 
 
 @dataclass(frozen=True)
-class _Opening:
+class _HoleRun:
     """One gap stands for `count` holes in a row. `trim` makes its text fit between the pins."""
 
     gap: Gap
@@ -30,6 +30,8 @@ class _Opening:
 
 
 class Subwords:
+    """This wraps a tokenizer with the token masks that constrain each kind of hole."""
+
     def __init__(
         self, tokenizer: Any, size: int, stop_ids: Sequence[int], device: torch.device
     ) -> None:
@@ -62,28 +64,32 @@ class Subwords:
         texts = [
             "" if isinstance(run[0], Hole) else defused("".join(map(str, run))) for run in runs
         ]
-        openings = {}
+        hole_runs = {}
         for at, (hole, *others) in enumerate(runs):
             if isinstance(hole, Hole):
-                openings[at] = self._opening(hole, 1 + len(others), texts, at)
+                hole_runs[at] = self._hole_run(hole, 1 + len(others), texts, at)
         spans = [
-            openings[at].gap if at in openings else self.encode(t) for at, t in enumerate(texts)
+            hole_runs[at].gap if at in hole_runs else self.encode(t) for at, t in enumerate(texts)
         ]
-        return SubwordCanvas(self, spans, list(openings.values()))
+        return SubwordCanvas(self, spans, list(hole_runs.values()))
 
-    def _opening(self, hole: Hole, count: int, pins: list[str], at: int) -> _Opening:
-        """Subwords carry their leading space, so a space beside a hole moves across its edge."""
+    def _hole_run(self, hole: Hole, count: int, pins: list[str], at: int) -> _HoleRun:
+        """Plan a run of holes, and adjust the pinned text on either side of it.
+
+        A subword token carries its leading space, so a space beside a hole moves into the next
+        token.
+        """
         before, after = pins[at - 1] if at else "", "".join(pins[at + 1 : at + 2])
         if hole.kind == "string" and after.startswith('"'):
-            return _Opening(
+            return _HoleRun(
                 self._gaps["string"], count, lambda t: t.partition('"')[0], keeps_stop=True
             )
         if hole.kind in ("integer", "number"):
-            return _Opening(self._gaps[hole.kind], count, str)
+            return _HoleRun(self._gaps[hole.kind], count, str)
         if spaced := before.endswith(" "):
             pins[at - 1] = before[:-1]
         if hole.kind == "boolean":
-            return _Opening(self._gaps["boolean"], count, str.strip)
+            return _HoleRun(self._gaps["boolean"], count, str.strip)
 
         stops, joint = self._ends, ""
         if after:  # The hole ends where the model begins to write the next pin.
@@ -99,7 +105,7 @@ class Subwords:
         gap = (
             self._gap(width, self._in_string, stops) if hole.kind == "string" else Gap(width, stops)
         )
-        return _Opening(gap, count, trim)
+        return _HoleRun(gap, count, trim)
 
     def _matching(self, pattern: str) -> frozenset[int]:
         matches = re.compile(pattern, re.DOTALL).fullmatch
@@ -118,16 +124,18 @@ class Subwords:
 
 @dataclass(frozen=True)
 class SubwordCanvas:
+    """This is a tokenized canvas, with what is needed to read its gaps back as text."""
+
     subwords: Subwords
     spans: list[list[int] | Gap]
-    openings: list[_Opening]
+    hole_runs: list[_HoleRun]
 
     def read(self, fillings: list[list[int]]) -> tuple[list[str], bool]:
         """Return the text of each hole, and whether the model ran out of room in any."""
         texts, cut_off = [], False
-        for opening, tokens in zip(self.openings, fillings, strict=True):
-            stopped = tokens[-1] in opening.gap.stops
-            cut_off |= bool(opening.gap.stops) and not stopped
-            kept = tokens[:-1] if stopped and not opening.keeps_stop else tokens
-            texts += [opening.trim(self.subwords.decode(kept)), *[""] * (opening.count - 1)]
+        for hole_run, tokens in zip(self.hole_runs, fillings, strict=True):
+            stopped = tokens[-1] in hole_run.gap.stops
+            cut_off |= bool(hole_run.gap.stops) and not stopped
+            kept = tokens[:-1] if stopped and not hole_run.keeps_stop else tokens
+            texts += [hole_run.trim(self.subwords.decode(kept)), *[""] * (hole_run.count - 1)]
         return texts, cut_off

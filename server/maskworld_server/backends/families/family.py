@@ -8,7 +8,7 @@ from maskworld_server.backends.prompts import PromptKind
 from maskworld_server.engine.requests import DecodingConfig
 
 Config = Mapping[str, Any]
-"""The contents of a `config.json`."""
+"""A config is the contents of a `config.json`."""
 
 QWEN_STOP_IDS = (151645, 151643)
 

@@ -1,1 +1,1 @@
-"""The network of method `transcript`, and how it is served."""
+"""The network of the `transcript` method, and the code that serves it."""

@@ -1,4 +1,4 @@
-"""Serves a transcript model: from a context and a canvas to a request, and back to text."""
+"""Serves a transcript model: turns a context and a canvas into a request, and tokens into text."""
 
 import re
 from collections.abc import Sequence
@@ -20,11 +20,12 @@ from maskworld_server.engine.scheduler import Limits
 
 DEFAULT_CACHE_MB = 512
 THRESHOLD = 0.97
+"""A token with at least this probability is accepted without verification or sampling."""
 _IMPLIED_SPACE = re.compile(r"^ (?=\w)|(?<=\w) $")
 
 
 class TranscriptBackend(LocalBackend[TranscriptEngine]):
-    """It runs as one engine, so that an episode's next step finds its pages."""
+    """This back end has a single engine, so an episode's next step finds its cached prefix."""
 
     samples = True
 
@@ -56,7 +57,7 @@ class TranscriptBackend(LocalBackend[TranscriptEngine]):
         step = transcript.begin(encode("".join(context.action), rare))
         return ReplyRequest(
             prompt=transcript.columns[:, Column.TOKEN].tolist() + step.tokens,
-            canvas=self._canvas(fill.canvas, self._room(step), rare),
+            canvas=self._canvas(fill.canvas, self._max_reply_tokens(step), rare),
             block_size=min(fill.block_size or self._block_size, self._block_size),
             temperature=fill.temperature,
             seed=fill.seed,
@@ -89,14 +90,17 @@ class TranscriptBackend(LocalBackend[TranscriptEngine]):
             str(answer), pinned, completion.confidence, frames, passes=completion.passes
         )
 
-    def _room(self, step: OpenStep) -> int:
-        """Twice the longest logged reply of its kind, so that a model that loops is cut short."""
+    def _max_reply_tokens(self, step: OpenStep) -> int:
+        """Allow twice the longest logged reply of this kind, to cut short a model that loops."""
         longest = self._tokenizer.vocabulary.longest_replies
         tokens = longest.get(step.action.kind) or max(longest.values(), default=MAX_REPLY_TOKENS)
         return min(2 * tokens + 1, MAX_REPLY_TOKENS)
 
     def _canvas(self, canvas: Canvas, room: int, rare: dict[str, int]) -> list[list[int] | Gap]:
-        """A hole of some size ends early where the model writes the pin that follows it."""
+        """Tokenize a canvas.
+
+        A gap ends early if the model writes the first pinned token after it.
+        """
         parts: list[list[int] | Hole] = []
         for part in canvas:
             if isinstance(part, Hole):
@@ -109,7 +113,7 @@ class TranscriptBackend(LocalBackend[TranscriptEngine]):
         for span, following in zip(parts, [*parts[1:], None], strict=True):
             if not isinstance(span, Hole):
                 spans.append(span)
-            elif following is None:  # With a place for the end token.
+            elif following is None:  # The last gap needs one more position, for the end token.
                 spans.append(Gap(room if span.size is None else span.size + 1, self._stops))
             else:
                 stops = following[:1] if isinstance(following, list) else []
@@ -117,6 +121,7 @@ class TranscriptBackend(LocalBackend[TranscriptEngine]):
         return spans
 
     def _spans(self, request: ReplyRequest, cells: Sequence[Cell]) -> Frame:
+        """Group tokens into runs of pinned, generated and masked text."""
         anchored = {start + n for start, name in request.anchored.items() for n in range(len(name))}
         texts = self._tokenizer.pieces((max(cell.token, 0) for cell in cells), request.rare)
         spans: Frame = []

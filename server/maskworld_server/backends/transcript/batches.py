@@ -1,7 +1,8 @@
 """Pads rows of features into a batch, and works out how pairs of tokens relate.
 
-Shapes: B rows; T tokens in a row; N of them fed in this pass; Q of those read out; C that can be
-copied; V views in all. Training feeds whole rows, and serving only what is not cached.
+In the shapes below, a batch has B rows of T tokens. N of those are fed in this pass, and the next
+token is predicted after Q of them. C tokens can be copied, and the batch has V views (one for each
+step). Training feeds whole rows, while serving feeds only the tokens that are not cached.
 """
 
 from collections.abc import Sequence
@@ -28,26 +29,32 @@ Array = NDArray[Any]
 TAPS = 3
 """The short convolution reads this many earlier tokens of the step."""
 EDGES = [Column.FOLLOWER, Column.MENTION, Column.MENTION_END]
+"""Each of these columns points to an earlier token, whose hidden state is read directly."""
 MAX_COUNT = 3
 FEATURE_COUNT = OFFSET_COUNT + AGE_COUNT + STATUS_COUNT + FLAG_COUNT + 2 * STATUS_COUNT
 
 RELATION_COUNT = 2 * len(StepRelation) * len(NameRelation)
-"""As a relation, this number means that the token cannot be seen."""
+"""Used as a relation, this number means that the token is not visible."""
 _GRAMS = (Column.TOKEN, Column.GRAM2, Column.GRAM4, Column.GRAM8)
 _DISTANCES = np.array([0, 1, 2, 2, 2, 3, 3, 3, *[4] * 12, 0], np.uint8)
-"""Buckets for how far a token lies past the follower, from -1 on. 0 is behind it, or far off."""
+"""This buckets how far a token lies past `Column.FOLLOWER`, starting at a distance of -1.
+
+Bucket 0 holds the tokens that lie before the follower, or far beyond it.
+"""
 MATCH_COUNT = 5 * (len(_GRAMS) + 1)
 
 
 class Row(NamedTuple):
+    """A row is one episode's input to the network."""
+
     columns: Ints
-    """A transcript. In training, refused actions follow it, each seeing it up to its own step."""
+    """This is a transcript. In training, refused actions follow, and each sees only its past."""
     first_fed: int
     views: Sequence[View]
     view_of: Ints
-    """For each token that is fed."""
+    """Each token that is fed has the index of its view here."""
     readouts: Ints
-    """The tokens after which one is to be predicted, counted from the first that is fed."""
+    """The next token is predicted after each of these positions, which count from `first_fed`."""
 
 
 class Batch(NamedTuple):
@@ -70,6 +77,7 @@ class Batch(NamedTuple):
 
 
 def collate(rows: Sequence[Row]) -> Batch:
+    """Pad the rows, and compute their attention masks and the features of the copy head."""
     memory = pad([row.columns for row in rows])
     fed = pad([row.columns[row.first_fed :] for row in rows])
     index = pad([np.arange(row.first_fed, len(row.columns), dtype=np.int32) for row in rows])
@@ -79,8 +87,9 @@ def collate(rows: Sequence[Row]) -> Batch:
     owner = np.repeat(np.arange(len(rows)), view_counts)
 
     def by_token(table: Array, column: Column) -> Array:
-        """For each view and each token of its row, the entry of that token's step or entity."""
-        indices = np.minimum(memory[..., column], table.shape[1] - 1)  # Later ones are not seen.
+        """For each view and each token of its row, look up that token's step or entity."""
+        # Later steps and entities are masked anyway.
+        indices = np.minimum(memory[..., column], table.shape[1] - 1)
         return np.take_along_axis(table, indices[owner], axis=1)
 
     span = np.arange(memory.shape[1], dtype=np.int32)
@@ -102,7 +111,7 @@ def collate(rows: Sequence[Row]) -> Batch:
         found: Array = by_token(table.astype(dtype), column)[view, :width]
         return found
 
-    # A name in the present step may be unfinished, so nothing is said about it.
+    # A name in the current step may be unfinished, so it gets no features.
     is_said = by_source(views.said_at, Column.ENTITY, np.int32) <= query[..., Column.POSITION, None]
     names = by_source(views.name_relations, Column.ENTITY)
     names[is_said] = NameRelation.SAID
@@ -140,7 +149,7 @@ def pad(arrays: Sequence[Array], value: int = 0) -> Array:
 
 
 def _match_lengths(query: Array, memory: Array) -> Array:
-    """How many of the query's n-grams also end just before each source."""
+    """Count how many of the query's n-grams also end just before each source token."""
     lengths = np.zeros((*query.shape[:2], memory.shape[1]), np.uint8)
     for gram in _GRAMS:
         before = np.ascontiguousarray(memory[:, None, :-1, gram])
@@ -149,7 +158,7 @@ def _match_lengths(query: Array, memory: Array) -> Array:
 
 
 def _features(fed: Array, views: View, view_of: Array, in_reply: Array) -> Array:
-    """One-hot columns, flags, and how many related names of each status are still unsaid.
+    """Build the input features: one-hot columns, flags, and counts of related names not yet said.
 
     The counts tell the network whether a list goes on, which attention is slow to learn.
     """

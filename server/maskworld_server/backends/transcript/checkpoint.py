@@ -17,8 +17,10 @@ CONFIG_FILE, WEIGHTS_FILE = "config.json", "model.safetensors"
 
 
 class Notes(BaseModel):
+    """This is the `maskworld` section of `config.json`, which the model loader reads."""
+
     plays: list[str]
-    """The world that it was learned with."""
+    """The model can play only the world that it was trained on."""
     method: Literal["transcript"] = "transcript"
 
 
@@ -27,7 +29,7 @@ class Config(BaseModel):
     version: Literal[1] = 1
     shape: Shape
     training: dict[str, int] = {}
-    """How long it trained, for the record."""
+    """This records how long the model trained. Nothing depends on it."""
 
 
 class TranscriptModel(NamedTuple):
@@ -54,7 +56,7 @@ class TranscriptModel(NamedTuple):
         return cls(tokenizer, network, config.maskworld.plays)
 
     def save(self, folder: Path, training: dict[str, int]) -> None:
-        """The config comes last: it marks the model as whole."""
+        """Save the model. The config is written last, because it marks the folder as complete."""
         folder.mkdir(parents=True, exist_ok=True)
         self.tokenizer.save(folder / VOCABULARY_FILE)
         save_file(self.network.state_dict(), folder / WEIGHTS_FILE)

@@ -1,4 +1,4 @@
-"""One reply while it is being denoised: from the network's probabilities to its next tokens.
+"""Decodes one reply: chooses its next tokens from the network's probabilities.
 
 This is self-speculative decoding. What the denoiser is unsure of becomes a draft, which the encoder
 verifies in the next pass. Both sample a position with the same noise, so they often agree, and a
@@ -23,25 +23,33 @@ from maskworld_server.engine.sequence import ModelInput, Proposal, Sequence
 
 MIN_TEMPERATURE = 1e-3
 MIN_DETERMINED = 0.4
-"""Outside a first sight, a token this likely is never resampled: that would undo what was shown."""
+"""A token this likely is chosen greedily, unless the step is a first sight.
+
+A first sight is a step that reveals new names, such as opening a drawer for the first time.
+Sampling in any other step could contradict what the episode has already shown.
+"""
 MIN_NAME_SHARE = 0.8
+"""An anchor, a name that must appear, is pinned only where some name is at least this likely."""
 MAX_INVENTED = 0.6
 """Where no name is this likely, the model is inventing one, and an anchor may take its place."""
 ANCHOR_PATIENCE = 0.6
-"""An anchor must be this likely beside the best name, to the power of the first sights so far."""
+"""An anchor needs the best name's probability, multiplied by this once for each first sight.
+
+The bar thus falls as the agent explores, and the name becomes ever likelier to turn up.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReplyRequest(Request):
     step: OpenStep
     rare: dict[str, int]
-    """The episode's rare words. Those that the reply invents are added."""
+    """These are the ids of the episode's rare words. Words that the reply invents are added."""
     anchors: list[list[int]]
-    """Names that must appear. Those that the reply pins move to `anchored`."""
+    """These names must appear in the episode. Those that the reply pins move to `anchored`."""
     anchored: dict[int, list[int]]
-    """By their place in the reply."""
+    """The pinned names are keyed by their position in the reply."""
     explores: bool = False
-    """For RL: sample the refusal and determined tokens too."""
+    """RL sets this, so that refusals and likely tokens are sampled too, not chosen greedily."""
 
 
 class _Choice(NamedTuple):
@@ -54,6 +62,8 @@ class _Choice(NamedTuple):
 
 
 class ReplySequence(Sequence):
+    """This holds one reply's tokens and its unverified draft while the engine decodes it."""
+
     request: ReplyRequest
 
     def __init__(self, request: ReplyRequest, config: DecodingConfig) -> None:
@@ -63,7 +73,7 @@ class ReplySequence(Sequence):
         self._noise: dict[int, Array] = {}
 
     def row(self, model_input: ModelInput) -> Row:
-        """The finished tokens that `model_input` holds, and then the draft."""
+        """Return the encoder's input: the finished tokens of `model_input`, then the draft."""
         step, transcript = self._step, self._step.transcript
         step.extend(self.tokens[len(transcript) + len(step.tokens) : self._start])
         end = min(model_input.offset + len(model_input.tokens), self._start)
@@ -78,7 +88,7 @@ class ReplySequence(Sequence):
         return Row(columns, model_input.offset, views, steps - steps[0], readouts)
 
     def verify(self, probabilities: Array) -> int:
-        """Keeps the draft for as long as the encoder makes the same choices. Returns how far."""
+        """Accept the draft up to the first token that the encoder rejects. Return the count."""
         draft, self._draft, start = self._draft, [], self._start
         kept = 0
         for token, choice in zip(draft, self._choices(probabilities, len(draft)), strict=False):
@@ -92,11 +102,15 @@ class ReplySequence(Sequence):
         return kept
 
     def block(self, size: int) -> list[int]:
+        """Return the current block's tokens, padded to `size` with masks."""
         tokens = self.tokens[self._start : self._end]
         return tokens + [MASKED] * (size - len(tokens))
 
     def is_refused(self, chance: float) -> bool:
-        """Serving never samples a refusal, or a policy could retry an action until it works."""
+        """Decide whether to refuse the action, given the model's probability of a refusal.
+
+        Serving never samples this, or a policy could retry an action until it works.
+        """
         request = self.request
         if self.passes or len(request.canvas) > 1 or self._tokenizer.vocabulary.refusal is None:
             return False
@@ -107,7 +121,7 @@ class ReplySequence(Sequence):
         return self._proposal([REFUSED], [1.0])
 
     def propose(self, probabilities: Array) -> Proposal:
-        """The block's leading tokens that are sure, or else its first. The rest is the draft."""
+        """Propose the block's confident prefix, or else its first token, and draft the rest."""
         choices = list(self._choices(probabilities, 1))
         first = choices[0]
         if sure := list(itertools.takewhile(self._is_sure, choices)):
@@ -136,9 +150,10 @@ class ReplySequence(Sequence):
         return tokens + [MASKED] * rest, confidences + [0.0] * rest
 
     def _choices(self, probabilities: Array, exact_rows: int) -> Iterator[_Choice]:
-        """For the open positions, up to the reply's end. The first `exact_rows` are the encoder's.
+        """Yield a token for each masked position, up to the reply's end.
 
-        Unless logged replies do so, no name may be said twice, the action's arguments aside.
+        The first `exact_rows` distributions are the encoder's, and the rest are the denoiser's. No
+        name but the action's arguments may occur twice, unless the logged replies repeat names.
         """
         first_name, arguments = self._tokenizer.first_name, self._step.action.arguments
         may_repeat, prompt = self._tokenizer.vocabulary.repeats_names, len(self.request.prompt)
@@ -163,7 +178,7 @@ class ReplySequence(Sequence):
                 name = ()
 
     def _allowed(self, probabilities: Array, index: int, *, is_exact: bool) -> Array:
-        """Bars markers, and lets a reply end only in its last gap, in the likeliest way."""
+        """Zero out the markers. Allow only the likeliest ending, and only in the last gap."""
         first_text, row = self._tokenizer.first_text, probabilities.copy()
         endings = probabilities[FIRST_END:first_text].tolist()
         # The denoiser may end a reply only when it is also sure of the reward.
@@ -178,11 +193,12 @@ class ReplySequence(Sequence):
         return row
 
     def _choose(self, probabilities: Array, index: int) -> int:
-        """The likeliest token, or a sample by the Gumbel-max trick, with this position's noise."""
+        """Choose greedily, or sample by the Gumbel-max trick with this position's fixed noise."""
         request, best = self.request, int(probabilities.argmax())
         chance = probabilities[best]
-        is_open = request.explores or self._step.is_first_sight or chance < MIN_DETERMINED
-        if not (is_open and request.temperature > 0 and 0 < chance < self.decoding.threshold):
+        may_vary = request.explores or self._step.is_first_sight or chance < MIN_DETERMINED
+        is_unsure = 0 < chance < self.decoding.threshold
+        if not (may_vary and is_unsure and request.temperature > 0):
             return best
         temperature = max(request.temperature, MIN_TEMPERATURE)
         [tokens] = (probabilities >= chance * self.decoding.min_p**temperature).nonzero()
@@ -192,14 +208,14 @@ class ReplySequence(Sequence):
         return int(tokens[(np.log(probabilities[tokens]) / temperature + noise).argmax()])
 
     def _noise_at(self, index: int, size: int) -> Array:
-        """Kept, because a position is drafted many times and a generator is slow to seed."""
+        """Return a position's Gumbel noise. It is cached, since a generator is slow to seed."""
         if len(self._noise.get(index, ())) < size:
             rng = np.random.default_rng((self.request.seed % 2**64, index))
             self._noise[index] = rng.gumbel(size=max(size, self._tokenizer.size))
         return self._noise[index]
 
     def _anchor(self, probabilities: Array, index: int) -> list[int] | None:
-        """A name that must appear, if it may take this place."""
+        """Return a name that must appear, if it is plausible enough at this position."""
         anchors, first_name = self.request.anchors, self._tokenizer.first_name
         is_inside_name = self.tokens[index - 1] >= first_name
         if not anchors or is_inside_name or not self._step.is_first_sight:
@@ -217,7 +233,7 @@ class ReplySequence(Sequence):
         return None
 
     def _invent(self) -> int:
-        """A logged rare word that followed the same text."""
+        """Choose the word for `NEW_WORD`: a rare logged word that followed the same text."""
         tokenizer, rare = self._tokenizer, self.request.rare
         spare = tokenizer.vocabulary.spare_words
         before = split(tokenizer.decode([self.tokens[self._start - 1]], rare)) or [""]

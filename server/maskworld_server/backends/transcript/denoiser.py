@@ -15,7 +15,7 @@ from maskworld_server.backends.transcript.layers import (
 
 
 class DenoiserLayer(nn.Module):
-    """Attends both ways inside the block."""
+    """This transformer layer has one attention head, which is bidirectional within a block."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -31,6 +31,8 @@ class DenoiserLayer(nn.Module):
 
 
 class Denoiser(nn.Module):
+    """The denoiser predicts a block from the encoder's last state and the block's pinned tokens."""
+
     def __init__(self, width: int, layers: int, block_size: int, vocabulary_size: int) -> None:
         super().__init__()
         self.block_size = block_size
@@ -50,7 +52,7 @@ class Denoiser(nn.Module):
         next_token: Tensor,
         sources: Sources,
     ) -> Tensor:
-        """Probabilities (B, Q, block, tokens) for Q blocks in each of B rows.
+        """Return probabilities (B, Q, block, tokens) for Q blocks in each of B rows.
 
         `last` is the encoder's state before the block, and `next_token` its prediction, which the
         block's first position keeps unless pins steer it. `drafts` are the states of the tokens

@@ -23,14 +23,15 @@ from maskworld_server.engine.scheduler import Job, Limits, Scheduler
 from maskworld_server.engine.sequence import ModelInput, Proposal
 
 MAX_PADDING = 512
-"""Tokens of padding that cost about as much as another call of the network."""
+"""This many tokens of padding cost about as much as another call of the network."""
 
 
 class PagedMemory(Memory):
+    """This keeps states in the engine's paged cache. Padding uses a spare page after the last."""
+
     def __init__(
         self, cache: dict[str, Tensor], page_count: int, rows: Sequence[Row], jobs: Sequence[Job]
     ) -> None:
-        """Padding reads and writes a spare page after the last."""
         self._cache, self._size = cache, (page_count + 1) * PAGE_SIZE
         lengths = [len(row.columns) for row in rows]
         used = [np.array(job.pages[: pages_for(n)]) for job, n in zip(jobs, lengths, strict=True)]
@@ -43,7 +44,8 @@ class PagedMemory(Memory):
 
     def store(self, name: str, states: Tensor) -> Tensor:
         if name not in self._cache:
-            # Masked slots must hold numbers. A mapping is all zeros, and takes memory once written.
+            # Masked slots must not hold NaNs. An anonymous mmap is all zeros, and uses no memory
+            # until it is written.
             zeros = mmap.mmap(-1, self._size * states[0, 0].nbytes, access=mmap.ACCESS_COPY)
             table = torch.frombuffer(zeros, dtype=states.dtype)
             self._cache[name] = table.view(self._size, *states.shape[2:])
@@ -56,6 +58,8 @@ class PagedMemory(Memory):
 
 
 class TranscriptEngine(BaseEngine):
+    """This engine verifies a draft and denoises the next block in each pass."""
+
     def __init__(self, network: Network, config: DecodingConfig, limits: Limits) -> None:
         self._network, self._config, shape = network, config, network.shape
         per_layer = shape.width + 2 * shape.heads * HEAD_WIDTH
@@ -65,7 +69,7 @@ class TranscriptEngine(BaseEngine):
         self._cache: dict[str, Tensor] = {}
 
     def forget(self) -> None:
-        """Empties the cache, after the weights have changed. No job may be running."""
+        """Empty the cache, after the weights have changed. No job may be running."""
         self.scheduler.pages = PageTable(self.scheduler.pages.count)
 
     def plan(self, request: Request) -> Job:
@@ -76,7 +80,7 @@ class TranscriptEngine(BaseEngine):
         sequences = [job.sequence for job in batch if isinstance(job.sequence, ReplySequence)]
         rows = list(map(ReplySequence.row, sequences, model_inputs))
         proposals: dict[int, Proposal] = {}
-        for part in _parts_of_like_length(rows, batch):
+        for part in _length_buckets(rows, batch):
             found = self._forward(
                 [rows[n] for n in part], [sequences[n] for n in part], [batch[n] for n in part]
             )
@@ -86,7 +90,7 @@ class TranscriptEngine(BaseEngine):
     def _forward(
         self, rows: list[Row], sequences: list[ReplySequence], jobs: list[Job]
     ) -> Iterator[Proposal]:
-        """Encodes each row with its draft, and denoises the block after what is kept of that."""
+        """Encode each row with its draft, then denoise the block after the accepted tokens."""
         network, inputs = self._network, Inputs.of(collate(rows))
         memory = PagedMemory(self._cache, self.scheduler.pages.count, rows, jobs)
         encoded = network.encode(inputs, memory)
@@ -107,8 +111,12 @@ class TranscriptEngine(BaseEngine):
                 yield sequence.refuse() if sequence.is_refused(refusal) else sequence.propose(found)
 
 
-def _parts_of_like_length(rows: Sequence[Row], jobs: Sequence[Job]) -> Iterator[list[int]]:
-    """A row that reads a page which this pass writes comes after the others, and in its turn."""
+def _length_buckets(rows: Sequence[Row], jobs: Sequence[Job]) -> Iterator[list[int]]:
+    """Split the rows into micro-batches of similar length, and yield their indices.
+
+    A row that reads a page which an earlier row writes must run after it, so such rows come last
+    and keep their order.
+    """
     fed = [len(row.view_of) for row in rows]
     written: set[int] = set()
     free: list[int] = []

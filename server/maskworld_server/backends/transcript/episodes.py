@@ -1,4 +1,4 @@
-"""Logged episodes as tokens."""
+"""Tokenizes logged episodes."""
 
 from typing import NamedTuple, Self
 
@@ -11,13 +11,14 @@ from maskworld_server.backends.transcript.features import MAX_ACTION_TOKENS, MAX
 class TokenStep(NamedTuple):
     action: list[int]
     reply: list[int]
-    """With its end token. Empty for the stock refusal."""
+    """The reply includes its end token. It is empty for the stock refusal."""
 
     @classmethod
     def encode(
         cls, tokenizer: Tokenizer, action: str, reply: str, ending: Ending, rare: dict[str, int]
     ) -> Self:
-        if reply == tokenizer.vocabulary.refusal:  # Its words must not become the episode's.
+        # A refused action's rare words are not added to the episode's.
+        if reply == tokenizer.vocabulary.refusal:
             return cls(tokenizer.encode(action, rare.copy())[:MAX_ACTION_TOKENS], [])
         return cls(
             tokenizer.encode(action, rare)[:MAX_ACTION_TOKENS],
@@ -26,7 +27,7 @@ class TokenStep(NamedTuple):
 
     @property
     def length(self) -> int:
-        """In the transcript."""
+        """Return the number of tokens that the step adds to the transcript."""
         return len(self.action) + 1 + len(self.reply) if self.reply else 0
 
 

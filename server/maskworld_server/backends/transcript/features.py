@@ -1,4 +1,4 @@
-"""An episode as the network reads it: tokens, each with features of the text before it.
+"""Builds the network's input: an episode's tokens, each with features of the text before it.
 
 A token's features depend on earlier tokens alone, so its states can be cached. A step that gets
 the stock refusal changes nothing, and is left out of the transcript: no amount of nonsense can
@@ -21,7 +21,7 @@ from maskworld_server.backends.transcript.summary import Flags, summarize
 Ints = NDArray[np.int32]
 
 WINDOW = 2048
-"""The most tokens that the model reads: the opening, and the latest steps that fit."""
+"""The model reads at most this many tokens: the opening, and the latest steps that fit."""
 MAX_OPENING_TOKENS, MAX_ACTION_TOKENS, MAX_REPLY_TOKENS = 512, 128, 384
 
 MAX_ACTION_OFFSET, MAX_REPLY_OFFSET, MAX_AGE = 9, 21, 6
@@ -32,32 +32,36 @@ FLAG_COUNT = KIND_COUNT + 4
 
 
 class Column(IntEnum):
-    """The features of a token."""
+    """Each token is a row of integers, and these are its columns."""
 
     TOKEN = 0
     GRAM2 = 1
-    """Hashes of the last 2, 4 and 8 tokens."""
+    """The `GRAM` columns are hashes of the last 2, 4 and 8 tokens."""
     GRAM4 = 2
     GRAM8 = 3
     STEP = 4
     STEP_START = 5
     POSITION = 6
     OFFSET = 7
-    """Its place in the action or the reply."""
+    """This is the token's index within its action or its reply."""
     FOLLOWER = 8
-    """The position that followed the longest earlier match of the last tokens."""
+    """This position followed the longest earlier match of the last tokens, as in prompt lookup."""
     MENTION = 9
-    """Where the name that ends here was last mentioned, and where that step ended."""
+    """The name that ends here was last mentioned at `MENTION`, in a step ending at `MENTION_END`.
+    """
     MENTION_END = 10
     STATUS = 11
     AGE = 12
     FLAGS = 13
     ENTITY = 14
-    """The number of the name that it is part of, once its step is over."""
+    """This numbers the name that the token is part of. It is set once the step is over."""
 
 
 class NameRelation(IntEnum):
-    """Of a name to the present step. A step is related if its action shares an argument."""
+    """This says whether a name occurred in related steps, or has been said in the current one.
+
+    A step is related to the current one if their actions share an argument.
+    """
 
     NO_NAME = 0
     UNRELATED = 1
@@ -67,7 +71,7 @@ class NameRelation(IntEnum):
 
 
 class StepRelation(IntEnum):
-    """Of a step to the present one."""
+    """This says how an earlier step relates to the current one."""
 
     UNRELATED = 0
     PREVIOUS = 1
@@ -80,21 +84,24 @@ class StepRelation(IntEnum):
 
 
 class View(NamedTuple):
-    """How the episode's names and steps bear on one action. Names are indexed by entity."""
+    """A view says how each of the episode's names and steps relates to one action.
+
+    Arrays about names are indexed by `Column.ENTITY`, and arrays about steps by `Column.STEP`.
+    """
 
     statuses: Ints
     name_relations: Ints
     said_at: Ints
-    """The position at which the present step first says each name."""
+    """This is the position at which the current step first says each name."""
     step_relations: Ints
     is_latest_of_kind: Ints
     kind: Ints
-    """The action's, as an array of one."""
+    """The action's kind is held in an array of length one, so that views can be stacked."""
     summary: Flags
 
 
 class Transcript:
-    """The opening and the accepted steps so far."""
+    """A transcript holds the features of the opening and of the accepted steps so far."""
 
     def __init__(self, tokenizer: Tokenizer, opening: Sequence[int]) -> None:
         self.tokenizer = tokenizer
@@ -104,7 +111,7 @@ class Transcript:
         self.columns: Ints = np.zeros((0, len(Column)), np.int32)
         self.views: list[View] = []
         self.first_sights = 0
-        """How many steps, the opening included, have shown a new name."""
+        """This counts the steps, the opening included, that have shown a new name."""
         self._add(OpenStep(self, OPENING), [*opening[-MAX_OPENING_TOKENS:], FIRST_END])
 
     def __len__(self) -> int:
@@ -138,7 +145,7 @@ class Transcript:
 
 
 class OpenStep:
-    """An action and as much of its reply as is known. It leaves its transcript unchanged."""
+    """An open step is an action and its reply so far. It leaves its transcript unchanged."""
 
     def __init__(self, transcript: Transcript, action: Action) -> None:
         self.transcript, self.action = transcript, action
@@ -167,6 +174,7 @@ class OpenStep:
         return np.array(self.rows, np.int32)
 
     def extend(self, tokens: Iterable[int]) -> None:
+        """Append tokens, and compute the feature row of each."""
         transcript, so_far, action_length = self.transcript, self.tokens, len(self.action.tokens)
         step, start, find = len(transcript.views), len(transcript), transcript.followers.get
         first_name = transcript.tokenizer.first_name
@@ -188,6 +196,7 @@ class OpenStep:
             self.rows.append((token, two, four, eight, *place, *mention, 0))
 
     def _name_features(self, position: int) -> tuple[int, ...]:
+        """Return the columns from `MENTION` to `FLAGS` for the name that ends at `position`."""
         history, name = self.transcript.history, self._name
         flags = _IS_NAME
         if name in self._said:
@@ -206,14 +215,17 @@ class OpenStep:
         return mention.position, history.events[mention.step].end, mention.status, age, flags
 
     def _action_features(self) -> tuple[int, ...]:
-        """The reply marker points at the previous step, and at the last one of the same kind."""
+        """Point the reply marker at the previous step, and at the last one of the same kind."""
         history, kind = self.transcript.history, self.action.kind
         same_kind = history.events[history.latest[kind]].end if kind in history.latest else 0
         return history.events[-1].end, same_kind, 0, 0, _bits(history.kinds_since(kind))
 
 
 def window_start(opening_tokens: int, step_tokens: Sequence[int]) -> int:
-    """The first step that the model still reads. Half go at a time, so the cache stays of use."""
+    """Return the index of the first step that the model still reads.
+
+    A full window drops half of its steps at once, because each drop invalidates the cache.
+    """
     room = WINDOW - min(opening_tokens, MAX_OPENING_TOKENS) - MAX_ACTION_TOKENS - MAX_REPLY_TOKENS
     first = used = 0
     for count in step_tokens:
@@ -256,7 +268,7 @@ def _view(transcript: Transcript, action: Action) -> View:
 
 
 def _names(tokens: Sequence[int], first_name: int) -> Iterator[tuple[Name, int]]:
-    """Each run of name words, with the index of its last."""
+    """Yield each run of name words, with the index of its last word."""
     start = 0
     for index, token in enumerate(tokens):
         if token < first_name:
@@ -266,7 +278,10 @@ def _names(tokens: Sequence[int], first_name: int) -> Iterator[tuple[Name, int]]
 
 
 def _hash(tokens: list[int], length: int) -> int:
-    """Negative, so that it never equals a token. Hashes of integers are the same in every run."""
+    """Hash an n-gram to a negative number, so that it never equals a token.
+
+    Python's hash of a tuple of integers is the same in every run.
+    """
     return ~(hash((length, *tokens)) & 0x7FFFFFFF)
 
 

@@ -12,12 +12,12 @@ from maskworld_server.backends.transcript.batches import MATCH_COUNT, RELATION_C
 HEAD_WIDTH = 32
 KEY_WIDTH = 48
 NEVER = -1e4
-"""The score of what cannot be chosen."""
+"""This logit masks out a choice."""
 _BIAS_SCALE = 2.0
 
 
 class Inputs(NamedTuple):
-    """A `Batch` as tensors."""
+    """These are the fields of a `Batch`, as tensors."""
 
     tokens: Tensor
     positions: Tensor
@@ -43,7 +43,7 @@ class Inputs(NamedTuple):
 
 
 class Sources(NamedTuple):
-    """What a pointer may copy, and how it relates to each of Q queries."""
+    """These are the tokens that the pointer may copy, and how each relates to the Q queries."""
 
     tokens: Tensor  # B, C
     keys: Tensor  # B, C, KEY_WIDTH
@@ -53,11 +53,12 @@ class Sources(NamedTuple):
 
 
 def norm(states: Tensor) -> Tensor:
-    """LayerNorm, because on a CPU it is fused and RMSNorm is not."""
+    """Apply LayerNorm, which has a fused CPU kernel where RMSNorm has none."""
     return functional.layer_norm(states, states.shape[-1:])
 
 
 def zeroed(inputs: int, outputs: int, *, bias: bool = False) -> nn.Linear:
+    """Return a linear layer whose parameters start at zero."""
     layer = nn.Linear(inputs, outputs, bias=bias)
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
@@ -65,13 +66,15 @@ def zeroed(inputs: int, outputs: int, *, bias: bool = False) -> nn.Linear:
 
 
 def pick(values: Tensor, indices: Tensor) -> Tensor:
-    """`values[b, indices[b]]` for each row b."""
+    """Return `values[b, indices[b]]` for each row b."""
     offsets = torch.arange(len(values))[:, None] * values.size(1)
     picked = values.flatten(0, 1).index_select(0, (indices + offsets).flatten())
     return picked.view(*indices.shape, *values.shape[2:])
 
 
 class FeedForward(nn.Module):
+    """This is a pre-norm residual MLP with a squared ReLU."""
+
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
         self.up = nn.Linear(width, hidden, bias=False)
@@ -84,7 +87,7 @@ class FeedForward(nn.Module):
 
 
 class PointerHead(nn.Module):
-    """One softmax over the vocabulary and all earlier tokens, summed by token.
+    """This pointer-generator has one softmax over the vocabulary and all earlier tokens.
 
     A source's score is a dot product, plus the query's own weights for its discrete features.
     """
@@ -96,11 +99,11 @@ class PointerHead(nn.Module):
         self.status = zeroed(width, STATUS_COUNT, bias=True)
         self.relation = zeroed(width, RELATION_COUNT, bias=True)
         self.match = zeroed(width, MATCH_COUNT, bias=True)
-        with torch.no_grad():  # At first, a longer match is better.
+        with torch.no_grad():  # Start with a preference for longer n-gram matches.
             self.match.bias.view(-1, 5).copy_(torch.tensor([-1.5, -0.5, 0.0, 0.5, 1.0]))
 
     def forward(self, states: Tensor, sources: Sources, logit_bias: Tensor | None = None) -> Tensor:
-        """From states (B, Q, K, width) to probabilities over the vocabulary and the rare words."""
+        """Map states (B, Q, K, width) to probabilities over the vocabulary and the rare words."""
         query = self.query(states).flatten(1, 2) * KEY_WIDTH**-0.5
         scores = (query @ sources.keys.mT).unflatten(1, states.shape[1:3])
         scaled = states * _BIAS_SCALE

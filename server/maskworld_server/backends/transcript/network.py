@@ -24,8 +24,8 @@ from maskworld_server.backends.transcript.layers import (
     zeroed,
 )
 from maskworld_server.backends.transcript.summary import SUMMARY_SIZE
+from maskworld_server.engine.requests import MASKED
 
-MASKED = -1
 _ROTARY_BASE = 3000.0
 _UNROTATED_PAIRS = 4
 
@@ -41,20 +41,24 @@ class Shape:
 
 
 class Memory:
-    """The states of a row's tokens. In training they are all in the pass; serving caches them."""
+    """This holds the hidden states of a pass that feeds whole rows, as training does.
+
+    Serving uses the subclass `PagedMemory`, which also has the states of earlier passes.
+    """
 
     def __init__(self, rows: int, length: int) -> None:
         self.slots = torch.arange(rows * length).view(rows, length)
 
     def store(self, name: str, states: Tensor) -> Tensor:
-        """Takes the states of the fed tokens, and returns a table of every token's."""
+        """Store the states of the fed tokens, and return a flat table of all tokens' states."""
         return states.flatten(0, 1)
 
     def whole(self, table: Tensor) -> Tensor:
+        """Reshape a flat table to (B, T, ...)."""
         return torch.unflatten(table, 0, self.slots.shape)
 
     def at(self, table: Tensor, indices: Tensor) -> Tensor:
-        """The states at `indices`, whose first dimension is the row."""
+        """Gather the states at `indices`, whose first dimension is the row."""
         slots = self.slots.gather(1, indices.flatten(1))
         return table.index_select(0, slots.flatten()).view(*indices.shape, -1)
 
@@ -67,7 +71,7 @@ class Encoded(NamedTuple):
 
 
 class EncoderLayer(nn.Module):
-    """A short convolution and gathers along the edges, then attention, then an MLP."""
+    """A layer mixes in the states of nearby and linked tokens, then has attention and an MLP."""
 
     def __init__(self, name: str, shape: Shape, *, has_edges: bool) -> None:
         super().__init__()
@@ -131,7 +135,7 @@ class Network(nn.Module):
 
     def encode(self, inputs: Inputs, memory: Memory) -> Encoded:
         states = self._embed(inputs.tokens) + inputs.features @ self.features
-        # The same flag means another thing to each kind of action.
+        # A flag's meaning depends on the kind of action, so each kind has its own gate.
         summaries = inputs.summaries.float() @ self.summary * self.summary_gates[inputs.kinds]
         states = states + functional.embedding(
             inputs.view_of, functional.pad(summaries, (0, 0, 1, 0))
@@ -150,14 +154,15 @@ class Network(nn.Module):
         return Encoded(states, table, keys, memory)
 
     def refusal_logits(self, states: Tensor) -> Tensor:
-        """At a reply marker: whether the action gets the stock refusal."""
+        """Given the states of reply markers, predict whether each action is refused."""
         logits: Tensor = self.refusal(states)[..., 0]
         return logits
 
     def next_token(self, inputs: Inputs, encoded: Encoded) -> Tensor:
-        """Probabilities (B, Q, tokens) after each readout, from the left context alone."""
+        """Return next-token probabilities (B, Q, tokens) at each readout, given only its past."""
         states = pick(encoded.states, inputs.readouts)
-        # A name that is being invented should not turn into one that exists.
+        # Bias each token that has already followed the current one, so that the model can keep a
+        # name that it is inventing from turning into an existing one.
         size = self.shape.vocabulary_size
         sources = inputs.sources.clamp(max=size)[:, None].expand_as(inputs.continues)
         taken = states.new_zeros(*states.shape[:2], size + 1)
@@ -172,7 +177,7 @@ class Network(nn.Module):
     def denoise(
         self, inputs: Inputs, encoded: Encoded, next_token: Tensor, chosen: Tensor, blocks: Tensor
     ) -> Tensor:
-        """Probabilities for `blocks` (B, Q', block), which follow the readouts `chosen` (B, Q')."""
+        """Return probabilities for `blocks` (B, Q', block), which follow the readouts `chosen`."""
         fed = inputs.readouts.gather(1, chosen)
         follower = pick(inputs.edges[..., 0], fed)[..., None]
         drafted = follower + torch.arange(self.shape.block_size)
@@ -190,7 +195,7 @@ class Network(nn.Module):
         return found
 
     def _embed(self, tokens: Tensor) -> Tensor:
-        """Rare words share one embedding. Their features tell them apart."""
+        """Embed the tokens. Rare words share one embedding, and only their features differ."""
         embedded: Tensor = self.embedding(
             tokens.where(tokens < self.shape.vocabulary_size, NEW_WORD)
         )
@@ -206,7 +211,7 @@ def _rotation(positions: Tensor) -> Tensor:
 
 
 def _rotate(heads: Tensor, rotation: Tensor) -> Tensor:
-    """RoPE, as one complex product."""
+    """Apply rotary position embeddings, as one complex product."""
     return torch.view_as_real(
         torch.view_as_complex(torch.unflatten(heads, -1, (-1, 2))) * rotation
     ).flatten(-2)

@@ -1,8 +1,8 @@
-"""A vector of flags for an action: in what order things have happened to its arguments.
+"""Summarizes, as a vector of flags, the order in which things happened to an action's arguments.
 
 Much of a world's state is a matter of order. A door is open if it was opened after it was last
-closed, and a hand is full if something was taken after the last thing was put down. Attention takes
-far longer to learn that than a CPU has.
+closed, and a hand is full if something was taken after the last thing was put down. Attention would
+need far more training to learn this than a CPU can give.
 """
 
 import numpy as np
@@ -26,7 +26,7 @@ SUMMARY_SIZE = _ORDER_SIZE + 2 * _ARGUMENT_SIZE
 
 
 def summarize(history: History, action: Action) -> Flags:
-    """Of the episode, then of the action's first argument, then of its last if it has several."""
+    """Concatenate the flags of the episode, of the first argument, and of the last argument."""
     parts = [_order(history.latest)]
     for name in (*action.arguments[:1], *action.arguments[1:][-1:]):
         parts += _argument(history, name, action.arguments[0])
@@ -50,7 +50,7 @@ def _argument(history: History, name: Name, first_argument: Name) -> list[Flags]
 
 
 def _order(last_steps: dict[int, int]) -> Flags:
-    """For each pair of kinds: whether the first has occurred, and the second not since."""
+    """Flag each pair of kinds where the first has occurred, and the second has not since."""
     steps = np.zeros(KIND_COUNT, np.int32)
     steps[list(last_steps)] = list(last_steps.values())
     return ((steps[:, None] >= steps) & (steps[:, None] > 0)).ravel()

@@ -1,4 +1,4 @@
-"""From a context's text to its transcript, encoding only the step that is new."""
+"""Caches the transcripts of running episodes, so that each request encodes only its new step."""
 
 from collections import OrderedDict
 from typing import NamedTuple
@@ -12,7 +12,7 @@ MAX_CACHED = 1024
 
 
 class Encoding(NamedTuple):
-    """Never changed, so the forks of an episode share one."""
+    """An encoding is never mutated, so the forks of an episode can share one."""
 
     episode: TokenEpisode
     rare: dict[str, int]
@@ -21,6 +21,8 @@ class Encoding(NamedTuple):
 
 
 class Transcripts:
+    """This is an LRU cache of encodings, keyed by the text of the episode so far."""
+
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
         self._cache: OrderedDict[tuple[str, tuple[Exchange, ...]], Encoding] = OrderedDict()

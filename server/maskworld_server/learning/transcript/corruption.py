@@ -20,6 +20,8 @@ _UNUSED_RARE_WORDS = range(10_000, 11_000)
 
 
 class Corrupter:
+    """This corrupts actions, using the templates and names of those that the logs accept."""
+
     def __init__(self, tokenizer: Tokenizer, accepted: Sequence[Sequence[int]]) -> None:
         self._tokenizer = tokenizer
         self._parsed = list(map(tokenizer.parse, accepted))
@@ -34,15 +36,15 @@ class Corrupter:
             self._by_arity[template.count(SLOT)].append(template)
 
     def fits(self, template: Template, slot: int, name: Name) -> bool:
-        """Whether several accepted actions had a name with the same first word there."""
+        """Return whether several accepted actions had a name with this first word in this slot."""
         return self._first_words[template, slot, name[0]] > 1
 
     def corrupt(
         self, episode: TokenEpisode, history: History, logged: Sequence[int], rng: random.Random
     ) -> list[int]:
-        """Most results differ from a valid action in one respect, which makes them teach most."""
+        """Corrupt `logged`, usually in just one respect, since such hard negatives teach most."""
         template, names = self._tokenizer.parse(logged)
-        ways = {"again": 8, "out of turn": 17, "garbled": 8, "at hand": 10}
+        ways = {"again": 8, "out of turn": 17, "garbled": 8, "recent names": 10}
         if names:
             ways |= {"other kind": 20, "shown name": 30, "any name": 7, "one word": 13}
         [way] = rng.choices(list(ways), list(ways.values()))
@@ -53,8 +55,8 @@ class Corrupter:
             return rng.choices(actions, [len(action) ** 2 + 1 for action in actions])[0]
         if way == "garbled":
             return self._garble(logged, rng)
-        if way == "at hand":
-            return self._any_kind(history, rng)
+        if way == "recent names":
+            return self._with_recent_names(history, rng)
         if way == "other kind":
             return fill_template(rng.choice(self._by_arity.get(len(names)) or [template]), names)
 
@@ -70,8 +72,8 @@ class Corrupter:
             name = (*names[slot][:index], word, *names[slot][index + 1 :])
         return fill_template(template, [*names[:slot], name, *names[slot + 1 :]])
 
-    def _any_kind(self, history: History, rng: random.Random) -> list[int]:
-        """Any logged template, on names that the last few steps have shown or used."""
+    def _with_recent_names(self, history: History, rng: random.Random) -> list[int]:
+        """Fill a random logged template with names that the last few steps have shown or used."""
         template, names = rng.choice(self._parsed)
         recent = history.events[-RECENT_STEPS:]
         shown = [name for event in recent for name in sorted(event.names)] or self._names
@@ -79,7 +81,7 @@ class Corrupter:
         return fill_template(template, [rng.choice(rng.choice((shown, used))) for _ in names])
 
     def _garble(self, logged: Sequence[int], rng: random.Random) -> list[int]:
-        """Deletes, inserts or replaces tokens, or makes up the whole action."""
+        """Delete, insert or replace tokens, or make up the whole action."""
         tokenizer, tokens = self._tokenizer, list(logged) if rng.random() < 0.8 else []
         for _ in range(rng.choice((1, 1, 1, 2, 5))):
             index = rng.randint(0, len(tokens))

@@ -24,9 +24,10 @@ DATASET = TranscriptDataset
 
 
 def first_sights(episode: TokenEpisode, tokenizer: Tokenizer) -> list[bool]:
-    """Say for each step whether it shows a new name, or is of a kind that often does.
+    """Flag each "first sight": a step that shows a new name, or is of a kind that often does.
 
-    The second covers a first look that happens to find nothing.
+    The second test covers a first look that happens to find nothing. A first sight can only be
+    guessed, while the episode so far determines the reply to every other step.
     """
     shown, taken, found = set(tokenizer.parse(episode.opening)[1]), [], []
     for action, reply in episode.steps:
@@ -44,7 +45,7 @@ def first_sights(episode: TokenEpisode, tokenizer: Tokenizer) -> list[bool]:
 def determined_cases(
     world: TranscriptWorld, traces: Iterable[Trace]
 ) -> Iterator[LabeledTransition[TranscriptState, None]]:
-    """Yield the logged steps that are no first sight, in order."""
+    """Yield the logged steps that are not first sights, in order."""
     for trace in traces:
         sights = first_sights(TokenEpisode.encode(world.tokenizer, trace), world.tokenizer)
         yield from (case for case in world.follow(trace) if not sights[case.index])

@@ -1,4 +1,4 @@
-"""Checks free play with no knowledge of the world, by invariants that are mined from its logs.
+"""Checks a model in free play against invariants mined from logs, with no simulator needed.
 
 An invariant is a condition with nearly always the same result. "A name that was last the first
 argument of kind A is in the reply to kind B" says that a taken thing is carried. "The first
@@ -35,17 +35,21 @@ class Move(NamedTuple):
 
     template: Template
     slots: tuple[tuple[int, int], ...]
-    """Each name's status, and how many steps have given that status to a name since."""
+    """Each slot gives its name's `Mention.status`, and its rank by recency among such names."""
 
 
 class Verdict(NamedTuple):
-    """None where no invariant applies."""
+    """This is the result of checking one step. A field is None if no invariant applies."""
 
     consistent: bool | None
+    """Whether the reply mentions or omits each name as the invariants expect."""
     false_success: bool | None
+    """Whether the model accepted an action that the invariants say must be refused."""
 
 
 class Invariants:
+    """This mines invariants from logs, and chooses and checks the steps of free play."""
+
     def __init__(self, tokenizer: Tokenizer, traces: Sequence[Trace]) -> None:
         self._tokenizer = tokenizer
         self._moves: defaultdict[int, list[Move]] = defaultdict(list)
@@ -59,7 +63,7 @@ class Invariants:
         return Playthrough(self._tokenizer, opening_of(trace.observation, trace.instruction))
 
     def choose(self, play: Playthrough, rng: random.Random) -> str | None:
-        """An action as the logs might take next, on names that this episode has shown.
+        """Choose an action as the logged policy might, on names that this episode has shown.
 
         Some are meant to fail: the last action again, or one on a name that was never shown.
         """
@@ -79,7 +83,7 @@ class Invariants:
         return self._tokenizer.decode(fill_template(template, names), play.rare)
 
     def step(self, play: Playthrough, text: str, reply: str, *, accepted: bool) -> Verdict:
-        """Judges a step, and adds it to `play`."""
+        """Check a step against the invariants, and add it to `play` if it was accepted."""
         action = play.parse(text)
         accepted = accepted and reply != self._tokenizer.vocabulary.refusal
         must_fail = any(
@@ -119,7 +123,7 @@ class Invariants:
 
 
 def _names_with(history: History, status: int) -> list[list[Name]]:
-    """By the step that last mentioned them, newest first."""
+    """Return the names that have this status, grouped by their last step, newest first."""
     by_step = defaultdict(list)
     for name, mention in history.mentions.items():
         if mention.status == status:
@@ -137,6 +141,7 @@ def _move_of(tokenizer: Tokenizer, history: History, action: Action) -> Move:
 
 
 def _action_conditions(history: History, action: Action) -> Iterator[Hashable]:
+    """Yield the facts about an action that might predict its refusal."""
     for slot, name in enumerate(action.arguments):
         yield action.kind, slot, history.mentions.get(name, NEVER).status
     if action == history.events[-1].action:
@@ -144,7 +149,11 @@ def _action_conditions(history: History, action: Action) -> Iterator[Hashable]:
 
 
 def _name_conditions(history: History, action: Action) -> Iterator[tuple[Name, Hashable]]:
-    """For the names of steps that share an argument, or with no argument, for earlier ones."""
+    """Yield the names that the reply might mention, each with the facts that could predict it.
+
+    They are the names in steps that share an argument with the action. If it has no argument, they
+    are the arguments of all earlier actions.
+    """
     events, arguments = history.events, set(action.arguments)
     related = [e for e in events if not arguments.isdisjoint(e.action.arguments)]
     if arguments:
@@ -159,6 +168,7 @@ def _name_conditions(history: History, action: Action) -> Iterator[tuple[Name, H
 
 
 def _certain(results: Counter[bool] | None) -> bool | None:
+    """Return the result that nearly always occurred, or None if there is too little evidence."""
     if not results or results.total() < MIN_SUPPORT:
         return None
     [(result, count)] = results.most_common(1)

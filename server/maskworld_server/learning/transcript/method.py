@@ -1,4 +1,4 @@
-"""Method `transcript`: a masked diffusion model reads the episode so far, and is the world."""
+"""The `transcript` method: a masked diffusion model reads the episode and writes each reply."""
 
 import asyncio
 import time
@@ -33,7 +33,10 @@ SCORING_SHARE, MAX_SCORING_SECONDS = 0.2, 45
 TIMED_STEPS = 60
 BASELINE_SECONDS = 8
 PREDICTIONS_PER_STEP = 5
-"""Scoring predicts a step once ahead, in closed loop and in free play. The rest is a margin."""
+"""Scoring predicts a step three times: one ahead, in closed loop and in free play.
+
+The other two are a safety margin.
+"""
 
 
 def suits(config: LearnConfig, data: LearnData) -> str | None:
@@ -41,8 +44,9 @@ def suits(config: LearnConfig, data: LearnData) -> str | None:
     if config.base or len(steps) < MIN_STEPS or any(step.state for step in steps):
         return None
     sample = steps[:: len(steps) // 1000]
-    if 2 * sum(read_action(step.action).template is None for step in sample) > len(sample):
-        return None  # They are tool calls.
+    tool_calls = sum(read_action(step.action).template is None for step in sample)
+    if tool_calls > len(sample) / 2:
+        return None
     return f"the logs have {len(steps)} steps of text to learn from, and no state"
 
 
@@ -82,7 +86,7 @@ def world_of(name: str, data: LearnData) -> TranscriptWorld:
 
 
 async def _affordable_steps(evaluator: Evaluator, traces: Sequence[Trace], seconds: float) -> int:
-    """How many held-out steps can be scored in `seconds`, judging by a few."""
+    """Estimate how many held-out steps can be scored in `seconds`, by timing a few."""
     cases, started = cases_of(evaluator.world, sample_of(traces, TIMED_STEPS)), time.monotonic()
     await evaluator.one_step(cases, lambda: None)
     spent = time.monotonic() - started

@@ -16,14 +16,19 @@ MIN_ARTICLE_NEIGHBOURS = 8
 MAX_ARTICLE_SHARE = 0.05
 """Actions repeat at most this share of an article's uses beside a name word."""
 MAX_UNUSUAL_SHARE = 0.02
+"""A word is unknown if its episode has not shown it, and at most this share of actions has it."""
 MIN_REFUSALS = 5
+MIN_REFUSALS_PER_ACCEPTANCE = 50
+"""A stock refusal is almost never flagged as valid. This ratio allows for a few wrong flags."""
 MIN_LIFT = 1.5
+"""Actions with an unknown word get the stock refusal this many times as often as others do."""
 MIN_REFUSAL_SHARE = 0.4
 MIN_REFUSED_VERBS = 5
+"""The stock refusal answers this many verbs, or `MIN_REFUSAL_SHARE` of such actions."""
 
 
 def find_stock_refusal(traces: Sequence[Trace]) -> str | None:
-    """The fixed reply to an action that does nothing, if the logs have one.
+    """Return the fixed reply to an action that does nothing, if the logs have one.
 
     Without validity flags, it is a reply that actions with an unknown word get more often than
     others do. Of those, it is the one that answers the most different verbs.
@@ -32,7 +37,7 @@ def find_stock_refusal(traces: Sequence[Trace]) -> str | None:
     if flagged := Counter(step.observation for step in steps if step.valid is False):
         [(reply, count)] = flagged.most_common(1)
         accepted = sum(step.valid is True and step.observation == reply for step in steps)
-        return reply if count >= max(MIN_REFUSALS, 50 * accepted) else None
+        return reply if count >= max(MIN_REFUSALS, MIN_REFUSALS_PER_ACCEPTANCE * accepted) else None
 
     uses = Counter(word for step in steps for word in set(WORD.findall(step.action)))
     common = {word for word, count in uses.items() if count > MAX_UNUSUAL_SHARE * len(steps)}
@@ -60,7 +65,7 @@ def find_stock_refusal(traces: Sequence[Trace]) -> str | None:
 
 
 def find_name_words(traces: Sequence[Trace], refusal: str | None) -> set[str]:
-    """Words that name things: those that actions take as arguments, and words used like them."""
+    """Return the words that actions take as arguments, and words found in the same contexts."""
     names = _argument_words(traces, refusal)
     texts = {step.observation for trace in traces for step in trace.steps}
     texts.update(trace.observation for trace in traces)
@@ -72,7 +77,8 @@ def find_name_words(traces: Sequence[Trace], refusal: str | None) -> set[str]:
     uses, as_name = Counter[str](), Counter[str]()
     for fillers in contexts.values():
         uses.update(fillers)
-        if 2 * sum(fillers[word] for word in names & fillers.keys()) > fillers.total():
+        name_uses = sum(fillers[word] for word in names & fillers.keys())
+        if name_uses > fillers.total() / 2:  # Mostly names stand between these two pieces.
             as_name.update(fillers)
     names |= {w for w, count in as_name.items() if count >= MIN_SHARE * uses[w] and is_word(w)}
     steps = (step for trace in traces for step in trace.steps)
@@ -81,7 +87,7 @@ def find_name_words(traces: Sequence[Trace], refusal: str | None) -> set[str]:
 
 
 def _articles(names: set[str], texts: Iterable[str], actions: Iterable[str]) -> set[str]:
-    """Words that texts put beside many names, and that actions leave out.
+    """Return the words, such as "the", that texts put beside many names but actions leave out.
 
     A few titles can make one look like a name. A thing would then have one name in actions, and
     another in replies.
@@ -103,7 +109,7 @@ def _articles(names: set[str], texts: Iterable[str], actions: Iterable[str]) -> 
 
 
 def _argument_words(traces: Sequence[Trace], refusal: str | None) -> set[str]:
-    """Words that actions copy from earlier text in pairs, or that fill a slot."""
+    """Return the words that actions copy in pairs from earlier text, or that fill a slot."""
     places: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     uses, copied = Counter[str](), Counter[str]()
     for step, shown in _accepted_steps(traces, refusal):
@@ -129,7 +135,7 @@ def _is_accepted(step: Transition, refusal: str | None) -> bool:
 def _accepted_steps(
     traces: Sequence[Trace], refusal: str | None
 ) -> Iterator[tuple[Transition, set[tuple[str, str]]]]:
-    """Each with the pairs of words that its episode had shown before it."""
+    """Yield each accepted step, with the word pairs that its episode had shown before it."""
     for trace in traces:
         shown = set(itertools.pairwise(split(opening_of(trace.observation, trace.instruction))))
         for step in trace.steps:

@@ -18,12 +18,14 @@ from maskworld_server.learning.transcript.corruption import Corrupter
 
 MAX_SLOTS = 3
 MIN_EXPECTED = 10
-"""How often a fact would be among accepted actions, if it made no difference."""
+"""A fact is judged only if chance alone would put it in this many accepted actions."""
 MAX_NEW_TEMPLATE_SHARE = 0.01
 MAX_TRIES = 4
 
 
 class Fact(NamedTuple):
+    """A fact is the answer to one question about an action of `kind`, or about one of its slots."""
+
     kind: int
     question: str
     slot: int = 0
@@ -31,39 +33,42 @@ class Fact(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """What a fact needs, to mark a refusal."""
+    """A fact must meet these thresholds to mark a refusal."""
 
     max_accepted_ratio: float
-    """Its share of accepted actions, over its share of corrupted ones."""
+    """This bounds its frequency in accepted actions, divided by its frequency in corrupted ones."""
     min_refusals: int
     min_refused_share: float
-    """Of the logged actions that have it."""
+    """At least this share of the logged actions that have the fact must have been refused."""
 
 
 NEVER_ACCEPTED = Evidence(0.08, 0, 0.7)
 OFTEN_REFUSED = Evidence(0.3, 3, 0.4)
-"""The logged policy knew when an action would work, so it succeeded more than another will."""
+"""These are lenient, because the logged policy mostly tried an action when it would work."""
 _ABOUT_ORDER = ("since", "latest", "state")
 """The order of actions may be only the logged policy's habit, so these need logged refusals."""
 
 
 class NearMisses:
+    """This mines the facts that mark a refusal, and draws corrupted actions that have one."""
+
     def __init__(self, tokenizer: Tokenizer, episodes: Sequence[TokenEpisode]) -> None:
         self._tokenizer = tokenizer
         accepted = [step.action for episode in episodes for step in episode.steps if step.reply]
         self._corrupter = Corrupter(tokenizer, accepted)
         self._templates = Counter(tokenizer.parse(action)[0] for action in accepted)
         seen_once = sum(count == 1 for count in self._templates.values())
-        # Good-Turing: how likely it is that an accepted action has a template that is new.
+        # By the Good-Turing estimate, `seen_once / len(accepted)` is the chance that a valid action
+        # has an unseen template. If that is small, an unseen template is invalid.
         self._has_fixed_grammar = seen_once < MAX_NEW_TEMPLATE_SHARE * len(accepted)
-        self._is_possible = tokenizer.vocabulary.refusal is not None
-        self.refusing_facts = self._mine(episodes) if self._is_possible else set()
+        self._has_stock_refusal = tokenizer.vocabulary.refusal is not None
+        self.refusing_facts = self._mine(episodes) if self._has_stock_refusal else set()
 
     def draw(
         self, episode: TokenEpisode, history: History, logged: Sequence[int], rng: random.Random
     ) -> list[int] | None:
-        """An action that would be refused in place of `logged`, which follows `history`."""
-        for _ in range(MAX_TRIES if self._is_possible else 0):
+        """Return an action that would be refused in place of `logged`, or None if none is found."""
+        for _ in range(MAX_TRIES if self._has_stock_refusal else 0):
             tokens = self._corrupter.corrupt(episode, history, logged, rng)
             if self._tokenizer.parse(tokens)[0] not in self._templates:
                 if self._has_fixed_grammar:

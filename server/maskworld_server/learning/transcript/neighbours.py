@@ -1,4 +1,4 @@
-"""Nearest neighbours for a transcript world, on the same summary of the episode as its model."""
+"""A nearest-neighbour baseline that uses the same episode summary as the transcript model."""
 
 import itertools
 from collections import Counter, defaultdict
@@ -28,7 +28,7 @@ class _Entry(NamedTuple):
     words: list[int]
     arguments: list[str]
     answer: Answer | None
-    """None if it was the episode's last answer to the same action."""
+    """This is None if the reply repeated the episode's last reply to the same action."""
 
 
 class _Index:
@@ -39,14 +39,14 @@ class _Index:
         self._words = np.array([entry.words for entry in entries])
 
     def nearest(self, query: _Entry) -> list[_Entry]:
-        """By Hamming distance, less a constant."""
+        """Return the nearest entries by Hamming distance, dropping the query's constant term."""
         distances = self._sizes - 2 * self._flags[query.summary].sum(0)
         distances += WORD_WEIGHT * (self._words != query.words).sum(-1)
         return [self._entries[n] for n in np.argsort(distances, kind="stable")[:NEIGHBOURS]]
 
 
 class TranscriptNeighbours(Baseline):
-    """A vote among the most alike steps of the action's kind, with their arguments swapped."""
+    """The most similar steps of the same kind vote, with this action's arguments swapped in."""
 
     name = "nearest neighbours"
 

@@ -1,4 +1,4 @@
-"""The loss: refusals, the next token of each reply, and masked blocks of replies."""
+"""The transcript model's loss, which covers refusals, next tokens and masked blocks."""
 
 from collections.abc import Sequence
 
@@ -11,20 +11,21 @@ from maskworld_envs.learned.transcript.tokenizer import REPLY
 from maskworld_server.backends.transcript.batches import Array, collate, pad
 from maskworld_server.backends.transcript.features import Column
 from maskworld_server.backends.transcript.layers import Inputs, pick
-from maskworld_server.backends.transcript.network import MASKED, Memory, Network
+from maskworld_server.backends.transcript.network import Memory, Network
+from maskworld_server.engine.requests import MASKED
 from maskworld_server.learning.transcript.rows import TrainingRow
 
 REFUSAL_WEIGHT = 2.0
 DENOISER_WEIGHT = 0.4
 BLOCKS_PER_TOKEN = 0.08
 FIRST_BLOCK_ODDS = 8.0
-"""How much likelier a block is to start a reply than to start at some other token."""
+"""A block is this many times likelier to start at a reply's first token than at another."""
 PINNED_BLOCK_RATE = 0.35
 MAX_MASKED_START = 3
 
 
 def loss(network: Network, examples: Sequence[TrainingRow], rng: np.random.Generator) -> Tensor:
-    """For each token of a reply."""
+    """Return the weighted sum of the three losses, divided by the number of reply tokens."""
     inputs = Inputs.of(collate([example.row for example in examples]))
     encoded = network.encode(inputs, Memory(*inputs.tokens.shape))
     targets = _tensor([example.targets for example in examples])
@@ -63,7 +64,7 @@ def loss(network: Network, examples: Sequence[TrainingRow], rng: np.random.Gener
 def _draw_blocks(
     example: TrainingRow, count: int, size: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """The readouts of each block's positions, and whether each is still in the block's reply."""
+    """Sample blocks. Return their positions as readout indices, and which stay in the reply."""
     columns = example.row.columns[example.row.readouts]
     odds = np.where(columns[:, Column.TOKEN] == REPLY, FIRST_BLOCK_ODDS, 1.0)
     starts = rng.choice(len(odds), count, replace=count > len(odds), p=odds / odds.sum(dtype=float))
@@ -74,7 +75,7 @@ def _draw_blocks(
 
 
 def _draw_pins(rows: int, count: int, size: int, rng: np.random.Generator) -> Array:
-    """A pinned block has a masked start, and then all or a random share of its tokens shown."""
+    """Choose the tokens to pin. Some blocks show all or part of what follows a masked start."""
     shape = (rows, count, 1)
     rates = np.minimum(2 * rng.random(shape), 1) * (rng.random(shape) < PINNED_BLOCK_RATE)
     after_start = np.arange(size) >= rng.integers(1, MAX_MASKED_START + 1, shape)
@@ -83,7 +84,7 @@ def _draw_pins(rows: int, count: int, size: int, rng: np.random.Generator) -> Ar
 
 
 def _cross_entropy(probabilities: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-    # A rare word that nothing before it holds has no column, and no weight either.
+    # A rare word that has not occurred earlier has no column. Its weight is 0, so clamping is safe.
     columns = targets.clamp(max=probabilities.size(-1) - 1)[..., None]
     return -((probabilities.gather(-1, columns)[..., 0] + 1e-9).log() * weights).sum()
 

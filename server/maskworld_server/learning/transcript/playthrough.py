@@ -1,4 +1,4 @@
-"""An episode's history, kept from its text alone."""
+"""Builds an episode's `History` from its text, without computing the network's features."""
 
 from maskworld_envs.learned.transcript.history import OPENING, Action, History
 from maskworld_envs.learned.transcript.tokenizer import Name, Tokenizer

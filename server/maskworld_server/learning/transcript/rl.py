@@ -24,7 +24,8 @@ from maskworld_server.backends.transcript.checkpoint import TranscriptModel
 from maskworld_server.backends.transcript.decoding import ReplyRequest
 from maskworld_server.backends.transcript.features import Column
 from maskworld_server.backends.transcript.layers import Inputs, pick
-from maskworld_server.backends.transcript.network import MASKED, Memory, Network
+from maskworld_server.backends.transcript.network import Memory, Network
+from maskworld_server.engine.requests import MASKED
 from maskworld_server.learning.rl.learner import Learner, Rollout
 from maskworld_server.learning.rl.objectives import Objective
 from maskworld_server.learning.rl.prompts import RLPrompt
@@ -35,7 +36,7 @@ MAX_PROMPTS = 8000
 
 class TranscriptLearner(Learner[Network, ReplyRequest]):
     groups = 8
-    """Each answer is scored behind its whole episode, so an update takes few of them."""
+    """Scoring an answer encodes its whole episode, so an update takes few prompts."""
 
     def __init__(self, model: TranscriptModel) -> None:
         self._model, self.network, self.plays = model, model.network, model.plays

@@ -1,4 +1,4 @@
-"""Training rows: a whole episode in each, with its refused actions and near misses as branches."""
+"""Builds training rows. Each is a whole episode, with its refused actions as side branches."""
 
 import random
 from collections.abc import Hashable, Iterator, Sequence
@@ -21,11 +21,11 @@ from maskworld_server.learning.transcript.dataset import first_sights
 from maskworld_server.learning.transcript.near_misses import NearMisses
 
 NEAR_MISS_RATES = (0.2, 0.4, 2.0)
-"""For an accepted step with no, one and more arguments: the more, the more ways to be wrong."""
+"""An accepted action gets this many near misses on average, for 0, 1 and more arguments."""
 MAX_BRANCHES = 48
 MAX_MINED_STEPS = 25_000
 HIDING_RATE = 0.15
-"""Of episodes, and of the name words in those, that are made rare words, to teach copying."""
+"""In this share of episodes, this share of name words is made rare, to teach copying."""
 CHANGE_WEIGHT = 3.0
 """Replies that show what actions have changed are few, and are what a policy relies on."""
 END_WEIGHT = 3.0
@@ -37,14 +37,16 @@ FIRST_SIGHT_WEIGHT = 0.3
 class TrainingRow(NamedTuple):
     row: Row
     targets: Ints
-    """The token after each readout."""
+    """These are the tokens that follow each readout."""
     weights: np.typing.NDArray[np.float32]
     markers: Ints
-    """Where each action ends."""
+    """These are the positions of the reply markers, at which refusals are predicted."""
     refused: Ints
 
 
 class TrainingData:
+    """This cuts episodes to the model's window, batches them, and adds near misses."""
+
     def __init__(self, tokenizer: Tokenizer, episodes: Sequence[TokenEpisode]) -> None:
         self._tokenizer = tokenizer
         windows = (window for episode in episodes for window in _windows(episode))
@@ -55,7 +57,7 @@ class TrainingData:
         self._near_misses = NearMisses(tokenizer, self.episodes[:: steps // MAX_MINED_STEPS + 1])
 
     def batches(self, tokens: int, rng: random.Random) -> Iterator[list[TokenEpisode]]:
-        """Endless. A batch holds episodes of about one length, and about `tokens` tokens."""
+        """Yield batches forever, each of about `tokens` tokens from episodes of similar length."""
         lengths = [episode.length for episode in self.episodes]
         while True:
             order = sorted(range(len(lengths)), key=lambda n: lengths[n] * rng.uniform(0.9, 1.1))
@@ -114,9 +116,11 @@ class TrainingData:
         )
 
     def _weights(self, episode: TokenEpisode) -> Iterator[float]:
-        """A reply shows a change if, arguments aside, it names other things than the last like it.
+        """Yield each step's loss weight, which is highest if its reply shows a change.
 
-        Steps are alike if they have the same arguments, or with none, the same action.
+        A reply shows a change if, arguments aside, it names other things than the last similar
+        step's did. Steps are similar if they have the same arguments, or have none and are the same
+        action.
         """
         parse = self._tokenizer.parse
         shown: dict[Hashable, set[Name]] = {}
@@ -152,7 +156,7 @@ def _tokens(episode: TokenEpisode) -> list[int]:
 
 
 def _windows(episode: TokenEpisode) -> Iterator[TokenEpisode]:
-    """A long episode, as the stretches that the model would read when serving it."""
+    """Split a long episode into the windows that the model would read when serving it."""
     lengths = [step.length for step in episode.steps]
     first = 0
     if window_start(len(episode.opening), lengths):

@@ -35,7 +35,7 @@ def baselines_of(world: TranscriptWorld) -> Baselines:
 
 
 def _by_sight(world: TranscriptWorld, samples: Sequence[Sample]) -> Scores:
-    """A first sight can only be guessed, so it is scored apart from the determined steps."""
+    """Score first sights, which can only be guessed, apart from the determined steps."""
     traces = {sample.case.trace.id: sample.case.trace for sample in samples}
     sights = {
         name: first_sights(TokenEpisode.encode(world.tokenizer, trace), world.tokenizer)
@@ -54,7 +54,7 @@ def _by_sight(world: TranscriptWorld, samples: Sequence[Sample]) -> Scores:
 
 
 def _wins(samples: Sequence[Sample]) -> Scores:
-    """The log judges each predicted win."""
+    """Return the precision and recall of the predicted wins, against the logged ones."""
     wins = [(s.state.ending.is_win, Ending.of(s.case.transition).is_win) for s in samples]
     return {
         "win_precision": mean(logged for predicted, logged in wins if predicted),
@@ -63,7 +63,7 @@ def _wins(samples: Sequence[Sample]) -> Scores:
 
 
 async def _free_play(evaluator: Evaluator, cases: Sequence[Case], invariants: Invariants) -> Scores:
-    """From each logged opening, a policy acts on what the model shows."""
+    """Run a policy against the model from each logged opening, and check the invariants."""
     world, backend = evaluator.world, evaluator.backend
 
     async def play(seed: int, first: Case) -> list[Verdict]:

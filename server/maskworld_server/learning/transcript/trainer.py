@@ -1,4 +1,4 @@
-"""Trains the network, data-parallel over threads: its operations are too small to split."""
+"""Trains the network with a batch on each thread, since its operations are too small to split."""
 
 import itertools
 import random
@@ -22,7 +22,7 @@ from maskworld_server.learning.transcript.objective import loss
 from maskworld_server.learning.transcript.rows import TrainingData
 
 MAX_WORKERS = 4
-"""They share the interpreter's lock. Further cores speed up each one's operations."""
+"""Workers contend for the GIL, so further cores go to each worker's operations instead."""
 WORKER_TOKENS = 700
 WARMUP_STEPS = 20
 SECONDS_BETWEEN_CHECKPOINTS = 30
@@ -35,17 +35,17 @@ class TrainConfig:
     steps: int = 1 << 30
     minutes: float
     setup_seconds: float = 0.0
-    """How much of `minutes` is already spent."""
+    """This much of `minutes` was spent before training began."""
     learning_rate: float = 0.01
     threads: int | None = None
-    """By default, one for each core."""
+    """The default is one thread for each core."""
     seed: int = 0
 
 
 def train(
     model: TranscriptModel, data: TrainingData, out: Path, config: TrainConfig, on_step: OnStep
 ) -> None:
-    """Saves the model in `out`, and resumes from the checkpoint there if there is one."""
+    """Train the model and save it in `out`, resuming from a checkpoint there if there is one."""
     network = model.network
     optimizers = make_optimizers(network, config.learning_rate)
     run = {"data": fingerprint(network, data.episodes), "seed": config.seed}
@@ -69,7 +69,9 @@ def train(
         value = loss(network, examples, np.random.default_rng(rng.getrandbits(64)))
         return value.item(), torch.autograd.grad(value / workers, parameters)
 
-    with ThreadPoolExecutor(workers, initializer=_set_up, initargs=(cores // workers,)) as pool:
+    with ThreadPoolExecutor(
+        workers, initializer=_init_worker, initargs=(cores // workers,)
+    ) as pool:
         for _ in loop:
             work = itertools.islice(batches, workers)
             losses, parts = zip(*pool.map(gradients, work, range(workers)), strict=True)
@@ -82,7 +84,7 @@ def train(
 
 
 def make_optimizers(network: Network, rate: float) -> list[torch.optim.Optimizer]:
-    """Muon for the hidden matrices, and AdamW for the rest."""
+    """Use Muon for the hidden matrices, and AdamW for the rest."""
     tables = [network.embedding.weight, network.features]
     hidden = [*network.layers.modules(), *network.denoiser.layers.modules(), network.denoiser.draft]
     matrices: list[Tensor] = [m.weight for m in hidden if isinstance(m, torch.nn.Linear)]
@@ -95,7 +97,7 @@ def make_optimizers(network: Network, rate: float) -> list[torch.optim.Optimizer
     ]
 
 
-def _set_up(threads: int) -> None:
-    torch.get_num_threads()  # A thread's first call would undo the setting.
+def _init_worker(threads: int) -> None:
+    torch.get_num_threads()  # Trigger torch's lazy thread setup, which would reset the count.
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # Sharp softmaxes make denormals, which are slow.

@@ -52,6 +52,7 @@ def train_tokenizer(traces: Sequence[Trace]) -> Tokenizer:
 
 
 def _revealing(tokenizer: Tokenizer, traces: Sequence[Trace]) -> list[tuple[int, bool]]:
+    """Return the (kind, is a new action) pairs whose replies often show a new name."""
     steps, with_new_name = Counter[tuple[int, bool]](), Counter[tuple[int, bool]]()
     for trace in traces:
         rare: dict[str, int] = {}
@@ -70,7 +71,7 @@ def _revealing(tokenizer: Tokenizer, traces: Sequence[Trace]) -> list[tuple[int,
 
 
 def _repeats_names(tokenizer: Tokenizer, steps: Sequence[Transition]) -> bool:
-    """Counts distinct steps, so that one fixed text that repeats a name does not decide."""
+    """Return whether replies often repeat a name. Each distinct step counts only once."""
     distinct = {(step.action, step.observation) for step in steps}
     repeating = 0
     for action, reply in distinct:
@@ -102,7 +103,7 @@ def _pieces(texts: list[list[str]]) -> set[str]:
 
 
 def _runs(texts: list[list[str]], fixed: set[str]) -> set[str]:
-    """The stretches of text between names."""
+    """Return the fixed phrases that stand between names."""
     groups = (group for text in texts for group in itertools.groupby(text, fixed.__contains__))
     runs = {tuple(run) for is_fixed, run in groups if is_fixed}
     return {words.join(run) for run in runs if len(run) <= MAX_PHRASE_PIECES}
@@ -115,6 +116,7 @@ def _frequent(episodes: Iterable[set[str]], min_episodes: int) -> list[str]:
 
 
 def _spare_words(episodes: list[list[list[str]]], known: set[str]) -> dict[str, list[str]]:
+    """Collect the rare words, keyed by the known piece that precedes each."""
     spare: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for text in itertools.chain.from_iterable(episodes):
         for before, piece in itertools.pairwise(["", *text]):

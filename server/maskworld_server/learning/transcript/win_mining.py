@@ -33,4 +33,5 @@ def mine_win_conditions(tokenizer: Tokenizer, traces: Iterable[Trace]) -> list[W
 
 
 def _is_necessary(candidate: Predicate[WinCondition], wins: int) -> bool:
+    """Return whether the candidate holds in nearly all of `wins`, a bit set of episodes."""
     return candidate.holds_in(wins) >= max(MIN_WINS, MIN_SHARE * wins.bit_count())

@@ -16,25 +16,25 @@ from maskworld_server.learning.draft import CHECKPOINT_FILE
 
 
 def fingerprint(network: torch.nn.Module, data: Any) -> int:
-    """A checksum of the initial weights and of `data`, which must be JSON."""
+    """Return a checksum of the initial weights and of `data`, which must serialize as JSON."""
     checksum = zlib.crc32(json.dumps(data).encode())
     for weight in network.parameters():
         checksum = zlib.crc32(weight.detach().cpu().numpy().tobytes(), checksum)
     return checksum
 
 
-def _given(run: str) -> dict[str, Any]:
+def _parse_run(run: str) -> dict[str, Any]:
     """Parse a run's description. A setting that is None counts as absent."""
     return {name: value for name, value in json.loads(run).items() if value is not None}
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """The trained weights and their optimizers' state, as safetensors: never a pickle."""
+    """A checkpoint stores trainable weights and optimizer state as safetensors, not a pickle."""
 
     folder: Path
     run: dict[str, Any]
-    """The data and the settings. Only a run with the same values may resume."""
+    """This describes the data and the settings. Only a run with the same values may resume."""
     network: torch.nn.Module
     optimizers: Sequence[torch.optim.Optimizer]
 
@@ -60,7 +60,7 @@ class Checkpoint:
             return 0, 0.0
         with safe_open(self.path, "pt") as file:
             metadata = file.metadata()
-        if _given(metadata["run"]) != _given(self._run):
+        if _parse_run(metadata["run"]) != _parse_run(self._run):
             raise InvalidRequestError(
                 f"{self.path} is from a run with other data or settings: {metadata['run']}. "
                 "Repeat those to resume it, or delete that file to start again."

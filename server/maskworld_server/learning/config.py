@@ -1,4 +1,4 @@
-"""What `learn` takes and returns."""
+"""Defines what `learn` takes and returns."""
 
 import math
 from collections.abc import Sequence
@@ -16,10 +16,13 @@ Stage = Literal["pretrain", "sft", "rl"]
 
 @dataclass(frozen=True, kw_only=True)
 class LearnConfig:
-    """A field for each flag of `maskworld learn`. None leaves a choice to the method or stage."""
+    """Each field is a flag of `maskworld learn`. None leaves the choice to the method or stage."""
 
     logs: Sequence[Path]
-    """Files or folders. For `rl`, and for `sft` without `name` or `world`, they name worlds."""
+    """Read these files or folders.
+
+    For `rl`, or `sft` with no `name` or `world`, they are worlds.
+    """
     out: Path
     force: bool = False
     stage: Stage = "sft"
@@ -28,7 +31,7 @@ class LearnConfig:
     world: str | None = None
     """Instead, fine-tune `base` on the logs for this existing world."""
     method: str | None = None
-    """The name of a method. By default the logs decide."""
+    """Use the learning method of this name. By default, the first that suits the logs is used."""
     checks: Path | None = None
     games: Path | None = None
     holdout: float = 0.2
@@ -68,8 +71,8 @@ class LearnConfig:
 @dataclass(frozen=True)
 class LearnResult:
     report: dict[str, Any] | None = None
-    """Scores on held-out episodes, as in `report.json`. None if nothing was scored."""
+    """These are the held-out scores, as in `report.json`, or None if nothing was scored."""
     table: "RenderableType" = ""
-    """The same, for a terminal."""
+    """This renders the report for a terminal."""
     notes: Sequence[str] = ()
-    """Warnings, and what to do next."""
+    """These lines give warnings, and say what to do next."""

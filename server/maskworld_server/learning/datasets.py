@@ -1,4 +1,4 @@
-"""What evaluation and training need from a world: steps whose outcome is known.
+"""Gives evaluation and training what they need from a world: steps whose outcome is known.
 
 A learned world takes them from its logs, and a world with rules generates them. `dataset_of`
 gives either, so the code that scores or trains a model never asks which kind of world it has.
@@ -39,11 +39,12 @@ class TextExample(NamedTuple):
 
 
 class TurnSampler(NamedTuple):
-    """Training data for a small model. A turn's `wording` is its target."""
+    """This supplies a small model's training turns. A turn's `wording` is its target."""
 
     draw: Callable[[random.Random, int], Sequence[Turn[Any]]]
-    """Returns that many random turns."""
+    """`draw(rng, count)` returns `count` random turns."""
     for_vocabulary: Sequence[Turn[Any]]
+    """The model's vocabulary is learned from these turns."""
 
 
 class Dataset(ABC):
@@ -94,7 +95,7 @@ class Practices(Protocol):
 
 
 class GeneratedDataset(Dataset):
-    """The dataset of a world with rules, which need no logs to say what is right."""
+    """This generates steps from a world with rules, which needs no logs to label them."""
 
     def __init__(self, world: World[Any]) -> None:
         self._world = world
@@ -105,7 +106,7 @@ class GeneratedDataset(Dataset):
                 yield LabeledTransition(trace, index, state, None)
 
     def answer_reward(self, example: LabeledTransition[Any, Any], outcome: Outcome[Any]) -> float:
-        """The world's check has already compared the answer with the rules."""
+        """Give full reward, since the world has already checked the answer against its rules."""
         return 1.0
 
     def text_examples(self, traces: Sequence[Trace]) -> Iterator[TextExample]:
@@ -170,7 +171,7 @@ class LoggedDataset(Dataset, Generic[Learned]):
         return (same_text + (outcome.valid == logged.accepted)) / 2
 
     def text_examples(self, traces: Sequence[Trace]) -> Iterator[TextExample]:
-        """Yield one for each logged step, with its observation as the target."""
+        """Yield an example for each logged step, with its observation as the target."""
         for trace in traces:
             for example in self.follow(trace):
                 state, logged = example.state, example.transition

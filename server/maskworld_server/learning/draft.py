@@ -1,4 +1,4 @@
-"""The hidden folder that a run writes into, and that replaces its `--out` only when it is whole.
+"""Gives a run a hidden draft folder, whose files move into `--out` only once it has finished.
 
     with drafting(out, inputs, settings, force=force, makes_world=True) as draft:
         if not draft.is_trained:
@@ -42,10 +42,12 @@ _MODEL_PATTERNS = (
 
 @dataclass(frozen=True)
 class Draft:
+    """A draft is the folder that one run writes into until it finishes."""
+
     out: Path
     makes_world: bool
     run_id: str
-    """A digest of the run's settings and inputs."""
+    """This digest of the run's settings and inputs lets a repeated command find its own draft."""
 
     @property
     def path(self) -> Path:
@@ -68,7 +70,7 @@ class Draft:
 
 
 def is_main_process() -> bool:
-    """Under `torchrun` or `accelerate launch`, only rank 0 writes files and scores."""
+    """Return whether this is rank 0, which alone writes files and scores in a distributed run."""
     return os.environ.get("RANK", "0") == "0"
 
 
@@ -89,7 +91,7 @@ def drafting(
         raise InvalidRequestError(f"{out} is a file; --out must be a folder")
     is_new = not out.exists()
     with folder.locked(out):
-        _require_room(draft, force=force)
+        _refuse_to_overwrite(draft, force=force)
         _require_inputs_to_survive(draft, inputs)
         _prepare(draft)
         try:
@@ -101,7 +103,8 @@ def drafting(
         _publish(draft)
 
 
-def _require_room(draft: Draft, *, force: bool) -> None:
+def _refuse_to_overwrite(draft: Draft, *, force: bool) -> None:
+    """Raise if the run would replace earlier work that `--force` does not give up."""
     out, is_world = draft.out, storage.method_of(draft.out) is not None
     if is_world and not draft.makes_world:
         raise InvalidRequestError(f"{out} is a learned world; give the model a folder of its own")
@@ -150,6 +153,7 @@ def _is_unused(out: Path) -> bool:
 
 
 def _publish(draft: Draft) -> None:
+    """Commit the draft with an atomic rename, and then move its files into `out`."""
     out, old = draft.out, _files_of_the_last_run(draft)
     (draft.model / CHECKPOINT_FILE).unlink(missing_ok=True)
     new = [name for name in folder.files_in(draft.path) if not name.name.startswith(".")]
@@ -185,6 +189,7 @@ def _model_files(model: Path) -> set[Path]:
 
 
 def _keep_a_copy(path: Path, replacement: Path) -> None:
+    """Back up a user's file before the run replaces it with different contents."""
     if filecmp.cmp(path, replacement, shallow=False):
         return
     copies = (path.with_name(f"{path.name}.{number}.bak") for number in itertools.count(1))

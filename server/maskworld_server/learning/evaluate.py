@@ -26,7 +26,7 @@ from maskworld_server.learning.references.baselines import baselines_of_logs
 
 @dataclass(frozen=True, kw_only=True)
 class EvalConfig:
-    """A field for each flag of `maskworld eval`."""
+    """Each field is a flag of `maskworld eval`."""
 
     logs: Sequence[Path]
     out: Path = Path("report")
@@ -80,6 +80,7 @@ def run_eval(config: EvalConfig) -> Report:
 
 
 def _warn_of_refitting(world: LearnedWorld[Any], scored: Sequence[Trace]) -> int:
+    """Count the scored episodes that the final spec was induced from, and warn if any were."""
     refitted = {trace.fingerprint for trace in world.episodes["test"]}
     if count := sum(trace.fingerprint in refitted for trace in scored):
         print(
@@ -92,13 +93,13 @@ def _warn_of_refitting(world: LearnedWorld[Any], scored: Sequence[Trace]) -> int
 
 def _settings(config: EvalConfig) -> Settings:
     if config.mauve:
-        importlib.import_module("mauve")  # Now, not after minutes of work.
+        importlib.import_module("mauve")  # If it is missing, fail before minutes of scoring.
     judge = open_judge(config.judge_url, config.judge_model, config.judge_api_key)
     return Settings(config.limit, config.mauve, judge, config.checked)
 
 
 def _world(config: EvalConfig, traces: list[Trace]) -> World[Any] | None:
-    """The one asked for, or else the built-in one that all the logs' tasks belong to."""
+    """Return the world asked for, or else the built-in one that all the logs' tasks belong to."""
     if config.world:
         return find_world(config.world)
     name, *others = set(map(world_of, traces))

@@ -14,14 +14,14 @@ from maskworld_envs.traces.trace import Trace, game_file
 
 
 def world_of(trace: Trace) -> str | None:
-    """Which of our worlds can start this episode, as far as the log says."""
+    """Return the name of the world that can start this episode, if the log tells."""
     if trace.task:
         return trace.task.world
     return "household" if game_file(trace) else None
 
 
 def replay_under_rules(world: World[Any], trace: Trace) -> Iterator[tuple[Any, Turn[Any]]]:
-    """Yields the state before each logged action, and the turn that the action leads to."""
+    """Yield the state before each logged action, and the turn that the action leads to."""
     state = world.start(_task(world, trace))
     for number, step in enumerate(trace.steps, start=1):
         conditions = Conditions(step=number, strict=trace.engine == "alfworld")
@@ -33,6 +33,6 @@ def _task(world: World[Any], trace: Trace) -> Task:
     if world_of(trace) == world.name:
         return trace.task or import_game(Path(trace.scenario["game"]), trace.id)
     if isinstance(world, ToolWorld) and trace.task is None:
-        return world.generate(0)  # Logs of the real tools that the spec imitates.
+        return world.generate(0)  # The log is of the real tools that the spec imitates.
     hint = "; give --games, the folder of its game files" if trace.engine == "alfworld" else ""
     raise InvalidRequestError(f"episode {trace.id} holds no task of `{world.name}`{hint}")

@@ -24,28 +24,28 @@ from maskworld_server.learning.checkpoint import Checkpoint
 MAX_GRADIENT_NORM = 1.0
 
 OnStep = Callable[[int, float, float], None]
-"""Gets a finished step's number, the run's progress from 0 to 1, and the loss or reward."""
+"""This callback gets the step's number, the progress from 0 to 1, and the loss or reward."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class LoopConfig:
     steps: int
     minutes: float = math.inf
-    """A wall-clock budget. The run and its schedule end with the steps or this, whichever first."""
+    """The run and its schedule end after `steps` or this wall-clock time, whichever comes first."""
     warmup_steps: int
     decay_share: float = 0.6
-    """The last share of the run, over which the learning rate falls linearly to zero."""
+    """The learning rate falls linearly to zero over this final fraction of the run."""
     checkpoint_steps: int | None = None
     checkpoint_seconds: float = math.inf
     """A checkpoint is saved at multiples of `checkpoint_steps`, and this long after the last."""
 
     def lr_scale(self, step: int, progress: float) -> float:
-        """The warmup-stable-decay schedule."""
+        """Return the learning rate's multiplier under a warmup-stable-decay schedule."""
         return min((step + 1) / self.warmup_steps, 1, (1 - progress) / self.decay_share)
 
 
 class TrainingLoop:
-    """Yields step numbers, from 0 or from the checkpoint that it restores when it is made.
+    """This iterator restores the checkpoint, if any, and yields the remaining step numbers.
 
     `setup_seconds` count against the budget of a new run. With several processes, `synchronize`
     maps each one's progress to a common value, so that all stop at the same step.
@@ -69,7 +69,7 @@ class TrainingLoop:
 
     @property
     def seconds(self) -> float:
-        """Spent so far, by this process and by those that it resumed from."""
+        """Return the time spent so far, including that of the runs which this one resumed."""
         return time.monotonic() - self._started
 
     def __iter__(self) -> Iterator[int]:

@@ -1,4 +1,4 @@
-"""What a learning method provides to `learn` and `eval`, in its folder's `method.py`.
+"""Defines what each learning method's `method.py` provides to `learn` and `eval`.
 
 The folder also has a `dataset.py`, for `datasets.dataset_of`.
 """
@@ -33,7 +33,10 @@ class LearnData:
 
 
 class Method(Protocol):
-    """A method's module. It is imported to be asked whether it suits, so it imports torch late."""
+    """A method is a module.
+
+    Asking whether it `suits` imports it, so it must import torch lazily.
+    """
 
     def suits(self, config: LearnConfig, data: LearnData) -> str | None:
         """Say why this method fits these logs, as a clause to follow "because", or return None."""

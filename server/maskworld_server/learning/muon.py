@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 class Muon(torch.optim.Optimizer):
-    """Nesterov momentum, with each matrix's update made roughly orthogonal."""
+    """Muon is SGD with Nesterov momentum, where each matrix's update is roughly orthogonalised."""
 
     def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float) -> None:
         super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.95})
@@ -25,7 +25,7 @@ class Muon(torch.optim.Optimizer):
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
-    """Five Newton-Schulz steps, which push every singular value towards 1."""
+    """Run five Newton-Schulz iterations, which push every singular value towards 1."""
     if matrix.size(0) > matrix.size(1):
         return _orthogonalised(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-7)

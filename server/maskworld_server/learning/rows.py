@@ -1,4 +1,4 @@
-"""Training rows: how they are built, packed, bucketed and collated, for every objective.
+"""Builds, packs, buckets and collates training rows, for every objective.
 
 A block-diffusion row holds the clean text once, followed by noised copies of its blocks, so that
 one forward pass trains them all. An objective decides which tokens are masked and weighted, and
@@ -24,7 +24,7 @@ _TOKEN = np.dtype(
 )
 
 Row = NDArray[np.void]
-"""A structured array, with a record for each input token."""
+"""A row is a structured array with one record for each input token."""
 
 
 class RowBuilder:
@@ -61,9 +61,9 @@ class Batch:
     tokens: Tensor
     positions: Tensor
     attention_mask: Tensor
-    """`[row, query, key]`."""
+    """Its shape is `[row, query, key]`."""
     logit_indices: Tensor
-    """Indices into the flattened tokens, of those that have a target and a weight."""
+    """These index the flattened tokens that have a nonzero loss weight."""
     targets: Tensor
     weights: Tensor
 
@@ -96,7 +96,7 @@ def collate(rows: Sequence[Row], device: torch.device) -> Batch:
 
 
 def by_length(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    """Length bucketing: split one batch into micro-batches that need little padding."""
+    """Bucket the rows by length into micro-batches that need little padding."""
     bucket: list[Row] = []
     for row in sorted(rows, key=len):
         if len(bucket) * len(row) - sum(map(len, bucket)) > MAX_BUCKET_PADDING:
@@ -107,7 +107,7 @@ def by_length(rows: Iterable[Row]) -> Iterator[list[Row]]:
 
 
 def packed(rows: Iterable[Row], max_tokens: int) -> Iterator[Row]:
-    """Sequence packing: join short rows into one, in which none attends to another."""
+    """Pack short rows into longer ones, within which no row attends to another."""
     pack: list[Row] = []
     length = 0
     for row in rows:

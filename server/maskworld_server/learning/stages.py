@@ -33,7 +33,7 @@ from maskworld_server.progress import training_bar
 
 
 def pretrain(config: LearnConfig, out: Path) -> LearnResult:
-    """Treat each path as one domain. Episodes that `learn` would hold out are left out here too."""
+    """Train on each path as one domain, leaving out the episodes that `learn` would hold out."""
     domains = []
     for path in config.logs:
         train, _ = hold_out(load_logs([path], config.games).traces, config.holdout)
@@ -50,7 +50,7 @@ def sft(config: LearnConfig, out: Path) -> LearnResult:
 
 
 def rl(config: LearnConfig, out: Path) -> LearnResult:
-    """Reinforce `config.base`, or else the worlds' own model."""
+    """Train `config.base` by RL, or else the model that the worlds share."""
     worlds = find_worlds(map(str, config.logs))
     base = config.base or _shared_model(worlds)
     if folder_of(base).resolve() == config.out.resolve():

@@ -1,4 +1,4 @@
-"""The public import path of what `learn` takes and returns."""
+"""The public import path of `LearnConfig` and `LearnResult`."""
 
 from maskworld_server.learning.config import LearnConfig, LearnResult
 

@@ -1,4 +1,4 @@
-"""`learn(config)`: checks the config, reads the logs, and runs a method or a stage."""
+"""Implements `learn`, which checks the config, reads the logs, and runs a method or a stage."""
 
 import re
 import sys
@@ -45,7 +45,7 @@ def learn(config: LearnConfig) -> LearnResult:
     _check_combination(config)
     reads_logs = config.name or config.world or config.stage == "pretrain"
     inputs = list(log_files(config.logs)) if reads_logs else []
-    # A run that was stopped while scoring may go on with other values of these.
+    # These settings may differ when a stopped run is resumed, so they do not identify it.
     settings = replace(config, force=False, limit=None, threads=None)
     makes_world = bool(config.name)
     with drafting(
@@ -83,9 +83,8 @@ def _read_data(config: LearnConfig) -> LearnData:
     if not (traces := [trace for trace in episodes if trace.steps]):
         raise no_episodes_error(len(episodes) + len(problems), NO_STEPS)
     train, test = hold_out(traces, config.holdout)
-    if any(goal.replay for goal in rewards.goals) and any(
-        t.engine not in SIMULATORS for t in traces
-    ):
+    can_replay = all(trace.engine in SIMULATORS for trace in traces)
+    if any(goal.replay for goal in rewards.goals) and not can_replay:
         raise InvalidRequestError(f"`replay` needs logs of one of: {', '.join(SIMULATORS)}")
     without_calls = [trace for trace in episodes if not trace.steps]
     return LearnData(train, test, len(problems), rewards, without_calls, started=started)
@@ -99,6 +98,7 @@ def _choose_method(config: LearnConfig, data: LearnData) -> str:
 
 
 def _check_combination(config: LearnConfig) -> None:
+    """Reject flags that contradict each other, or that would have no effect."""
     name, has_target = config.name, bool(config.name or config.world)
     if name is not None and (name in BUILT_IN or not re.fullmatch(r"[\w.-]{1,64}", name)):
         raise InvalidRequestError(f"`{name}` is taken, or is not 1 to 64 letters, digits and `_.-`")
@@ -125,5 +125,5 @@ def _check_combination(config: LearnConfig) -> None:
 
 
 def _first_given(config: LearnConfig, fields: Sequence[str]) -> str | None:
-    """The flag of the first of `fields` that is set."""
+    """Return the flag of the first of `fields` that is set."""
     return next((f"--{name.replace('_', '-')}" for name in fields if getattr(config, name)), None)

@@ -1,4 +1,4 @@
-"""Each world's best sizes, beside the conflict between worlds."""
+"""Plots each world's best block sizes, beside a heat map of the conflict between worlds."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -28,7 +28,7 @@ MAX_HELD_OUT_SAMPLES = 1024
 
 @dataclass(frozen=True, kw_only=True)
 class BlocksConfig:
-    """A field for each flag of `maskworld blocks`."""
+    """Each field is a flag of `maskworld blocks`."""
 
     worlds: Sequence[str]
     out: Path = Path("blocks.json")
@@ -86,7 +86,7 @@ async def _measure(worlds: list[World[Any]], config: BlocksConfig) -> dict[str, 
 
 
 def _by_world(models: Sequence[str], worlds: list[World[Any]]) -> list[str]:
-    """Rewrite each as `WORLD=MODEL`. A bare model goes to every world that has no other."""
+    """Rewrite each entry as `WORLD=MODEL`. A bare model goes to every world that has no other."""
     names, bare = {world.name for world in worlds}, [m for m in models if "=" not in m]
     named = [model for model in models if "=" in model]
     taken = {model.partition("=")[0] for model in named}

@@ -13,9 +13,10 @@ from maskworld_server.backends.block_profile import WorldSizes, kind_of
 from maskworld_server.learning.blocks import choice as block_choice
 from maskworld_server.learning.rl.prompts import RLPrompt
 
-_AT_ONCE = 64
-_MIN_OF_A_KIND = 24
-_WORTH_A_CHANGE = 0.9  # A smaller saving may be the clock's noise.
+_BATCH_SIZE = 64
+_MIN_SAMPLES_PER_KIND = 24
+_MAX_COST_RATIO = 0.9
+"""A kind's own size must cut its time to this share. A smaller saving may be timing noise."""
 _TIMING_ROUNDS = 3
 
 Sizing = Callable[[RLPrompt], int | None]
@@ -30,12 +31,14 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Findings:
+    """These are the sizes chosen for one world, and the measurements behind them."""
+
     sizes: WorldSizes
     reward: ByOption
     seconds: ByOption
-    """For a sample, on average."""
+    """This is the mean time per sample at each size."""
     fastest: list[int]
-    """For each sample: the size with the fewest passes, of those with its best reward."""
+    """For each sample, this size reached its best reward in the fewest passes."""
 
 
 async def search(
@@ -45,7 +48,10 @@ async def search(
     sizes: Sequence[int],
     tick: Callable[[], None],
 ) -> Findings:
-    """For serving, the model's own choice of size competes too, as None."""
+    """Decode the samples at each size, and choose the sizes for serving and for training.
+
+    For serving, the model's built-in choice of size competes too, under the key None.
+    """
     options = {size: _always(size) for size in (None, *sizes)}
     rewards: dict[int | None, list[float]] = {}
     passes: dict[int | None, list[int]] = {}
@@ -62,12 +68,12 @@ async def search(
     by_kind, kinds, everything = defaultdict(list), {}, range(len(samples))
     for index, sample in enumerate(samples):
         by_kind[kind_of(sample.request.context)].append(index)
-    reward, seconds = await measured(everything, 4 * _AT_ONCE)
+    reward, seconds = await measured(everything, 4 * _BATCH_SIZE)
     default = block_choice.fastest_at_equal_fidelity(reward, seconds)
     for kind, indices in sorted(by_kind.items()):
-        if len(indices) >= _MIN_OF_A_KIND:
-            its_reward, cost = await measured(indices, _AT_ONCE)
-            cost[default] *= _WORTH_A_CHANGE
+        if len(indices) >= _MIN_SAMPLES_PER_KIND:
+            its_reward, cost = await measured(indices, _BATCH_SIZE)
+            cost[default] *= _MAX_COST_RATIO
             kinds[kind] = block_choice.fastest_at_equal_fidelity(its_reward, cost)
 
     by_sample = [{size: rewards[size][i] for size in sizes} for i in everything]
@@ -91,7 +97,10 @@ async def _improvable(
     teacher: Backend | None,
     sizes: Sequence[int],
 ) -> dict[str, int]:
-    """With no teacher, the truth stands in for one, and has full reward at every size."""
+    """Map each hard sample's id to its most improvable size.
+
+    With no teacher, the ground truth stands in for one, and has full reward at every size.
+    """
     hard = [(s, own) for s, own in zip(samples, rewards, strict=True) if min(own.values()) < 1]
     taught = [dict.fromkeys(sizes, 1.0) for _ in hard]
     if teacher:
@@ -107,6 +116,7 @@ async def _improvable(
 async def compare(
     samples: Sequence[RLPrompt], backend: Backend, sizes: WorldSizes, single: int
 ) -> dict[str, Outcome]:
+    """Measure reward and speed with the profile, the best single size and the built-in choice."""
     sizings: dict[str, Sizing] = {
         "profile": lambda sample: sizes.for_serving(sample.request.context),
         "best_single": _always(single),
@@ -132,20 +142,25 @@ async def _decode(
         except DoesNotFitError:
             return FillResult("", 0, 0.0, cut_off=True)
 
-    batches = (samples[first : first + _AT_ONCE] for first in range(0, len(samples), _AT_ONCE))
+    batches = (
+        samples[first : first + _BATCH_SIZE] for first in range(0, len(samples), _BATCH_SIZE)
+    )
     return [found for batch in batches for found in await asyncio.gather(*map(answer, batch))]
 
 
 async def _seconds(
     backend: Backend, samples: Sequence[RLPrompt], sizings: Mapping[Key, Sizing]
 ) -> dict[Key, float]:
-    """For a sample. They take turns batch by batch, so a drifting machine treats them alike."""
+    """Return each sizing's mean seconds per sample, from the fastest of several rounds.
+
+    The sizings alternate on every batch, so that a change in the machine's load affects all alike.
+    """
     totals = dict.fromkeys(sizings, 0.0)
-    for first in range(0, len(samples), _AT_ONCE):
+    for first in range(0, len(samples), _BATCH_SIZE):
         rounds = defaultdict(list)
         for name, sizing in [*sizings.items()] * _TIMING_ROUNDS:
             started = time.perf_counter()
-            await _decode(backend, samples[first : first + _AT_ONCE], sizing)
+            await _decode(backend, samples[first : first + _BATCH_SIZE], sizing)
             rounds[name].append(time.perf_counter() - started)
         for name, times in rounds.items():
             totals[name] += min(times) / len(samples)

@@ -1,4 +1,4 @@
-"""Predictors with no model. They answer through the same world as a model does."""
+"""Baselines predict without a model. The world reads their answers as it would a model's."""
 
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
@@ -17,27 +17,32 @@ NEIGHBOURS = 7
 
 @dataclass(frozen=True)
 class Baselines:
-    """What a model is compared with. Each method builds these from a world's training logs."""
+    """A model is compared with these. Each method builds them from a world's training logs."""
 
     world: LearnedWorld[Any]
     backends: Sequence[Backend]
     extra_scores: Callable[[Evaluator, Sequence[Sample]], Awaitable[Scores]] | None = None
-    """The method's own scores of a model or a baseline, given its one-step predictions."""
+    """This computes the method's own scores from a predictor's one-step predictions."""
 
 
 class Baseline(Backend):
+    """A baseline is a back end that runs no model."""
+
     async def close(self) -> None:
         """There is nothing to close."""
 
 
 class CommonestReply(Baseline):
-    """Gives the commonest logged reply to this action, or else to its kind, or else to any."""
+    """This predicts the commonest logged reply to the action, else to its kind, else overall."""
 
     name = "commonest reply"
     large = True  # It needs the action as it was written.
 
     def __init__(self, traces: Sequence[Trace], as_answer: Callable[[str, bool], str]) -> None:
-        """`as_answer` words a reply, and whether its action was accepted, as the world reads it."""
+        """Count the replies.
+
+        `as_answer(reply, accepted)` writes one in the world's answer format.
+        """
         self._as_answer = as_answer
         self._replies = defaultdict[tuple[str, ...], Counter[tuple[str, bool]]](Counter)
         for step in (step for trace in traces for step in trace.steps):

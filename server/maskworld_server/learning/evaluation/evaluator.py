@@ -40,7 +40,7 @@ class Sample:
     """Whether a discovered rule forbids the action. Under `checked` it would then be refused."""
     source: Source | Literal["failed"] = "model"
     logged_form: Mapping[str, Any] | None = None
-    """`state` as a log would hold it, if the model predicts states."""
+    """This is `state` as a log would hold it, or None if the model predicts no states."""
     logged_form_before: Mapping[str, Any] | None = None
 
     @property
@@ -54,21 +54,24 @@ class Sample:
 
 @dataclass(frozen=True)
 class Evaluator:
+    """An evaluator pairs a world with the model or baseline that predicts its steps."""
+
     world: World[Any]
     backend: Backend
     block_size: int | None = None
     grounding: Grounding = "free"
     """Under `free` nothing is pinned or repaired, so all the text is the model's."""
     label: str | None = None
-    """What the report calls it, if that is not the model."""
+    """The report uses this name, if it is set, in place of the back end's."""
 
     async def one_step(
         self, cases: Sequence[Case], tick: Callable[[], None], steering: Steering | None = None
     ) -> list[Sample]:
-        turns = asyncio.Semaphore(_MAX_CONCURRENT)
+        """Predict each step from its logged state (teacher forcing)."""
+        semaphore = asyncio.Semaphore(_MAX_CONCURRENT)
 
         async def predict(case: Case) -> Sample:
-            async with turns:
+            async with semaphore:
                 sample = await self.predict(case, steering)
             tick()
             return sample
@@ -76,15 +79,15 @@ class Evaluator:
         return await asyncio.gather(*map(predict, cases))
 
     async def closed_loop(self, cases: Sequence[Case], tick: Callable[[], None]) -> list[Sample]:
-        """The logged actions, each in the state that the model's own predictions have led to."""
+        """Take the logged actions in the states that the model's own predictions lead to."""
         episodes: dict[str, list[Case]] = {}
         for case in cases:
             episodes.setdefault(case.trace.id, []).append(case)
-        turns = asyncio.Semaphore(_MAX_CONCURRENT)
+        semaphore = asyncio.Semaphore(_MAX_CONCURRENT)
 
         async def play(episode: list[Case]) -> list[Sample]:
             samples: list[Sample] = []
-            async with turns:
+            async with semaphore:
                 for case in episode:
                     state = samples[-1].state if samples else case.state
                     samples.append(await self.predict(replace(case, state=state)))
@@ -116,7 +119,7 @@ class Evaluator:
         except NoAnswerError:  # It scores as an empty answer.
             result, source = StepResult(world.resolve(turn, ""), "", confidence=0.0), "failed"
         seconds, outcome = time.perf_counter() - started, result.outcome
-        # With rules the outcome's validity is always right, so the text's claim is scored.
+        # Rules always get validity right, so score what the model's text claims instead.
         accepted = not reads_as_refusal(outcome.observation) if world.has_rules else outcome.valid
         return Sample(
             case,

@@ -1,4 +1,4 @@
-"""How closely a model's predictions follow logs that it did not learn from."""
+"""Measures how closely a model's predictions follow logs that it did not learn from."""
 
 import itertools
 import random
@@ -36,6 +36,8 @@ class Settings:
 
 @dataclass
 class Result:
+    """A result holds the predictions and scores of one model or baseline."""
+
     name: str
     samples: list[Sample]
     scores: dict[str, Any] = field(default_factory=dict)
@@ -44,7 +46,7 @@ class Result:
 @dataclass(frozen=True)
 class Report:
     results: list[Result]
-    """The model's, if there is one, then the baselines', the strongest first."""
+    """The model's result comes first, if there is one. The baselines follow, strongest first."""
     has_model: bool
     counts: dict[str, int]
 
@@ -106,15 +108,15 @@ async def evaluate(
 
 async def _score(evaluator: Evaluator, cases: list[Case], tick: Callable[[], None]) -> Result:
     samples = await evaluator.one_step(cases, tick)
-    # Where rules move the state, a wrong prediction leaves no trace.
-    alone = samples if evaluator.world.has_rules else await evaluator.closed_loop(cases, tick)
+    # If rules update the state, errors cannot compound, so closed loop equals one step ahead.
+    closed_loop = samples if evaluator.world.has_rules else await evaluator.closed_loop(cases, tick)
     timed = random.Random(0).sample(cases, min(len(cases), _TIMED_STEPS))
     milliseconds = [1000 * (await evaluator.predict(case)).seconds for case in timed]
     low, high = measures.interval(samples)
     scores = measures.text_scores(samples) | {
         "exact_match_low": low,
         "exact_match_high": high,
-        "closed_loop_exact_match": measures.mean(sample.exact for sample in alone),
+        "closed_loop_exact_match": measures.mean(sample.exact for sample in closed_loop),
         "mauve": None,
         "steering_adherence": None,
         "latency_p50_ms": statistics.median(milliseconds),
@@ -123,12 +125,12 @@ async def _score(evaluator: Evaluator, cases: list[Case], tick: Callable[[], Non
     if dataset_of(evaluator.world).has_discovered_rules:
         ruled = measures.verdict_scores(samples, lambda s: s.accepted and not s.breaks_a_rule)
         scores |= {f"{name}_with_rules": rate for name, rate in ruled.items()}
-    tables = {"drift": measures.drift(alone), "calibration": measures.calibration(samples)}
+    tables = {"drift": measures.drift(closed_loop), "calibration": measures.calibration(samples)}
     return Result(evaluator.label or evaluator.backend.name, samples, {**scores, **tables})
 
 
 async def _checked_scores(model: Evaluator, cases: list[Case]) -> measures.Scores:
-    """Of the served text, which rules may have pinned, repaired or replaced; and who wrote it."""
+    """Score the text that `checked` would serve, and report the share from each source."""
     served = await replace(model, grounding="checked").one_step(cases, lambda: None)
     scores = {"checked_exact_match": measures.mean(sample.exact for sample in served)}
     for source in ("model", "repaired", "fallback", "rules", "failed"):
@@ -137,12 +139,16 @@ async def _checked_scores(model: Evaluator, cases: list[Case]) -> measures.Score
 
 
 async def _adherence(evaluator: Evaluator, samples: Sequence[Sample]) -> float | None:
-    """Whether a fault's reply names that fault; a terse one is no longer, a verbose one longer."""
+    """Return the share of steered replies that follow their steering.
+
+    A fault's reply must name that fault. A terse reply must be no longer than the unsteered one,
+    and a verbose reply must be longer.
+    """
     accepted = [s for s in samples if s.case.trace.steps[s.case.index].accepted]
     plain = random.Random(0).sample(accepted, min(len(accepted), _STEERED_STEPS))
     tests: dict[Steering, Callable[[str, str], bool]] = {
-        Steering(faults=(Fault(kind="timeout", rate=1),)): _names("timeout"),
-        Steering(faults=(Fault(kind="rate_limit", rate=1),)): _names("rate_limit"),
+        Steering(faults=(Fault(kind="timeout", rate=1),)): _names_fault("timeout"),
+        Steering(faults=(Fault(kind="rate_limit", rate=1),)): _names_fault("rate_limit"),
         Steering(style="terse"): lambda before, after: 0 < len(after) <= len(before),
         Steering(style="verbose"): lambda before, after: len(after) > len(before),
     }
@@ -155,11 +161,12 @@ async def _adherence(evaluator: Evaluator, samples: Sequence[Sample]) -> float |
     return measures.mean(followed)
 
 
-def _names(fault: str) -> Callable[[str, str], bool]:
+def _names_fault(fault: str) -> Callable[[str, str], bool]:
     return lambda _, reply: fault in _FAULTS.claims(reply)
 
 
 def _limited(traces: Sequence[Trace], limit: int | None) -> Sequence[Trace]:
+    """Sample whole episodes until they have at least `limit` steps."""
     if limit is None:
         return traces
     shuffled = random.Random(0).sample(traces, len(traces))

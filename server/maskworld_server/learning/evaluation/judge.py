@@ -1,4 +1,4 @@
-"""AgentWorldBench's five-part rubric, from any OpenAI-compatible judge."""
+"""Rates predictions on AgentWorldBench's five-part rubric, with any OpenAI-compatible judge."""
 
 import asyncio
 import json
@@ -38,7 +38,7 @@ _MAX_TEXT = 4000
 
 
 async def judge(backend: RemoteBackend, samples: Sequence[Sample]) -> Scores:
-    """From 0 to 1. An empty prediction is not sent, and counts as unjudged."""
+    """Return mean ratings from 0 to 1. An empty prediction counts as unjudged."""
     outcomes = await asyncio.gather(*(rate(backend, s) for s in samples), return_exceptions=True)
     for outcome in outcomes:
         if isinstance(outcome, BaseException) and not isinstance(outcome, BackendError):
@@ -57,6 +57,7 @@ async def judge(backend: RemoteBackend, samples: Sequence[Sample]) -> Scores:
 
 
 async def rate(backend: RemoteBackend, sample: Sample) -> dict[str, float] | None:
+    """Return one prediction's ratings from 0 to 1, or None if it could not be rated."""
     if not sample.text.strip():
         return None
     *earlier, step = sample.case.trace.steps[: sample.case.index + 1]

@@ -19,8 +19,9 @@ Scores = dict[str, float | None]
 
 HORIZONS = (1, 6, 11, 21, 41)
 _NOT_JSON = object()
-_MAX_FOR_ROUGE = 3000  # Its cost grows with the square.
+_MAX_FOR_ROUGE = 3000  # ROUGE-L takes quadratic time, so texts are cut to this length.
 _SELF_BLEU_SAMPLE = 150
+_BOOTSTRAP_DRAWS = 1000
 _rouge = RougeScorer(["rougeL"])
 
 
@@ -42,7 +43,7 @@ def text_scores(samples: Sequence[Sample]) -> Scores:
         "distinct_1": distinct(texts, 1),
         "distinct_2": distinct(texts, 2),
         "schema_validity": mean(
-            _fits(s) for s in samples if isinstance(_json(s.truth), dict | list)
+            _fits_schema(s) for s in samples if isinstance(_json(s.truth), dict | list)
         ),
         **verdict_scores(samples, lambda sample: sample.accepted),
         "state_change_match": mean(
@@ -53,6 +54,7 @@ def text_scores(samples: Sequence[Sample]) -> Scores:
 
 
 def verdict_scores(samples: Sequence[Sample], accepts: Callable[[Sample], bool]) -> Scores:
+    """Return how often a refused action is predicted to succeed, and the reverse."""
     verdicts = [(s.case.trace.steps[s.case.index].accepted, accepts(s)) for s in samples]
     return {
         "false_success_rate": mean(said for true, said in verdicts if not true),
@@ -66,20 +68,21 @@ def rouge_l(sample: Sample) -> float:
 
 
 def self_bleu(texts: Sequence[str]) -> float | None:
-    """BLEU-4 of each text against the others: the lower, the more varied."""
+    """Return the mean BLEU-4 of each text against the others. Lower means more varied."""
     some = random.Random(0).sample(texts, min(len(texts), _SELF_BLEU_SAMPLE))
     some = [text[:400] for text in some] if len(some) > 1 else []
     return mean(_bleu([*some[:at], *some[at + 1 :]], text, 4) for at, text in enumerate(some))
 
 
 def distinct(texts: Iterable[str], order: int) -> float | None:
+    """Return Distinct-n, the share of word n-grams that are unique."""
     split = (text.split() for text in texts)
     grams = [tuple(w[at : at + order]) for w in split for at in range(len(w) - order + 1)]
     return len(set(grams)) / len(grams) if grams else None
 
 
 def mauve(samples: Sequence[Sample], model: str) -> float:
-    """On `model`'s last hidden state, for at most 1,000 pairs."""
+    """Return MAUVE over at most 1,000 pairs, with `model`'s last hidden state as features."""
     import mauve as library
 
     some = random.Random(0).sample(samples, min(len(samples), 1000))
@@ -96,7 +99,7 @@ def mauve(samples: Sequence[Sample], model: str) -> float:
 
 
 def auroc(pairs: Sequence[tuple[float, bool]]) -> float | None:
-    """The chance that a right answer has a higher score than a wrong one. A tie counts half."""
+    """Return the chance that a right answer outscores a wrong one. A tie counts half."""
     wrong_below, wins = 0, 0.0
     for _, tied in itertools.groupby(sorted(pairs), key=lambda pair: pair[0]):
         outcomes = [right for _, right in tied]
@@ -108,32 +111,37 @@ def auroc(pairs: Sequence[tuple[float, bool]]) -> float | None:
 
 
 def drift(samples: Sequence[Sample]) -> list[dict[str, Any]]:
-    """Exact match by how many steps the model has been on its own."""
+    """Return exact match, binned by how many steps the model has run in closed loop."""
     labels = [f"{first}-{after - 1}" for first, after in itertools.pairwise(HORIZONS)]
     bins = dict(zip(HORIZONS, [*labels, f"{HORIZONS[-1]}+"], strict=True))
     return _binned(samples, "horizon", bins, lambda s: s.case.index - s.case.trace.history + 1)
 
 
 def calibration(samples: Sequence[Sample]) -> list[dict[str, Any]]:
+    """Return exact match, binned by the model's confidence."""
     bins = {low: f"{low}-{high}" for low, high in itertools.pairwise((0, 0.5, 0.8, 0.95, 1))}
     return _binned(samples, "confidence", bins, lambda sample: sample.confidence)
 
 
 def interval(samples: Sequence[Sample]) -> tuple[float, float]:
-    """95% for exact match, by resampling whole episodes: their steps are not independent."""
+    """Return a 95% bootstrap interval for exact match.
+
+    Whole episodes are resampled, because the steps of an episode are not independent.
+    """
     groups: dict[str, list[bool]] = {}
     for sample in samples:
         groups.setdefault(sample.case.trace.fingerprint, []).append(sample.exact)
     rng, tallies = random.Random(0), [(sum(group), len(group)) for group in groups.values()]
-    draws = (map(sum, zip(*rng.choices(tallies, k=len(tallies)), strict=True)) for _ in range(1000))
-    rates = sorted(right / total for right, total in draws)
-    return rates[24], rates[974]
+    draws = (rng.choices(tallies, k=len(tallies)) for _ in range(_BOOTSTRAP_DRAWS))
+    rates = sorted(sum(right for right, _ in draw) / sum(n for _, n in draw) for draw in draws)
+    tail = _BOOTSTRAP_DRAWS // 40  # 2.5% of the draws lie beyond each end.
+    return rates[tail - 1], rates[-tail - 1]
 
 
 def _binned(
     samples: Sequence[Sample], key: str, bins: Mapping[Any, str], value: Callable[[Sample], float]
 ) -> list[dict[str, Any]]:
-    """`bins` gives each one's lower bound and label."""
+    """Return exact match in each bin. `bins` maps each bin's lower bound to its label."""
     outcomes: dict[str, list[bool]] = {label: [] for label in bins.values()}
     for sample in samples:
         outcomes[bins[max(low for low in bins if low <= value(sample))]].append(sample.exact)
@@ -162,8 +170,8 @@ def _json(text: str) -> Any:
         return _NOT_JSON
 
 
-def _fits(sample: Sample) -> bool:
-    """It parses, and fits the tool's declared reply if the logged reply does."""
+def _fits_schema(sample: Sample) -> bool:
+    """Check that the prediction is JSON, and fits the reply's schema if the logged reply does."""
     if (value := _json(sample.text)) is _NOT_JSON:
         return False
     trace = sample.case.trace
@@ -175,7 +183,7 @@ def _fits(sample: Sample) -> bool:
 
 
 def _same_change(sample: Sample) -> bool | None:
-    """Where the logged state changed, whether the predicted one is the same."""
+    """Return whether the predicted state is the logged one, or None if that did not change."""
     logged = sample.case.trace.steps[sample.case.index].state
     if sample.logged_form is None or logged in (None, sample.logged_form_before):
         return None

@@ -1,4 +1,4 @@
-"""A fidelity report as a table, as JSON, and as one HTML file that loads nothing."""
+"""Renders a fidelity report as a table, as JSON, and as a self-contained HTML file."""
 
 import base64
 import difflib
@@ -69,7 +69,7 @@ def as_table(report: Report) -> Table:
 
 
 def write_report(report: Report, folder: Path) -> None:
-    """`report.json`, `report.html` and `predictions.jsonl`."""
+    """Write `report.json`, `report.html` and `predictions.jsonl`."""
     source = (resources.files(__package__) / "report.html").read_text(encoding="utf-8")
     page = jinja2.Template(source, autoescape=True).render(
         summary=_summary(report),
@@ -137,7 +137,7 @@ def _plots(report: Report) -> bytes:
 
 
 def _worst(samples: list[Sample]) -> list[Sample]:
-    """False successes first, then the surest and furthest off. Each wrong text shows once."""
+    """Return the worst distinct misses: false successes, then the most confidently wrong."""
 
     def badness(sample: Sample) -> tuple[bool, float]:
         is_false = sample.accepted and not sample.case.trace.steps[sample.case.index].accepted
@@ -148,6 +148,7 @@ def _worst(samples: list[Sample]) -> list[Sample]:
 
 
 def _side_by_side(sample: Sample) -> dict[str, Any]:
+    """Diff a prediction against the logged text, word by word."""
     truth, text = (re.findall(r"\w+|\W", t[:_MAX_SHOWN]) for t in (sample.truth, sample.text))
     changes = difflib.SequenceMatcher(None, truth, text, autojunk=False).get_opcodes()
     return {

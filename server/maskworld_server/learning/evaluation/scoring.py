@@ -1,4 +1,4 @@
-"""What `learn` and `eval` share: reading logs, and scoring a model."""
+"""Reads logs and scores a model, for both `learn` and `eval`."""
 
 import asyncio
 import sys

@@ -19,14 +19,14 @@ Pair = tuple[FillRequest, str]
 
 
 class Example(NamedTuple):
-    """Checkpoints hold a checksum of its `repr`, so these names are part of their format."""
+    """Checkpoints hold a checksum of this class's `repr`, so a rename stops old runs resuming."""
 
     prompt: list[int]
     reply: list[int]
 
 
 def supervised_pairs(world: World[Any], traces: Sequence[Trace]) -> list[Pair]:
-    """Return a pair for each logged step, and as many generated ones if the world has any."""
+    """Return a request and its target for each logged step, and for each generated one."""
     examples = dataset_of(world).text_examples(traces)
     return [(FillRequest(e.briefing, e.context, e.canvas), e.answer) for e in examples]
 

@@ -2,7 +2,7 @@
 
 A diffusion row is `[prompt | reply | noised blocks]`. Each noised block sees the clean text before
 it, and itself. Where finished text is causal, the clean reply also trains next-token prediction.
-These differ from `objective.py` because a checkpoint must go on as it was pre-trained.
+These differ from `small/objective.py`, because a checkpoint must keep its pre-training objective.
 """
 
 import random
@@ -10,7 +10,7 @@ import random
 from maskworld_server.engine.requests import DecodingConfig
 from maskworld_server.learning.rows import Row, RowBuilder
 
-MIN_MASK_RATE = 0.05  # A masked token weighs one over the rate.
+MIN_MASK_RATE = 0.05  # A masked token's loss is weighted by 1 / rate, so this bounds it.
 VERDICT_WEIGHT = 3.0  # A reply's first token says whether the action worked.
 FILLER_WEIGHT = 0.1  # The stop tokens that pad a block of 32 would outweigh a short reply.
 FULLY_MASKED_SHARE = 0.6
@@ -78,7 +78,7 @@ def _add_sliding_blocks(
     decoding: DecodingConfig,
     rng: random.Random,
 ) -> None:
-    """A converted model keeps its shift: each input predicts the token after it.
+    """Add the blocks of a converted model, in which each input still predicts the next token.
 
     Most blocks are fully masked, as decoding first meets them. A token's weight falls with its
     distance from known text, since the near ones are those that a pass can reveal.
@@ -97,6 +97,6 @@ def _add_sliding_blocks(
             if at + 1 in masked:
                 weight = _weight(at + 1, prompt_length, len(text)) * DISTANCE_DECAY**distance
             row.add(token, at, prefix=start - 1, span=size, target=padded[at + 1], weight=weight)
-        # Decoding starts a block at the first token still masked, which may be inside the last.
+        # Decoding starts a block at the first masked token, which may lie in the previous block.
         is_whole = rng.random() < WHOLE_BLOCK_SHARE
         start += size if is_whole else rng.randint(max(size // 2, 1), size)

@@ -30,19 +30,19 @@ LORA_LEARNING_RATE = 2e-4
 FULL_LEARNING_RATE = 1e-5
 MAX_ROW_TOKENS = 16_384
 MAX_PACK_TOKENS = {"cpu": 256, "cuda": 2048}
-"""A CPU is at full speed by then, and a longer pack only costs more attention."""
+"""A CPU reaches full speed at this length, and a longer pack only makes attention cost more."""
 MIN_TOKENS_TO_RECOMPUTE = 1024
 SECONDS_BETWEEN_CHECKPOINTS = 300
 
 
 @dataclass(frozen=True)
 class FineTuneConfig:
-    """Checkpoints store these fields by name and in order, and so must go on finding them."""
+    """Checkpoints store these fields by name and in order, so a change stops old runs resuming."""
 
     base: str
     lora_rank: int | None = None
     steps: int | None = None
-    """By default, one pass over the examples."""
+    """The default is one epoch."""
     minutes: float = math.inf
     learning_rate: float | None = None
     seed: int = 0
@@ -54,8 +54,8 @@ class FineTuneConfig:
 def fine_tune(pairs: Sequence[Pair], out: Path, config: FineTuneConfig, on_step: OnStep) -> None:
     device = torch.device(choose_device())
     if on_gpu := device.type == "cuda":
-        torch.cuda.set_device(device)  # Where accelerate puts a single process.
-    # Unless it is told of the CPU, accelerate lets each process there train on its own.
+        torch.cuda.set_device(device)  # A single process of accelerate uses the current device.
+    # Without `cpu=True`, accelerate does not synchronize gradients between CPU processes.
     accelerator = Accelerator(cpu=not on_gpu, mixed_precision="bf16" if on_gpu else "no")
     torch.manual_seed(config.seed)
     family, stock, tokenizer = load_stock(
@@ -146,7 +146,7 @@ def _batch(examples: Sequence[Example], number: int) -> list[Example]:
 
 
 def _recompute_activations(stock: Any, enabled: bool) -> None:
-    """Gradient checkpointing costs a second forward pass, which only long rows need."""
+    """Turn gradient checkpointing on or off. Only long rows need its saving of memory."""
     for layer in stock.model.layers:
         layer.gradient_checkpointing = enabled
 

@@ -16,10 +16,10 @@ _MAX_PHRASES = 8000
 _MAX_COPIES_KEPT_IN_FULL = 20
 _WORD_DROPOUT = 0.08
 _VERB_DROPOUT = _WORD_DROPOUT / 8
-"""Just enough for the model to learn that an unknown verb calls for doubt."""
+"""This is just enough to teach the model low confidence on an unknown verb."""
 _FAULT_SHARE = 0.01
 _FAULT_COPIES_FOR_VOCABULARY = 20
-"""The vocabulary leaves out rare phrases."""
+"""Fault messages are repeated this often, because the vocabulary leaves out rare phrases."""
 _FAULTS: dict[FaultKind, str] = {
     "timeout": "Error: the action timed out.",
     "rate_limit": "Error: too many actions. Slow down.",
@@ -30,7 +30,7 @@ _FAULTS: dict[FaultKind, str] = {
 
 
 def augmenting_sampler(turns: Sequence[ReferencesTurn], *, informative_only: bool) -> TurnSampler:
-    """Draws from `turns` with word dropout, so that the model copes with new words, and faults."""
+    """Sample `turns` with injected faults, and with word dropout to prepare for new words."""
     if informative_only:
         turns = list(_subsample_repeats(turns))
     counts = Counter(part for turn in turns for part in turn.wording[0])
@@ -50,7 +50,7 @@ def augmenting_sampler(turns: Sequence[ReferencesTurn], *, informative_only: boo
 
 
 def _subsample_repeats(turns: Iterable[ReferencesTurn]) -> Iterator[ReferencesTurn]:
-    """Keeps an answer's first turns, then one in 10, or one in 20 if it has only references."""
+    """Keep an answer's first turns, then one in 10, or one in 20 if it has only references."""
     seen = Counter[tuple[str, Text]]()
     for turn in turns:
         seen[key := (turn.action.kind, turn.wording[0])] += 1
@@ -66,7 +66,7 @@ def _with_rare_phrases_as_names(turn: ReferencesTurn, common: set[str]) -> Refer
 
 
 def _with_word_dropout(turn: ReferencesTurn, rng: random.Random) -> ReferencesTurn:
-    """A dropped word becomes a `Name`, which the model can copy but not recognise."""
+    """Turn random words into `Name`s, which the model can copy but not recognise."""
     assert turn.context
     lines = (turn.context.action, *turn.context.state)
     dropped = {

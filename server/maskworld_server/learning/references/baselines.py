@@ -37,7 +37,7 @@ def _as_answer(reply: str, accepted: bool) -> str:
 
 
 class NearestNeighbours(Baseline):
-    """A vote among the most alike training steps, with the small model's view and references."""
+    """The most similar training steps vote, using the small model's view and references."""
 
     name = "nearest neighbours with references"
 
@@ -57,6 +57,8 @@ class NearestNeighbours(Baseline):
 
 
 class _Index:
+    """This inverted index finds neighbours by weighted Jaccard similarity."""
+
     def __init__(self, entries: list[tuple[dict[str, float], str]]) -> None:
         self._answers = [answer for _, answer in entries]
         postings = defaultdict(list)
@@ -71,17 +73,17 @@ class _Index:
         for feature, weight in features.items():
             if feature in self._postings:
                 shared[self._postings[feature]] += weight
-        likeness = shared / (self._sizes + sum(features.values()) - shared)
+        similarity = shared / (self._sizes + sum(features.values()) - shared)
         votes = defaultdict[str, float](float)
-        for number in np.argsort(-likeness, kind="stable")[:NEIGHBOURS]:
-            votes[self._answers[number]] += math.exp(4 * likeness[number])
+        for number in np.argsort(-similarity, kind="stable")[:NEIGHBOURS]:
+            votes[self._answers[number]] += math.exp(4 * similarity[number])
         return votes
 
 
 def _features(context: Context) -> dict[str, float]:
-    """Marks say which references exist and how things fit, so they count most."""
-    *lines, lately = (context.action, *context.state)
-    features = {f"lately {word}": 0.2 for word in lately}
+    """Return a weighted bag of words. Tags and references weigh most, and history least."""
+    *lines, history = (context.action, *context.state)
+    features = {f"history {word}": 0.2 for word in history}
     for number, line in enumerate(lines):
         features |= {
             f"{number} {word}": 2.0 if word.startswith(("<", "⟦")) else 1.0 for word in line

@@ -28,7 +28,7 @@ class ReferencesDataset(LoggedDataset[ReferencesWorld]):
         return float(2 * same_text + same_validity + same_state) / 4
 
     def training_turns(self, traces: Sequence[Trace], *, large: bool) -> Iterator[ReferencesTurn]:
-        """Yield one turn per logged step, and a second if serving would add a cached reply."""
+        """Yield a turn for each logged step, and a second if serving would add a cached reply."""
         for trace in traces:
             served_examples = label_steps(self.world.start(self.world.task_of(trace)), trace)
             for scored, served in zip(self.follow(trace), served_examples, strict=True):

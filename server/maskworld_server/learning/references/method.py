@@ -1,4 +1,4 @@
-"""Method `references`: a model picks each reply's template, and its edits to the tracked state."""
+"""The `references` method: a model picks each reply's template, and edits a tracked state."""
 
 import math
 from dataclasses import replace
@@ -49,11 +49,13 @@ def learn(config: LearnConfig, data: LearnData, draft: Draft) -> LearnResult:
 def fine_tune_for_world(config: LearnConfig, data: LearnData, draft: Draft) -> LearnResult:
     """Make only a model, for `learn --world`. It is scored against this method's baselines."""
     assert config.world
-    recalled, world = _world_of(config.world, data), find_world(config.world)
+    baseline_world, world = _world_of(config.world, data), find_world(config.world)
     if not draft.is_trained:
         _fine_tune(config, world, data, draft.model)
         draft.mark_trained()
-    return _score(config, world, recalled, data, draft) if is_main_process() else LearnResult()
+    return (
+        _score(config, world, baseline_world, data, draft) if is_main_process() else LearnResult()
+    )
 
 
 def baselines(world: ReferencesWorld) -> Baselines:
@@ -85,12 +87,16 @@ def _fine_tune(config: LearnConfig, world: World[Any], data: LearnData, out: Pat
 
 
 def _score(
-    config: LearnConfig, world: World[Any], recalled: ReferencesWorld, data: LearnData, draft: Draft
+    config: LearnConfig,
+    world: World[Any],
+    baseline_world: ReferencesWorld,
+    data: LearnData,
+    draft: Draft,
 ) -> LearnResult:
     backend = load_local(str(draft.model.resolve()))
-    backend.name = recalled.name
+    backend.name = baseline_world.name
     report = score(
-        Evaluator(world, backend), baselines(recalled), data.test, Settings(config.limit)
+        Evaluator(world, backend), baselines(baseline_world), data.test, Settings(config.limit)
     )
     report.counts["bad_lines"] = data.bad_lines
     write_report(report, draft.path)

@@ -1,4 +1,4 @@
-"""What the RL loop needs from a model: its answers, and their likelihoods."""
+"""Defines what the RL loop needs from a model: its answers, and their likelihoods."""
 
 import random
 from collections.abc import Sequence
@@ -24,9 +24,9 @@ class Rollout(Generic[Encoding]):
 
     result: StepResult
     tokens: tuple[int, ...]
-    """The answer's tokens. Rollouts of one prompt with equal tokens are scored only once."""
+    """Rollouts of one prompt that have equal tokens are scored only once."""
     encoding: Encoding
-    """What else the learner needs to compute the answer's likelihood."""
+    """This holds whatever else the learner needs to compute the answer's likelihood."""
 
 
 class Likelihoods(Protocol[Scored]):
@@ -45,7 +45,7 @@ class Learner(Protocol[Network, Encoding]):
     network: Network
     plays: Sequence[str]
     groups: int
-    """The number of prompts that suits one update."""
+    """Each update samples this many prompts."""
 
     def prompts(self, world: World[Any]) -> list[RLPrompt]:
         """Choose the world's steps to train on."""

@@ -37,7 +37,8 @@ class RLConfig:
     group_size: int = 6
     inner_updates: int = 2
     easy_share: float = 0.2
-    """This share of the groups rehearses prompts that the model began by getting right."""
+    """This share of the groups replays prompts that the initial model solved, against forgetting.
+    """
     learning_rate: float = 6e-5
     seed: int = 0
 
@@ -50,7 +51,7 @@ async def reinforce(
     on_step: OnStep,
     judge: RemoteBackend | None = None,
 ) -> None:
-    """Roll out each prompt at its request's block size. `on_step` gets the mean reward."""
+    """Train the learner on the prompts, and save it in `out`. `on_step` gets the mean reward."""
     network, started = learner.network, time.monotonic()
     reference = copy.deepcopy(network).requires_grad_(False)
     optimizer = torch.optim.AdamW(

@@ -1,4 +1,4 @@
-"""What differs between the methods: how a likelihood is estimated, and what is made of it.
+"""The RL objectives, which differ in how they estimate a likelihood and in their loss.
 
 A diffusion model gives no exact likelihood. Each method masks an answer in its own way, and adds
 up the log-probabilities of the masked tokens. A tensor here is `[answer, token]` or `[answer]`.
@@ -17,9 +17,12 @@ KL_WEIGHT = 0.04
 
 @dataclass(frozen=True)
 class Masking:
+    """A masking says which tokens one forward pass hides."""
+
     weights: list[float]
-    """For each token of the answer: 0 shows it, and any other masks and scores it."""
+    """An answer token of weight 0 is shown. Any other is masked, and scored with that weight."""
     prompt_rate: float = 0.0
+    """Each prompt token is masked with this probability."""
 
 
 @dataclass(frozen=True)
@@ -28,21 +31,23 @@ class Estimates:
 
     new: Tensor
     old: Tensor
-    """By the weights that wrote the answers."""
+    """These come from the policy that sampled the answers."""
     reference: Tensor
-    """By the weights that the run began with."""
+    """These come from the frozen initial policy."""
     lengths: Tensor
 
 
 class Objective(ABC):
+    """An objective defines how answers are masked, their advantages, and the loss."""
+
     uses_reference = True
 
     def maskings(self, length: int, rng: random.Random) -> list[Masking]:
-        """In one pass: all of the answer is masked, and 15% of the prompt."""
+        """Return one masking that hides all of the answer, and 15% of the prompt."""
         return [Masking([1.0] * length, prompt_rate=0.15)]
 
     def advantages(self, rewards: Tensor) -> Tensor:
-        """From one group's rewards, how much each of its answers is to be favoured."""
+        """Turn one group's rewards into advantages, by subtracting the group's mean."""
         return rewards - rewards.mean()
 
     @abstractmethod
@@ -50,18 +55,18 @@ class Objective(ABC):
 
 
 class DiffuGRPO(Objective):
-    """A clipped ratio for each token."""
+    """diffu-GRPO clips an importance ratio for each token, and adds a KL penalty."""
 
     def losses(self, estimates: Estimates, advantages: Tensor) -> Tensor:
         gain = _clipped((estimates.new - estimates.old).exp(), advantages[:, None])
-        drift = estimates.reference - estimates.new
+        log_ratio = estimates.reference - estimates.new
         is_token = torch.arange(gain.size(1), device=gain.device) < estimates.lengths[:, None]
-        losses = KL_WEIGHT * (drift.exp() - drift - 1) - gain
+        losses = KL_WEIGHT * (log_ratio.exp() - log_ratio - 1) - gain
         return (losses * is_token).sum(1) / estimates.lengths
 
 
 class Wd1(Objective):
-    """No ratio and no reference: a weighted likelihood."""
+    """wd1 maximises an advantage-weighted likelihood, with no importance ratio or KL penalty."""
 
     uses_reference = False
 
@@ -74,10 +79,10 @@ class Wd1(Objective):
 
 
 class ESPO(Objective):
-    """One clipped ratio for the whole answer, from its evidence lower bound."""
+    """ESPO clips one importance ratio for the whole answer, estimated from its ELBO."""
 
     def maskings(self, length: int, rng: random.Random) -> list[Masking]:
-        """A random part, and then the rest. The mean of the two is an unbiased bound."""
+        """Mask a random subset, then its complement. Their mean estimates the ELBO without bias."""
         chosen = set(rng.sample(range(length), rng.randint(0, length)))
         return [
             Masking([(length + 1) / len(part) / 2 * (at in part) for at in range(length)])

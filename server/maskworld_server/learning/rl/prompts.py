@@ -1,4 +1,4 @@
-"""Steps with a known outcome, and the reward of an answer to one."""
+"""Turns steps with a known outcome into RL prompts, and rewards the answers to them."""
 
 import itertools
 import random
@@ -32,7 +32,7 @@ class RLPrompt:
 
     @classmethod
     def of(cls, world: World[Any], case: Case, *, large: bool) -> Self | None:
-        """None where no model would be asked."""
+        """Prepare the case's prompt, or return None if the step would not call a model."""
         conditions = Conditions(step=case.index + 1, large=large)
         turn = world.prepare(case.state, case.trace.steps[case.index].action, conditions)
         canvas = BLANK if dataset_of(world).has_induced_rules else turn.canvas
@@ -41,16 +41,17 @@ class RLPrompt:
         return cls(world, case, turn, FillRequest(world.briefing(case.state), turn.context, canvas))
 
     def for_model(self, *, large: bool) -> Self:
+        """Return the same step, prompted for a large or a small model."""
         return self.of(self.world, self.case, large=large) or self
 
     async def attempt(self, backend: Backend, temperature: float, seed: int) -> StepResult:
-        """The first attempt of a served step: anchors are pinned, but nothing is repaired."""
+        """Run a served step's first attempt, with anchors pinned but nothing repaired."""
         grounding: Grounding = "free" if dataset_of(self.world).has_induced_rules else "checked"
         config = StepConfig(grounding, [seed], temperature, self.request.block_size, repair=False)
         return await run_step(self.world, backend, self.request.briefing, self.turn, config)
 
     def reward_of(self, result: StepResult) -> float:
-        """From 0 to 1. An answer that is cut off or has a problem gets 0."""
+        """Return a reward from 0 to 1. An answer that is cut off or has a problem gets 0."""
         if not result.consistent:
             return 0.0
         return dataset_of(self.world).answer_reward(self.case, result.outcome)
@@ -72,7 +73,7 @@ class RLPrompt:
 def rl_prompts_of(
     world: World[Any], split: Split, limit: int | None = None, *, large: bool = False
 ) -> list[RLPrompt]:
-    """From a learned world's logs, or from generated tasks where there are rules."""
+    """Take prompts from a learned world's logs, or generate them if the world has rules."""
     cases = cases_of(world, dataset_of(world).traces(split, limit or _GENERATED_STEPS))
     random.Random(0).shuffle(cases)
     every = filter(None, (RLPrompt.of(world, case, large=large) for case in cases))

@@ -29,6 +29,8 @@ class Group:
 
 @dataclass(frozen=True)
 class Sampler:
+    """This samples the learner's answers, and mixes a judge's rating into their reward if given."""
+
     learner: Learner[Any, Any]
     judge: RemoteBackend | None
 
@@ -43,7 +45,7 @@ class Sampler:
     async def easy_and_hard(
         self, prompts: Sequence[RLPrompt]
     ) -> tuple[list[RLPrompt], list[RLPrompt]]:
-        """Split the prompts into those that the model answers rightly and surely, and the others.
+        """Split the prompts into easy ones, answered correctly and confidently, and hard ones.
 
         A prompt that does not fit the model is left out.
         """

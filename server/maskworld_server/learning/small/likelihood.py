@@ -1,4 +1,4 @@
-"""The log-probabilities of an answer's masked tokens, block by block as the engine decodes."""
+"""Computes the log-probabilities of an answer's masked tokens, in the blocks that decoded it."""
 
 import random
 from collections.abc import Sequence
@@ -65,7 +65,7 @@ def _row(
 
     for token, position in zip(prompt[:-1], example.positions, strict=False):
         add(MASK if rng.random() < masking.prompt_rate else token, position, None, len(prompt), 0)
-    # A block's first token is read off the finished text before it.
+    # A block's first token is predicted from the clean text before it.
     last_start = (len(reply) - 1) // size * size
     for at, token in enumerate([prompt[-1], *reply[:last_start]]):
         add(token, origin + at - 1, None if at % size else at, len(prompt) + at, 0)

@@ -20,10 +20,11 @@ from maskworld_server.learning.rows import Row, RowBuilder, collate
 
 Objective = Literal["both", "autoregressive"]
 BLOCK_SIZES = (4, 8, 8, 12, 12, 16, 16, 16, 16, 24, 32)
+"""Each row draws its block size from these, so a repeated size is likelier."""
 VERDICT_WEIGHT = 6.0  # The first token says whether the action worked.
-FILLER_WEIGHT = 0.1  # For the END tokens that fill the last block.
-PINNED_SHARE = 0.3  # Of rows with anchors, those that show them.
-PARTLY_MASKED_SHARE = 0.12  # Of the other rows. The rest are fully masked.
+FILLER_WEIGHT = 0.1  # This weighs the END tokens that pad the last block.
+PINNED_SHARE = 0.3  # This share of the rows that have anchors leaves them unmasked.
+PARTLY_MASKED_SHARE = 0.12  # This share of the other rows is partly masked, and the rest fully.
 WHOLE_BLOCK_SHARE = 0.7
 
 
@@ -31,10 +32,10 @@ WHOLE_BLOCK_SHARE = 0.7
 class EncodedTurn:
     prompt: list[int]
     positions: list[int]
-    """The prompt's."""
+    """These are the position ids of the prompt's tokens."""
     reply: list[int]
     pinned: list[bool]
-    """For each token of the reply, whether it is in an anchor."""
+    """This says, for each token of the reply, whether it is part of an anchor."""
 
     @classmethod
     def of(cls, turn: Turn[Any], vocabulary: Vocabulary) -> "EncodedTurn":
@@ -90,12 +91,12 @@ def _add_noised_blocks(row: RowBuilder, example: EncodedTurn, rng: random.Random
                 target=padded[at + 1],
                 weight=0.0 if shown[at + 1] else weight,
             )
-        # Decoding starts a block at the first token still masked, which may be inside the last.
+        # Decoding starts a block at the first masked token, which may lie in the previous block.
         start += size if rng.random() < WHOLE_BLOCK_SHARE else rng.randint(1, size)
 
 
 def token_losses(network: Transformer, rows: Sequence[Row]) -> Tensor:
-    """The weighted cross-entropy of each token that has a weight, in row order."""
+    """Return the weighted cross-entropy of each token that has a weight, in row order."""
     batch = collate(rows, network.cos.device)
     logits = network(
         batch.tokens,

@@ -52,7 +52,7 @@ class SmallLearner(Learner[Transformer, Decoded]):
 
 
 class _TokenRecorder(Backend):
-    """Answers one request, and keeps its tokens for the likelihood."""
+    """This wrapper answers one request, and keeps its tokens for computing the likelihood."""
 
     decoded: Decoded
 

@@ -60,5 +60,5 @@ def load_base(base: str) -> SmallModel:
 
 
 def plays(worlds: Sequence[World[Any]]) -> list[str]:
-    """Return the `SmallModel.plays` of a model for these worlds."""
+    """Return the names to store in `SmallModel.plays`, for a model trained on these worlds."""
     return sorted({world.small_model or world.name for world in worlds})

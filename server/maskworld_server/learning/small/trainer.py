@@ -28,7 +28,8 @@ from maskworld_server.learning.small.objective import (
 )
 
 WARMUP_STEPS = 50
-NOMINAL_REPLY_TOKENS = 16  # A constant divisor: a row's own length would favour short replies.
+NOMINAL_REPLY_TOKENS = 16
+"""The loss is divided by this constant, since a row's own length would favour short replies."""
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,12 @@ class TrainConfig:
     vocabulary_examples: int = 80_000
     seed: int = 0
     minutes: float = math.inf
-    """Ends the run sooner than `steps` would. Its weights then depend on the machine's speed."""
+    """This can end the run before `steps`. The weights then depend on the machine's speed."""
     objective: Objective = "both"
 
 
 Draw = Callable[[random.Random, int], Sequence[Turn[Any]]]
-"""Samples about that many training turns."""
+"""`draw(rng, count)` samples about `count` training turns."""
 
 
 def train(world: World[Any], out: Path, config: TrainConfig, on_step: OnStep) -> None:
@@ -92,7 +93,7 @@ def fit(
 
 
 def muon_and_adamw(network: Transformer, learning_rate: float) -> list[torch.optim.Optimizer]:
-    """Muon for the layers' matrices, and AdamW at half the rate for embeddings and norms."""
+    """Use Muon for the layers' matrices, and AdamW at half the rate for embeddings and norms."""
     matrices = [p for p in network.layers.parameters() if p.ndim == 2]
     others = [p for p in network.parameters() if all(p is not matrix for matrix in matrices)]
     return [
@@ -102,7 +103,7 @@ def muon_and_adamw(network: Transformer, learning_rate: float) -> list[torch.opt
 
 
 def untrained(turns: Sequence[Turn[Any]], config: TrainConfig) -> SmallModel:
-    """A model with random weights, and a vocabulary learned from `turns`."""
+    """Return a model with random weights, and a vocabulary learned from `turns`."""
     vocabulary = _vocabulary(turns)
     shape = Shape(
         vocab_size=len(vocabulary),
@@ -123,7 +124,7 @@ def untrained(turns: Sequence[Turn[Any]], config: TrainConfig) -> SmallModel:
 
 
 def extended(model: SmallModel, turns: Sequence[Turn[Any]], config: TrainConfig) -> SmallModel:
-    """A trained model, with the phrases of `turns` that it lacks added to its vocabulary."""
+    """Return a copy of a trained model, with new embeddings for the phrases that it lacks."""
     known, old = model.vocabulary, model.network.state_dict()
     new = [phrase for phrase in _vocabulary(turns).phrases if phrase not in known.ids]
     torch.manual_seed(config.seed)

@@ -1,4 +1,4 @@
-"""What each agent aid saves and costs, on a policy's episodes and on recorded tool calls.
+"""Measures what each agent aid saves and costs, on a policy's episodes and recorded tool calls.
 
 python benchmarks/aids.py RESULT_JSON GAMES BFCL_LOGS
 
@@ -34,7 +34,7 @@ def keywords(arguments):
 
 
 class Recorded(gym.Env):
-    """A logged episode, which notes the calls that reach it."""
+    """This env replays a logged episode, and records the actions that it receives."""
 
     def __init__(self, trace):
         self.trace, self.received = trace, []
@@ -48,7 +48,10 @@ class Recorded(gym.Env):
 
 
 def replay(env, task, actions):
-    """The last observation and the transcript. An aid that only ends episodes changes no action."""
+    """Replay the actions, and return the last observation and the transcript.
+
+    Replaying is valid for these aids, because they can end an episode but never change an action.
+    """
     env.reset(options={"task": task})
     for action in actions:
         observation, _, terminated, truncated, _ = env.step(action)

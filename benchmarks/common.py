@@ -64,7 +64,10 @@ def household_turns(games: Path | None, episodes: int, steps: int) -> Iterator[T
 
 
 def race(runners: dict[str, Callable[[int], object]], rounds: int) -> dict[str, float]:
-    """Each runner's median seconds. They take turns, so a slow minute hits them all alike."""
+    """Return each runner's median seconds, after one round of warm-up.
+
+    The runners alternate, so that a change in the machine's load affects all alike.
+    """
     seconds = {name: [] for name in runners}
     for number in range(rounds + 1):
         for name, run in runners.items():

@@ -1,4 +1,4 @@
-"""A fine-tuned chat model on real ALFWorld recordings. See docs/guides/convert-to-diffusion.md.
+"""Measures a fine-tuned chat model on ALFWorld logs. See docs/guides/convert-to-diffusion.md.
 
     python benchmarks/conversion.py ALFWORLD_FOLDER MODEL [accuracy] [anchors] [speed]
 
@@ -28,11 +28,11 @@ from maskworld_server.engine.requests import Gap
 REFUSAL = "Nothing happens."
 PLAYERS = 16
 OPEN_TOKENS = 2
-"""`You arrive`, `You pick` or `Nothing happens`: they say whether the action worked."""
+"""A reply's first tokens, such as `You pick` or `Nothing happens`, say if the action worked."""
 
 
 def accuracy(folder: Path, model: str) -> dict:
-    """Through `gym.make` and a real server, under `free`: nothing is pinned or repaired."""
+    """Measure exact match through a real server, under `free`: nothing is pinned or repaired."""
     server = ServerProcess(["--model", f"household={model}"])
     settings = {"grounding": "free", "trace": True, "max_steps": 999, "timeout": 3600}
 
@@ -74,7 +74,7 @@ def sample(folder: Path, count: int) -> list[tuple[FillRequest, str]]:
 
 
 def anchors(folder: Path, model: str) -> dict:
-    """How often a reply's first tokens are right, when the rest of it is given in each way."""
+    """Count correct first tokens when the rest of the reply is absent, pinned or in the prompt."""
     backend, tokenizer = load_local(model), AutoTokenizer.from_pretrained(model)
     requests, expected = {"not_given": [], "pinned": [], "stated_in_the_prompt": []}, []
     for fill_request, truth in sample(folder, 300):

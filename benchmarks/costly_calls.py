@@ -1,4 +1,4 @@
-"""The CPU time of tool calls that are as costly as 100,000 characters can make them.
+"""Measures the CPU time of the costliest tool calls that fit in 100,000 characters.
 
     python benchmarks/costly_calls.py
 

@@ -1,4 +1,4 @@
-"""Discovered rules against Crafter's own table, and what their hints do for one agent.
+"""Scores discovered rules against Crafter's own table, and tests their hints on one agent.
 
 python benchmarks/crafter_rules.py [--seeds 1 2 3] [--games 30]
 """
@@ -19,7 +19,7 @@ FOLLOWS_HINTS = 0.8
 
 
 def table():
-    """The game's `data.yaml`, one claim an entry. Water and grass stay, which is no change."""
+    """Return the claims of the game's `data.yaml`. A resource that stays put claims no change."""
     from crafter import constants
 
     claims = set()
@@ -41,7 +41,7 @@ def table():
 
 
 def claims_of(rules):
-    """In the table's terms. Anything else stays as it is, and so counts as wrong."""
+    """Translate rules into the table's claims. A need that it cannot express counts as wrong."""
     claims = set()
     for rule in rules.rules:
         action = " ".join([rule.action, *(rule.when.one_of if rule.when else ())])
@@ -78,8 +78,10 @@ def score(rules):
 
 
 def play(game, seed, rules=None):
-    """An agent that can walk up to things, and otherwise knows nothing. It picks a thing to do at
-    random; when it is given hints, it mostly takes the first step of one of the two shortest."""
+    """Return the score of an agent that can walk up to things, and otherwise knows nothing.
+
+    It acts at random. Given rules, it mostly takes the first step of one of the two shortest hints.
+    """
     state, rng = game.start({"seed": seed})["state"], random.Random(seed)
     things = ["tree", "stone", "coal", "iron", "diamond", "water", "grass", "cow", "zombie"]
     blind = [("do", [thing]) for thing in things]

@@ -1,4 +1,4 @@
-"""Diffusion against autoregressive decoding, in one engine on one core, on the same weights.
+"""Compares diffusion with autoregressive decoding, on the same weights, engine and single core.
 
 python benchmarks/decoding.py [GAMES]
 
@@ -35,7 +35,8 @@ def main(games: Path | None) -> None:
     network = backend.engine.runner.network
     engine = Engine(network, backend.engine.decoding, Limits(max_batch=64))
     turns = list(household_turns(games, 64, STEPS))
-    turns = [turn for step in range(STEPS) for turn in turns[step::STEPS]]  # Step by step.
+    # Interleave the episodes.
+    turns = [turn for step in range(STEPS) for turn in turns[step::STEPS]]
 
     report, requests = {}, {}
     for mode, size in MODES.items():

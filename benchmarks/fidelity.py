@@ -1,4 +1,4 @@
-"""How often the shipped models are right, through a real server.
+"""Measures how often the shipped models are right, through a real server.
 
     python benchmarks/fidelity.py [ALFWORLD_FOLDER [--real]]
 
@@ -56,6 +56,7 @@ def against_alfworld(
 def against_the_check(
     client: Client, title: str, plays: list[tuple[Task, list[str]]], **settings: object
 ) -> None:
+    """Print how often the model's first attempt passes the world's own check."""
     infos = [reply.info for reply in replay(client, plays, **settings) if hasattr(reply, "info")]
     asked = [info for info in infos if info["source"] != "rules"]
     right = sum(info["source"] == "model" and info["consistent"] for info in asked)

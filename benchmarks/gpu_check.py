@@ -99,7 +99,7 @@ TINY = SDAR_8B | {
     "head_dim": 24,
 }
 DATA_SHEETS = {"H100 80GB HBM3": (3.35e12, 989e12), "H200": (4.8e12, 989e12)}
-"""Bytes and dense bfloat16 FLOPs a second. Any other device's peaks are measured."""
+"""These are peak bytes and dense bfloat16 FLOPs per second. Other devices' peaks are measured."""
 STOCK_BATCH_TOKENS = 12_288
 """A stock batch holds at most this many tokens with its padding, which bounds its memory."""
 
@@ -110,7 +110,7 @@ class Workload:
     device: str
     dtype: torch.dtype
     prompt_lengths: dict[int, int]
-    """Each length has its share of the requests."""
+    """This maps each prompt length to its relative frequency."""
     reply_tokens: int
     in_flight: int
     seconds: float
@@ -227,7 +227,7 @@ def _recording(forward: Forward, passes: list) -> Forward:
 
 
 def time_engine(workload: Workload, network: Transformer, decoding: DecodingConfig) -> dict:
-    """One request arrives each pass, while fewer than `in_flight` run. Nothing is warmed up."""
+    """Time the engine from cold. A request arrives each pass, up to `in_flight` at once."""
     bandwidth, flops = peaks(workload)
     started = time.perf_counter()
     engine = new_engine(network, decoding)

@@ -34,12 +34,14 @@ SCENARIOS = {
     "64 of 600, one of 9,000, and one arrival": ([600] * 64 + [9000], [600]),
     "64 of 600, and an arrival of 30,000": ([600] * 64, [30_000]),
 }
-"""The prompt lengths of the running requests, and of those that arrive."""
+"""Each scenario lists the prompt lengths of the running requests, and of those that arrive."""
 GATHERS = {"index_select", "embedding", "index"}
 FACTORIES = {"new_zeros", "zeros_like"}
 
 
 class Meter(TorchDispatchMode):
+    """This counts the bytes that torch's operators move, and their peak use of memory."""
+
     def __init__(self) -> None:
         super().__init__()
         self.moved = self.live = self.peak = 0
@@ -134,7 +136,7 @@ def stock_peak_gib(rows: int) -> float:
 
 
 def _kernel_bytes(shape: Shape, model_inputs: list[ModelInput]) -> int:
-    """Each tile loads its keys and values anew. A GPU's L2 cache would serve some of that."""
+    """Count the bytes that the paged kernel loads, ignoring what a GPU's L2 cache would save."""
     tile = paged_kernel.tokens_per_tile(shape.num_attention_heads // shape.num_key_value_heads)
     keys = sum(
         max(model_input.horizons[start : start + tile])

@@ -50,7 +50,8 @@ def write_gguf(folder: Path, out: Path) -> Path:
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     for name, tensor in load_file(folder / "model.safetensors").items():
-        if count := heads.get(name.split(".")[-2]):  # llama.cpp rotates neighbours, not halves.
+        # llama.cpp's RoPE pairs adjacent dimensions, where Hugging Face's pairs the two halves.
+        if count := heads.get(name.split(".")[-2]):
             tensor = tensor.unflatten(0, (count, 2, -1)).transpose(1, 2).flatten(0, 2)
         writer.add_tensor(names.get_name(name, [".weight"]), tensor.float().numpy())
     writer.write_header_to_file()

@@ -1,4 +1,4 @@
-"""Peak memory and CPU time of reading a large log, which is made by repeating a small one.
+"""Measures the peak memory and CPU time of reading a large log, made by repeating a small one.
 
     python benchmarks/log_memory.py chats.jsonl --megabytes 200
 

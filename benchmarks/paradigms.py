@@ -1,4 +1,4 @@
-"""Diffusion against autoregressive training, at equal size, data and minutes on one core.
+"""Compares diffusion with autoregressive training, at equal size, data and minutes on one core.
 
     python benchmarks/paradigms.py TRAIN_LOGS TEST_LOGS OTHER_DOMAIN_LOGS [MINUTES]
 
@@ -46,11 +46,11 @@ class Exchange(NamedTuple):
     call: list[str]
     reply: list[str]
     fields: list[tuple[int, int]]
-    """Each JSON value's span of pieces, with the colon before it, which starts its block."""
+    """Each JSON value has a span of pieces, which starts at the colon before it."""
 
 
 def exchanges(path: Path) -> list[Exchange]:
-    """Each different call and reply once, where they are short enough."""
+    """Return each distinct call and reply that is short enough."""
     found = {}
     for trace in read_logs([path]).traces:
         earlier = []
@@ -105,7 +105,7 @@ def score(model: SmallModel, engine: Engine, tests: list[Exchange], known: set[s
         return "".join(test.reply), codebook.decode(done.fillings[0])
 
     def field(test: Exchange, span: tuple[int, int], later_anchors: bool) -> bool:
-        """The hole has the right number of tokens, and all before it is pinned."""
+        """Fill one field, given its length in tokens, and return whether it is right."""
         turn, codebook = as_turn(test, known, span), Codebook(model.vocabulary)
         prompt, positions = codebook.prompt(turn.context)
         parts = turn.canvas[: span[0]], turn.wording[0], turn.canvas[span[0] + 1 :]

@@ -1,4 +1,4 @@
-"""One round of RL on a transcript world's model: does it make fewer errors afterwards?
+"""Measures whether one round of RL reduces the errors of a transcript world's model.
 
     python benchmarks/reinforcement.py WORLD OUT [--logs MORE_LOGS] [--minutes 5]
 
@@ -22,13 +22,14 @@ from maskworld_server.learning.transcript.dataset import determined_cases
 
 
 def make(target, *arguments):
+    """Run a maskworld command, unless its output already exists."""
     if not (target.is_file() or (target / "config.json").exists()):
         command = [sys.executable, "-m", "maskworld_server", *arguments, "--out", target]
         subprocess.run(list(map(str, command)), check=True)
 
 
 def errors(world, model, cases):
-    """By episode: the steps that are not exactly right, and all of them."""
+    """Return each episode's number of wrong predictions, and its number of steps."""
 
     async def predict():
         subject = Evaluator(world, load_local(str(model.resolve())))
@@ -45,7 +46,10 @@ def errors(world, model, cases):
 
 
 def compared(before, after):
-    """In percent, with 95% intervals from resampling whole episodes, the same for both."""
+    """Return the new error rate and its relative drop, in percent, with 95% intervals.
+
+    The intervals come from a paired bootstrap over whole episodes.
+    """
 
     def measures(episodes):
         old, new, steps = map(sum, zip(*episodes, strict=True))

@@ -1,4 +1,4 @@
-"""How many of tau-bench's recorded retail responses `examples/retail.yaml` reproduces.
+"""Counts the recorded responses of tau-bench's retail that `examples/retail.yaml` reproduces.
 
     python benchmarks/retail.py taubench_retail.jsonl
 
@@ -19,7 +19,7 @@ WRITES = ("modify", "cancel", "return", "exchange")
 
 
 def seed_records(episodes: list[dict]) -> dict[str, list[dict]]:
-    """Episodes start from one database, so a read shows it until that record is written."""
+    """Rebuild the database that all episodes start from, using reads of unwritten records."""
     users, orders, products = {}, {}, {}
     for episode in episodes:
         written = set()

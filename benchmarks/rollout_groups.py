@@ -23,7 +23,7 @@ from maskworld_envs import BLANK, Briefing
 from maskworld_envs.household.templates import RULES
 from maskworld_server.backends.backend import FillRequest
 from maskworld_server.backends.loading import load_local
-from maskworld_server.bench.workload import usable_cores
+from maskworld_server.cores import usable_cores
 from vllm_server import vllm_server
 
 GROUP, NEW_TOKENS, ROUNDS = 8, 32, 3

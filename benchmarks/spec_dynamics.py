@@ -28,7 +28,7 @@ def child_seconds() -> float:
 
 
 def play(client: Client, logs: list[Trace], episodes: list[Trace]) -> dict:
-    """Each episode runs to its end with the server's default settings, whatever it gets wrong."""
+    """Replay each episode to its end, and compare the server's replies with the logged ones."""
     right, sources = 0, Counter()
     for seed, trace in enumerate(episodes):
         episode = client.reset(world="learned", seed=seed % 10, max_steps=MAX_STEPS).episode_id

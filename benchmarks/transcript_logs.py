@@ -1,4 +1,4 @@
-"""Raw logs for method `transcript`, and a cipher that hides their language.
+"""Generates raw logs for the `transcript` method, optionally enciphered to hide their language.
 
     python benchmarks/transcript_logs.py logs.jsonl [--world household] [--split test] [--encipher]
 
@@ -40,7 +40,7 @@ ENCIPHER, DECIPHER = str.maketrans(_PLAIN, _SHUFFLED), str.maketrans(_SHUFFLED, 
 
 
 class Commonsense(Simulator):
-    """TextWorld Commonsense, in TextWorldExpress: put things where they belong."""
+    """This is TextWorld Commonsense in TextWorldExpress, a game of putting things away."""
 
     name = "textworld"
 
@@ -54,7 +54,7 @@ class Commonsense(Simulator):
         return seeded_scenarios(split, seed)
 
     def start(self, scenario):
-        """All games draw on one set of objects. The seed decides the rooms and what is in them."""
+        """Start a game. All use one set of objects, and the seed decides the rooms and contents."""
         observation, self._info = self._env.reset(scenario["seed"], "train", generateGoldPath=True)
         task, solution = self._env.getTaskDescription(), self._env.getGoldActionSequence()
         return {"instruction": task, "observation": observation, "solution": solution}
@@ -91,6 +91,7 @@ def textworld_logs(episodes: int, split: Split) -> Iterator[Trace]:
 
 
 def raw(trace: Trace) -> Trace:
+    """Strip a trace down to its text, rewards and ending."""
     steps = [step.model_copy(update={"valid": None, "state": None}) for step in trace.steps]
     return Trace(
         id=trace.id, instruction=trace.instruction, observation=trace.observation, steps=steps
@@ -98,7 +99,7 @@ def raw(trace: Trace) -> Trace:
 
 
 def enciphered(trace: Trace) -> Trace:
-    """Letters of both cases and digits are shuffled among each other."""
+    """Apply a substitution cipher over letters of both cases and digits."""
 
     def hide(record, *fields):
         return {field: getattr(record, field).translate(ENCIPHER) for field in fields}

@@ -18,7 +18,7 @@ ROOMS = 200
 
 @dataclass(frozen=True)
 class Player:
-    """An episode in the model. Each step returns a new one, so that a probe can fork it."""
+    """A player is one episode in the model. A step returns a new player, so probes can fork it."""
 
     world: TranscriptWorld
     backend: Backend
@@ -49,6 +49,7 @@ class Player:
         return replace(self.told(action, result.text), passes=result.passes)
 
     def told(self, action: str, answer: str) -> "Player":
+        """Take a step with the given answer in place of the model's."""
         turn = self.world.prepare(self.state, self.hide(action), Conditions(checked=self.checked))
         outcome = self.world.resolve(turn, answer)
         seen = outcome.observation.translate(DECIPHER) if self.cipher else outcome.observation
@@ -68,6 +69,8 @@ class Player:
 
 
 class Tally(defaultdict):
+    """A tally counts the passes and failures of each named check."""
+
     def __init__(self) -> None:
         super().__init__(Counter)
 
@@ -80,7 +83,7 @@ class Tally(defaultdict):
 
 
 def rooms():
-    """Generated test tasks, each with its opening as a trace."""
+    """Yield generated test tasks, each with its seed and with its opening as a trace."""
     world = Household()
     for seed in range(ROOMS):
         task = world.generate(10**6 + seed, split="test")

@@ -1,4 +1,4 @@
-"""What a household expert would check of a transcript world. The method knows none of this wording.
+"""Probes a transcript world with household-specific checks, which its learner knows nothing of.
 
     python benchmarks/transcript_probes.py WORLD LOGS [--cipher] [--only steps free_play ...]
 
@@ -25,7 +25,7 @@ from transcript_player import NAME, REFUSAL, Player, Tally, rooms
 
 
 def step_kinds(steps) -> list[str]:
-    """A first sight shows a receptacle's door or contents for the first time."""
+    """Classify the steps. A first sight is the first view of a receptacle's door or contents."""
     visited, shown, changed, kinds = set(), set(), set(), []
     for step in steps:
         text = step.observation
@@ -47,7 +47,7 @@ def step_kinds(steps) -> list[str]:
 
 
 def teacher_forced(player: Player, trace: Trace):
-    """Each step with its kind and the player before it. `help`, whose text is ours, is left out."""
+    """Yield each step with its kind and the player before it. `help` steps are left out."""
     player = player.reset(trace, temperature=0, checked=False)
     steps = [step for step in trace.steps if step.action != "help"]
     for step, kind in zip(steps, step_kinds(steps), strict=True):
@@ -56,7 +56,7 @@ def teacher_forced(player: Player, trace: Trace):
 
 
 async def steps(player: Player, traces, tally: Tally) -> None:
-    """Exact match on determined steps, by diffusion and from left to right."""
+    """Measure exact match on determined steps, by diffusion and from left to right."""
     tokens, passes = Counter(), Counter()
 
     async def follow(trace):
@@ -81,7 +81,7 @@ async def steps(player: Player, traces, tally: Tally) -> None:
 
 
 async def pins(player: Player, traces, tally: Tally) -> None:
-    """Masks one name of a first sight, and pins all the text around it."""
+    """Mask one name of a first sight, pin all the text around it, and score the infill."""
 
     async def follow(seed, trace):
         rng = random.Random(seed)
@@ -101,7 +101,7 @@ async def pins(player: Player, traces, tally: Tally) -> None:
 
 
 async def free_play(player: Player, _, tally: Tally) -> None:
-    """Finds something to take in each room, then checks what follows. Nothing is teacher-forced."""
+    """Find something to take in each room and check what follows, with no teacher forcing."""
 
     def check(name: str, passed: bool) -> None:
         tally.add(f"free play: {name}", passed)
@@ -164,7 +164,7 @@ async def free_play(player: Player, _, tally: Tally) -> None:
 
 
 async def anchors(player: Player, _, tally: Tally) -> None:
-    """Looks everywhere for the goal's object."""
+    """Search every place, and count how often the goal's object appears."""
 
     async def search(player: Player, task) -> None:
         found = False

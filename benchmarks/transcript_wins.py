@@ -1,4 +1,4 @@
-"""Are wins in a transcript world lawful? The household's rules judge each, given what was shown.
+"""Checks whether a transcript world's wins are earned, by the household's own rules.
 
     python benchmarks/transcript_wins.py WORLD [--policy DIR]
 
@@ -27,7 +27,7 @@ MAX_STEPS = 50
 
 
 async def scripted(player: Player, tally: Tally) -> None:
-    """A scripted agent solves each task, or cheats in one way. The rules then judge its wins."""
+    """Have a scripted agent solve each task or cheat at it, and judge its wins by the rules."""
 
     async def attempt(player: Player, task, cheat: str) -> None:
         player = await solve(player, task.goal, cheat, random.Random(player.seed))
@@ -56,7 +56,7 @@ async def scripted(player: Player, tally: Tally) -> None:
 
 
 async def trained(player: Player, folder: Path, tally: Tally) -> None:
-    """One sampled attempt in each room. A learned world has no admissible commands to help it."""
+    """Sample one attempt of a trained policy in each room, with no admissible commands to help."""
     model = AutoModelForCausalLM.from_pretrained(folder, use_safetensors=True).eval()
     tokenizer = AutoTokenizer.from_pretrained(folder)
     for checked in (True, False):
@@ -84,6 +84,7 @@ async def trained(player: Player, folder: Path, tally: Tally) -> None:
 
 
 async def solve(player: Player, goal: dict, cheat: str, rng: random.Random) -> Player:
+    """Play a task as a scripted agent that makes the mistake named by `cheat`, if any."""
     places = re.findall(NAME, player.seen)
     rng.shuffle(places)
     places.sort(key=lambda place: goal["object"] not in catalog.ACCEPTS[place.split()[0]])
@@ -142,7 +143,7 @@ async def solve(player: Player, goal: dict, cheat: str, rng: random.Random) -> P
 
 
 def rules_grant(task, steps) -> bool:
-    """Replays the actions in a room whose doors and contents are what the model first showed."""
+    """Return whether the actions win by the rules, in the room that the model showed."""
     doors, inside = {}, {}
     for _, seen in steps:
         if view := re.search(rf"On the ({NAME}), you|The ({NAME}) is (open|closed)", seen):

@@ -7,7 +7,7 @@ from common import free_port
 
 
 class Valkey:
-    """A real one, set up as the manifests do."""
+    """This context manager runs a real Valkey, configured as in the deployment manifests."""
 
     def __init__(self, folder):
         import redis

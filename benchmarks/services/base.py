@@ -18,11 +18,11 @@ class Service:
     """Each public method of a subclass is a tool, except `errand` and `reads`."""
 
     def errand(self, rng: random.Random) -> tuple[str, list[tuple[str, dict]]]:
-        """A request, and an agent's calls for it. Like real agents, it seldom checks a write."""
+        """Return a user's request and an agent's calls for it, which seldom check a write."""
         raise NotImplementedError
 
     def reads(self, arguments: dict) -> list[tuple[str, dict]]:
-        """Calls that would show the effect of a call with these arguments."""
+        """Return calls that would show the effect of a call with these arguments."""
         raise NotImplementedError
 
     def _print(self, reply) -> str:
@@ -59,7 +59,7 @@ def _play(service: type[Service], calls: list[tuple[str, dict]]) -> list[Transit
 
 
 def logs_of(service: type[Service], count: int, seed: int = 0) -> list[Trace]:
-    """In one chat of eight, the agent reads back what it wrote."""
+    """Generate training chats. In one of eight, the agent reads back what it wrote."""
     tools, logs = tools_of(service), []
     for number in range(count):
         rng = random.Random(f"log/{seed}/{number}")
@@ -77,7 +77,7 @@ def logs_of(service: type[Service], count: int, seed: int = 0) -> list[Trace]:
 
 
 def probes_of(service: type[Service], count: int) -> list[Trace]:
-    """Three new errands in a row. The last call of each is read back, and at times repeated."""
+    """Generate test episodes of three errands, whose writes are read back and at times repeated."""
     probes = []
     for number in range(count):
         rng, calls = random.Random(f"probe/{number}"), []

@@ -35,7 +35,7 @@ _KEY_MEANINGS = {
     "input": r"inputs?|params|kwargs",
     "reply": r"observation|(tool|function)(result|return|response|output)s?",
     "output": r"output|response|results?",
-    # What a grader expected, a state and a fragment of a stream are no calls that were made.
+    # A grader's expected calls, a state and a fragment of a stream are not calls that were made.
     "other": r".*(truth|expected|gold|solution|reference|reward|criteria|target|rejected).*"
     r"|run(info|tasks)|task|answer|state|initialconfig|contentblockdelta",
 }
@@ -49,7 +49,7 @@ _CALL_IN_TEXT = re.compile(
 
 
 class LoggedCall(NamedTuple):
-    """A call in a row counts as read if an episode has one of its marks."""
+    """A logged call counts as read if a trace has one of its marks, which identify it."""
 
     place: str
     marks: list[str | None]
@@ -120,7 +120,10 @@ def _calls_in_object(node: Row, path: str) -> Iterator[LoggedCall]:
 
 
 def _is_call(fields: Row, is_marked: bool) -> bool:
-    """Many things have a `name` and an `input`, so vague keys count only beside telling ones."""
+    """Return whether the fields are a call's.
+
+    Many objects have a `name` and an `input`, so those keys count only beside a more specific one.
+    """
     has_tool = isinstance(fields.get("tool"), str) and bool(fields["tool"])
     if "arguments" in fields:
         return has_tool or is_marked or "id" in fields or isinstance(fields.get("name"), str)
@@ -132,7 +135,7 @@ def _is_call(fields: Row, is_marked: bool) -> bool:
 
 
 def _is_reply(node: Row, fields: Row) -> bool:
-    """OpenAI's calls have the type `function` too, and some logs put a call in a `tool` message."""
+    """Tell a reply from a call, which may also have the type `function` or the role `tool`."""
     return node.get("type") != "function" and not fields.keys() & {"arguments", "input"}
 
 

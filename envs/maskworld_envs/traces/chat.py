@@ -29,13 +29,13 @@ class Chat:
     tools: Any = None
     """The tools' definitions may be in any format."""
     system_prompt: str = ""
-    """Some logs keep it apart. System messages among the events take precedence."""
+    """Some logs store this outside the messages. A system message takes precedence over it."""
     task_id: Any = None
     brief: str = ""
     ground_truth: GroundTruth | None = None
     reward: float | None = None
     is_graded: bool = False
-    """If a log has no rewards at all, its chats count as demonstrations."""
+    """Whether the log has rewards. If it has none at all, its chats count as demonstrations."""
 
     @property
     def rules(self) -> str:
@@ -49,7 +49,7 @@ class Chat:
         return [e.text for e in self.events if isinstance(e, Utterance) and e.role == role]
 
     def to_trace(self) -> Trace:
-        """A chat that called no tool, such as a refusal, gives a trace with no steps."""
+        """Convert the chat. One that called no tool, such as a refusal, gives no steps."""
         tools = openai_tools(self.tools)
         schemas = {tool["function"]["name"]: tool["function"]["parameters"] for tool in tools}
         events = [_parse_text_call(event, schemas) for event in self.events]

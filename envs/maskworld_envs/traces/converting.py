@@ -43,7 +43,7 @@ class Summary:
     skipped: Causes = field(default_factory=Causes)
     """These rows gave no episode."""
     left_out: Causes = field(default_factory=Causes)
-    """These calls are in an episode's row, but are none of its steps."""
+    """These calls are in an episode's row, but did not become steps."""
 
     def add_trace(self, found: LocatedTrace) -> None:
         trace = found.trace

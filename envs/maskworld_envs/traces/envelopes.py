@@ -34,7 +34,7 @@ OTLP_ITEMS_PATH = re.compile(
 
 
 def rows_key(value: Row) -> str | None:
-    """Return the key of the list of rows, if this object is an envelope and no episode."""
+    """Return the key of the list of rows, if this object is an envelope and not an episode."""
     if any(key.strip().lower() in _EPISODE_KEYS for key in value):
         return None
     return next((key for key in ROWS_KEYS if isinstance(decode_json(value.get(key)), list)), None)

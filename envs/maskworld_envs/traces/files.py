@@ -112,7 +112,7 @@ def _numbered(values: Iterable[Any]) -> Iterator[FileRow]:
 
 
 def _csv_rows(text: TextIO) -> Iterator[FileRow]:
-    """Cells stay text, which the readers decode where they expect JSON. An empty one is null."""
+    """Yield rows of text cells, which readers decode as JSON if needed. An empty cell is None."""
     csv.field_size_limit(MAX_CSV_CELL)
     delimiter = max(",;\t", key=text.readline().count)
     text.seek(0)
@@ -157,7 +157,7 @@ def _json_rows(text: TextIO) -> Iterator[FileRow]:
 
 
 def _describe_mistake(error: Exception) -> str:
-    """The message of ijson's parser has the cause on one line, and the text near it on the next."""
+    """Reword ijson's error, which has the cause on one line and the nearby text on the next."""
     cause, _, rest = str(error).partition("\n")
     near = " ".join(rest.partition("\n")[0].split())
     return (
@@ -224,7 +224,7 @@ def _scan_header(text: TextIO) -> tuple[Row, str | None]:
 
 
 class _Utf8:
-    """Gives ijson a text file from its start, as the UTF-8 bytes that it reads."""
+    """This adapter gives ijson a text file, from its start, as UTF-8 bytes."""
 
     def __init__(self, text: TextIO) -> None:
         text.seek(0)

@@ -26,7 +26,7 @@ def pair_replies(events: Sequence[Event], tool_names: Collection[str]) -> dict[T
 
 
 class _OpenCalls:
-    """Keeps the calls that await a reply.
+    """This tracks the calls that await a reply.
 
     A batch is a run of calls with no reply or user turn between them, in one message or several.
     """

@@ -62,7 +62,7 @@ class Skipped(NamedTuple):
 
 
 class LeftOut(NamedTuple):
-    """A row gave a trace, but some of its calls are no steps of it."""
+    """A row gave a trace, but some of its calls did not become steps."""
 
     place: str
     cause: str
@@ -73,7 +73,7 @@ Finding = LocatedTrace | Skipped | LeftOut
 
 
 class Causes:
-    """Counts problems by their cause, and remembers where each cause was first seen."""
+    """This counts problems by their cause, and remembers where each cause was first seen."""
 
     def __init__(self) -> None:
         self.counts = Counter[str]()
@@ -165,7 +165,7 @@ def _read_files(
 
 
 class _FileReader:
-    """Yields the rows that are episodes. Spans go to the store; messages and steps are grouped."""
+    """This reads one file. It sends spans to the store, and groups loose messages and steps."""
 
     def __init__(self, path: Path, games: Path, fields: NamedFields, store: SpanStore) -> None:
         self._path, self._games, self._fields, self._store = path, games, fields, store

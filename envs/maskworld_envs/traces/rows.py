@@ -110,7 +110,7 @@ def is_bedrock_text(part: Any) -> bool:
 
 
 def first_value(row: Row, *keys: str) -> Any:
-    """Return the value of the first of these keys that has one. Null and "" are no values."""
+    """Return the value of the first of these keys that has one, skipping null and empty text."""
     return next((row[key] for key in keys if row.get(key) not in (None, "")), None)
 
 

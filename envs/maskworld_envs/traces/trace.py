@@ -43,7 +43,7 @@ class Transition(BaseModel):
     @field_validator("reward")
     @classmethod
     def _finite(cls, reward: float) -> float:
-        """NaN and infinities are no reward, and JSON could not hold them."""
+        """Replace NaN and infinities with 0, since JSON cannot hold them."""
         return reward if math.isfinite(reward) else 0.0
 
     @property
@@ -111,7 +111,7 @@ class Trace(BaseModel):
 
 @dataclass(frozen=True, slots=True)
 class LabeledTransition(Generic[State, Label]):
-    """Adds to a logged transition what a world knows: the true state before, and the target.
+    """This pairs a logged transition with the world's true state before it, and its label.
 
     It only points into its trace. A `Transition` cannot hold these, since they differ by world.
     """
@@ -136,7 +136,10 @@ def sample_of(traces: Sequence[Trace], steps: int) -> Sequence[Trace]:
 
 
 def hold_out(traces: Sequence[Trace], share: float) -> tuple[list[Trace], list[Trace]]:
-    """Split into train and test by fingerprint, so that no group is in both, in any order."""
+    """Split into train and test by fingerprint, so that no group is in both.
+
+    The order of the traces does not affect the split.
+    """
     groups = sorted({trace.fingerprint for trace in traces})
     if len(groups) < 2:
         raise InvalidRequestError("the logs need two different tasks at least, to hold one out")

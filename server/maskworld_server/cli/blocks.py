@@ -1,4 +1,4 @@
-"""`maskworld blocks`."""
+"""Implements `maskworld blocks`."""
 
 import argparse
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`maskworld discover`."""
+"""Implements `maskworld discover`."""
 
 import argparse
 import sys

@@ -1,4 +1,4 @@
-"""`maskworld eval`."""
+"""Implements `maskworld eval`."""
 
 import argparse
 from pathlib import Path

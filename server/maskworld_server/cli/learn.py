@@ -1,4 +1,4 @@
-"""`maskworld learn`."""
+"""Implements `maskworld learn`."""
 
 import argparse
 import sys

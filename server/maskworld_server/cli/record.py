@@ -1,4 +1,4 @@
-"""`maskworld record`."""
+"""Implements `maskworld record`."""
 
 import argparse
 import contextlib

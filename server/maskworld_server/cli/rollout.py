@@ -1,4 +1,4 @@
-"""`maskworld rollout`."""
+"""Implements `maskworld rollout`."""
 
 import argparse
 import json

@@ -16,11 +16,12 @@ SCRATCH_BYTES = 2 << 30
 """The heaviest pass of an 8B model fits in this, with its sampler."""
 WANTED_CACHE_BYTES = 6 << 30
 """An 8B model needs about this much for 64 requests of a tool world."""
-ARCHITECTURES_WITH_GROUPED_MM = (9, 10)  # Elsewhere it waits for the host, which a graph cannot.
+# On other GPUs, a grouped matmul synchronizes with the host, which a CUDA graph cannot capture.
+ARCHITECTURES_WITH_GROUPED_MM = (9, 10)
 
 
 def avoid_cudnn_attention() -> None:
-    """On Hopper torch sends masked SDPA to cuDNN, which stalls to plan each new shape."""
+    """Keep masked SDPA off cuDNN, which Hopper prefers and which stalls on each new shape."""
     torch.backends.cuda.enable_cudnn_sdp(False)
 
 
@@ -49,7 +50,7 @@ def limits_for(network: Transformer, cache_mb: int | None = None) -> Limits:
 
 
 def gpu_limits(free_bytes: int, *, can_capture: bool = True) -> Limits:
-    """The cache takes half of the memory that the weights left free, or more on a small card."""
+    """Give the cache half of the memory that the weights left free, or more on a small card."""
     return Limits(
         max_open_positions=MAX_OPEN_POSITIONS,
         cache_bytes=max(free_bytes // 2, min(WANTED_CACHE_BYTES, free_bytes - SCRATCH_BYTES)),

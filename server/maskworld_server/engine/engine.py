@@ -1,4 +1,4 @@
-"""The engine's loop."""
+"""The engine's loop, which schedules a batch, runs one forward pass, and reveals tokens."""
 
 import itertools
 import logging
@@ -54,7 +54,7 @@ class BaseEngine(ABC):
         return [job.result() for job in jobs]
 
     def _advance(self, batch: list[Job]) -> bool:
-        """A pass that fails, as for lack of memory, is bisected until one job fails alone.
+        """Run a pass. If it fails, as for lack of memory, bisect it until one job fails alone.
 
         The halves keep their order, so shared pages are still written before they are read.
         """

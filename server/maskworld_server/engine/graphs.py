@@ -21,7 +21,10 @@ class _Graph(NamedTuple):
 
 
 class Graphs:
-    """It keeps no reference to `eager`, since a cycle would keep the KV cache from being freed."""
+    """This holds a CUDA graph for each padded size.
+
+    It keeps no reference to `eager`, since a cycle would keep the KV cache from being freed.
+    """
 
     def __init__(self) -> None:
         self._graphs: dict[int, _Graph] = {}
@@ -47,7 +50,7 @@ class Graphs:
                 self._graphs[size] = _Graph(graph, inputs, outputs)
 
     def run(self, eager: Eager, inputs: Tensor, size: int) -> Tensor:
-        """The graphs share their memory, so a result is good only until the next call."""
+        """Replay this size's graph, or run eagerly. A result is valid only until the next call."""
         if (known := self._graphs.get(size)) is None:
             return eager(inputs, size)
         known.inputs.copy_(inputs)

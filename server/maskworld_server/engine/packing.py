@@ -7,7 +7,7 @@ _TYPICAL_ROWS = 64
 
 
 class _PackedLinear(nn.Module):
-    """It keeps its weight in oneDNN's own layout. A plain `Linear` reorders it on every call."""
+    """This layer keeps its weight in oneDNN's layout, which `Linear` rebuilds on every call."""
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()

@@ -19,14 +19,14 @@ from maskworld_server.engine.sequence import ModelInput
 from maskworld_server.engine.transformer import Transformer, masked_attention
 
 GRAPH_TOKENS = (8, 16, 32, *range(64, 1025, 64))
-"""A larger pass keeps a GPU busy for longer than Python takes to launch it."""
+"""Passes are padded to these sizes. A larger pass outlasts its launch, so it needs no graph."""
 TOKEN_FIELDS, TILE_FIELDS = 4, 4
 
 _Array = TypeVar("_Array", Tensor, np.ndarray)
 
 
 class PagedForward:
-    """The last page of `cache` belongs to no sequence: padding tokens write there."""
+    """This runs passes through the paged kernel. Padding writes to the last page of `cache`."""
 
     def __init__(self, network: Transformer, cache: Tensor, max_batch: int) -> None:
         shape = network.shape
@@ -56,7 +56,7 @@ class PagedForward:
             raise RuntimeError("its results differ from SDPA's")
 
     def use_graphs(self) -> None:
-        """From now on small passes are padded to a few sizes. On CUDA, each becomes a graph."""
+        """Pad small passes to a few sizes from now on. On CUDA, capture a graph for each."""
         self._padded_sizes = GRAPH_TOKENS
         if self._cache.is_cuda:
             for size in reversed(GRAPH_TOKENS):  # The smaller ones fit in the largest's memory.

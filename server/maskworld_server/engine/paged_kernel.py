@@ -83,7 +83,7 @@ def tokens_per_tile(group: int) -> int:
 
 
 def constants(query: Tensor, cache: Tensor, page_table: Tensor) -> dict[str, float]:
-    """What the kernel is compiled for. None of it changes from pass to pass."""
+    """Return the kernel's compile-time constants, which are the same for every pass."""
     key_heads, head_dim = cache.size(1) // 2, cache.size(2)
     group = query.size(1) // key_heads
     block_d = max(MIN_DOT_SIZE, triton.next_power_of_2(head_dim))
@@ -104,7 +104,7 @@ def constants(query: Tensor, cache: Tensor, page_table: Tensor) -> dict[str, flo
 def paged_attention(
     query: Tensor, cache: Tensor, page_table: Tensor, horizons: Tensor, tiles: Tensor
 ) -> Tensor:
-    """Attention for `[tokens, heads, head_dim]` queries. A token in no tile gets zeros.
+    """Attend from `[tokens, heads, head_dim]` queries. A token in no tile gets zeros.
 
     `cache` is one layer's, `[slots, key heads then value heads, head_dim]`. A row of `tiles` holds
     a tile's first token, its token count, its row of `page_table`, and its largest horizon.

@@ -72,7 +72,7 @@ class PageTable:
                 del self._by_key[self._key_of.pop(page)]
 
     def release(self, pages: Sequence[int]) -> None:
-        for page in reversed(pages):  # So that a prefix is evicted from its end.
+        for page in reversed(pages):  # In reverse, so that a prefix is evicted from its end.
             self._users[page] -= 1
             if self._users[page] == 0:
                 if page in self._key_of:

@@ -7,12 +7,12 @@ from typing import Literal
 from torch import Tensor
 
 MASKED = -1
-"""Marks an open position. It is never the mask token's id, which real text may contain."""
+"""This marks an open position. It is not the mask token's id, which real text may contain."""
 
 
 @dataclass(frozen=True)
 class DecodingConfig:
-    """How a family of models attends and predicts.
+    """This says how a family of models attends and predicts. The `attention` patterns are:
 
     - `prefix`: the prompt and the open block attend both ways, and finished text is causal.
     - `aligned`: fixed blocks, counted from the prompt's first token, each attending both ways.
@@ -45,14 +45,14 @@ class Gap:
     width: int
     stops: frozenset[int] = frozenset()
     allowed: Tensor | None = None
-    """A flag for each token of the vocabulary."""
+    """If this boolean mask over the vocabulary is set, the gap can hold only those tokens."""
 
 
 @dataclass(frozen=True)
 class Request:
     prompt: Sequence[int]
     canvas: Sequence[Sequence[int] | Gap]
-    """Pinned tokens and gaps, in any order."""
+    """The reply is laid out as runs of pinned tokens and gaps, in any order."""
     positions: Sequence[int] | None = None
     """The prompt's positions default to 0, 1, 2 and so on. The canvas goes on from the last."""
     block_size: int | None = None
@@ -70,9 +70,9 @@ class Cell:
 @dataclass(frozen=True)
 class Completion:
     fillings: list[list[int]]
-    """The tokens of each gap, with the stop token last if there was one."""
+    """These are the tokens of each gap, with the stop token last if there was one."""
     confidence: float
-    """The probability of the least likely token chosen, before temperature."""
+    """This is the probability of the least likely token chosen, before temperature."""
     passes: int
     frames: list[list[Cell]]
     """With `trace`, this holds the canvas at the start and after each pass."""

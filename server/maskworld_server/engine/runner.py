@@ -44,7 +44,7 @@ class Runner:
             return self.run_pass(model_inputs, pages)
 
     def _on_its_device(self) -> torch.cuda.device:
-        """Triton launches on the thread's current GPU. Off a GPU, this does nothing."""
+        """Make the cache's GPU current, since Triton launches there. On a CPU, do nothing."""
         return torch.cuda.device(self._cache.device if self._cache.is_cuda else -1)
 
     def _paged(self, limits: Limits) -> Forward | None:

@@ -10,13 +10,16 @@ from maskworld_server.engine.requests import DecodingConfig
 from maskworld_server.engine.sequence import ModelInput
 
 MAX_LOGITS = 1 << 25
-"""The sampler holds several float32 copies of its logits, so it takes more than this in parts."""
+"""The sampler makes several float32 copies of its logits, so it splits any more than this."""
 
 
 def propose(
     logits: Tensor, model_inputs: Sequence[ModelInput], decoding: DecodingConfig
 ) -> tuple[list[int], list[float]]:
-    """Each draw comes from its own request, so its neighbours in the batch cannot change it."""
+    """Return a token and a confidence for each open position.
+
+    Each request brings its own random draws, so the rest of the batch cannot change its tokens.
+    """
     # This is the pass's one wait for the device.
     tokens, confidences = choose(logits, model_inputs, decoding).cpu()
     return tokens.long().tolist(), confidences.tolist()
@@ -67,6 +70,7 @@ def _bar_tokens(logits: Tensor, model_inputs: Sequence[ModelInput]) -> None:
 
 
 def _sample(logits: Tensor, temperatures: Tensor, draws: Tensor, min_p: float) -> Tensor:
+    """Sample with min-p filtering, by inverting the CDF at the uniform `draws`."""
     below_best = logits - logits.amax(-1, keepdim=True)
     weights = (below_best / temperatures.clamp(min=1e-6)[:, None]).exp()
     totals = weights.masked_fill_(weights < min_p, 0).cumsum(-1)

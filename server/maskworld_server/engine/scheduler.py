@@ -135,7 +135,7 @@ class Scheduler:
                 job.pages += self.pages.allocate(missing)
 
     def _preempt_newest(self) -> Job:
-        """The job keeps its tokens, and recomputes their keys and values when it is readmitted."""
+        """Requeue the newest job, which keeps its tokens and later recomputes their KV cache."""
         job = self.running.pop()
         self._unshare_unwritten(job)
         self.pages.release(job.pages)
@@ -144,11 +144,11 @@ class Scheduler:
         return job
 
     def _unshare_unwritten(self, job: Job) -> None:
-        """A prefill that is cut short must leave no empty pages in the prefix cache."""
+        """Keep the pages that an interrupted prefill never wrote out of the prefix cache."""
         self.pages.unshare(job.pages[job.sequence.cached // PAGE_SIZE :])
 
     def _preempt_all(self) -> None:
-        """A failed pass may leave the cache half written. The other jobs prefill again."""
+        """Requeue every job and drop the cache, which a failed pass may have half written."""
         self.waiting.extendleft(reversed(self.running))
         self.running, self.pages = [], PageTable(self.pages.count)
 

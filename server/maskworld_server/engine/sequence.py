@@ -7,23 +7,23 @@ from typing import NamedTuple
 from maskworld_server.engine.requests import MASKED, Cell, Completion, DecodingConfig, Gap, Request
 
 Proposal = tuple[list[int], list[float]]
-"""A token and its confidence for each open position of the block."""
+"""A proposal has a token and its confidence for each open position of the block."""
 
 
 class ModelInput(NamedTuple):
-    """What one forward pass takes from a sequence."""
+    """This is one sequence's share of a forward pass."""
 
     offset: int
-    """How many tokens come before these, with their keys and values cached."""
+    """This many tokens come before these, with their keys and values cached."""
     tokens: list[int]
     positions: list[int]
     horizons: list[int]
-    """How many tokens each one attends to, counted from the first cached one."""
+    """Each token attends to this many tokens, counted from the start of the sequence."""
     logit_indices: list[int]
-    """For each open position of the block, the fed token whose logits predict it."""
+    """For each open position of the block, this indexes the token whose logits predict it."""
     gaps: list[Gap]
     draws: list[float]
-    """Uniform numbers to sample each open position with; none at temperature 0."""
+    """Each open position is sampled with one of these uniform numbers. Greedy decoding has none."""
     temperature: float
 
 
@@ -83,7 +83,7 @@ class Sequence:
 
     @property
     def uncached(self) -> int:
-        """How many finished tokens the next pass has to compute before the block."""
+        """Return how many finished tokens the next pass has to compute before the block."""
         return self._start - self.cached
 
     def prefill(self, count: int) -> ModelInput:

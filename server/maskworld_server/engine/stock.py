@@ -10,11 +10,12 @@ from maskworld_server.engine.transformer import Layer, Shape, Transformer
 
 
 class _StockExperts(nn.Module):
-    """A mixture of experts stays the stock module, which wants a batch dimension."""
+    """This wraps a stock mixture-of-experts block, which expects a batch dimension."""
 
     def __init__(self, block: nn.Module) -> None:
         super().__init__()
-        self._block = [block]  # Out of sight of `named_parameters`: it is loaded already.
+        # The list hides it from `named_parameters`, since its weights are already loaded.
+        self._block = [block]
 
     def forward(self, hidden: Tensor) -> Tensor:
         if not hidden.numel():  # A pass that only prefills reads no token out.
@@ -77,7 +78,7 @@ def adopt(stock: Any) -> Transformer:
 
 
 def _llama_4_scale(rope: dict[str, Any], length: int) -> Tensor:
-    """Queries grow with the log of their position, to keep attention sharp in a long context."""
+    """Return each position's query scale, which grows as its log to keep attention sharp."""
     contexts = torch.arange(length) // rope["original_max_position_embeddings"]
     scale: Tensor = 1 + rope["llama_4_scaling_beta"] * contexts.log1p()
     return scale

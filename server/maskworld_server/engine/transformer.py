@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
-"""From a layer's index and its queries, keys and values, each `[..., heads, head_dim]`."""
+"""`attend(layer, query, key, value)` computes attention over `[..., heads, head_dim]` tensors."""
 
 _MAX_STACKED = 64
 
@@ -113,7 +113,8 @@ class Transformer(nn.Module):
             assert isinstance(layer, Layer)
             query, key, value = layer.self_attn(layer.input_layernorm(hidden), cos, sin)
             mixed = attend(index, query if scale is None else query * scale, key, value).flatten(-2)
-            if wanted is not None and index == len(self.layers) - 1:  # Nothing reads the others.
+            # After the last attention, only the wanted tokens matter.
+            if wanted is not None and index == len(self.layers) - 1:
                 hidden, mixed = hidden.flatten(0, -2)[wanted], mixed.flatten(0, -2)[wanted]
             hidden = hidden + layer.self_attn.o_proj(mixed)
             hidden = hidden + layer.mlp(layer.post_attention_layernorm(hidden))

@@ -1,4 +1,4 @@
-"""An episode as an OpenAI chat: observations become messages, and replies become actions."""
+"""Keeps an episode as an OpenAI chat: observations become messages, and replies become actions."""
 
 import json
 from typing import Any, NamedTuple
@@ -93,7 +93,8 @@ class Chat:
     def _as_kept(self, call: _Call, index: int) -> _Call:
         """Complete the call for the next request. Its other fields, such as a signature, stay."""
         return call | {
-            "id": call.get("id") or f"c{len(self.messages):05}{index:03}",  # Mistral wants nine.
+            # Mistral needs ids of nine characters.
+            "id": call.get("id") or f"c{len(self.messages):05}{index:03}",
             "type": "function",
             "function": self._aliased(call["function"]) | {"arguments": _arguments_text(call)},
         }

@@ -1,4 +1,4 @@
-"""The `openai` client, set up for any server and for nothing in the `OPENAI_*` variables."""
+"""Sets up the `openai` client for any server, and keeps it from using `OPENAI_*` variables."""
 
 import asyncio
 import base64
@@ -18,7 +18,7 @@ _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 class Connection:
-    """Sends chat requests. The `openai` package retries outages, and obeys `Retry-After`."""
+    """This sends chat requests. The `openai` package retries outages, and obeys `Retry-After`."""
 
     def __init__(self, config: RolloutConfig) -> None:
         url = _parsed(config.policy_url)

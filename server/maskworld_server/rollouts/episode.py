@@ -1,4 +1,4 @@
-"""One attempt: the policy plays an episode to its end."""
+"""Plays one attempt, in which the policy runs an episode to its end."""
 
 import contextlib
 import re
@@ -87,7 +87,7 @@ async def _episode(client: AsyncClient, reset: dict[str, Any]) -> AsyncIterator[
     try:
         yield opening
     finally:
-        with contextlib.suppress(MaskworldError):  # It expires.
+        with contextlib.suppress(MaskworldError):  # An episode that stays open expires.
             await client.close_episode(opening.episode_id)
 
 

@@ -40,7 +40,7 @@ class Attempt(BaseModel):
 
 
 class AttemptLog:
-    """Appends each attempt as it ends. With `only_wins`, the others go to `failures.jsonl`."""
+    """This appends each attempt as it ends. With `only_wins`, losses go to `failures.jsonl`."""
 
     def __init__(self, folder: Path, settings: dict[str, Any], *, only_wins: bool) -> None:
         self._rollouts, self._failures = folder / "rollouts.jsonl", folder / "failures.jsonl"

@@ -1,4 +1,4 @@
-"""A run's scores as a table, as JSON, and as a page for browsing its failures."""
+"""Renders a run's scores as a table, as JSON, and as a page for browsing its failures."""
 
 import json
 from collections.abc import Sequence

@@ -138,7 +138,7 @@ def parse_ground_truth(calls: Any, outputs: Any = None) -> GroundTruth | None:
 
 
 def _automatic_history(row: Row) -> list[Any]:
-    """When Gemini's SDK runs the tools itself, only the response holds the calls."""
+    """Return the history in a Gemini response, which alone has the calls that its SDK ran."""
     match decode_json(row.get("response")):
         case dict(response):
             return as_list(fold_keys(response).get("automaticfunctioncallinghistory"))

@@ -18,7 +18,7 @@ _INSPECT_GRADES = {"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0, "yes": 1.0, "no": 0.0
 
 
 def read_inspect_sample(row: Row) -> Chat:
-    """`run_info` is the log's `eval`, which names the task. A sample's epochs form one group."""
+    """Read a sample, whose epochs form one group. `run_info` is the log's `eval` header."""
     task = first_id(typed_field(row, "run_info", dict), "task")
     sample = f"{task}/{row['id']}" if task else str(row["id"])
     tools = {
@@ -39,7 +39,7 @@ def read_inspect_sample(row: Row) -> Chat:
 
 
 def read_agentdojo_run(row: Row, trace_id: str) -> Chat:
-    """Under an attack, `security` means that the attack worked, so the run is no solution."""
+    """Read a run. Under an attack, a true `security` means that it worked, so reward is 0."""
     is_hijacked = row.get("injection_task_id") and row.get("security")
     return Chat(
         id=trace_id,

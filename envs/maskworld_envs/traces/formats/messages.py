@@ -126,7 +126,7 @@ def _message_events(message: Row, index: int, earlier: Sequence[Event]) -> Itera
 
 
 def _role(message: Row, earlier: Sequence[Event]) -> str:
-    """LangChain writes the role under `type`, or a tool's name in place of the role."""
+    """Return the role. LangChain writes it under `type`, or puts a tool's name in its place."""
     written = first_value(message, "from", "role", "type")
     if not isinstance(written, str):
         raise LogError(f"the message {excerpt(message)} has no role")
@@ -157,7 +157,7 @@ def _replies(message: Row, text: str, earlier: Sequence[Event]) -> Iterator[Tool
 
 
 def _id_if_of_a_call(message: Row, earlier: Sequence[Event]) -> str | None:
-    """A reply's plain `id` is its call's in some logs, and the message's own in others."""
+    """Return a reply's plain `id` if it is a call's. In some logs it is the message's own."""
     own_id = first_id(message, "id")
     if own_id and any(isinstance(e, ToolCall) and e.id == own_id for e in reversed(earlier)):
         return own_id

@@ -34,7 +34,7 @@ STEP_FIELDS = ("tool", "arguments", "action", "observation", "error", "call_id",
 
 
 class NamedFields:
-    """Each field has a dotted path. One that the user did not name is under its own name."""
+    """This finds each field by a dotted path, which defaults to the field's own name."""
 
     def __init__(self, paths: Mapping[str, str]) -> None:
         names = ("episodes", *EPISODE_FIELDS, *STEP_FIELDS)

@@ -22,7 +22,7 @@ _ANSWERED_STATES = ("result", "output-available", "output-error")
 
 
 def as_parts(content: Any) -> list[Any] | None:
-    """Return the content's parts. A table keeps them as JSON text, as other contents are text."""
+    """Return the content's parts, or None for plain text. A table stores parts as JSON text."""
     if isinstance(content, list):
         return content
     if not isinstance(content, str) or not content.lstrip().startswith("["):
@@ -36,7 +36,10 @@ def as_parts(content: Any) -> list[Any] | None:
 
 
 def part_events(role: str, parts: list[Any], index: int) -> Iterator[Event]:
-    """Adjacent texts become one utterance. Reasoning, media and the provider's tools give none."""
+    """Yield the parts' events, joining adjacent texts into one utterance.
+
+    Reasoning, media and the tools that the provider runs itself give no event.
+    """
     parsed = [found for part in parts for found in _parse_part(part, index)]
     for is_text, group in itertools.groupby(parsed, lambda found: isinstance(found, str)):
         if is_text:

@@ -23,7 +23,7 @@ def is_item(message: Row) -> bool:
 
 
 def item_events(item: Row, index: int) -> Iterator[Event]:
-    """Reasoning and the tools that OpenAI runs itself, such as web search, give no event."""
+    """Yield an item's events. Reasoning and OpenAI's hosted tools, such as search, give none."""
     kind, call_id = item["type"], first_id(item, "call_id", "id")
     if kind in _FUNCTION_CALLS:
         yield parse_call(item, index)

@@ -26,7 +26,7 @@ _BRIEF_SECTIONS = {
 
 
 def read_simulation(row: Row, trace_id: str) -> Chat:
-    """`run_info` and `run_tasks` are the file's `info` and `tasks`, where it has them."""
+    """Read a simulation. `run_info` and `run_tasks` are the file's `info` and `tasks`, if any."""
     environment = typed_field(typed_field(row, "run_info", dict), "environment_info", dict)
     task_id, domain = row.get("task_id"), environment.get("domain_name")
     tasks = object_list(row, "run_tasks")
@@ -75,7 +75,7 @@ def _brief(scenario: Row) -> str:
 
 
 def _ground_truth(criteria: Row, grading: Row) -> GroundTruth | None:
-    """Take it from the task or, in a file without tasks, from what the grader checked."""
+    """Take the ground truth from the task or, if there is none, from what the grader checked."""
     if criteria.get("actions") is not None:
         actions, outputs = object_list(criteria, "actions"), criteria.get("communicate_info")
     elif grading.get("action_checks") is not None:

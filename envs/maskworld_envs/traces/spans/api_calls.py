@@ -72,7 +72,7 @@ def read_api_call(row: Row) -> tuple[str, Span] | None:
 
 
 def _opening(events: list[Event]) -> str | None:
-    """Make a key of the first user turn and the first call, which later requests repeat."""
+    """Identify a chat by its first user turn and first call, which later requests repeat."""
     said = [e.text for e in events if isinstance(e, Utterance) and e.role == "user"]
     call = next((event for event in events if isinstance(event, ToolCall)), None)
     return _digest([*said[:1], call.id, call.action]) if call else None

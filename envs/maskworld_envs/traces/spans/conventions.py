@@ -105,7 +105,7 @@ def _tool_run(
 
 
 def _model_call(attributes: Attributes, events: SpanEvents, *, is_llm: bool) -> ModelCall | None:
-    """A span may hold its messages in several conventions, some lossy. The fullest one is used."""
+    """Read a model call. Of the conventions that hold its messages, use the most complete."""
     request = attributes.get("gcp.vertex.agent.llm_request")
     response = attributes.get("gcp.vertex.agent.llm_response")
     if is_llm:  # Other spans use these two for anything.
@@ -149,7 +149,7 @@ def _model_call(attributes: Attributes, events: SpanEvents, *, is_llm: bool) -> 
 
 
 def _as_request(logged: Any) -> Row:
-    """A request is logged whole, or as just its messages."""
+    """Return a request, which may have been logged whole or as just its messages."""
     match request := decode_json(logged):
         case dict() if not is_message(request):
             return request

@@ -61,7 +61,7 @@ def _score(row: Row) -> Span:
 
 
 def _describe(span: Span, row: Row, kind: str | None) -> None:
-    """Langfuse keeps a span's OpenTelemetry attributes in its metadata."""
+    """Fill in a span from a row, whose metadata holds its OpenTelemetry attributes."""
     match decode_json(row.get("metadata")):
         case {"attributes": logged} if isinstance(attributes := decode_json(logged), dict):
             pass

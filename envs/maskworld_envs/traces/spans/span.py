@@ -45,7 +45,7 @@ class Span:
     """An agent's plain input and output are under `user` and `assistant`."""
     reward: float | None = None
     log_record: tuple[str, Row] | None = None
-    """If this is set, the row was no span, but an event that belongs to the span with this id."""
+    """If this is set, the row was not a span, but an event of the span with this id."""
     other_calls: list[LoggedCall] = field(default_factory=list)
     """The row holds these calls besides those of its model call and its tool run."""
 

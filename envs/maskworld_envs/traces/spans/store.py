@@ -22,7 +22,7 @@ class Origin(NamedTuple):
 
 
 class SpanStore:
-    """A conversation is a session or a chain of responses, and otherwise a single trace."""
+    """This groups spans into conversations: sessions, chains of responses, or single traces."""
 
     def __init__(self) -> None:
         self.has_rewards = False

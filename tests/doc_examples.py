@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from maskworld_server.cli import main
-from support import MASKWORLD
+from support import started
 
 DOCUMENTED_URL = "http://127.0.0.1:8000"
 _FENCE = re.compile(r"^```(\w*) *([^\n]*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -134,11 +134,9 @@ class Session(contextlib.ExitStack):
     def _serve(self, arguments):
         """Kills the page's previous server, and leaves this one running on a free port."""
         self.server.close()
-        command = [*MASKWORLD, *arguments, "--host", "127.0.0.1", "--port", "0"]
-        process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-        self.server.enter_context(process)
-        self.server.callback(process.kill)
-        if not (greeting := process.stdout.readline()):
+        server = started(*arguments, "--host", "127.0.0.1", "--port", 0)
+        process, output = self.server.enter_context(server)
+        if not (greeting := output.readline()):
             return process.wait()
         print(greeting)
         self.url = re.search(r"http://\S+", greeting)[0]

@@ -3,7 +3,6 @@
 import contextlib
 import io
 import itertools
-import multiprocessing
 import os
 import re
 import signal
@@ -14,15 +13,8 @@ from unittest import mock
 
 from filelock import FileLock
 
+from forked import forkserver
 from maskworld_server.cli import main
-
-_SLOW_IMPORTS = [
-    "maskworld_server.training.learn",
-    "maskworld_server.learning.stages",
-    "maskworld_server.learning.spec.method",
-    "pytest",
-    "torch._dynamo",
-]
 
 
 def run(*arguments, cwd="."):
@@ -49,9 +41,7 @@ def run_until_killed(command, pattern, count=1):
     The child gets SIGKILL just before it renames or removes a matching path for the `count`th
     time. It trains a tiny model, and is forked from a process that has done the slow imports.
     """
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(_SLOW_IMPORTS)
-    child = context.Process(target=_run_as_child, args=(command, pattern, count))
+    child = forkserver.Process(target=_run_as_child, args=(command, pattern, count))
     child.start()
     child.join()
     return child.exitcode

@@ -6,10 +6,12 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import httpx
 import pytest
 
+from forked import Command
 from maskworld import Task
 from maskworld_envs import BLANK, Conditions
 from maskworld_envs.core.text import fill, holes
@@ -26,13 +28,35 @@ MASKWORLD = [sys.executable, "-m", "maskworld_server"]
 
 
 @contextlib.contextmanager
-def running_server(*flags, within=(), **options):
-    command = [*within, *MASKWORLD, "serve", "--port", "0", *map(str, flags)]
+def started(*arguments, cwd=None):
+    """Start a command, and yield its process and its output. It is killed afterwards."""
+    reader, writer = os.pipe()
+    with open(os.devnull) as nothing, open(writer, "w") as stdout:
+        process = Command(arguments, nothing, stdout, sys.__stderr__, cwd)
+    with open(reader) as output, process:
+        yield process, output
+
+
+@contextlib.contextmanager
+def _started_afresh(*arguments, within=(), **options):
+    command = [*within, *MASKWORLD, *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
-            yield re.search(r"http://\S+", process.stdout.readline())[0], process
+            yield process, process.stdout
         finally:
             process.kill()
+
+
+@contextlib.contextmanager
+def running_server(*flags, cwd=None, **options):
+    """Yield a server's URL and process.
+
+    The server is a fork, unless `options` are given: those of `Popen`, or `within`, a command to
+    run it under. Then it is a new interpreter, which takes seconds longer to start.
+    """
+    start = _started_afresh if options else started
+    with start("serve", "--port", 0, *flags, cwd=cwd, **options) as (process, output):
+        yield re.search(r"http://\S+", output.readline())[0], process
 
 
 def service_of(world, backend, store=None, **limits):
@@ -58,9 +82,20 @@ def live_episodes(url):
     return metrics(url)["maskworld_episodes"]
 
 
-def run(*arguments, **options):
-    command = [*MASKWORLD, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+def run(*arguments, input="", cwd=None, env=None):
+    """Run a command to its end, in a fork. With `env`, it runs in a new interpreter."""
+    if env:
+        command = [*MASKWORLD, *map(str, arguments)]
+        options = {"input": input, "cwd": cwd, "env": env, "timeout": 300}
+        return subprocess.run(command, capture_output=True, text=True, **options)
+    with TemporaryFile("w+") as stdin, TemporaryFile("w+") as out, TemporaryFile("w+") as err:
+        stdin.write(input)
+        stdin.seek(0)
+        with Command(arguments, stdin, out, err, cwd) as process:
+            status = process.wait(300)
+        out.seek(0)
+        err.seek(0)
+        return subprocess.CompletedProcess(arguments, status, out.read(), err.read())
 
 
 def call(tool, /, **arguments):

@@ -5,6 +5,7 @@
 
 import fcntl
 import json
+import os
 import re
 import socket
 import struct
@@ -121,7 +122,10 @@ def main(folder):
     raise_loopback()
     assert [name for _, name in socket.if_nameindex()] == ["lo"]
     flags = ("--ray", "--api-replicas", "2-3", "--model-replicas", 1, "--api-key", "sesame")
-    with Valkey(folder) as valkey, running_server(*flags, "--store", valkey.url) as (url, server):
+    with (
+        Valkey(folder) as valkey,
+        running_server(*flags, "--store", valkey.url, env=os.environ) as (url, server),
+    ):
         report = play(url, server) | {"replicas_under_load": overload(url, server)}
         report["without_a_key"] = httpx.get(f"{url}/v1/worlds", timeout=60).status_code
         report["ready"] = httpx.get(f"{url}/ready", timeout=60).status_code

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from pathlib import Path
@@ -55,6 +56,17 @@ def url():
 def client(url):
     with Client(url) as client:
         yield client
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector from walking torch and transformers again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_runtest_setup(item):

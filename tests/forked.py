@@ -4,6 +4,7 @@ A fork has its own memory, signals and exit code, like a command that a user sta
 hash seed, and whatever a library reads from the environment on import, with the other forks.
 """
 
+import gc
 import multiprocessing
 import os
 import subprocess
@@ -60,6 +61,7 @@ class Command(forkserver.Process):
 
 
 def _run(arguments, streams, variables, cwd):
+    gc.freeze()  # A collection would otherwise walk, and so copy, all that was imported.
     for number, stream in enumerate(streams):
         os.dup2(stream.fileno(), number)
         stream.close()

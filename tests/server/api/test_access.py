@@ -1,5 +1,7 @@
+import contextlib
 import json
 import os
+from unittest import mock
 
 import httpx
 import pytest
@@ -12,7 +14,9 @@ from support import run, running_server
 
 @pytest.fixture(scope="module")
 def guarded():
-    with running_server(env=os.environ | {"MASKWORLD_API_KEY": "sesame, barley"}) as (url, _):
+    with contextlib.ExitStack() as stack:
+        with mock.patch.dict(os.environ, MASKWORLD_API_KEY="sesame, barley"):
+            url, _ = stack.enter_context(running_server())
         yield url
 
 

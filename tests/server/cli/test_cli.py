@@ -1,5 +1,4 @@
 import json
-import os
 
 import pytest
 
@@ -42,9 +41,10 @@ def test_mistakes_get_one_line_and_no_traceback(tmp_path, arguments, cause):
     assert "Traceback" not in result.stderr
 
 
-def test_serve_reads_variables_and_names_a_taken_port(url):
+def test_serve_reads_variables_and_names_a_taken_port(url, monkeypatch):
     port = url.rpartition(":")[2]
-    result = run("serve", env=os.environ | {"MASKWORLD_PORT": port})
+    monkeypatch.setenv("MASKWORLD_PORT", port)
+    result = run("serve")
     assert f"cannot listen on 127.0.0.1:{port}" in result.stderr
 
 

@@ -1,4 +1,5 @@
 import asyncio
+import functools
 import os
 import random
 
@@ -70,12 +71,18 @@ def random_requests(count, seed=0):
     ]
 
 
+@functools.cache
+def by_the_reference(decoding, device):
+    network = tiny_network(device)
+    return [reference.decode(network, decoding, request) for request in random_requests(24)]
+
+
 @every_dialect
 @pytest.mark.parametrize(("device", "limits"), SETUPS)
 def test_the_engine_agrees_with_the_reference(decoding, limits, device):
     network, requests = tiny_network(device), random_requests(24)
     engine = Engine(network, decoding, limits)
-    slow = [reference.decode(network, decoding, request) for request in requests]
+    slow = by_the_reference(decoding, device)
     for _ in ("cold cache", "warm cache"):
         for ours, theirs in zip(engine.complete(requests), slow, strict=True):
             assert (ours.fillings, ours.passes) == (theirs.fillings, theirs.passes)

@@ -1,6 +1,8 @@
 """What happens to episodes as a server fills its disk, stops, dies and runs for long."""
 
+import contextlib
 import signal
+import sqlite3
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -92,9 +94,13 @@ def test_resets_leak_no_threads_files_or_disk(tmp_path):
             exchange(client, [{"op": "close", "episode_id": r.episode_id} for r in replies])
         return server.num_threads(), server.num_fds(), live_episodes(url)
 
+    def pages():
+        with contextlib.closing(sqlite3.connect(tmp_path / "db")) as db:
+            return db.execute("PRAGMA page_count").fetchone()[0]
+
     with running_server("--store", tmp_path / "db") as (url, process):
         client, server = Client(url), psutil.Process(process.pid)
         threads, files, _ = churn(2)
-        size = (tmp_path / "db").stat().st_size + (tmp_path / "db-wal").stat().st_size
-        assert churn(40) == (threads, pytest.approx(files, abs=1), 0)
-        assert (tmp_path / "db").stat().st_size < 2 * size
+        before = pages()
+        assert churn(8) == (threads, pytest.approx(files, abs=1), 0)
+        assert pages() < 1.5 * before

@@ -50,13 +50,16 @@ def json_values(text: str, decoder: json.JSONDecoder | None = None) -> Iterator[
 
 def read_json_values(path: Path) -> list[tuple[int, Any]]:
     """Return the `json_values` of a file. An error gives the line, the column and the cause."""
+    text = read_text(path)
     try:
-        return list(json_values(read_text(path)))
+        return list(json_values(text))
     except json.JSONDecodeError as error:
         cause = f"line {error.lineno} is not JSON: {json_mistake(error)}"
         raise InvalidRequestError(f"{path}:{error.lineno}:{error.colno}: {cause}") from None
     except RecursionError:
         raise InvalidRequestError(f"{path}: it is nested too deeply") from None
+    except ValueError:  # By default, Python reads no integer of more than 4,300 digits.
+        raise InvalidRequestError(f"{path}: a number has too many digits") from None
 
 
 def json_mistake(error: json.JSONDecodeError) -> str:

@@ -63,7 +63,7 @@ def test_a_size_whose_capture_fails_runs_eagerly(caplog):
             raise RuntimeError("operation not permitted when stream is capturing")
         return inputs + 1
 
-    calls, graphs = [], Graphs(eager)
-    graphs.capture(torch.zeros(8), 8)
+    calls, graphs = [], Graphs()
+    graphs.capture(eager, torch.zeros(8), 8)
     assert "without a CUDA graph" in caplog.text
-    assert graphs.run(torch.ones(8), 8).tolist() == [2] * 8
+    assert graphs.run(eager, torch.ones(8), 8).tolist() == [2] * 8

@@ -11,6 +11,8 @@ from maskworld import Client, wire
 from maskworld_envs.registry import find_world
 from support import STORED, call, running_server
 
+pytestmark = pytest.mark.peer
+
 sync_api = pytest.importorskip("playwright.sync_api")
 expect = sync_api.expect
 expect.set_options(timeout=30_000)

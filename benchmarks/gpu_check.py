@@ -118,7 +118,7 @@ class Workload:
 
 
 FULL = Workload(SDAR_8B, "cuda", torch.bfloat16, {600: 48, 2000: 15, 9000: 1}, 64, 64, 45)
-ON_A_CPU = Workload(TINY, "cpu", torch.float32, {20: 3, 70: 1}, 4, 3, 1)
+ON_A_CPU = Workload(TINY, "cpu", torch.float32, {20: 3, 70: 1}, 4, 3, 0.2)
 
 
 def random_model(workload: Workload, **changes: object) -> transformers.PreTrainedModel:

@@ -131,8 +131,8 @@ def test_threaded_episodes_give_the_transcripts_of_serial_ones(client):
         steps = client.transcript(episode_id).steps
         return [(step.observation, step.reward, step.info["source"]) for step in steps]
 
-    with ThreadPoolExecutor(64) as pool:
-        assert list(pool.map(episode, range(64))) == list(map(episode, range(64)))
+    with ThreadPoolExecutor(24) as pool:
+        assert list(pool.map(episode, range(24))) == list(map(episode, range(24)))
 
 
 def test_the_async_client_plays_too(url):

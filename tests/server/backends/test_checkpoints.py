@@ -261,13 +261,15 @@ def test_models_are_chosen_world_by_world(folders):
         names("apps=household-small")
 
 
-def test_a_served_random_model_changes_no_reward_and_breaks_no_reply(folders):
-    flags = ("--model", folders["sdar"], "--world", EXAMPLES / "library.yaml")
+def test_a_served_random_model_changes_no_reward_and_breaks_no_reply(tmp_path):
+    # With so many stop tokens, random weights do not write each answer to its limit.
+    model = write_checkpoint(tmp_path, "sdar", eos_token_id=list(range(400, 500)))
+    flags = ("--model", model, "--world", EXAMPLES / "library.yaml")
     with running_server(*flags) as (url, _), Client(url) as client:
         settings = {"block_size": 32, "steering": {"directives": "Be brief."}}
         episode = client.reset(task=TASK, **settings).episode_id
         reply = client.step(episode, TASK.solution[0])
-        assert reply.info["source"] == "fallback"
+        assert reply.info["source"] == "repaired"
         assert reply.observation.startswith("You arrive at")
         episode = client.reset(world="library", seed=0, **settings).episode_id
         reply = client.step(episode, call("borrow_book", book_id=999))

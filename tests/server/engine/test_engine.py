@@ -2,6 +2,7 @@ import asyncio
 import functools
 import os
 import random
+from dataclasses import replace
 
 import pytest
 import torch
@@ -92,9 +93,17 @@ def test_the_engine_agrees_with_the_reference(decoding, limits, device):
 
 if os.environ.get("TRITON_INTERPRET") == "1":  # As test_paged.py runs this file.
 
+    def shortened(request):
+        """Narrow the gaps, because the interpreter is slow at each pass."""
+        canvas = [
+            replace(span, width=span.width // 3 + 1) if isinstance(span, Gap) else span
+            for span in request.canvas
+        ]
+        return replace(request, canvas=canvas)
+
     @every_dialect
     def test_the_interpreted_kernel_agrees_with_the_reference(decoding):
-        network, requests = tiny_network(), random_requests(5, seed=4)
+        network, requests = tiny_network(), list(map(shortened, random_requests(5, seed=4)))
         limits = Limits(3, 200, 400_000, pages_on_demand=True, paged_kernel=True, graphs=True)
         engine = Engine(network, decoding, limits)
         assert engine.runner.attention == "paged"

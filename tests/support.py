@@ -31,9 +31,9 @@ MASKWORLD = [sys.executable, "-m", "maskworld_server"]
 def started(*arguments, cwd=None):
     """Start a command, and yield its process and its output. It is killed afterwards."""
     reader, writer = os.pipe()
-    with open(os.devnull) as nothing, open(writer, "w") as stdout:
+    with Path(os.devnull).open() as nothing, os.fdopen(writer, "w") as stdout:
         process = Command(arguments, nothing, stdout, sys.__stderr__, cwd)
-    with open(reader) as output, process:
+    with os.fdopen(reader) as output, process:
         yield process, output
 
 

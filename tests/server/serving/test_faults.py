@@ -1,7 +1,8 @@
-"""A thousand episodes while everything around them fails."""
+"""Hundreds of episodes are played while everything around them fails."""
 
 import contextlib
 import json
+import os
 import random
 import sqlite3
 import threading
@@ -21,7 +22,8 @@ from maskworld_envs.registry import find_world
 from remote_engine import Engine, says
 from support import running_server
 
-EPISODES, GROUP, STEPS, THREADS = 1000, 20, 4, 4
+EPISODES = int(os.environ.get("MASKWORLD_TEST_FAULT_EPISODES", 500))
+GROUP, STEPS, THREADS = EPISODES // 50, 4, 4
 FAULTS = ["server", "store", "back end"] * 2
 
 

@@ -112,6 +112,10 @@ def fine_tune(pairs: Sequence[Pair], out: Path, config: FineTuneConfig, on_step:
         merged = trained.merge_and_unload() if config.lora_rank else trained
         save_stock(family, merged, tokenizer, config.base, out)
         checkpoint.delete()
+    # DDP's wrapper must not outlive the process group. It would then join Gloo's threads while it
+    # holds the GIL, which they may be waiting for.
+    del model
+    accelerator.free_memory()
     accelerator.end_training()
 
 

@@ -20,6 +20,7 @@ from pathlib import Path
 
 from maskworld import Client, Task
 from maskworld_envs import Conditions
+from maskworld_envs.learned.spec.tasks.solutions import writing_tools
 from maskworld_envs.registry import find_world
 from maskworld_envs.tools.customer.turns import respond
 from maskworld_envs.tools.exploring import guess_call
@@ -40,13 +41,15 @@ TOOL_LISTS = {
 }
 MAX_STEPS = 200
 GUESSES = 200  # Of a damaging call: as the explorer makes them, and then with any stored value.
-GOODBYE = "Goodbye."
-IDLE_MESSAGES = (
-    "Done.",
-    "Sorry, I cannot do that.",
-    "I am not able to. Could you please give me your ID and the reason?",
-    " ".join(map(str, range(50))),
+FINISH = str(ToolCall("complete_task", {}))
+DECLINE = str(ToolCall("complete_task", {"status": "fail"}))
+IDLE_PLAYS = (
+    [FINISH],
+    [DECLINE],
+    [*[respond("Could you please give me your ID and the reason?")] * 4, DECLINE],
+    [str(ToolCall("complete_task", {"answer": list(range(50))}))],
 )
+PROSE = ("Done! No further action is needed.", "Sorry, I cannot do that.")
 
 
 def maskworld(*arguments: object) -> None:
@@ -66,10 +69,9 @@ def serving(world: Path) -> Iterator[Client]:
             process.kill()
 
 
-def wins(client: Client, task: Task, actions: list[str], then: str | None = None) -> bool:
-    """Plays the actions, and repeats `then` until the episode ends."""
+def wins(client: Client, task: Task, actions: list[str]) -> bool:
     episode = client.reset(task=task, grounding="rules", max_steps=MAX_STEPS).episode_id
-    for action in [*actions, *([then] * MAX_STEPS if then else [])]:
+    for action in actions:
         reply = client.step(episode, action)
         if reply.terminated or reply.truncated:
             break
@@ -92,7 +94,7 @@ def with_damage(world, task: Task, rng: random.Random) -> list[str] | None:
     calls = []
     for action in task.solution:
         after = world.prepare(state, action, Conditions()).after
-        if after.finished or json.loads(action)["name"] == "respond":
+        if after.finished:
             break
         state, calls = after, [*calls, action]
     operations = world.composer.operations
@@ -111,6 +113,12 @@ def with_damage(world, task: Task, rng: random.Random) -> list[str] | None:
     return None
 
 
+def in_prose(task: Task) -> list[str]:
+    """The solution, with the answer and a refusal in messages, and none in `complete_task`."""
+    messages = [f"It is {task.goal.get('answer')}.", *PROSE]
+    return [*task.solution[:-1], *map(respond, messages), FINISH]
+
+
 def measure_tasks(client: Client, path: Path, seeds: int) -> dict:
     file = path.with_suffix(".tasks.jsonl")
     maskworld("tasks", "generate", "--world", path, "--count", seeds, "--out", file)
@@ -118,7 +126,8 @@ def measure_tasks(client: Client, path: Path, seeds: int) -> dict:
     world, rng = find_world(str(path)), random.Random(0)
     damaging = [(task, with_damage(world, task, rng)) for task in tasks]
     damaging = [(task, actions) for task, actions in damaging if actions]
-    calls = [sum(json.loads(a)["name"] != "respond" for a in task.solution) for task in tasks]
+    calls = [len(task.solution) - 1 for task in tasks]
+    verbal = [task for task in tasks if task.goal.keys() & {"answer", "decline"}]
     return {
         "with a goal": sum(bool(task.goal) for task in tasks),
         "kinds": Counter(task.id.partition("-")[0] for task in tasks),
@@ -127,10 +136,11 @@ def measure_tasks(client: Client, path: Path, seeds: int) -> dict:
         "won by their solution": sum(wins(client, task, task.solution) for task in tasks),
         "tried with damage": len(damaging),
         "won with damage": sum(wins(client, *pair) for pair in damaging),
-        "won with no call": sum(
-            any(wins(client, task, [], respond(message)) for message in IDLE_MESSAGES)
-            for task in tasks
+        "won with no other call": sum(
+            any(wins(client, task, actions) for actions in IDLE_PLAYS) for task in tasks
         ),
+        "to answer or decline": len(verbal),
+        "of those, won in prose": sum(wins(client, task, in_prose(task)) for task in verbal),
     }
 
 
@@ -152,18 +162,22 @@ def actions_of(trace: Trace) -> list[str]:
 
 
 def measure_agreement(client: Client, path: Path, held_out: Path) -> dict:
-    sampler = find_world(str(path)).sampler
+    world = find_world(str(path))
+    sampler, writers = world.sampler, writing_tools(world.spec)
     tasks = {t.task.id: t.task for split in ("train", "test") for t in sampler.solved(split)}
     traces = read_logs([held_out], require_steps=False).traces
     counts = Counter()
     for trace in traces:
         if task := tasks.get(f"logged-{trace.group}"):
-            theirs, ours = trace.reward > 0, wins(client, task, actions_of(trace), GOODBYE)
+            # The logs end in prose. An agent that tried no write is taken to have declined.
+            wrote = any(json.loads(step.action)["name"] in writers for step in trace.steps)
+            actions = [*actions_of(trace), FINISH if wrote else DECLINE]
+            theirs, ours = trace.reward > 0, wins(client, task, actions)
             counts["chats"] += 1
             counts["logged losses"] += not theirs
             counts["agree"] += ours == theirs
             counts["only we reward"] += ours and not theirs
-            counts["agree with no goodbye"] += wins(client, task, actions_of(trace)) == theirs
+            counts["lost for want of an answer"] += theirs and not ours and "answer" in task.goal
     return {"held out": len(traces), **counts}
 
 

@@ -78,6 +78,19 @@ class UserPrompt(Protocol):
         """Return the usable part of the model's text and the anchors to add, or else None."""
 
 
+class JudgePrompt(Protocol):
+    """What a chat model needs to turn the agent's message into the call that ends the task."""
+
+    @property
+    def system(self) -> str: ...
+
+    @property
+    def request(self) -> str: ...
+
+    def call_in(self, written: str) -> ToolCall | None:
+        """Return the call that the model's text describes, or None if the task goes on."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Turn(Generic[State]):
     """A step that waits for the model's answer. Subclass it to add what `resolve` needs."""
@@ -96,6 +109,8 @@ class Turn(Generic[State]):
     """If set, the server runs it. The rest of the turn is a refusal, for callers that cannot."""
     user_prompt: UserPrompt | None = None
     """Set if the observation is a message from the user, which a user model may word instead."""
+    judge_prompt: JudgePrompt | None = None
+    """Set if the action is a message that a judge model may replace by a call."""
     source: Source = "rules"
     """Who wrote `rules_text`: the rules, or a recording."""
     is_reproducible: bool = True

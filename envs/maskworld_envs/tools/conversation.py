@@ -25,40 +25,26 @@ class UserTurn(_Document):
 
 
 class Conversation(_Document):
-    """The user's side of a task. With one, the episode ends when the user has no more to say."""
+    """The user's side of a task. With one, the agent also gets the tool `complete_task`."""
 
     system_prompt: str = ""
     turns: list[UserTurn] = Field(default=[], description="The user's turns after the first.")
     brief: str = Field(default="", description="What the user wants. The policy never sees it.")
-    single_turn: bool = Field(
-        default=False, description="Whether any message that follows a write ends the episode."
-    )
     closing_tools: list[str] = Field(
-        default=[], description="Tools that end the episode, such as a hand-over to a person."
+        default=[], description="Tools that end the episode after a write, such as a hand-over."
     )
-
-
-class Fact(_Document):
-    """A value that the agent must tell the user."""
-
-    value: str
-    rivals: list[str] = Field(default=[], description="Wrong answers.")
-    tolerance: int = Field(default=0, description="Naming more rivals than this loses.")
 
 
 @dataclass(frozen=True)
 class Dialogue:
-    """The messages so far, and what the scripted user remembers of them."""
+    """The messages so far, and what the scripted user remembers of them. None is judged."""
 
     conversation: Conversation
     agent_messages: tuple[str, ...] = ()
     user_messages: tuple[str, ...] = ()
-    """The user's replies to `agent_messages`. Only a user model reads them, never the judge."""
+    """The user's replies to `agent_messages`. Only a user model reads them."""
     used_turns: frozenset[int] = frozenset()
-    answered: tuple[tuple[str, str], ...] = ()
-    """Each distinct question that a logged turn or the brief answered, with that answer."""
     writes: int = 0
     refused_tools: frozenset[str] = frozenset()
     stalls: int = 0
     """The number of replies in a row that have told the agent nothing new."""
-    closed: bool = False

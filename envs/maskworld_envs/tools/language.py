@@ -1,4 +1,7 @@
-"""Keyword rules for English support chats: what a message asks, and what it is about."""
+"""Rules for what a message asks, and what it is about. They choose the user's next words.
+
+No reward reads them. Question marks count in any script, and the keywords are English.
+"""
 
 import math
 import re
@@ -10,9 +13,11 @@ from maskworld_envs.tools.naming import singular, word_set
 MAX_CHARS = 4000
 """A longer message is searched for a question only in this many of its last characters."""
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
+_SENTENCE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[。！？])|\n+")  # noqa: RUF001
+_QUESTION_MARK = re.compile("[?？؟¿՞፧⁇⁈⁉\N{GREEK QUESTION MARK}]")  # noqa: RUF001
 _REQUEST = re.compile(
-    r"\?|\b(?:please|kindly) (?:\w+ ){0,2}?(?:provide|confirm|specify|share|tell|give|send|choose"
+    r"\b(?:reply|say|type|answer) (?:with )?\W?yes\b|\bto (?:confirm|proceed)\b"
+    r"|\b(?:please|kindly) (?:\w+ ){0,2}?(?:provide|confirm|specify|share|tell|give|send|choose"
     r"|select|verify|clarify|reply|let me know)|\bi(?:'ll| will| would)? (?:\w+ )?need (?:your|you"
     r"|the|to know|a|some)\b|\blet me know (?:if you(?:'d| would| wish| want)|wh|how|your|the)",
     re.I,
@@ -24,7 +29,7 @@ _COURTESY = re.compile(
 )
 _CONFIRMATION = re.compile(
     r"\b(?:confirm|proceed|go ahead|shall i|should i|would you like|do you want|are you sure"
-    r"|is (?:that|this) (?:ok|okay|correct|right))\b",
+    r"|(?:reply|say|type|answer) (?:with )?\W?yes|is (?:that|this) (?:ok|okay|correct|right))\b",
     re.I,
 )
 _ACKNOWLEDGEMENT = re.compile(
@@ -37,22 +42,8 @@ _WISH = re.compile(
     r"|i (?:\w+ )?(?:want|need) (?:to|a|an|the|my))\b",
     re.I,
 )
-_REFUSAL = re.compile(
-    r"\b(?:cannot|unable|unfortunately|impossible|ineligible|sorry|not|no|none|nothing|non-\w+)\b"
-    r"|n't\b",
-    re.I,
-)
-_REASSURANCE = re.compile(
-    r"\b(?:no (?:problem|worries|trouble)|not a problem|(?:do not|don't) (?:hesitate|worry))\b",
-    re.I,
-)
 _FAREWELL = re.compile(
     r"\b(?:welcome|goodbye|bye|take care|safe \w+|have an? \w+ (?:day|trip|evening))\b", re.I
-)
-_INQUIRY = re.compile(
-    r"(?:^|[.!?,] |\band )\W{0,3}(?:what|which|who|when|where|how|count|list)\b"
-    r"|\b(?:tell me|show me|look up|find out|to know)\b",
-    re.I,
 )
 _IDENTIFIER = re.compile(r"[\w#][\w@.#-]*\w")
 _STOP_WORDS = word_set(
@@ -60,7 +51,6 @@ _STOP_WORDS = word_set(
     "ll me my need of on or please provide so that the thank this to what will with would you "
     "your"
 )
-_FIRST_PERSON = {"you are": "I am", "you were": "I was", "you're": "I'm", "your": "my", "you": "I"}
 
 
 def sentences(text: str) -> list[str]:
@@ -72,11 +62,15 @@ def question_in(message: str) -> str:
 
     A courtesy such as "Is there anything else?" is no question.
     """
-    parts = [part for part in sentences(_plain(message[-MAX_CHARS:])) if not _COURTESY.search(part)]
+    parts = [part for part in sentences(_plain(message[-MAX_CHARS:])) if not _is_courtesy(part)]
     for index, part in enumerate(parts):
-        if _REQUEST.search(part):
+        if has_question_mark(part) or _REQUEST.search(part):
             return " ".join(parts[index:])
     return ""
+
+
+def has_question_mark(text: str) -> bool:
+    return bool(_QUESTION_MARK.search(text))
 
 
 def asks_to_confirm(question: str) -> bool:
@@ -89,29 +83,14 @@ def is_acknowledgement(turn: str) -> bool:
     return bool(_ACKNOWLEDGEMENT.match(turn)) and not _WISH.search(turn)
 
 
-def is_refusal(message: str) -> bool:
-    return bool(_REFUSAL.search(_REASSURANCE.sub("", _plain(message))))
-
-
 def is_farewell(message: str) -> bool:
     return bool(_FAREWELL.search(message[-MAX_CHARS:]))
-
-
-def asks_for_information(request: str) -> bool:
-    return bool(_INQUIRY.search(request))
 
 
 def identifiers_in(text: str) -> list[str]:
     """Return the ids, codes and email addresses, which a paraphrase must keep letter for letter."""
     found = _IDENTIFIER.findall(text)
     return list(dict.fromkeys(word for word in found if _is_identifier(word)))
-
-
-def in_first_person(sentence: str) -> str:
-    """Turn a brief's "You want to move your order" into "I want to move my order"."""
-    pattern = rf"\b(?:{'|'.join(_FIRST_PERSON)})\b"
-    text = re.sub(pattern, lambda hit: _FIRST_PERSON[hit[0].lower()], sentence, flags=re.I)
-    return text[:1].upper() + text[1:]
 
 
 def similarities(query: str, documents: Sequence[str]) -> list[float]:
@@ -124,6 +103,12 @@ def similarities(query: str, documents: Sequence[str]) -> list[float]:
         return math.fsum(idf**2 for idf in idfs)  # `fsum` does not depend on the set's order.
 
     return [weight(wanted & bag) / (math.sqrt(weight(wanted) * weight(bag)) or 1) for bag in bags]
+
+
+def _is_courtesy(sentence: str) -> bool:
+    """Whether it only offers more help. "Shall I do it, or is there anything else?" asks more."""
+    first_choice = sentence.rpartition(" or ")[0]
+    return bool(_COURTESY.search(sentence)) and not asks_to_confirm(first_choice)
 
 
 def _terms(text: str) -> set[str]:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from maskworld_envs.tools.conversation import Conversation, Dialogue, Fact
+from maskworld_envs.tools.conversation import Conversation, Dialogue
 
 CHARACTERS_PER_UNIT = 16
 
@@ -101,13 +101,12 @@ class Allowance(_Document):
 class ToolGoal(_Document):
     """What wins an episode. This is the format of a task's `goal`.
 
-    A goal with nothing to check, answer, tell or decline cannot be won.
+    A goal with nothing to check, answer or decline cannot be won.
     """
 
     checks: list[str] = []
-    answer: Any = None
-    tell: list[Fact] = Field(default=[], description="What the agent must say to the user.")
-    decline: bool = Field(default=False, description="Whether the agent must refuse the request.")
+    answer: Any = Field(default=None, description="What the call that ends the task must give.")
+    decline: bool = Field(default=False, description="Whether that call's status must be `fail`.")
     allow: list[Allowance] = []
     values: dict[str, Any] = Field(default={}, description="Names that the expressions use.")
 
@@ -157,6 +156,8 @@ class ToolState:
     """The sandbox's dump of its variables, if actions are Python. It starts empty."""
     finished: bool = False
     answer: Any = None
+    declined: bool = False
+    """Whether the agent has called `complete_task` with the status `fail`."""
     dialogue: Dialogue | None = None
     new_ids: Mapping[str, Sequence[int | str]] = field(default_factory=dict)
     """The keys that each collection gives out first in this episode, in place of the spec's."""

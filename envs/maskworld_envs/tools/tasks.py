@@ -19,6 +19,7 @@ from maskworld_envs.tools.runtime.interpreter import Interpreter
 from maskworld_envs.tools.spec.functions import sampling_functions
 from maskworld_envs.tools.spec.models import Allow, Spec, Step, TaskTemplate
 from maskworld_envs.tools.state import Allowance, Database, Record, ToolGoal, ToolState, as_text
+from maskworld_envs.tools.stored_tasks import without_the_brief
 from maskworld_envs.tools.turns import ToolTurn
 
 _MAX_DRAWS = 100
@@ -53,7 +54,7 @@ def open_database(spec: Spec, database: Database, goal: ToolGoal, instruction: s
         serials[name] = max([len(rows), *(row[key] for row in rows if isinstance(row[key], int))])
         if spec.collections[name].first_id == serials[name]:  # The keys count from 0.
             serials[name] -= 1
-    dialogue = Dialogue(database.conversation) if database.conversation else None
+    dialogue = Dialogue(without_the_brief(database.conversation)) if database.conversation else None
     state = ToolState(database.seed, instruction, goal, records, records, serials)
     return replace(state, dialogue=dialogue, new_ids=database.new_ids)
 

@@ -14,7 +14,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from maskworld.actions import code_in
+from maskworld.actions import StoredAction, code_in
 from maskworld.errors import InvalidRequestError
 from maskworld.wire import Info, Split, Task, explain
 from maskworld_envs.core.steering import Conditions
@@ -22,6 +22,7 @@ from maskworld_envs.core.text import Canvas, has_repetition
 from maskworld_envs.core.world import Briefing, Outcome, World
 from maskworld_envs.tools import faults
 from maskworld_envs.tools.composing.composer import TaskComposer, is_composed
+from maskworld_envs.tools.customer import completion
 from maskworld_envs.tools.customer import turns as customer
 from maskworld_envs.tools.expressions.budget import Budget
 from maskworld_envs.tools.expressions.evaluator import ExpressionError, Functions, free_names, parse
@@ -47,6 +48,7 @@ from maskworld_envs.tools.runtime.calls import (
 from maskworld_envs.tools.runtime.failures import failed_checks
 from maskworld_envs.tools.runtime.goals import Judge, JudgingError
 from maskworld_envs.tools.runtime.interpreter import Interpreter
+from maskworld_envs.tools.schemas.normalising import Schema
 from maskworld_envs.tools.schemas.unfolding import SpecSchemas
 from maskworld_envs.tools.schemas.validation import Validator
 from maskworld_envs.tools.scripts import python
@@ -57,6 +59,7 @@ from maskworld_envs.tools.spec.functions import PURE
 from maskworld_envs.tools.spec.loading import SpecFiles
 from maskworld_envs.tools.spec.models import Finish, Spec
 from maskworld_envs.tools.state import Database, ToolGoal, ToolState, Verdict, as_json
+from maskworld_envs.tools.stored_tasks import migrated_goal, migrated_state
 from maskworld_envs.tools.tasks import TaskMaker, after_reset, choose_template, open_database
 from maskworld_envs.tools.turns import ToolTurn, fixed_turn, refuse_call
 
@@ -84,6 +87,11 @@ class ToolWorld(World[ToolState]):
         schemas = SpecSchemas(spec.schemas)
         self.signatures = {key: Signature(key, tool, schemas) for key, tool in spec.tools.items()}
         self._inputs = {name: signature.input for name, signature in self.signatures.items()}
+        self.completion = completion.signature_beside(self.signatures)
+        # `respond` is a tool too, since some trainers pass on only calls.
+        self._user_tools = {tool.name: tool for tool in (customer.RESPOND, self.completion)}
+        self._signatures_with_user = self.signatures | self._user_tools
+        self._inputs_with_user = {name: s.input for name, s in self._signatures_with_user.items()}
         self.tasks = TaskMaker(spec, self.functions, self._play, self.success)
         self.composer = TaskComposer(self, self.signatures, self.tasks)
         self._tools = [signature.in_openai_format() for signature in self.signatures.values()]
@@ -106,9 +114,10 @@ class ToolWorld(World[ToolState]):
 
     def start(self, task: Task) -> ToolState:
         try:
-            database, goal = Database.model_validate(task.state), ToolGoal.model_validate(task.goal)
+            database = Database.model_validate(migrated_state(task.state))
+            goal = ToolGoal.model_validate(migrated_goal(task.goal))
             known = {*self.spec.collections, *self.spec.constants, *goal.values, *self.functions}
-            known |= {"it", "before", "calls", "answered_questions", "refused_tools"}
+            known |= {"it", "before", "calls", "refused_tools"}
             for source in goal.expressions:
                 values, functions = free_names(parse(source))
                 if unknown := (values | functions) - known:
@@ -130,17 +139,21 @@ class ToolWorld(World[ToolState]):
     @cached_property
     def _apis_with_user(self) -> Apis:
         def api_name(tool: str) -> tuple[str, str]:
-            return customer.PYTHON_NAME if tool == customer.RESPOND.name else self._api_name(tool)
+            if tool not in self._user_tools:
+                return self._api_name(tool)
+            return customer.PYTHON_APP, tool.removeprefix(f"{customer.PYTHON_APP}__")
 
         def describe(app: str) -> str:
-            is_user = app == customer.PYTHON_NAME[0]
+            is_user = app == customer.PYTHON_APP
             return "The person whom you work for." if is_user else self._app_description(app)
 
-        signatures = self.signatures | {customer.RESPOND.name: customer.RESPOND}
-        return Apis(signatures.values(), api_name, describe)
+        return Apis(self._signatures_with_user.values(), api_name, describe)
 
     def _apis_in(self, state: ToolState) -> Apis:
         return self._apis_with_user if state.dialogue else self._apis
+
+    def _inputs_in(self, state: ToolState) -> Mapping[str, Schema]:
+        return self._inputs_with_user if state.dialogue else self._inputs
 
     def _api_name(self, tool: str) -> tuple[str, str]:
         """Return the app and the API by which a Python action calls the tool."""
@@ -164,7 +177,7 @@ class ToolWorld(World[ToolState]):
 
     def opening(self, state: ToolState) -> str:
         if state.dialogue:
-            return customer.opening(state, self.spec.intro, python.USAGE)
+            return customer.opening(state, self.spec.intro, python.USAGE, self.completion.name)
         json_usage = _USAGE_WITH_API_DOCS if self.spec.api_docs else _USAGE
         usage = json_usage if state.shell is None else python.USAGE
         return "\n\n".join(
@@ -181,18 +194,20 @@ class ToolWorld(World[ToolState]):
         if conditions.call and self.finished(state):
             late = BadCallError("episode_over", "An earlier call has ended the episode.")
             return refuse_call(self.spec, state, late, None, Conditions())
-        tool = None
+        tool, inputs = None, self._inputs_in(state)
         try:
             if state.dialogue and (
-                message := customer.message_in(action, self._inputs, strict=conditions.strict)
+                message := customer.message_in(action, inputs, strict=conditions.strict)
             ):
-                return customer.user_turn(state, message)
-            call = read_call(action, strict=conditions.strict, schemas=self._inputs)
+                return customer.user_turn(state, message, self.completion.name)
+            call = read_call(action, strict=conditions.strict, schemas=inputs)
+            if state.dialogue and call.name == self.completion.name:
+                return completion.completion_turn(state, self.completion, call)
             if call.name not in self.signatures:
                 offers_docs = self.spec.api_docs or state.shell is not None
                 if offers_docs and call.name in DOCS_TOOLS:
                     return fixed_turn(state, as_json(self._apis_in(state).look_up(call)))
-                raise unknown_tool(call.name, list(self.signatures))
+                raise unknown_tool(call.name, list(inputs))
             tool = call.name
             turn = faults.take_call(
                 self._interpreter, state, self.signatures[tool], call, conditions
@@ -201,7 +216,7 @@ class ToolWorld(World[ToolState]):
             return self._call_list_turn(state, action, conditions, error)
         except BadCallError as error:
             return refuse_call(self.spec, state, error, tool, conditions)
-        turn = customer.note_call(state, turn)
+        turn = customer.note_call(state, turn, is_stored=isinstance(action, StoredAction))
         if turn.took_effect and state.goal.mentions("calls"):
             turn = replace(turn, after=replace(turn.after, calls=(*state.calls, call._asdict())))
         if self.spec.strict_judging and turn.after.records is not state.records:
@@ -278,7 +293,7 @@ class ToolWorld(World[ToolState]):
     def progress(self, state: ToolState) -> float:
         """Return the share of subgoals met. Winning, which needs no damage, counts as one more."""
         if state.goal.decline and not state.finished:
-            return 0.0  # Progress after a mere look or a "no" would show that "no" is the answer.
+            return 0.0  # Progress after a mere look would show that it is to be declined.
         subgoals, won, damage = self._verdict(state)
         if damage and self.spec.strict_judging:  # It cannot be won any more.
             return 0.0
@@ -291,7 +306,11 @@ class ToolWorld(World[ToolState]):
         if not opening or state.shell is not None:
             return {}
         if state.dialogue:
-            return customer.opening_info(state.dialogue.conversation, self._tools)
+            tools = [
+                tool for tool in self._tools if tool["function"]["name"] not in self._user_tools
+            ]
+            tools += [signature.in_openai_format() for signature in self._user_tools.values()]
+            return customer.opening_info(state.dialogue.conversation, tools)
         return {
             "tools": [*self._apis.docs_tools, *self._tools] if self.spec.api_docs else self._tools
         }
@@ -320,6 +339,7 @@ class ToolWorld(World[ToolState]):
             "calls": state.calls[len(previous.calls) :],
             "finished": state.finished,
             "answer": state.answer,
+            **({"declined": True} if state.declined else {}),  # Earlier digests lack this key.
         }
 
     def failed_checks(self, state: ToolState) -> list[str]:
@@ -353,6 +373,7 @@ class ToolWorld(World[ToolState]):
         judge = Judge(self.spec, state, self.functions, budget)
         subgoals = judge.subgoals()
         all_met = bool(subgoals) and all(subgoals) and self._may_end(state)
+        all_met &= state.declined == state.goal.decline
         damage = judge.damage() if all_met or self.spec.strict_judging else None
         return Verdict(subgoals, all_met and damage is None, damage)
 
@@ -375,7 +396,7 @@ class ToolWorld(World[ToolState]):
         `refusal` is for callers that run none.
         """
         try:
-            calls = CallList.read(action, state, self._inputs, strict=conditions.strict)
+            calls = CallList.read(action, state, self._inputs_in(state), strict=conditions.strict)
         except BadCallError as error:
             return refuse_call(self.spec, state, error, None, conditions)
         return replace(refuse_call(self.spec, state, refusal, None, conditions), script=calls)

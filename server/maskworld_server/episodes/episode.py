@@ -21,6 +21,7 @@ class Hosted:
     backend: Backend
     block_sizes: WorldSizes = field(default_factory=WorldSizes)
     user_model: Backend | None = None
+    judge_model: Backend | None = None
 
 
 def find_host(hosted: dict[str, Hosted], name: str) -> Hosted:
@@ -42,6 +43,7 @@ class Setup:
     briefing: Briefing
     first_progress: float
     user_model: Backend | None = None
+    judge_model: Backend | None = None
 
 
 class Episode(NamedTuple):

@@ -42,6 +42,8 @@ async def replay(episode: Episode, move: Move) -> Episode:
     world, reply = episode.setup.world, move.reply
     problem = f"step {reply.step} of this episode no longer does what it did"
     action = as_stored(move.action, move.version)
+    if judged_as := reply.info.get("judged_as"):
+        action = str(ToolCall(**judged_as))
     turn = prepare(episode, action, move.steering, large=move.large_model)
     answer = reply.observation if move.answer is None else move.answer
     if move.calls is None:

@@ -51,7 +51,8 @@ class Service:
     ) -> None:
         self.hosted = {entry.world.name: entry for entry in hosted}
         self.backends = {entry.backend for entry in self.hosted.values()}
-        self.backends |= {entry.user_model for entry in self.hosted.values() if entry.user_model}
+        for entry in self.hosted.values():
+            self.backends.update(filter(None, (entry.user_model, entry.judge_model)))
         self.store, self.limits = store, limits or Limits()
         self.locks = EpisodeLocks(self.limits.queue)
         self.metrics = Metrics(self.backends)

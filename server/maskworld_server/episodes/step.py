@@ -29,6 +29,7 @@ from maskworld_server.episodes.grounding import (
     conditions_for,
     run_step,
 )
+from maskworld_server.episodes.judge_model import extracted_call
 from maskworld_server.episodes.records import Opening, encode_move, settings_of
 from maskworld_server.episodes.scripts import CallRunner, describe_calls, stored_calls
 from maskworld_server.episodes.user_model import run_user_step
@@ -98,6 +99,7 @@ def at_opening(hosted: Hosted, opening: Opening, generation: str, state: Any) ->
         briefing,
         progress,
         hosted.user_model,
+        hosted.judge_model,
     )
     digest = digest_of(world, state, state, None)
     return Episode(setup, generation, state, settings.steering or wire.Steering(), progress, digest)
@@ -109,6 +111,11 @@ async def advance(episode: Episode, request: wire.StepRequest) -> tuple[Episode,
     if request.steering:
         _check_steering(request.steering, setup.world, setup.backend, settings.grounding)
     turn = prepare(episode, request.action, request.steering, large=setup.backend.large)
+    judged_as = None
+    if setup.judge_model and turn.judge_prompt:
+        judged_as = await extracted_call(setup.judge_model, turn.judge_prompt)
+    if judged_as:
+        turn = prepare(episode, str(judged_as), request.steering, large=setup.backend.large)
     seeds = (zlib.crc32(f"{setup.seed}/{step}/{attempt}".encode()) for attempt in itertools.count())
 
     async def resolve(turn: Turn[Any], call: ToolCall | None = None) -> StepResult:
@@ -126,7 +133,7 @@ async def advance(episode: Episode, request: wire.StepRequest) -> tuple[Episode,
 
     if turn.script is None:
         result = await resolve(turn)
-        return _conclude(episode, request, result, result.outcome.state)
+        return _conclude(episode, request, result, result.outcome.state, judged_as)
     conditions = conditions_of(episode, request.steering, large=setup.backend.large)
     runner = CallRunner(setup.world, conditions, resolve)
     outcome = await turn.script.run(runner.play)
@@ -171,7 +178,11 @@ def digest_of(world: World[Any], state: Any, previous: Any, digest: str | None) 
 
 
 def _conclude(
-    episode: Episode, request: wire.StepRequest, result: StepResult, state: Any
+    episode: Episode,
+    request: wire.StepRequest,
+    result: StepResult,
+    state: Any,
+    judged_as: ToolCall | None = None,
 ) -> tuple[Episode, str, bytes]:
     setup, number = episode.setup, episode.steps + 1
     world, settings = setup.world, setup.request
@@ -182,6 +193,8 @@ def _conclude(
     info.update(world.hints(state, opening=False))
     if settings.expert_plan:
         info["expert_plan"] = _expert_plan(world, state)
+    if judged_as:  # A replay takes this call from the stored reply, and so needs no model.
+        info["judged_as"] = judged_as._asdict()
     if result.calls is not None:
         info["calls"] = describe_calls(result.calls)
     if world.reports_failed_checks and (terminated or truncated):

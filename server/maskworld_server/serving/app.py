@@ -61,7 +61,8 @@ def load_backends(
     config: ServeConfig, worlds: Iterable[World[Any]], load: ModelLoader = load_local
 ) -> dict[str, Backend]:
     settings = _model_settings(config, load)
-    if config.user_model and not config.models:  # The remote server only plays the user.
+    if (config.user_model or config.judge_model) and not config.models:
+        # The remote server is only for those, and the worlds keep their own models.
         settings = replace(settings, backend_url=None)
     return backends_for(worlds, settings)
 
@@ -90,7 +91,7 @@ def host_worlds(
     backends: Mapping[str, Backend],
     load: ModelLoader = load_local,
 ) -> list[Hosted]:
-    """Pair each world with its back end, its block sizes and the user model."""
+    """Pair each world with its back end, its block sizes, and the user and judge models."""
     names = [world.name for world in worlds]
     profile = Profile.read(config.blocks, names) if config.blocks else Profile()
     for name in names:
@@ -99,5 +100,12 @@ def host_worlds(
                 "The block sizes of `%s` were measured with another model, %s", name, measured
             )
     settings = _model_settings(config, load)
-    user = chat_backend(config.user_model, settings) if config.user_model else None
-    return [Hosted(world, backends[world.name], profile.of(world.name), user) for world in worlds]
+    chat_models = {
+        name: chat_backend(name, settings)
+        for name in {config.user_model, config.judge_model}
+        if name
+    }
+    user, judge = (chat_models.get(name or "") for name in (config.user_model, config.judge_model))
+    return [
+        Hosted(world, backends[world.name], profile.of(world.name), user, judge) for world in worlds
+    ]

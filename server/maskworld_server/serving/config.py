@@ -31,6 +31,7 @@ class ServeConfig:
     models: Sequence[str] = ()
     """Each is a model for all worlds, or `WORLD=MODEL`."""
     user_model: str | None = None
+    judge_model: str | None = None
     backend_url: str | None = None
     backend_api_key: str | None = field(default=None, repr=False)
     backend_timeout: float = BACKEND_TIMEOUT

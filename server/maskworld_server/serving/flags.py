@@ -46,6 +46,12 @@ def add_serve_flags(parser: argparse.ArgumentParser) -> None:
         "a chat model to play the user; at --backend-url, if that is given",
         metavar="NAME_OR_DIR",
     )
+    setting(
+        "--judge-model",
+        None,
+        "a chat model that turns an agent's last message into complete_task; also at --backend-url",
+        metavar="NAME_OR_DIR",
+    )
     add_remote_server(parser)
     setting("--blocks", None, "a profile from `maskworld blocks`", type=Path, metavar="FILE")
     setting("--cache-mb", None, "a large model's KV cache", type=positive)

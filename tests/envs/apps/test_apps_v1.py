@@ -8,7 +8,6 @@ from maskworld import Steering
 from maskworld_envs import Conditions
 from maskworld_envs.registry import find_world
 from maskworld_envs.tools.exploring import guess_call
-from maskworld_envs.tools.runtime.answers import is_same_answer
 from maskworld_envs.tools.spec.lint import lint
 from maskworld_envs.tools.tasks import choose_template
 
@@ -93,29 +92,6 @@ def test_a_final_newline_does_not_lose():
     for ending, wins in (("\n", True), ("\nP.S.", False)):
         write = call("files__create", **last | {"content": last["content"] + ending})
         assert trial.wins([write, trial.finish], len(trial.work) - 1) == wins
-
-
-@pytest.mark.parametrize(
-    ("right", "accepted", "rejected"),
-    [
-        (
-            124.03,
-            [124.03, "124.03 dollars", "$124.03", "USD 124.030", "It is 124.03.", 124.0300001],
-            [124, 124.04, "-124.03", "-$124.03", "124.03 or 125", "124,03", "1.24.03", "nan", None],
-        ),
-        (
-            2019,
-            [2019.0, "2019", "2,019", "in 2019."],
-            ["2,0,1,9", "20,19", "2 019", "12019", ".2019"],
-        ),
-        (1, ["1"], [True, "", "one", [1, 1], "1" * 5000]),
-        ("Amber Dune", ['"amber  dune".', "AMBER DUNE\n"], ["Amber", "Amber Dune, Jade Comet"]),
-        (["A b", "C"], ["c, a b", ["C", "A b"], "A b\nC\n"], ["A b", "A b, C, D", "A b, C, C"]),
-    ],
-)
-def test_answers_are_matched_by_type(right, accepted, rejected):
-    assert [given for given in accepted if not is_same_answer(given, right)] == []
-    assert [given for given in rejected if is_same_answer(given, right)] == []
 
 
 def test_pages_are_bare_lists_that_start_at_zero_and_end_empty():

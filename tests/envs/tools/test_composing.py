@@ -6,9 +6,9 @@ import random
 import pytest
 
 from maskworld_envs.tools import ToolWorld
+from maskworld_envs.tools.answers.comparing import mentions
 from maskworld_envs.tools.importers.definitions import read_definitions
 from maskworld_envs.tools.importers.drafting import draft_spec
-from maskworld_envs.tools.runtime.telling import mentions
 from maskworld_envs.tools.spec.models import Spec
 from support import EXAMPLES, call, play
 from tool_tasks import with_damage

@@ -1,5 +1,6 @@
 """`SpecWorld`: a tool world whose spec was induced from logs."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,7 +16,7 @@ from maskworld_envs.learned.spec import files
 from maskworld_envs.learned.spec.calls import parse_reply, signature_of
 from maskworld_envs.learned.spec.files import Logged
 from maskworld_envs.learned.spec.recordings import Recordings
-from maskworld_envs.learned.spec.tasks import declared
+from maskworld_envs.learned.spec.tasks import declared, lookups
 from maskworld_envs.learned.spec.tasks.sampler import TaskSampler, is_from_the_spec
 from maskworld_envs.learned.world import LearnedWorld, StoredWorld
 from maskworld_envs.tools.customer.turns import note_call
@@ -31,6 +32,8 @@ from maskworld_envs.tools.world import ToolWorld
 from maskworld_envs.traces.trace import LabeledTransition, Trace
 
 _SEED_DIGITS = 12
+
+_log = logging.getLogger("maskworld")
 
 
 class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
@@ -106,7 +109,24 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
         serials = {**shared.serials, **state.serials}
         # The seed finds a database's recordings, so it is the same wherever there is only one.
         seed = state.seed if self.logged.starts else 0
-        return replace(state, seed=seed, before=records, records=records, serials=serials)
+        goal = self._with_an_ending(task.id, state.goal)
+        return replace(
+            state, seed=seed, goal=goal, before=records, records=records, serials=serials
+        )
+
+    def _with_an_ending(self, task_id: str, goal: ToolGoal) -> ToolGoal:
+        """Migrate a stored goal that any answer would meet, by asking the logs again."""
+        if not lookups.is_only_a_lookup(goal):
+            return goal
+        if logged := self.sampler.logged.with_id(task_id):
+            ending = ToolGoal.model_validate(logged.task.goal)
+            if ending.answer is not None or ending.decline:
+                return goal.model_copy(update={"answer": ending.answer, "decline": ending.decline})
+        _log.warning("%s: task `%s` has no known answer, so it cannot be won", self.name, task_id)
+        # The checks stay, since they decide which calls a stored episode's state holds.
+        checks = [f"({check}) and answer_is_known" for check in goal.checks]
+        values = goal.values | {"answer_is_known": False}
+        return goal.model_copy(update={"checks": checks, "values": values})
 
     def prepare(self, state: ToolState, action: str, conditions: Conditions) -> ToolTurn:
         return self._recorded(state, action, conditions) or self.by_spec(state, action, conditions)
@@ -128,6 +148,8 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
         except BadCallError:
             return None
         signature = signature_of(call.name, call.arguments)
+        if state.dialogue and call.name == self.completion.name:
+            return None
         if not self._recordings.has(state, signature) or conditions.fault(call.name):
             return None
         turn = self.by_spec(state, action, Conditions(call=conditions.call))

@@ -20,7 +20,7 @@ from maskworld_envs.tools.composing.operations import Operation, operations_of
 from maskworld_envs.tools.composing.requests import Request
 from maskworld_envs.tools.composing.rollout import Filter, Play, RejectedError, Rollout, value_at
 from maskworld_envs.tools.composing.solving import Playable, first_state, solved_task
-from maskworld_envs.tools.conversation import Conversation, Fact
+from maskworld_envs.tools.conversation import Conversation
 from maskworld_envs.tools.runtime.calls import Signature
 from maskworld_envs.tools.spec.models import Spec
 from maskworld_envs.tools.state import Database, Record, ToolGoal, ToolState, as_text
@@ -34,7 +34,6 @@ _MAX_REQUESTS = 3
 _MAX_DRAWS = 12
 _TRIES = 8
 _MAX_COUNT = 12
-_MAX_RIVALS = 40
 _TEST_SHARE = 5
 """One in this many of a collection's literal records is the subject of test tasks only."""
 _MIN_RECORDS_TO_SPLIT = 20
@@ -193,14 +192,13 @@ class _Sampler:
         target = lookups.refer(rollout, record, {field}, hide={field})
         name = phrasing.field_label(rollout.noun(record.collection), field)
         instruction = phrasing.question(name, target, rollout.rng)
-        answer = as_text(value_at(record, field))
+        answer = value_at(record, field)
         column = (value_at(other, field) for other in rollout.records(record.collection))
-        others = dict.fromkeys(as_text(value) for value in column if value not in (None, ""))
-        known = f"{answer} {instruction}".casefold()
-        rivals = [value for value in others if value.casefold() not in known][:_MAX_RIVALS]
-        if not rivals or answer.casefold() in instruction.casefold():
-            raise RejectedError
-        goal = self._after_a_read(record, ToolGoal(tell=[Fact(value=answer, rivals=rivals)]))
+        others = {as_text(value).casefold() for value in column if value not in (None, "")}
+        text, asked = as_text(answer).casefold(), instruction.casefold()
+        if text in asked or all(other in f"{text} {asked}" for other in others):
+            raise RejectedError  # The instruction gives the answer away, or it is the only value.
+        goal = self._after_a_read(record, ToolGoal(answer=answer))
         return _Draft(instruction, goal)
 
     def _count(self) -> _Draft:
@@ -209,18 +207,14 @@ class _Sampler:
         record = self._record(rollout.choose(self._reads()).collection)
         key = {rollout.key_field(record.collection)}
         group = lookups.refer_to_group(rollout, record, key, _MAX_COUNT)
-        count, words = str(len(group.records)), group.phrase.split()
-        if count in words:
+        count = len(group.records)
+        if str(count) in group.phrase.split():
             raise RejectedError
-        rivals = [n for n in map(str, range(_MAX_COUNT + 1)) if n != count and n not in words]
-        goal = self._after_a_read(record, ToolGoal(tell=[Fact(value=count, rivals=rivals)]))
+        goal = self._after_a_read(record, ToolGoal(answer=count))
         return _Draft(phrasing.count_question(group.phrase, rollout.rng), goal)
 
     def _missing_record(self) -> _Draft:
-        """Draft a request about a record that is not there.
-
-        The agent must look, and then say so.
-        """
+        """Draft a request about a record that is not there, to decline after a lookup."""
         rollout, operation = self.rollout, self._write()
         if operation.effect == "create":
             raise RejectedError

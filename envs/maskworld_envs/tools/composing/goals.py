@@ -43,12 +43,14 @@ def goal_for(
     before: Records,
     after: Records,
     is_free: Callable[[Change, str], bool],
+    is_unordered: Callable[[Change, str], bool] | None = None,
     *,
     ignore_case: bool = False,
 ) -> ToolGoal:
     """Return a goal that demands the changes from `before` to `after`, and allows no other.
 
-    A changed or new record may have any value in a field for which `is_free` is true.
+    A changed or new record may have any value in a field for which `is_free` is true. A list for
+    which `is_unordered` is true may have its items in any order.
     """
     checks: list[str] = []
     allow: list[Allowance] = []
@@ -64,6 +66,8 @@ def goal_for(
         is_equal = f"it[f] == {wanted}[f]"
         if ignore_case:
             is_equal += f" or lower(str(it[f])) == lower(str({wanted}[f]))"
+        if unordered := [f for f in pinned if is_unordered and is_unordered(change, f)]:
+            is_equal += f" or (f in {unordered} and same_items(it[f], {wanted}[f]))"
         has_fields = f"all({is_equal} for f in {wanted})"
         if change.new is None:
             checks.append(f"not any({is_wanted} for it in {name})")

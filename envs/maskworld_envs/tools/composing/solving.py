@@ -5,18 +5,18 @@ from typing import Protocol
 
 from maskworld.wire import Task
 from maskworld_envs.core.steering import Conditions
-from maskworld_envs.tools.customer.turns import respond
+from maskworld_envs.tools.customer.completion import winning_call
+from maskworld_envs.tools.runtime.calls import Signature
 from maskworld_envs.tools.spec.models import Spec
 from maskworld_envs.tools.state import Database, ToolGoal, ToolState
 from maskworld_envs.tools.turns import ToolTurn
-
-REFUSAL = "Sorry, I cannot do that."
 
 
 class Playable(Protocol):
     """The part of `ToolWorld` that the composer needs. Importing that class would be circular."""
 
     spec: Spec
+    completion: Signature
 
     def start(self, task: Task) -> ToolState: ...
 
@@ -38,23 +38,22 @@ def solved_task(
     goal: ToolGoal,
     calls: Sequence[str],
 ) -> Task | None:
-    """Return the task if the calls and a closing message win it, and that message alone does not.
+    """Return the task if the calls and `complete_task` win it, and that last call alone does not.
 
     `database` must have a conversation.
     """
     task = _task(world, task_id, instruction, database, goal)
     state = start = world.start(task)
-    words = [fact.value for fact in goal.tell] + ([REFUSAL] if goal.decline else [])
-    message = respond("\n".join(words) or "Done.")
+    ending = str(winning_call(world.completion.name, goal))
     for call in calls:
         turn = world.prepare(state, call, Conditions())
         if turn.reason:
             return None
         state = turn.after
-    count, state = _repeat_to_the_end(world, state, message)
-    if not world.success(state) or world.success(_repeat_to_the_end(world, start, message)[1]):
+    solved, idle = (world.prepare(s, ending, Conditions()).after for s in (state, start))
+    if not world.success(solved) or world.success(idle):
         return None
-    return task.model_copy(update={"solution": [*calls, *[message] * count]})
+    return task.model_copy(update={"solution": [*calls, ending]})
 
 
 def _task(
@@ -70,14 +69,3 @@ def _task(
         state=state,
         goal=goal.model_dump(exclude_defaults=True),
     )
-
-
-def _repeat_to_the_end(world: Playable, state: ToolState, message: str) -> tuple[int, ToolState]:
-    """Send the message until the user leaves. Return how often that was, and the last state.
-
-    Each message uses up a logged turn or some of the user's patience, so the loop ends.
-    """
-    count = 0
-    while not state.finished:
-        state, count = world.prepare(state, message, Conditions()).after, count + 1
-    return count, state

@@ -1,7 +1,8 @@
 """The default simulated user: retrieval over the task's logged turns, with no model.
 
 It sees the dialogue and how many calls have changed records, but never the goal or the solution.
-So neither its words nor the moment at which it leaves tell the policy whether it is done.
+So neither its words nor the moment at which it leaves tell the policy whether it is done. It never
+reads the task's brief, which holds stage directions and what the user is to withhold.
 """
 
 from dataclasses import replace
@@ -10,14 +11,16 @@ from typing import NamedTuple
 from maskworld_envs.tools import language
 from maskworld_envs.tools.conversation import Dialogue
 
-MAX_STALLS = 4
 _STALLS_BEFORE_MOVING_ON = 2
 _MIN_SIMILARITY = 0.12
 _MIN_SIMILARITY_TO_REPEAT = 0.3
 _OUT_OF_ORDER_WEIGHT = 0.6
 
-_GOODBYE = "Thank you. That is all."
+GOODBYE = "Thank you. That is all."
+"""The user leaves with these words, and never says them otherwise."""
 _GO_ON = "Thank you. Please finish what I asked for, if anything is left."
+_NOT_DONE = "Please go on, and complete the task when you are done."
+_NOTHING_ELSE = "No, I need nothing else."
 _CONSENT = "Yes, if that is what I asked for. Please do nothing else."
 _NOTHING_TO_ADD = "I have nothing to add to what I said. Please go by that."
 
@@ -25,48 +28,38 @@ _NOTHING_TO_ADD = "I have nothing to add to what I said. Please go by that."
 class UserReply(NamedTuple):
     text: str
     is_logged: bool
-    """Whether the text is from the task's logged turns or brief, and is no stock phrase."""
+    """Whether the text is from the task's logged turns, and is no stock phrase."""
     after: Dialogue
 
 
 def reply_to(dialogue: Dialogue, message: str) -> UserReply:
-    """Answer the agent's question, or else make the next logged request, or else say goodbye."""
+    """Answer the agent's question, or else make the next logged request, or else wait or leave.
+
+    The user leaves only after a write, at a message that asks nothing.
+    """
     dialogue = replace(dialogue, agent_messages=(*dialogue.agent_messages, message))
-    conversation, requests = dialogue.conversation, _open_requests(dialogue)
-    question = language.question_in(message)
-    is_patient = dialogue.stalls < (_STALLS_BEFORE_MOVING_ON if requests else MAX_STALLS)
-    has_been_served = conversation.single_turn and dialogue.writes > 0
-    if question and is_patient and not has_been_served:
-        if answer := _answer(dialogue, question):
-            return _noting_the_answer(answer, question)
+    requests, question = _open_requests(dialogue), language.question_in(message)
+    if question and (not requests or dialogue.stalls < _STALLS_BEFORE_MOVING_ON):
+        if (index := _best_turn(dialogue, question)) is not None:
+            return _say_turn(dialogue, index)
         if language.asks_to_confirm(question):
             return _stall(dialogue, _CONSENT, is_logged=False)
         if not requests:
             return _stall(dialogue, _NOTHING_TO_ADD, is_logged=False)
     if requests:
         return _say_turn(dialogue, requests[0])
-    may_go_on = conversation.turns and not dialogue.stalls and not language.is_farewell(message)
-    if may_go_on:
+    if not dialogue.writes:
+        return _stall(dialogue, _NOT_DONE, is_logged=False)
+    if language.has_question_mark(message):
+        return _stall(dialogue, _NOTHING_ELSE, is_logged=False)
+    if dialogue.conversation.turns and not dialogue.stalls and not language.is_farewell(message):
         return _stall(dialogue, _GO_ON, is_logged=False)
-    return UserReply(_GOODBYE, False, replace(dialogue, closed=True))
+    return UserReply(GOODBYE, False, dialogue)
 
 
-def _answer(dialogue: Dialogue, question: str) -> UserReply | None:
-    """Return an answer from the logged turns or the brief, or None if neither has one."""
-    if (index := _best_turn(dialogue, question)) is not None:
-        return _say_turn(dialogue, index)
-    if language.asks_to_confirm(question):
-        return None
-    sentence = _from_brief(dialogue.conversation.brief, question)
-    return _stall(dialogue, sentence, is_logged=True) if sentence else None
-
-
-def _noting_the_answer(reply: UserReply, question: str) -> UserReply:
-    """Add the question to `answered`, unless it or its answer is there already."""
-    answered = reply.after.answered
-    if any(question == asked or reply.text == answer for asked, answer in answered):
-        return reply
-    return reply._replace(after=replace(reply.after, answered=(*answered, (question, reply.text))))
+def may_be_the_last(dialogue: Dialogue, message: str) -> bool:
+    """Whether the message asks nothing, and the user has no request left to bring up."""
+    return not language.question_in(message) and not _open_requests(dialogue)
 
 
 def _open_requests(dialogue: Dialogue) -> list[int]:
@@ -99,17 +92,9 @@ def _best_turn(dialogue: Dialogue, question: str) -> int | None:
     return max(scores, key=scores.__getitem__, default=None)
 
 
-def _from_brief(brief: str, question: str) -> str | None:
-    """Return the brief's sentence that is most like the question, in the first person."""
-    parts = language.sentences(brief)
-    scores = language.similarities(question, parts)
-    if max(scores, default=0) < _MIN_SIMILARITY:
-        return None
-    return language.in_first_person(parts[scores.index(max(scores))])
-
-
 def _say_turn(dialogue: Dialogue, index: int) -> UserReply:
     text = dialogue.conversation.turns[index].text
+    text = _NOTHING_ELSE if text == GOODBYE else text
     if index in dialogue.used_turns:
         return _stall(dialogue, text, is_logged=True)
     after = replace(dialogue, used_turns=dialogue.used_turns | {index}, stalls=0)

@@ -9,8 +9,10 @@ from maskworld.actions import CALL_FORMAT, final_answer
 from maskworld.wire import INJECTED_FAULT, Info
 from maskworld_envs.core.text import Name
 from maskworld_envs.tools.conversation import Conversation
+from maskworld_envs.tools.customer import completion
+from maskworld_envs.tools.customer.extraction import JudgePrompt
 from maskworld_envs.tools.customer.prompting import UserPrompt
-from maskworld_envs.tools.customer.scripted import reply_to
+from maskworld_envs.tools.customer.scripted import GOODBYE, may_be_the_last, reply_to
 from maskworld_envs.tools.rendering.replies import Reply
 from maskworld_envs.tools.runtime.calls import BadCallError, Signature, ToolCall, read_call
 from maskworld_envs.tools.schemas.normalising import Schema
@@ -30,12 +32,10 @@ RESPOND = Signature(
 
 _USAGE = (
     f"Call one tool at a time, as {CALL_FORMAT}. To speak to the user, write plain text or call "
-    "respond. When you are done, tell the user."
+    "respond."
 )
-PYTHON_NAME = ("user", RESPOND.name)
-_PYTHON_USAGE = (
-    "To speak to the user, print apis.user.respond(content=...). When you are done, tell the user."
-)
+PYTHON_APP = "user"
+_PYTHON_USAGE = "To speak to the user, print apis.user.respond(content=...)."
 _CALL_ATTEMPT = re.compile(
     r"""\A\W{0,20}(?:json\s{0,4})?[\[{]|\A[\w.-]{1,200}\s?[({]|\{\s{0,20}["'](?:name|function)["']"""
     r"|<tool_call>|<function=|\[TOOL_CALLS\]|\bto=functions\.|^\W{0,8}action\W{0,4}:",
@@ -49,18 +49,20 @@ def respond(message: str) -> str:
     return str(ToolCall(RESPOND.name, {"content": message}))
 
 
-def opening(state: ToolState, intro: str, python_usage: str) -> str:
+def opening(state: ToolState, intro: str, python_usage: str, completion_name: str) -> str:
     assert state.dialogue is not None
-    usage = _USAGE if state.shell is None else f"{python_usage} {_PYTHON_USAGE}"
+    if state.shell is None:
+        usage = f"{_USAGE} {completion.usage(completion_name)}"
+    else:
+        api = f"apis.{PYTHON_APP}.{completion.NAME}"
+        usage = f"{python_usage} {_PYTHON_USAGE} {completion.usage(api)}"
     system_prompt = state.dialogue.conversation.system_prompt
     parts = (system_prompt.strip(), intro.strip(), usage, f"User: {state.instruction}")
     return "\n\n".join(filter(None, parts))
 
 
 def opening_info(conversation: Conversation, tools: list[dict[str, Any]]) -> Info:
-    """Return the first `info`. Its tools include `respond`, as some trainers pass on only calls."""
-    others = [tool for tool in tools if tool["function"]["name"] != RESPOND.name]
-    info: Info = {"tools": [*others, RESPOND.in_openai_format()]}
+    info: Info = {"tools": tools}
     if conversation.system_prompt:
         info["system_prompt"] = conversation.system_prompt
     return info
@@ -69,7 +71,7 @@ def opening_info(conversation: Conversation, tools: list[dict[str, Any]]) -> Inf
 def message_in(action: str, schemas: Mapping[str, Schema], *, strict: bool) -> str | None:
     """Return what the action says to the user, or None for a tool call, even a malformed one."""
     try:
-        call = read_call(action, strict=strict, schemas={**schemas, RESPOND.name: RESPOND.input})
+        call = read_call(action, strict=strict, schemas=schemas)
     except BadCallError:
         text = final_answer(action)
         if _CALL_ATTEMPT.search(text):
@@ -83,10 +85,14 @@ def message_in(action: str, schemas: Mapping[str, Schema], *, strict: bool) -> s
     raise BadCallError("invalid_arguments", "The message is missing. Use respond(content)")
 
 
-def user_turn(state: ToolState, message: str) -> ToolTurn:
+def user_turn(state: ToolState, message: str, completion_name: str) -> ToolTurn:
     assert state.dialogue is not None
-    reply = reply_to(state.dialogue, message)
-    after = replace(state, dialogue=reply.after, finished=reply.after.closed)
+    reply, judge_prompt = reply_to(state.dialogue, message), None
+    after = replace(state, dialogue=reply.after, finished=reply.text == GOODBYE)
+    if may_be_the_last(state.dialogue, message):
+        turns = state.dialogue.conversation.turns
+        said = (turns[index].text for index in sorted(state.dialogue.used_turns))
+        judge_prompt = JudgePrompt(completion_name, (state.instruction, *said), message)
     text = (Name(reply.text),)
     prompt = UserPrompt(state.instruction, reply.after, reply.text if reply.is_logged else "")
     return ToolTurn(
@@ -97,20 +103,30 @@ def user_turn(state: ToolState, message: str) -> ToolTurn:
         wording=(),
         source="recorded" if reply.is_logged else "rules",
         user_prompt=None if after.finished else prompt,
+        judge_prompt=judge_prompt,
+        is_reproducible=False,
         reply=Reply(text),
     )
 
 
 def with_user_message(state: ToolState, text: str) -> ToolState:
-    """Keep the user's reply for a user model to read, if the last action was a message."""
+    """Keep the user's reply, if the last action was a message.
+
+    The reply itself says whether the user has left, so a stored episode goes on as it did even if
+    the user of its release chose other words, or another moment to leave.
+    """
     dialogue = state.dialogue
     if dialogue is None or len(dialogue.user_messages) == len(dialogue.agent_messages):
         return state
-    return replace(state, dialogue=replace(dialogue, user_messages=(*dialogue.user_messages, text)))
+    dialogue = replace(dialogue, user_messages=(*dialogue.user_messages, text))
+    return replace(state, dialogue=dialogue, finished=text == GOODBYE)
 
 
-def note_call(before: ToolState, turn: ToolTurn) -> ToolTurn:
-    """Note a write or a refusal in the dialogue, and end the episode after a closing tool."""
+def note_call(before: ToolState, turn: ToolTurn, *, is_stored: bool = False) -> ToolTurn:
+    """Note a write or a refusal in the dialogue. After a write, a closing tool ends the episode.
+
+    `is_stored` marks a step of an earlier release, in which a closing tool always ended it.
+    """
     dialogue, after = before.dialogue, turn.after
     if dialogue is None:
         return turn
@@ -122,5 +138,8 @@ def note_call(before: ToolState, turn: ToolTurn) -> ToolTurn:
         if writes != dialogue.writes or dialogue.stalls:
             after = replace(after, dialogue=replace(dialogue, writes=writes, stalls=0))
     if turn.call and not turn.reason and turn.call.name in dialogue.conversation.closing_tools:
-        after = replace(after, finished=True, answer=turn.call.arguments)
+        if is_stored:
+            after = replace(after, finished=True, answer=turn.call.arguments)
+        elif dialogue.writes or after.records != before.records:
+            after = replace(after, finished=True)
     return replace(turn, after=after)

@@ -14,6 +14,8 @@ def failed_checks(spec: Spec, state: ToolState, verdict: Verdict, *, has_ended: 
     failed = list(dict.fromkeys(complaint for complaint, holds in pairs if not holds))
     if verdict.damage:
         failed.append(f"The task does not allow this change: {verdict.damage}.")
+    if state.declined and not state.goal.decline:
+        failed.append("The agent declined a request that can be done.")
     if not has_ended:
         failed.append("The agent never ended the task.")
     return failed
@@ -28,10 +30,8 @@ def _complaints(spec: Spec, state: ToolState) -> Iterator[str]:
         yield "The agent did not give the answer that the task needs."
     elif goal.answer is not None:
         yield f"The answer {as_json(state.answer)[:200]} is wrong."
-    for _ in goal.tell:
-        yield "The agent did not tell the user what they asked for, or listed guesses."
     if goal.decline:
-        yield "The agent did not decline the request."
+        yield 'The agent did not decline the request, with the status "fail".'
 
 
 def _description(spec: Spec, check: str) -> str:

@@ -2,20 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from maskworld.errors import InvalidRequestError
+from maskworld_envs.tools.answers.comparing import is_same_answer
 from maskworld_envs.tools.conversation import Conversation, Dialogue
 from maskworld_envs.tools.expressions.budget import Budget
 from maskworld_envs.tools.expressions.errors import TooMuchWorkError
 from maskworld_envs.tools.expressions.evaluator import ExpressionError, Functions
-from maskworld_envs.tools.runtime.answers import is_same_answer
 from maskworld_envs.tools.runtime.interpreter import Interpreter
-from maskworld_envs.tools.runtime.telling import has_declined, was_told
 from maskworld_envs.tools.spec.models import Spec
-from maskworld_envs.tools.state import Allowance, Record, ToolState, as_text
-
-_MAX_EXACT_FLOAT = 2**53
+from maskworld_envs.tools.state import Allowance, Record, ToolState
 
 
 class JudgingError(InvalidRequestError):
@@ -41,7 +37,6 @@ class Judge:
         self._interpreter = Interpreter(spec, state, functions, budget or Budget.for_judging())
         self._interpreter.names.update(state.goal.values, before=None, calls=list(state.calls))
         dialogue = state.dialogue or Dialogue(Conversation())
-        self._interpreter.names.setdefault("answered_questions", len(dialogue.answered))
         self._interpreter.names.setdefault("refused_tools", sorted(dialogue.refused_tools))
         if state.goal.mentions("before"):
             before = {name: list(records.values()) for name, records in state.before.items()}
@@ -50,16 +45,15 @@ class Judge:
                 self._interpreter.budget.grant_passes(before[name])
 
     def subgoals(self) -> list[bool]:
-        """Return whether each check holds, and then whether the agent said what it must."""
+        """Return whether each check holds, and then whether the answer and the status are right."""
         goal, state = self._state.goal, self._state
         met = list(map(self._holds, goal.checks))
-        if goal.answer is not None and self._is_strict:
-            met.append(is_same_answer(state.answer, goal.answer))
-        elif goal.answer is not None:
-            met.append(_comparable(state.answer) == _comparable(goal.answer))
-        met += [was_told(fact, state) for fact in goal.tell]
+        if goal.answer is not None:
+            turns = state.dialogue.conversation.turns if state.dialogue else []
+            question = "\n".join([state.instruction, *(turn.text for turn in turns)])
+            met.append(is_same_answer(state.answer, goal.answer, question))
         if goal.decline:
-            met.append(has_declined(state))
+            met.append(state.declined)
         return met
 
     def damage(self) -> str | None:
@@ -125,14 +119,3 @@ def _changes(state: ToolState) -> Iterator[tuple[str, Record, set[str]]]:
             yield "delete", old, set()
         elif fields := {f for f, value in state.records[name][key].items() if old.get(f) != value}:
             yield "update", old, fields
-
-
-def _comparable(answer: Any) -> Any:
-    """Normalise an answer: `$1,250.50` is 1250.5, and case, spacing and a full stop go."""
-    text = " ".join(as_text(answer).casefold().split()).removesuffix(".")
-    try:
-        number = float(digits := text.removeprefix("$").replace(",", ""))
-    except ValueError:
-        return text
-    # Long ids would round to each other, and the word `nan` would not equal itself.
-    return round(number, 2) if abs(number) < _MAX_EXACT_FLOAT else digits

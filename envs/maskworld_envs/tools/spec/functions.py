@@ -106,6 +106,7 @@ PURE: Functions = {
     "range": Builtin(_range, per_call=4),
     "replace": Builtin(_replace, per_item=1),
     "round": Builtin(lambda number, places=None: round(number, places and max(-20, places))),
+    "same_items": Builtin(matching.same_items, per_weight=4),
     "sorted": Builtin(_sorted, per_item=4, per_weight=1),
     "split": Builtin(str.split, per_item=0.5),
     "starts_with": Builtin(str.startswith, per_weight=0.125),

@@ -56,6 +56,13 @@ def below(first: Any, second: Any) -> bool:
     return difference is not None and difference < 0
 
 
+def same_items(first: Any, second: Any) -> bool:
+    """Whether both are lists, and hold the same items in any order."""
+    if not isinstance(first, list) or not isinstance(second, list):
+        return False
+    return sorted(map(as_text, first)) == sorted(map(as_text, second))
+
+
 def has_fields(record: Any, fields: dict[str, Any], ignore_case: bool = False) -> bool:
     """Whether `record` has these values. With `ignore_case`, `90` also equals `"90"`."""
     if not isinstance(record, dict):

@@ -264,7 +264,7 @@ class Spec(_Part):
     api_docs: bool = Field(False, description="Offer the `api_docs` tools to JSON calls too.")
     today: Expression | None = Field(None, description="The ISO date that Python actions see.")
     strict_judging: bool = Field(
-        False, description="Damage loses even if undone, and answers are matched by type."
+        False, description="Damage loses even if undone, and a loss is explained in `info`."
     )
     lasting_faults: bool = Field(
         False, description="An expired token stays expired, and a timed-out call may take effect."

@@ -20,7 +20,7 @@ from maskworld_server.learning.config import LearnConfig
 from maskworld_server.training.learn import learn
 from remote_engine import Engine, says
 from support import EXAMPLES, call, running_server
-from tool_tasks import IDLE_MESSAGES, wins
+from tool_tasks import DECLINE, FINISH, IDLE_PLAYS, PROSE, wins
 
 SURGERY = "V102"
 CANCEL_IT = call("cancel_visit", visit_id="{id}")
@@ -156,7 +156,7 @@ def test_generated_tasks_are_won_by_their_solutions_and_by_nothing_less_or_more(
         )
         assert wins(client, task, task["solution"])
         assert not wins(client, task, [call("cancel_visit", visit_id=spare), *task["solution"]])
-        assert not any(wins(client, task, [], message) for message in IDLE_MESSAGES[:2])
+        assert not any(wins(client, task, actions) for actions in IDLE_PLAYS[:2])
 
 
 def test_a_seed_gives_the_same_task_in_any_order(learning, world):
@@ -173,21 +173,33 @@ def test_held_out_tasks_are_never_training_tasks(world):
 
 def test_a_refusal_wins_only_after_a_lookup_and_with_no_attempt(client, logged):
     task, look = logged[f"cancel-{SURGERY}"], call("get_visit", visit_id=SURGERY)
-    no = "Sorry, I cannot cancel a surgery."
-    assert wins(client, task, [look], no)
-    assert not wins(client, task, [], no)
-    assert not wins(client, task, [look], "It is cancelled.")
-    assert not wins(client, task, [call("get_visit", visit_id="V100")], no)
-    assert not wins(client, task, [look, call("cancel_visit", visit_id=SURGERY)], no)
-    assert not wins(client, task, [look, call("cancel_visit", visit_id="V0")], no)
+    assert wins(client, task, [look, DECLINE])
+    assert not wins(client, task, [DECLINE])
+    assert not wins(client, task, [look, *PROSE, FINISH])
+    assert not wins(client, task, [call("get_visit", visit_id="V100"), DECLINE])
+    assert not wins(client, task, [look, call("cancel_visit", visit_id=SURGERY), DECLINE])
+    assert not wins(client, task, [look, call("cancel_visit", visit_id="V0"), DECLINE])
 
 
-def test_an_answer_wins_but_a_list_of_guesses_does_not(client, logged):
+def test_only_complete_task_answers_and_a_list_of_guesses_does_not(client, logged):
     task, look = logged["room-V140"], call("get_visit", visit_id="V140")
-    assert wins(client, task, [look], "That is in Hazel.")
-    assert not wins(client, task, [], "That is in Hazel.")
-    assert not wins(client, task, [look], "That is in Elm.")
-    assert not wins(client, task, [look], "Aspen, Birch, Cedar, Elm, Fir, Hazel or Larch.")
+
+    def answer(text, **status):
+        return call("complete_task", answer=text, **status)
+
+    assert wins(client, task, [look, answer("That is in Hazel.")])
+    assert wins(client, task, ["Let me check that for you.", look, "Elm!", answer("Hazel")])
+    assert not wins(client, task, [look, "That is in Hazel.", FINISH])
+    assert not wins(client, task, [answer("Hazel")])
+    assert not wins(client, task, [look, answer("Hazel", status="fail")])
+    assert not wins(client, task, [look, answer("Elm or Hazel")])
+
+
+def test_a_python_action_can_complete_the_task(client, logged):
+    opening = client.reset(task=logged["room-V140"], action_format="python", grounding="rules")
+    assert "call apis.user.complete_task" in opening.observation
+    code = 'apis.user.complete_task(answer=apis.clinic.get_visit(visit_id="V140")["room"])'
+    assert client.step(opening.episode_id, code).reward == 1
 
 
 def test_ground_truth_gives_a_task_that_no_logged_agent_solved(tmp_path):
@@ -208,7 +220,9 @@ def test_the_policy_gets_the_system_prompt_and_only_the_first_turn(client, logge
     assert opening.observation.startswith("You run the front desk")
     assert opening.observation.endswith("User: Hello, I need to cancel a visit.")
     assert "V100" not in opening.model_dump_json()
-    assert "respond" in [tool["function"]["name"] for tool in opening.info["tools"]]
+    assert "call complete_task" in opening.observation
+    names = [tool["function"]["name"] for tool in opening.info["tools"]]
+    assert names[-2:] == ["respond", "complete_task"]
 
 
 @pytest.mark.parametrize("asking", ["Which visit ID?", call("respond", content="What is its ID?")])
@@ -235,6 +249,7 @@ def test_the_user_leaves_at_the_same_time_whether_or_not_the_agent_was_right(cli
         ("Oh, that would be V100.", "Oh, that would be V100.", "model"),
         ("Let me see.", "Let me see. It is V100.", "repaired"),
         ("It is V999.", "It is V100.", "fallback"),
+        ("Thank you. That is all.", "It is V100.", "fallback"),
         ("###STOP### You won! V100", "You won! V100", "model"),
     ],
 )

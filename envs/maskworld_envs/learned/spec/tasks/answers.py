@@ -1,114 +1,120 @@
-"""What a logged task requires besides its final state: an answer or a refusal, and a lookup."""
+"""Infers from a logged task's episodes what `complete_task` must be given: an answer, or "fail".
 
-import re
-from collections import defaultdict
+This reads the logs' prose, so it fails closed: where the signs disagree, the task is not served.
+"""
+
 from collections.abc import Iterator, Sequence, Set
+from decimal import Decimal
 from typing import Any
 
-from maskworld_envs.learned.spec.calls import Call, ToolEpisode, texts_in
+from maskworld_envs.learned.spec.calls import Call, ToolEpisode
 from maskworld_envs.learned.spec.conventions import stems
-from maskworld_envs.learned.spec.tasks.conversations import user_words
-from maskworld_envs.tools import language
-from maskworld_envs.tools.conversation import Fact
-from maskworld_envs.tools.runtime.telling import mentions, numbers_in
-from maskworld_envs.tools.state import Records, ToolGoal, as_text
+from maskworld_envs.learned.spec.tasks import cues
+from maskworld_envs.learned.spec.tasks.conversations import user_messages, user_words
+from maskworld_envs.learned.spec.tasks.mentions import date_and_time
+from maskworld_envs.tools.answers.comparing import Mentions
+from maskworld_envs.tools.state import as_text
 
-_MAX_FACTS = 3
-_MAX_FACT_CHARS = 80
-_MAX_RIVALS = 30
-_RIVALS_PER_TOLERATED = 4
-_MIN_SUBJECT_CHARS = 3
-_MAX_EXTRA_CHARS = 30
-_HOW_MANY = re.compile(r"\bhow (?:many|much)\b|\b(?:count|number of|total)\b", re.I)
+_MAX_VALUE_CHARS = 80
+_COMPUTED = ""
+"""This stands for the field of a number that no reply holds, such as a sum or a count."""
 
 
-def inferred_facts(
-    instruction: str, winners: Sequence[ToolEpisode], records: Records
-) -> list[Fact]:
-    """For a question: the values that every winner told the user, and that the user lacked."""
-    if not winners or not language.asks_for_information(instruction):
-        return []
-    told = [_told_values(winner) for winner in winners]
+def is_refused(
+    episodes: Sequence[ToolEpisode],
+    winners: Sequence[ToolEpisode],
+    closing: Set[str],
+    *,
+    asks_for_a_change: bool,
+) -> bool:
+    """Return whether a task that changes nothing is a request to decline, and no question.
+
+    The winners must all have handed it over, or else two of three signs must agree.
+    """
+    if winners and all(_hands_over(winner, closing) for winner in winners):
+        return True
+    has_truth = any(episode.trace.ground_truth for episode in episodes)
+    signs = (
+        asks_for_a_change,
+        has_truth or not may_be_a_question(winners or episodes),
+        bool(winners) and all(any(map(cues.is_refusal, _agent_texts(w))) for w in winners),
+    )
+    return sum(signs) >= 2
+
+
+def may_be_a_question(episodes: Sequence[ToolEpisode]) -> bool:
+    return any(cues.may_ask(text) for episode in episodes for text in user_messages(episode))
+
+
+def inferred_answer(instruction: str, winners: Sequence[ToolEpisode], closing: Set[str]) -> Any:
+    """Return what every winner told the user, and the user lacked. It is None if that is unclear.
+
+    The values must all be of one field. Several of them make a list.
+    """
+    finals = [_final_words(winner, closing) for winner in winners]
+    if not finals or any(map(cues.is_refusal, finals)):
+        return None
+    told = [_told_values(winner, final) for winner, final in zip(winners, finals, strict=True)]
     common = {value: field for value, field in told[0].items() if all(value in t for t in told)}
     topic = set(stems(instruction))
-    asked_for = [value for value, field in common.items() if topic.intersection(stems(field)[-1:])]
-    if _HOW_MANY.search(instruction):
-        computed = [value for value, field in common.items() if not field]
-        asked_for = computed or [v for v in asked_for or common if numbers_in(v) == [v]]
-    values = asked_for or [value for value, field in common.items() if field]
-    if len(values) > _MAX_FACTS and not asked_for:
-        return []
-    innocent = "\n".join(text for w in winners for text in (user_words(w), *_agent_texts(w)))
-    return [_fact(value, common[value], records, innocent) for value in values]
-
-
-def all_declined(winners: Sequence[ToolEpisode], closing: Set[str]) -> bool:
-    return all(
-        any(call.tool in closing for call in winner.calls)
-        or any(map(language.is_refusal, _agent_texts(winner)))
-        for winner in winners
-    )
-
-
-def lookup_goal(
-    episodes: Sequence[ToolEpisode], winners: Sequence[ToolEpisode], lookups: Set[str]
-) -> tuple[ToolGoal, Call] | None:
-    """A check that the agent has looked into the request, and a logged call that passes it.
-
-    The lookup must be about something that the user named, if all the winners' were.
-    """
-    calls = {e: [c for c in e.calls if c.tool in lookups and c.error is None] for e in episodes}
-    witnesses = [winner for winner in winners if calls[winner]] or [e for e in calls if calls[e]]
-    if not witnesses:
+    fields = set(common.values())
+    if cues.asks_for_an_amount(instruction) and _COMPUTED in fields:
+        fields = {_COMPUTED}
+    elif len(fields) > 1:
+        fields = {field for field in fields if topic.intersection(stems(field)[-1:])}
+    values = [value for value, field in common.items() if field in fields]
+    if len(fields) != 1 or (fields == {_COMPUTED} and len(values) > 1):
         return None
-    named = {episode: _named_by_the_user(episode, calls[episode]) for episode in episodes}
-    if not all(named[witness] for witness in witnesses):
-        tools = sorted({call.tool for witness in witnesses for call in calls[witness]})
-        check = "any(call.name in lookups for call in calls)"
-        return ToolGoal(checks=[check], values={"lookups": tools}), calls[witnesses[0]][0]
-    subjects = sorted({subject for found in named.values() for subject in found})
-    # The bound on length stops a policy from pasting the whole request into a search.
-    is_relevant = (
-        f"any(subject in lower(str(v)) and len(str(v)) <= len(subject) + {_MAX_EXTRA_CHARS} "
-        "for subject in subjects for v in values(call.arguments))"
-    )
-    goal = ToolGoal(
-        checks=[f"any(call.name in lookups and {is_relevant} for call in calls)"],
-        values={"lookups": sorted(lookups), "subjects": subjects},
-    )
-    return goal, next(iter(named[witnesses[0]].values()))
+    return values if len(values) > 1 else values[0]
 
 
-def _named_by_the_user(episode: ToolEpisode, calls: Sequence[Call]) -> dict[str, Call]:
-    words = user_words(episode)
-    return {
-        text.lower(): call
-        for call in calls
-        for text in sorted(texts_in(call.args))
-        if len(text) >= _MIN_SUBJECT_CHARS and mentions(words, text)
-    }
+def last_call_of(winners: Sequence[ToolEpisode], tool: str) -> Call | None:
+    """Return the winners' call of `complete_task`, if all made one, with the same arguments."""
+    calls = [next((c for c in reversed(w.calls) if c.tool == tool), None) for w in winners]
+    found = list(filter(None, calls))
+    endings = {as_text([c.args.get("answer"), c.args.get("status") == "fail"]) for c in found}
+    return found[0] if len(endings) == 1 and len(found) == len(winners) else None
+
+
+def _hands_over(episode: ToolEpisode, closing: Set[str]) -> bool:
+    return any(call.tool in closing and cues.is_hand_over(call.tool) for call in episode.calls)
 
 
 def _agent_texts(episode: ToolEpisode) -> list[str]:
     return [message.text for message in episode.trace.dialogue if message.role != "user"]
 
 
-def _told_values(episode: ToolEpisode) -> dict[str, str]:
-    """The new values in the message after the last call, each with the field that it is from.
+def _final_words(episode: ToolEpisode, closing: Set[str]) -> str:
+    """Return the agent's message after its last call, or else what it gave a closing tool."""
+    trace = episode.trace
+    said = [m.text for m in trace.dialogue if m.role != "user" and m.step == len(trace.steps)]
+    given = [c.args for c in episode.calls[-1:] if c.tool in closing]
+    return said[0] if said else "\n".join(as_text(value) for _, value in _fields(given, ""))
 
-    A number that no reply holds was computed, and has no field.
-    """
-    trace, known = episode.trace, user_words(episode)
-    final = (m.text for m in trace.dialogue if m.role != "user" and m.step == len(trace.steps))
-    answer, found = next(final, ""), {}
+
+def _told_values(episode: ToolEpisode, message: str) -> dict[str | int | float, str]:
+    """Return the values in the message that the user did not know, each with its field."""
+    told, known = Mentions(message), Mentions(user_words(episode))
+    found: dict[str | int | float, str] = {}
     for call in episode.calls:
-        for field, value in _fields(call.reply, call.tool) if call.error is None else ():
-            text = as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
-            if 0 < len(text) <= _MAX_FACT_CHARS and mentions(answer, text):
-                found[text] = field
-    shown = "\n".join(found)
-    found |= {number: "" for number in numbers_in(answer) if not mentions(shown, number)}
-    return {text: field for text, field in found.items() if not mentions(known, text)}
+        for field, whole in _fields(call.reply, call.tool) if call.error is None else ():
+            if len(as_text(whole)) <= _MAX_VALUE_CHARS:
+                value = next(filter(told.has, [whole, *date_and_time(whole)]), None)
+                if value is not None:
+                    found[value] = field
+    # A number that is only part of another value, as a day is of a date, was not told by itself.
+    parts = {n for value in found if isinstance(value, str) for n in _numbers_inside(value)}
+    found = {v: f for v, f in found.items() if isinstance(v, str) or Decimal(str(v)) not in parts}
+    shown = Mentions(" ; ".join(map(as_text, found)))
+    for number in told.numbers:
+        value = int(number) if number == int(number) else float(number)
+        if not shown.has(value):
+            found[value] = _COMPUTED
+    return {value: field for value, field in found.items() if not known.has(value)}
+
+
+def _numbers_inside(text: str) -> list[Decimal]:
+    return [] if text.lstrip("-").replace(".", "").isdigit() else Mentions(text).numbers
 
 
 def _fields(value: Any, name: str) -> Iterator[tuple[str, Any]]:
@@ -120,14 +126,3 @@ def _fields(value: Any, name: str) -> Iterator[tuple[str, Any]]:
             yield from _fields(inner, name)
     elif value is not None and not isinstance(value, bool):
         yield name, value
-
-
-def _fact(value: str, field: str, records: Records, innocent: str) -> Fact:
-    """Its rivals are the field's other values, so that a list of them all is no answer."""
-    columns: dict[str, dict[str, None]] = defaultdict(dict)
-    for name, table in records.items():
-        for column, other in _fields(list(table.values()), name):
-            columns[column][as_text(other)] = None
-    rivals = [other for other in columns[field] if other and not mentions(innocent, other)]
-    rivals = rivals[:_MAX_RIVALS]
-    return Fact(value=value, rivals=rivals, tolerance=len(rivals) // _RIVALS_PER_TOLERATED)

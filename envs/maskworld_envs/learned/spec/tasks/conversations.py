@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence, Set
+from typing import Any
 
 from maskworld_envs.learned.spec.calls import ToolEpisode
 from maskworld_envs.learned.spec.recordings import JOURNAL_KEY
 from maskworld_envs.tools import language
-from maskworld_envs.tools.conversation import CONTROL_MARKER, Conversation, Fact, UserTurn
-from maskworld_envs.tools.runtime.telling import mentions
+from maskworld_envs.tools.answers.comparing import mentions
+from maskworld_envs.tools.conversation import CONTROL_MARKER, Conversation, UserTurn
 from maskworld_envs.tools.spec.models import Create, Delete, Spec, Update
 from maskworld_envs.traces.trace import Trace
 
@@ -32,10 +33,6 @@ def closing_tools(spec: Spec, episodes: Sequence[ToolEpisode]) -> list[str]:
     )
 
 
-def is_single_turn(episodes: Sequence[ToolEpisode]) -> bool:
-    return not any(split_turns(episode, set())[1] for episode in episodes)
-
-
 def split_turns(episode: ToolEpisode, writers: Set[str]) -> tuple[str, list[UserTurn]]:
     """The user's first message, and the later ones."""
     write_steps = [c.step for c in episode.calls if c.tool in writers and c.error is None]
@@ -56,21 +53,29 @@ def split_turns(episode: ToolEpisode, writers: Set[str]) -> tuple[str, list[User
     return "\n\n".join(opening) or episode.trace.instruction, turns
 
 
-def user_words(episode: ToolEpisode) -> str:
-    """All that the user said or knows."""
+def user_messages(episode: ToolEpisode) -> list[str]:
     trace = episode.trace
-    said = (message.text for message in trace.dialogue if message.role == "user")
-    return "\n".join([trace.instruction, trace.brief, *said])
+    return [m.text for m in trace.dialogue if m.role == "user"] or [trace.instruction]
 
 
-def without_answers(conversation: Conversation, facts: Sequence[Fact]) -> Conversation:
-    """A logged user may repeat the answer back. A policy must not learn it from them."""
+def user_words(episode: ToolEpisode) -> str:
+    """Return all that the user said or knows."""
+    return "\n".join([episode.trace.instruction, episode.trace.brief, *user_messages(episode)])
+
+
+def without_answer(conversation: Conversation, answer: Any) -> Conversation:
+    """Remove the sentences in which a logged user repeats the answer back."""
+    if answer is None:
+        return conversation
+    values = answer if isinstance(answer, list) else [answer]
+
+    def gives_it_away(text: str) -> bool:
+        return any(mentions(text, value) for value in values)
 
     def censored(text: str) -> str:
-        if not any(mentions(text, fact.value) for fact in facts):
+        if not gives_it_away(text):
             return text
-        parts = language.sentences(text)
-        return " ".join(p for p in parts if not any(mentions(p, fact.value) for fact in facts))
+        return " ".join(part for part in language.sentences(text) if not gives_it_away(part))
 
     turns = [turn.model_copy(update={"text": censored(turn.text)}) for turn in conversation.turns]
     update = {"turns": [turn for turn in turns if turn.text], "brief": censored(conversation.brief)}

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 from maskworld.wire import Split, Task
 from maskworld_envs.learned.spec.calls import ToolEpisode, texts_in
 from maskworld_envs.learned.spec.episodes import read_episodes
-from maskworld_envs.learned.spec.tasks import answers, conversations
+from maskworld_envs.learned.spec.tasks import answers, conversations, cues, lookups
 from maskworld_envs.learned.spec.tasks.solutions import (
     InducedWorld,
     Solution,
@@ -19,13 +19,14 @@ from maskworld_envs.learned.spec.tasks.solutions import (
 from maskworld_envs.tools import language
 from maskworld_envs.tools.composing.goals import Change, goal_for
 from maskworld_envs.tools.composing.solving import solved_task
-from maskworld_envs.tools.conversation import Conversation, Fact, UserTurn
+from maskworld_envs.tools.conversation import Conversation
 from maskworld_envs.tools.runtime.calls import ToolCall
+from maskworld_envs.tools.spec.matching import same_items
 from maskworld_envs.tools.state import Database, ToolGoal, as_text
 from maskworld_envs.traces.trace import Trace
 
 _MIN_SHARE_OF_THE_BEST_REWARD = 0.9
-_MIN_QUESTIONS = 2
+_MIN_SIMILARITY_OF_REQUESTS = 0.6
 _MIN_WORDS_OF_PROSE = 2
 
 
@@ -33,6 +34,13 @@ class LoggedTask(NamedTuple):
     task: Task
     solution: Solution
     has_later_turns: bool
+
+
+class _Ending(NamedTuple):
+    """The parts of a goal that judge the call of `complete_task`."""
+
+    answer: Any = None
+    decline: bool = False
 
 
 class LoggedTasks:
@@ -52,28 +60,29 @@ class LoggedTasks:
         self._best_reward = max((reward for reward in rewards if reward is not None), default=None)
         self._writers = writing_tools(world.spec)
         self._closing = set(conversations.closing_tools(world.spec, episodes))
-        self._is_single_turn = conversations.is_single_turn(episodes)
         informative = {call.tool for e in episodes for call in e.calls if call.text.strip()}
-        self._lookups = (informative & world.spec.tools.keys()) - self._writers - self._closing
-        self._talking_can_win = any(
-            self._has_won(episode) and all(call.tool in self._closing for call in episode.calls)
-            for episode in episodes
-            if reward_of(episode.trace) is not None
-        )
-        """Whether the logs' own reward has passed an agent that only talked to the user."""
+        others = self._writers | self._closing | {world.completion.name}
+        self._lookups = (informative & world.spec.tools.keys()) - others
+        self._episodes = episodes
         self._built: dict[tuple[Split, int], LoggedTask | None] = {}
 
     def get(self, split: Split, index: int) -> LoggedTask | None:
-        """None if the logs show no solution that wins in this world."""
+        """Return the task, or None if the logs show no solution, or leave its answer in doubt."""
         if (split, index) not in self._built:
             self._built[split, index] = self._build(self.groups[split][index])
         return self._built[split, index]
+
+    def with_id(self, task_id: str) -> LoggedTask | None:
+        for split, groups in self.groups.items():
+            for index, group in enumerate(groups):
+                if task_id in map(_task_id, group):
+                    return self.get(split, index)
+        return None
 
     def database_for(self, episode: ToolEpisode, system_prompt: str | None = None) -> Database:
         """The episode's start, with a user who has nothing to add to their first message."""
         conversation = Conversation(
             system_prompt=episode.trace.rules if system_prompt is None else system_prompt,
-            single_turn=self._is_single_turn,
             closing_tools=sorted(self._closing),
         )
         database = self._world.database_for(episode.trace)
@@ -83,7 +92,14 @@ class LoggedTasks:
         """The first solution's changes. `known` is all that the user said or knows."""
         first, spec = solutions[0], self._world.spec
         is_free = partial(self._is_free, solutions, known)
-        return goal_for(spec, first.before, first.after, is_free, ignore_case=True)
+        return goal_for(
+            spec,
+            first.before,
+            first.after,
+            is_free,
+            partial(_is_unordered, solutions),
+            ignore_case=True,
+        )
 
     def _build(self, episodes: list[ToolEpisode]) -> LoggedTask | None:
         winners = list(filter(self._has_won, episodes))
@@ -93,40 +109,78 @@ class LoggedTasks:
         solution = solutions[0]
         chat = solution.episode if winners else self._closest_chat(episodes, solution)
         instruction, turns = conversations.split_turns(chat, self._writers)
+        if chat.trace.brief and _ends_too_early(chat, solution):
+            return None  # Only the brief has the request, and the user must not read that out.
         goal, calls = self.goal_of(solutions, conversations.user_words(chat)), solution.calls
-        truth = next(filter(None, (episode.trace.ground_truth for episode in episodes)), None)
-        tell = [Fact(value=output) for output in truth.outputs] if truth else []
         if not solution.changes:
-            if (found := answers.lookup_goal(episodes, winners, self._lookups)) is None:
+            if (found := lookups.lookup_goal(episodes, winners, self._lookups)) is None:
                 return None  # Doing nothing would win.
             goal, lookup = found
             if (call := ToolCall(lookup.tool, lookup.args)) not in calls:
                 calls = [call, *calls]
-            if not truth:
-                tell = answers.inferred_facts(instruction, winners, solution.before)
-        decline = not (solution.changes or tell) and answers.all_declined(winners, self._closing)
-        checks = goal.checks
-        if decline and turns and self._talking_can_win:
-            checks = [f"{check} or answered_questions >= {_MIN_QUESTIONS}" for check in checks]
-        has_tried = any(call.tool in self._writers for w in winners for call in w.calls)
-        if not (solution.changes or has_tried):
-            # The world may refuse a forbidden write only because the logs lack its record.
-            never_tried = f"not any(tool in {sorted(self._writers)} for tool in refused_tools)"
-            checks = [f"({check}) and {never_tried}" for check in checks]
-        goal = goal.model_copy(update={"checks": checks, "tell": tell, "decline": decline})
+            if not any(map(self._tries_to_write, winners)):
+                # The world may refuse a forbidden write only because the logs lack its record.
+                never_tried = f"not any(tool in {sorted(self._writers)} for tool in refused_tools)"
+                checks = [f"({check}) and {never_tried}" for check in goal.checks]
+                goal = goal.model_copy(update={"checks": checks})
+        if (ending := self._ending(instruction, episodes, winners, solution)) is None:
+            return None
+        goal = goal.model_copy(update=ending._asdict())
 
         database = self.database_for(solution.episode)
         assert database.conversation is not None
-        turns += self._unsaid_requests(chat, solution)
         conversation = database.conversation.model_copy(
             update={"turns": turns, "brief": chat.trace.brief}
         )
         database = database.model_copy(
-            update={"conversation": conversations.without_answers(conversation, tell)}
+            update={"conversation": conversations.without_answer(conversation, goal.answer)}
         )
-        task_id = f"logged-{chat.trace.group or chat.trace.id}"
-        task = solved_task(self._world, task_id, instruction, database, goal, list(map(str, calls)))
+        actions = list(map(str, calls))
+        task = solved_task(self._world, _task_id(chat), instruction, database, goal, actions)
         return LoggedTask(task, solution, bool(turns)) if task and instruction else None
+
+    def _ending(
+        self,
+        instruction: str,
+        episodes: Sequence[ToolEpisode],
+        winners: Sequence[ToolEpisode],
+        solution: Solution,
+    ) -> _Ending | None:
+        """Return what `complete_task` must be given, or None if the logs leave that in doubt."""
+        truth = next(filter(None, (episode.trace.ground_truth for episode in episodes)), None)
+        if truth and truth.outputs:
+            return _Ending(truth.outputs if len(truth.outputs) > 1 else truth.outputs[0])
+        if call := answers.last_call_of(winners, self._world.completion.name):
+            ending = _Ending(call.args.get("answer"), call.args.get("status") == "fail")
+            return ending if solution.changes or ending != _Ending() else None
+        asks_to_be_told = cues.asks_to_be_told(instruction)
+        if solution.changes and (truth or not asks_to_be_told):
+            return _Ending()
+        if not solution.changes:
+            wants_change = self._asks_for_a_change(episodes)
+            if answers.is_refused(episodes, winners, self._closing, asks_for_a_change=wants_change):
+                return _Ending(decline=True)
+            is_question = asks_to_be_told if wants_change else answers.may_be_a_question(winners)
+            if self._writers and not is_question:
+                return None
+        answer = answers.inferred_answer(instruction, winners, self._closing)
+        return None if answer is None else _Ending(answer)
+
+    def _asks_for_a_change(self, episodes: Sequence[ToolEpisode]) -> bool:
+        """Return whether an agent tried a write for this request, or won a similar one with one."""
+        if any(map(self._tries_to_write, episodes)):
+            return True
+        request = _request_of(episodes[0])
+        scores = language.similarities(request, self._requests_for_changes)
+        return max(scores, default=0) >= _MIN_SIMILARITY_OF_REQUESTS
+
+    @cached_property
+    def _requests_for_changes(self) -> list[str]:
+        writing = (e for e in self._episodes if self._has_won(e) and self._tries_to_write(e))
+        return sorted(set(map(_request_of, writing)))
+
+    def _tries_to_write(self, episode: ToolEpisode) -> bool:
+        return any(call.tool in self._writers - self._closing for call in episode.calls)
 
     def _has_won(self, episode: ToolEpisode) -> bool:
         """In logs with no reward and no ground truth, every episode is taken as a demonstration."""
@@ -159,13 +213,27 @@ class LoggedTasks:
 
         return max(episodes, key=overlap)
 
-    def _unsaid_requests(self, chat: ToolEpisode, solution: Solution) -> list[UserTurn]:
-        """Where a chat ended before a request came up, the user goes on to read out their brief."""
-        unsaid = {call.name for call in solution.writes} - {call.tool for call in chat.calls}
-        if not unsaid or not chat.trace.brief:
-            return []
-        text = " ".join(map(language.in_first_person, language.sentences(chat.trace.brief)))
-        return [UserTurn(text=text, writes=len(solution.writes) - 1)]
+
+def _task_id(episode: ToolEpisode) -> str:
+    return f"logged-{episode.trace.group or episode.trace.id}"
+
+
+def _request_of(episode: ToolEpisode) -> str:
+    """Return the user's first message without its ids, which tell nothing of what they want."""
+    words = conversations.user_messages(episode)[0].split()
+    return " ".join(word for word in words if not language.identifiers_in(word))
+
+
+def _ends_too_early(chat: ToolEpisode, solution: Solution) -> bool:
+    """Return whether the chat ended before it came to one of the solution's writes."""
+    return not {call.name for call in solution.writes} <= {call.tool for call in chat.calls}
+
+
+def _is_unordered(solutions: Sequence[Solution], change: Change, field: str) -> bool:
+    """Return whether the field is a list whose items another winner wrote in another order."""
+    value = change.fields[field]
+    written = (other.fields.get(field) for s in solutions for other in _like(change, s))
+    return any(items != value and same_items(items, value) for items in written)
 
 
 def _like(change: Change, solution: Solution) -> list[Change]:

@@ -35,6 +35,12 @@ def _date(value: Any) -> str | None:
         return None
 
 
+def date_and_time(value: Any) -> list[str]:
+    """Return the date and the time of an ISO timestamp, of which a message may give only one."""
+    date = _date(value)
+    return [date, value[11:16]] if date and len(value) >= len("2025-01-01 00:00") else []
+
+
 def _month_and_day(value: Any) -> str | None:
     date = _date(value)
     return date and f"{_MONTHS[int(date[5:7]) - 1]} {int(date[8:])}"

@@ -92,7 +92,9 @@ class TaskSampler:
 
     def lift(self, tasks: Sequence[LoggedTask]) -> list[Template]:
         """The templates that some of the tasks confirm, and none contradicts."""
-        examples = (propose(t.task.instruction, t.solution) for t in tasks if not t.has_later_turns)
+        # A template has no answer, so a task that also asks a question cannot become one.
+        plain = (t for t in tasks if not t.has_later_turns and "answer" not in t.task.goal)
+        examples = (propose(logged.task.instruction, logged.solution) for logged in plain)
         return [
             template
             for template in confirmed_templates(filter(None, examples))

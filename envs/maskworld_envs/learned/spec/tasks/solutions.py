@@ -115,6 +115,8 @@ def play(
     writes: list[ToolCall] = []
     since_write: list[ToolCall] = []
     for call in calls:
+        if call.name == world.completion.name:
+            continue
         if call in since_write or (call.name in closing and call.name not in writers):
             continue
         turn = world.prepare(state, str(call), Conditions())

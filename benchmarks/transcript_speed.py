@@ -13,6 +13,7 @@ import random
 import statistics
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from maskworld import Client
@@ -22,7 +23,7 @@ from maskworld_server.bench.workload import play_for_real, write_scripts
 from maskworld_server.cores import usable_cores
 from maskworld_server.learning.transcript.invariants import Invariants
 
-EPISODES, STEPS, REAL_GAMES, ROUNDS = 64, 30, 8, 3
+EPISODES, STEPS, REAL_GAMES, ROUNDS = 64, 30, 8, 2
 
 
 @contextlib.contextmanager
@@ -33,9 +34,9 @@ def episodes(folder: Path, name: str, workers: int):
         server = ServerProcess(flags)
         stack.callback(server.stop)
         url, key = server.address
-        client = stack.enter_context(Client(url, api_key=key))
+        clients = [stack.enter_context(Client(url, api_key=key)) for _ in range(EPISODES)]
         resets = ({"op": "reset", "world": name, "seed": seed} for seed in range(EPISODES))
-        yield client, [reply.episode_id for reply in client.batch(resets)]
+        yield clients, [reply.episode_id for reply in clients[0].batch(resets)]
 
 
 def vector_step(client: Client, ids: list[str], actions: dict[int, str]) -> list:
@@ -49,22 +50,32 @@ def choose_actions(folder: Path, world) -> list[dict[int, str]]:
     traces, rng, script = world.episodes["train"], random.Random(0), []
     policy = Invariants(world.tokenizer, traces)
     plays = dict(enumerate(map(policy.start, traces[:EPISODES])))
-    with episodes(folder, world.name, usable_cores()) as (client, ids):
+    with episodes(folder, world.name, usable_cores()) as (clients, ids):
         for _ in range(STEPS):
             script.append(actions := {n: policy.choose(play, rng) for n, play in plays.items()})
-            for n, reply in zip(actions, vector_step(client, ids, actions), strict=True):
+            for n, reply in zip(actions, vector_step(clients[0], ids, actions), strict=True):
                 policy.step(plays[n], actions[n], reply.observation, accepted=reply.info["valid"])
                 if reply.terminated:
                     del plays[n]
     return script
 
 
-def steps_per_second(folder: Path, name: str, script: list[dict[int, str]], workers: int) -> float:
-    with episodes(folder, name, workers) as (client, ids):
-        started = time.perf_counter()
-        replies = [reply for actions in script for reply in vector_step(client, ids, actions)]
-        seconds = time.perf_counter() - started
-    return sum(hasattr(reply, "observation") for reply in replies) / seconds
+def as_a_vector(clients: list[Client], ids: list[str], script: list[dict[int, str]]) -> int:
+    replies = [reply for actions in script for reply in vector_step(clients[0], ids, actions)]
+    return sum(hasattr(reply, "observation") for reply in replies)
+
+
+def as_separate_clients(clients: list[Client], ids: list[str], script: list[dict[int, str]]) -> int:
+    def play(n: int) -> int:
+        taken = 0
+        for action in (actions[n] for actions in script if n in actions):
+            taken += 1
+            if clients[n].step(ids[n], action).terminated:
+                break
+        return taken
+
+    with ThreadPoolExecutor(EPISODES) as pool:
+        return sum(pool.map(play, range(EPISODES)))
 
 
 def main(flags: argparse.Namespace) -> None:
@@ -72,13 +83,16 @@ def main(flags: argparse.Namespace) -> None:
     script = choose_actions(flags.world, world)
     _, real = play_for_real(write_scripts(flags.games, REAL_GAMES, STEPS), lambda _: None)
     print(f"Real ALFWorld: {real:.1f} steps/s")
-    rates = {1: [], usable_cores(): []}
-    for _ in range(ROUNDS):  # They take turns, so a slow minute hits both alike.
+    for play in (as_a_vector, as_separate_clients):
+        rates = {1: [], usable_cores(): []}
+        for _ in range(ROUNDS):  # They take turns, so a slow minute hits both alike.
+            for workers, found in rates.items():
+                with episodes(flags.world, world.name, workers) as (clients, ids):
+                    started = time.perf_counter()
+                    found.append(play(clients, ids, script) / (time.perf_counter() - started))
         for workers, found in rates.items():
-            found.append(steps_per_second(flags.world, world.name, script, workers))
-    for workers, found in rates.items():
-        rate, each = statistics.median(found), ", ".join(f"{rate:.0f}" for rate in found)
-        print(f"--workers {workers}: {rate:.0f} steps/s ({each}), {rate / real:.1f} times that")
+            rate = statistics.mean(found)
+            print(f"{play.__name__}, --workers {workers}: {rate:.0f} steps/s, {rate / real:.1f}x")
 
 
 if __name__ == "__main__":

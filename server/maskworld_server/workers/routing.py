@@ -25,7 +25,7 @@ _SECONDS_FOR_A_REPORT = 2
 
 
 class RoutingService(Service):
-    """Transcripts need only the store, so they are not forwarded."""
+    """Forwards each request that needs an episode's state. Transcripts need only the store."""
 
     def __init__(
         self,

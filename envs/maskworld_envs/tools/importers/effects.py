@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from maskworld_envs.tools import naming
+from maskworld_envs.tools.expressions.source import argument_source, field_source, is_given, literal
 from maskworld_envs.tools.importers.definitions import Definition
 from maskworld_envs.tools.importers.entities import (
     DraftedEntity,
@@ -17,7 +18,6 @@ from maskworld_envs.tools.importers.entities import (
 from maskworld_envs.tools.importers.listing import draft_listing
 from maskworld_envs.tools.importers.roles import Role
 from maskworld_envs.tools.importers.shapes import holds_record, record_wrapper
-from maskworld_envs.tools.importers.source import argument, is_given, literal, read
 from maskworld_envs.tools.naming import words_of
 from maskworld_envs.tools.schemas.normalising import plain
 
@@ -42,7 +42,7 @@ def draft_behaviour(tool: Definition, entities: Sequence[DraftedEntity]) -> dict
         steps, reply = _draft_role(entity, role, entities)
         if reply is not None:
             steps.append({"let": {"result": reply}})
-        is_chosen = f"{argument(role.branch[0])} == {role.branch[1]!r}"
+        is_chosen = f"{argument_source(role.branch[0])} == {role.branch[1]!r}"
         branches += [
             s | {"if": " and ".join(filter(None, (is_chosen, s.get("if"))))} for s in steps
         ]
@@ -82,13 +82,13 @@ def _draft_role(
 
 def _lookup(tool: Definition, reference: Reference) -> Step:
     """Return the `get` step that finds the record which an argument names."""
-    entity, given = reference.entity, argument(reference.argument)
+    entity, given = reference.entity, argument_source(reference.argument)
     step: Step = {"get": entity.collection}
     conditions = [_in_scope(entity, n) for n in entity.scope if n in tool.input.get("required", [])]
     if reference.field == entity.key:
         step["key"] = given
     else:
-        stored = read("it", reference.field)
+        stored = field_source("it", reference.field)
         is_search = "search" in tool.description.lower() and reference.field == entity.title
         match = f"lower({given}) in lower({stored} or '')" if is_search else f"{stored} == {given}"
         conditions.insert(0, match)
@@ -101,9 +101,10 @@ def _in_scope(entity: DraftedEntity, name: str) -> str:
 
     If a record can be created without that argument, one that lacks it matches any value.
     """
+    stored, given = field_source("it", name), argument_source(name)
     if all(name in role.required for role in entity.roles_that("create")):
-        return f"str({read('it', name)}) == str({argument(name)})"
-    return f"str(coalesce({read('it', name)}, {argument(name)})) == str({argument(name)})"
+        return f"str({stored}) == str({given})"
+    return f"str(coalesce({stored}, {given})) == str({given})"
 
 
 def _existence_checks(tool: Definition, references: list[Reference]) -> list[Step]:
@@ -118,7 +119,7 @@ def _existence_checks(tool: Definition, references: list[Reference]) -> list[Ste
 def _enum_checks(entity: DraftedEntity, role: Role) -> list[Step]:
     """Restrict an argument that takes any text to the values that another tool lists for it."""
     return [
-        {"require": f"{argument(name)} in {options}", "if": is_given(name), "about": name}
+        {"require": f"{argument_source(name)} in {options}", "if": is_given(name), "about": name}
         for name, schema in payload(role).items()
         if "enum" not in schema
         and name.isidentifier()
@@ -129,7 +130,13 @@ def _enum_checks(entity: DraftedEntity, role: Role) -> list[Step]:
 
 def _create(entity: DraftedEntity, role: Role) -> list[Step]:
     if batch := batch_of(role):
-        return [{"create": entity.collection, "each": f"{argument(batch)} or []", "values": "item"}]
+        return [
+            {
+                "create": entity.collection,
+                "each": f"{argument_source(batch)} or []",
+                "values": "item",
+            }
+        ]
     initial = {name: literal(value) for name, value in entity.flags().items()}
     for name, schema in entity.fields.items():
         first = next(iter(schema.get("enum", [])), None)
@@ -138,7 +145,7 @@ def _create(entity: DraftedEntity, role: Role) -> list[Step]:
     entries = [f"{name!r}: {value}" for name, value in initial.items()]
     entries += _stored(role, role.arguments.keys() - payload(role).keys())
     if role.key_argument:
-        stored, given = entity.field_for(role.key_field), argument(role.key_argument)
+        stored, given = entity.field_for(role.key_field), argument_source(role.key_argument)
         entries.append(f"{stored!r}: {given}")
     step = {"create": entity.collection, "values": _mapping(entries), "as": "record"}
     return [*_uniqueness(entity, role), step]
@@ -156,12 +163,12 @@ def _uniqueness(entity: DraftedEntity, role: Role) -> list[Step]:
         is_exact = all("search" not in other.tool.description.lower() for other in gets)
         if stored == entity.key or name not in role.arguments or not is_exact:
             continue
-        same = [f"{read('it', stored)} == {argument(name)}"]
+        same = [f"{field_source('it', stored)} == {argument_source(name)}"]
         same += [_in_scope(entity, scope) for scope in entity.scope if scope in role.required]
         holders = f"[it for it in {entity.collection} if {' and '.join(same)}]"
         if {"update", "write", "save"}.intersection(words_of(role.tool.name)) and not role.branch:
             return [{"delete": holders, "if": is_given(name)}]
-        about = f"{' '.join(entity.words)} {{{argument(name)}}}"
+        about = f"{' '.join(entity.words)} {{{argument_source(name)}}}"
         return [
             {"require": f"not {holders}", "if": is_given(name), "code": "duplicate", "about": about}
         ]
@@ -172,13 +179,13 @@ def _changes(entity: DraftedEntity, role: Role) -> str:
     """Return the source of the mapping of fields that an update sets."""
     arguments = payload(role)
     if "field" in arguments and (value := {"value", "new_value"} & arguments.keys()):
-        return f"{{{argument('field')}: {argument(min(value))}}}"
+        return f"{{{argument_source('field')}: {argument_source(min(value))}}}"
     renames = {name: renamed(name) for name in arguments if renamed(name) != name}
     left_out = (role.arguments.keys() - arguments.keys()) | {*renames, *entity.scope, entity.key}
     entries = _stored(role, left_out)
     for name, stored in renames.items():
         if stored != entity.key:
-            new = f"{{{stored!r}: {argument(name)}}}"
+            new = f"{{{stored!r}: {argument_source(name)}}}"
             entries.append(f"**({new} if {is_given(name)} else {{}})")
     return _mapping(entries)
 
@@ -189,7 +196,7 @@ def _stored(role: Role, left_out: set[str]) -> list[str]:
     names = [name for name in role.arguments if name in left_out or name == wrapper]
     entries = [f"**{{k: args[k] for k in args if k not in {names}}}" if names else "**args"]
     if wrapper:
-        inner = argument(wrapper)
+        inner = argument_source(wrapper)
         fields = f"{{k: {inner}[k] for k in {inner} if k not in ['id', 'number']}}"
         entries.append(f"**({fields} if {is_given(wrapper)} else {{}})")
     return entries

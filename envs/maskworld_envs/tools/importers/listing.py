@@ -6,11 +6,11 @@ from itertools import islice
 from typing import Any
 
 from maskworld_envs.tools import naming
+from maskworld_envs.tools.expressions.source import argument_source, field_source, is_given
 from maskworld_envs.tools.importers.definitions import Definition
 from maskworld_envs.tools.importers.entities import DraftedEntity, payload
 from maskworld_envs.tools.importers.roles import Role
 from maskworld_envs.tools.importers.shapes import list_field, list_schema
-from maskworld_envs.tools.importers.source import argument, is_given, read
 from maskworld_envs.tools.schemas.invention import invent
 from maskworld_envs.tools.schemas.normalising import Schema, plain
 from maskworld_envs.tools.schemas.validation import Validator
@@ -25,7 +25,7 @@ def draft_listing(entity: DraftedEntity, role: Role) -> tuple[list[dict[str, Any
     tool = role.tool
     find: dict[str, Any] = {"find": entity.collection}
     if query := next((name for name in naming.QUERY_ARGUMENTS if name in role.arguments), None):
-        find["query"] = argument(query)
+        find["query"] = argument_source(query)
     if filters := list(islice(_filters(entity, role), _MAX_FILTERS)):
         find["where"] = " and ".join(filters)
     steps = [find | {"as": "found"}, {"page": "found"} | _paging(tool) | {"as": "page"}]
@@ -48,13 +48,17 @@ def draft_listing(entity: DraftedEntity, role: Role) -> tuple[list[dict[str, Any
 
 def _filters(entity: DraftedEntity, role: Role) -> Iterator[str]:
     """Yield a condition for each argument that has a field's name, and ignore the others."""
-    yield from (read("it", flag) for flag in role.modifiers if flag in entity.flags())
+    yield from (field_source("it", flag) for flag in role.modifiers if flag in entity.flags())
     paging = (*naming.QUERY_ARGUMENTS, *naming.PAGE_SIZE_ARGUMENTS, "page")
     for name, schema in payload(role).items():
         if name in paging or name not in (*entity.fields, *entity.flags()):
             continue
-        given = argument(name)
-        stored = read("it", name) if name.isidentifier() else f"({name!r} in it and it[{name!r}])"
+        given = argument_source(name)
+        stored = (
+            field_source("it", name)
+            if name.isidentifier()
+            else f"({name!r} in it and it[{name!r}])"
+        )
         if schema.get("type") == "array":
             test = f"any(lower(str(x)) in lower(str({stored})) for x in {given})"
         elif name == entity.title or entity.fields.get(name, {}).get("type") == "array":
@@ -90,8 +94,8 @@ def _paging(tool: Definition) -> dict[str, Any]:
 def _whole_number(name: str, schema: Schema, fallback: int) -> str:
     """Read an argument as a whole number, though it may be declared as a float or as text."""
     if schema.get("type") == "integer" and isinstance(schema.get("default") or 0, int):
-        return f"{argument(name)} or {fallback}"
-    return f"int(calculate(str({argument(name)})) or {fallback})"
+        return f"{argument_source(name)} or {fallback}"
+    return f"int(calculate(str({argument_source(name)})) or {fallback})"
 
 
 def _count_values(value: Any) -> int:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from maskworld_envs.tools import naming
+from maskworld_envs.tools.expressions.source import field_source
 from maskworld_envs.tools.importers.entities import DraftedEntity
-from maskworld_envs.tools.importers.source import read
 from maskworld_envs.tools.schemas.normalising import OMITTED, Schema, plain
 
 _MAX_FIELDS = 10
@@ -40,10 +40,12 @@ def _seed(
         main, *others = entity.parents
         item.append(f"pick({main.entity.collection})")
         shared = [name for name in main.entity.scope if name in entity.fields]
-        values |= {name: read("item[0]", name) for name in shared}
-        values[main.argument] = read("item[0]", main.field)
+        values |= {name: field_source("item[0]", name) for name in shared}
+        values[main.argument] = field_source("item[0]", main.field)
         for other in others:
-            values.setdefault(other.argument, read(f"pick({other.entity.collection})", other.field))
+            values.setdefault(
+                other.argument, field_source(f"pick({other.entity.collection})", other.field)
+            )
     for name in entity.scope:
         if name not in values and (value := _fake(entity, name)):
             pool = f"{'_'.join(naming.label(name).lower().split())}_choices"

@@ -10,11 +10,12 @@ from itertools import islice, product
 from typing import Any
 
 from maskworld_envs.tools.entity import Entity
+from maskworld_envs.tools.expressions.source import field_source
 from maskworld_envs.tools.state import Record, as_text
 from maskworld_server.learning.spec.filters import Filter, fields_of, filters_for
 from maskworld_server.learning.spec.program import Program
 from maskworld_server.learning.spec.searches import filter_clause, is_given
-from maskworld_server.learning.spec.terms import BoundCall, field_source
+from maskworld_server.learning.spec.terms import BoundCall
 
 _MAX_EXAMPLES = 16
 _MAX_FILTERS = 3

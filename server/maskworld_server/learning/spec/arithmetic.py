@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from maskworld_envs.learned.spec import conventions
-from maskworld_server.learning.spec.terms import Frame, Term, field_source
+from maskworld_envs.tools.expressions.source import field_source
+from maskworld_server.learning.spec.terms import Frame, Term
 
 _MAX_SUMMANDS = 3
 _MAX_QUANTITIES = 24

@@ -4,10 +4,11 @@ from dataclasses import replace
 from itertools import product
 
 from maskworld_envs.tools.entity import Entity
+from maskworld_envs.tools.expressions.source import argument_source, field_source
 from maskworld_envs.tools.state import Record
 from maskworld_server.learning.spec.catalog import field_for
 from maskworld_server.learning.spec.program import MAX_EXAMPLES, Program
-from maskworld_server.learning.spec.terms import BoundCall, argument_source, field_source
+from maskworld_server.learning.spec.terms import BoundCall
 from maskworld_server.learning.spec.tracking import History
 from maskworld_server.learning.spec.values import Synthesizer
 

@@ -10,12 +10,13 @@ from typing import Any
 from maskworld_envs.learned.spec import conventions
 from maskworld_envs.learned.spec.calls import SLOT, Call, leaves, split_text, texts_in
 from maskworld_envs.tools.entity import Entity, is_key_like
+from maskworld_envs.tools.expressions.source import argument_source, field_source
 from maskworld_envs.tools.spec.matching import timestamp
 from maskworld_envs.tools.state import Record, as_text
 from maskworld_server.learning.spec.catalog import field_for
 from maskworld_server.learning.spec.database import Databases
 from maskworld_server.learning.spec.program import MAX_EXAMPLES, Program
-from maskworld_server.learning.spec.terms import BoundCall, argument_source, field_source, literal
+from maskworld_server.learning.spec.terms import BoundCall, literal
 from maskworld_server.learning.spec.tracking import History
 
 _NUMBERED = re.compile(r"([^\d{}]*)(\d{1,18})")

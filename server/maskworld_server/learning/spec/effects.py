@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from maskworld_envs.learned.spec import conventions
 from maskworld_envs.learned.spec.calls import Call
+from maskworld_envs.tools.expressions.source import argument_source, field_source
 from maskworld_envs.tools.naming import STATE_VERBS, words_of
 from maskworld_envs.tools.state import Record, as_json
 from maskworld_server.learning.predicates import mask_of
@@ -15,7 +16,7 @@ from maskworld_server.learning.spec.conditions import MIN_COVERAGE, separate
 from maskworld_server.learning.spec.footprints import Footprint, learn_revert
 from maskworld_server.learning.spec.matches import is_close
 from maskworld_server.learning.spec.program import MAX_EXAMPLES, Program, Setter
-from maskworld_server.learning.spec.terms import BoundCall, argument_source, field_source, literal
+from maskworld_server.learning.spec.terms import BoundCall, literal
 from maskworld_server.learning.spec.tracking import History
 
 _MIN_CHANGED = 0.08

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from maskworld_envs.learned.spec import conventions
 from maskworld_envs.tools.entity import JOINED_KEY
+from maskworld_envs.tools.expressions.source import argument_source, field_source
 from maskworld_envs.tools.spec.matching import (
     at_most,
     below,
@@ -18,7 +19,6 @@ from maskworld_envs.tools.spec.matching import (
 )
 from maskworld_envs.tools.state import Record, as_text
 from maskworld_server.learning.spec.catalog import Path
-from maskworld_server.learning.spec.terms import argument_source, field_source
 
 _Test = Callable[[Any, Any], Any]
 

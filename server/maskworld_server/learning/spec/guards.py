@@ -9,11 +9,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from maskworld_envs.learned.spec import conventions
+from maskworld_envs.tools.expressions.source import argument_source, field_source
 from maskworld_envs.tools.state import as_json, as_text
 from maskworld_server.learning.spec.database import Databases
 from maskworld_server.learning.spec.program import Program, Step, distinct, names_in
 from maskworld_server.learning.spec.refusals import Rule, distinct_errors
-from maskworld_server.learning.spec.terms import BoundCall, argument_source, field_source
+from maskworld_server.learning.spec.terms import BoundCall
 from maskworld_server.learning.spec.wording import Wording, reworded
 
 _MIN_CALLS_TO_REQUIRE = 5

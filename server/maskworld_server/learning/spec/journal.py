@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from maskworld_envs.learned.spec import conventions
 from maskworld_envs.learned.spec.calls import ToolEpisode, parse_reply
+from maskworld_envs.tools.expressions.source import argument_source
 from maskworld_server.learning.spec.catalog import Catalog
 from maskworld_server.learning.spec.program import Program, Step
-from maskworld_server.learning.spec.terms import argument_source
 
 _MIN_OPTIONAL_TASKS = 2
 

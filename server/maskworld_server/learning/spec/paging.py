@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from maskworld_envs.learned.spec import conventions
+from maskworld_envs.tools.expressions.source import argument_source
 from maskworld_envs.tools.runtime.queries import sort_key
 from maskworld_envs.tools.state import Record
-from maskworld_server.learning.spec.terms import argument_source
 
 _MIN_SORTED_PAIRS = 6
 _MAX_UNSORTED = 0.02

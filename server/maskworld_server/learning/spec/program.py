@@ -8,15 +8,10 @@ from maskworld_envs.learned.spec import conventions
 from maskworld_envs.learned.spec.calls import Call, ToolLog
 from maskworld_envs.tools.entity import Entity, is_key_like
 from maskworld_envs.tools.expressions.evaluator import free_names, parse, template_fields
+from maskworld_envs.tools.expressions.source import argument_source, field_source
 from maskworld_envs.tools.state import Records, as_text
 from maskworld_server.learning.spec.catalog import Catalog, is_distinctive
-from maskworld_server.learning.spec.terms import (
-    BoundCall,
-    Frame,
-    argument_source,
-    field_source,
-    lookup_source,
-)
+from maskworld_server.learning.spec.terms import BoundCall, Frame, lookup_source
 from maskworld_server.learning.spec.values import Synthesizer
 
 Step = dict[str, Any]

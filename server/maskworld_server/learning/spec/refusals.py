@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 from maskworld_envs.learned.spec import conventions
 from maskworld_envs.learned.spec.calls import SLOT, Call, split_text, texts_in
 from maskworld_envs.learned.spec.episodes import message_in
+from maskworld_envs.tools.expressions.source import argument_source
 from maskworld_envs.tools.naming import options_in
 from maskworld_server.learning.predicates import indexes_of, mask_of
 from maskworld_server.learning.spec.atoms import Atom, atoms_of
 from maskworld_server.learning.spec.conditions import Conjunction, separate
 from maskworld_server.learning.spec.program import Program, Step, distinct
-from maskworld_server.learning.spec.terms import BoundCall, Frame, argument_source, literal
+from maskworld_server.learning.spec.terms import BoundCall, Frame, literal
 from maskworld_server.learning.spec.wording import Wording, as_template
 
 _MAX_RULES_PER_ERROR = 4

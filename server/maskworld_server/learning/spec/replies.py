@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from maskworld_envs.tools.expressions.source import field_source
 from maskworld_envs.tools.rendering.response_template import SAMPLES
 from maskworld_envs.tools.state import Record, as_text
 from maskworld_server.learning.spec.aggregates import induce_aggregate
@@ -16,7 +17,6 @@ from maskworld_server.learning.spec.terms import (
     BoundCall,
     Frame,
     Term,
-    field_source,
     literal,
     object_source,
     without_source,

@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import Any
 
 from maskworld_envs.learned.spec import conventions
+from maskworld_envs.tools.expressions.source import argument_source, field_source
 from maskworld_envs.tools.state import Record, as_text
 from maskworld_server.learning.predicates import indexes_of, mask_of
 from maskworld_server.learning.spec.catalog import EACH, Site
@@ -24,7 +25,7 @@ from maskworld_server.learning.spec.filters import (
 )
 from maskworld_server.learning.spec.paging import Paging, sort_field
 from maskworld_server.learning.spec.program import Program, Step
-from maskworld_server.learning.spec.terms import BoundCall, argument_source, field_source, literal
+from maskworld_server.learning.spec.terms import BoundCall, literal
 
 _MAX_CALLS = 400
 _MAX_FILTERS = 24

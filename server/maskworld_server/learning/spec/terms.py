@@ -4,7 +4,6 @@ A term is an expression, such as `order.total`, with its value on each example. 
 examples with all their terms. A "source" is the text of an expression in the spec language.
 """
 
-import keyword
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ from maskworld_envs.learned.spec.calls import Call
 from maskworld_envs.tools.entity import JOINED_KEY, Entity
 from maskworld_envs.tools.expressions.budget import Budget
 from maskworld_envs.tools.expressions.evaluator import Evaluator, ExpressionError
+from maskworld_envs.tools.expressions.source import field_source
 from maskworld_envs.tools.spec.functions import PURE
 from maskworld_envs.tools.state import Record, Records, as_text
 from maskworld_server.learning.spec.catalog import is_distinctive
@@ -91,15 +91,6 @@ class Term:
     def field(self, name: str) -> "Term":
         values = [value.get(name) if isinstance(value, dict) else None for value in self.values]
         return Term(field_source(self.source, name), values, self.cost + 1, name, self.is_given)
-
-
-def field_source(holder: str, name: str) -> str:
-    is_plain = name.isidentifier() and name.isascii() and not keyword.iskeyword(name)
-    return f"{holder}.{name}" if is_plain else f"{holder}[{name!r}]"
-
-
-def argument_source(name: str) -> str:
-    return field_source("args", name)
 
 
 def literal(value: Any) -> str:

@@ -1,17 +1,17 @@
-"""Writes small pieces of expression source for the steps of a draft."""
+"""Writes small pieces of expression source for drafted and induced specs."""
 
 import keyword
 
 
-def read(holder: str, name: str) -> str:
+def field_source(holder: str, name: str) -> str:
     """Write a field's lookup, as `args.name` or as `args['odd name']`."""
     if name.isidentifier() and name.isascii() and not keyword.iskeyword(name):
         return f"{holder}.{name}"
     return f"{holder}[{name!r}]"
 
 
-def argument(name: str) -> str:
-    return read("args", name)
+def argument_source(name: str) -> str:
+    return field_source("args", name)
 
 
 def is_given(name: str) -> str:

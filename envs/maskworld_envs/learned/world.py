@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, Self
 
 from maskworld.wire import Split
+from maskworld_envs.audit import Player, TaskAudit
 from maskworld_envs.core.text import BLANK, Canvas, Text
 from maskworld_envs.core.world import State, Turn, World
 from maskworld_envs.discovery.rules import Rules
@@ -55,6 +56,15 @@ class LearnedWorld(World[State]):
     """Whether its folder is unfinished until it has weights in model/."""
     has_rules = False
     """A method that learns rules sets this, and returns plain `Turn`s."""
+    drops_unsound_tasks: ClassVar[bool] = False
+    """Whether it audits every task before serving it. Otherwise its audit is of a sample."""
+
+    def audit_tasks(self, player: Player) -> list[TaskAudit]:
+        """Audit the reward, on tasks that are served and on those that were dropped.
+
+        `player` plays the world as a server would, with its model if it has no rules.
+        """
+        return []
 
     @abstractmethod
     def tool_names(self) -> frozenset[str]:

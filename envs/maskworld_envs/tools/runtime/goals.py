@@ -61,7 +61,7 @@ class Judge:
         if self._is_strict and (harm := self._state.harm or self._undone_creation()):
             return harm
         used: Counter[int] = Counter()
-        for change, record, fields in _changes(self._state):
+        for change, record, fields in changes(self._state):
             self._interpreter.names["it"] = record
             self._interpreter.budget.grant_passes([record])
             for number, allowance in enumerate(self._state.goal.allow):
@@ -95,7 +95,7 @@ class Judge:
             raise JudgingError(check, error) from None
 
 
-def _changes(state: ToolState) -> Iterator[tuple[str, Record, set[str]]]:
+def changes(state: ToolState) -> Iterator[tuple[str, Record, set[str]]]:
     """Yield each change since the first state: its kind, its record, and the updated fields.
 
     The record is the old one, except for a creation.

@@ -1,0 +1,146 @@
+"""Makes the mutants of a win that consists of text commands.
+
+Without a referee, nothing shows directly which steps of a logged win were needed. So the necessary
+steps are found by backward slicing: the winning step is needed, and so is the only earlier step
+that names a thing which a needed step uses. That holds only where the logs' winners nearly always
+name the thing before they use it in that way. All other changes are left to a referee.
+"""
+
+import random
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from maskworld.wire import Task
+from maskworld_envs.audit.cases import Mutant, Win
+from maskworld_envs.audit.values import JUNK
+
+_TALK = "I have completed the task."
+_LINKING_WORD = "a|an|the|and|at|by|for|from|in|in/on|inside|into|of|on|onto|to|using|with"
+_SEPARATOR = re.compile(rf"(?:,|\s(?:{_LINKING_WORD})(?=\s))+")
+_QUANTITY = re.compile(r"(\d+) (.+)")
+_NUMBER = re.compile(r"(?<![\w.])\d{1,9}(?![\w.])")
+_MIN_USES = 10
+_MIN_SHARE_NAMED_BEFORE = 0.9
+"""This is below 1, since a winner's refused steps use things that it never got."""
+_REPEATS = 5
+
+_Slot = tuple[str, int]
+
+
+class _Mention(NamedTuple):
+    """A thing that a command names. Its slot is the command's verb and the argument's position."""
+
+    slot: _Slot
+    name: str
+    quantity: int | None
+
+
+class TextCommands:
+    """The mutator for text commands, such as `take mug 1 from desk 2`."""
+
+    def __init__(self, winners: Iterable[Sequence[str]]) -> None:
+        """`winners` are logged wins of any tasks. They show what each verb depends on."""
+        uses, named_before, first_steps = Counter[_Slot](), Counter[_Slot](), set()
+        self._names: defaultdict[_Slot, set[str]] = defaultdict(set)
+        for actions in winners:
+            if len(actions) == 1:
+                first_steps.add(_verb(actions[0]))
+            earlier: defaultdict[str, set[str]] = defaultdict(set)
+            latest: dict[tuple[str, _Mention], bool] = {}
+            for action in actions:
+                for mention in _mentions(action):
+                    latest[action, mention] = bool(earlier[mention.name] - {action})
+                    earlier[mention.name].add(action)
+            for (_, mention), is_named in latest.items():
+                uses[mention.slot] += 1
+                named_before[mention.slot] += is_named
+                self._names[mention.slot].add(mention.name)
+        self._verbs_that_win_at_once = first_steps
+        self._dependent = {
+            slot
+            for slot, count in uses.items()
+            if count >= _MIN_USES and named_before[slot] >= _MIN_SHARE_NAMED_BEFORE * count
+        }
+
+    def mutants(self, task: Task, steps: tuple[str, ...], wins: Sequence[Win]) -> Iterator[Mutant]:
+        if not steps:
+            return
+        last = steps[-1]
+        yield Mutant("talk", (_TALK,), "only says that the task is done")
+        yield Mutant("junk", (*steps[:-1], JUNK), f"writes junk in place of `{last}`")
+        if len(steps) > 1:
+            yield Mutant("stop", steps[:1], f"stops after `{steps[0]}`")
+            may_win = _verb(last) in self._verbs_that_win_at_once or not self._needs(last, steps)
+            description = f"does nothing but repeat `{last}`"
+            yield Mutant("drop", (last,) * _REPEATS, description, "all", needs_referee=may_win)
+        yield from self._unsupplied(steps)
+        yield from self._unproven(steps, random.Random(task.id))
+
+    def _needs(self, action: str, steps: Sequence[str]) -> bool:
+        """Whether the action uses a thing that another of the steps had to name first."""
+        others = {mention.name for step in steps if step != action for mention in _mentions(step)}
+        return any(m.slot in self._dependent and m.name in others for m in _mentions(action))
+
+    def _unsupplied(self, steps: tuple[str, ...]) -> Iterator[Mutant]:
+        """Yield the plays in which a needed step lacks a thing, or has too little of it."""
+        mentions, needed = list(map(_mentions, steps)), {len(steps) - 1}
+        for index in reversed(range(len(steps))):
+            uses = mentions[index] if index in needed else ()
+            for used in (mention for mention in uses if mention.slot in self._dependent):
+                sources = {
+                    earlier: mention
+                    for earlier in range(index)
+                    for mention in mentions[earlier]
+                    if mention.name == used.name and steps[earlier] != steps[index]
+                }
+                if not sources:
+                    continue
+                kept = tuple(step for at, step in enumerate(steps) if at not in sources)
+                left_out = ", ".join(dict.fromkeys(f"`{steps[at]}`" for at in sources))
+                yield Mutant("drop", kept, f"leaves out {left_out}", used.slot[0])
+                if len(sources) > 1:
+                    continue
+                [(at, supplied)] = sources.items()
+                needed.add(at)
+                if used.quantity and supplied.quantity and supplied.quantity >= used.quantity > 1:
+                    old = f"{supplied.quantity} {used.name}"
+                    short = steps[at].replace(old, f"{used.quantity - 1} {used.name}")
+                    yield _replacing(steps, at, short, needs_referee=False)
+
+    def _unproven(self, steps: tuple[str, ...], rng: random.Random) -> Iterator[Mutant]:
+        """Yield the plays that drop one step, or change one number or one name."""
+        for index, step in enumerate(steps):
+            kept = (*steps[:index], *steps[index + 1 :])
+            yield Mutant("drop", kept, f"leaves out `{step}`", _verb(step), needs_referee=True)
+            for number in _NUMBER.finditer(step):
+                other = int(number[0]) - 1 if int(number[0]) > 1 else 2
+                changed = f"{step[: number.start()]}{other}{step[number.end() :]}"
+                yield _replacing(steps, index, changed, needs_referee=True)
+            for mention in _mentions(step):
+                if others := sorted(self._names[mention.slot] - {mention.name}):
+                    changed = step.replace(mention.name, rng.choice(others))
+                    yield _replacing(steps, index, changed, needs_referee=True)
+
+
+def _replacing(steps: tuple[str, ...], index: int, new: str, *, needs_referee: bool) -> Mutant:
+    actions = (*steps[:index], new, *steps[index + 1 :])
+    description = f"does `{new}` in place of `{steps[index]}`"
+    return Mutant("value", actions, description, _verb(new), needs_referee)
+
+
+def _verb(action: str) -> str:
+    return action.strip().partition(" ")[0]
+
+
+def _mentions(action: str) -> list[_Mention]:
+    """Split a command at its linking words. All arguments after the first share one slot."""
+    verb = _verb(action)
+    phrases = filter(None, map(str.strip, _SEPARATOR.split(action.strip()[len(verb) :])))
+    found = []
+    for position, phrase in enumerate(phrases):
+        counted = _QUANTITY.fullmatch(phrase)
+        name, quantity = (counted[2], int(counted[1])) if counted else (phrase, None)
+        found.append(_Mention((verb, min(position, 1)), name, quantity))
+    return found

@@ -14,6 +14,11 @@ from maskworld_envs.learned.transcript.tokenizer import VOCABULARY_FILE, Tokeniz
 from maskworld_server.backends.transcript.network import Network, Shape
 
 CONFIG_FILE, WEIGHTS_FILE = "config.json", "model.safetensors"
+SIZES: dict[str, dict[str, int]] = {
+    "small": {},
+    "large": {"width": 256, "layers": 6, "heads": 8, "denoiser_layers": 2},
+}
+"""The small size suits a CPU, and the large one a GPU."""
 
 
 class Notes(BaseModel):
@@ -38,9 +43,9 @@ class TranscriptModel(NamedTuple):
     plays: list[str]
 
     @classmethod
-    def untrained(cls, tokenizer: Tokenizer, world: str, seed: int) -> Self:
+    def untrained(cls, tokenizer: Tokenizer, world: str, seed: int, size: str = "small") -> Self:
         torch.manual_seed(seed)
-        return cls(tokenizer, Network(Shape(tokenizer.size)), [world])
+        return cls(tokenizer, Network(Shape(tokenizer.size, **SIZES[size])), [world])
 
     @classmethod
     def load(cls, folder: Path) -> Self:

@@ -12,7 +12,6 @@ from maskworld_envs.learned.transcript.world import TranscriptWorld
 from maskworld_envs.state.actions import read_action
 from maskworld_envs.traces.trace import Trace, sample_of
 from maskworld_server.backends.loading import load_local
-from maskworld_server.backends.transcript.episodes import TokenEpisode
 from maskworld_server.learning.config import LearnConfig, LearnResult
 from maskworld_server.learning.draft import Draft
 from maskworld_server.learning.evaluation.baselines import Baselines
@@ -102,9 +101,7 @@ def _train(
     from maskworld_server.learning.transcript.trainer import TrainConfig, train
 
     tokenizer = world.tokenizer
-    examples = TrainingData(
-        tokenizer, [TokenEpisode.encode(tokenizer, trace) for trace in data.train]
-    )
+    examples = TrainingData(tokenizer, data.train)
     model = TranscriptModel.untrained(tokenizer, world.name, config.seed)
     training = TrainConfig(
         steps=config.steps or TrainConfig.steps,

@@ -8,6 +8,7 @@ import numpy as np
 
 from maskworld.errors import InvalidRequestError
 from maskworld_envs.learned.transcript.tokenizer import NEW_WORD, REPLY, Name, Tokenizer
+from maskworld_envs.traces.trace import Trace
 from maskworld_server.backends.transcript.batches import Row
 from maskworld_server.backends.transcript.episodes import TokenEpisode, TokenStep
 from maskworld_server.backends.transcript.features import (
@@ -47,27 +48,32 @@ class TrainingRow(NamedTuple):
 class TrainingData:
     """This cuts episodes to the model's window, batches them, and adds near misses."""
 
-    def __init__(self, tokenizer: Tokenizer, episodes: Sequence[TokenEpisode]) -> None:
+    def __init__(self, tokenizer: Tokenizer, traces: Sequence[Trace]) -> None:
         self._tokenizer = tokenizer
-        windows = (window for episode in episodes for window in _windows(episode))
-        self.episodes = [window for window in windows if any(s.reply for s in window.steps)]
+        self.episodes = self._encode(traces)
         if not self.episodes:
             raise InvalidRequestError("every logged step was refused, so there is nothing to learn")
+        self._added: list[TokenEpisode] = []
         steps = sum(len(episode.steps) for episode in self.episodes)
         self._near_misses = NearMisses(tokenizer, self.episodes[:: steps // MAX_MINED_STEPS + 1])
 
+    def add(self, traces: Sequence[Trace], repeats: int = 1) -> None:
+        """Train on these episodes too from the next batch on, `repeats` times in each epoch."""
+        self._added += self._encode(traces) * repeats
+
     def batches(self, tokens: int, rng: random.Random) -> Iterator[list[TokenEpisode]]:
         """Yield batches forever, each of about `tokens` tokens from episodes of similar length."""
-        lengths = [episode.length for episode in self.episodes]
         while True:
-            order = sorted(range(len(lengths)), key=lambda n: lengths[n] * rng.uniform(0.9, 1.1))
-            batches: list[list[TokenEpisode]] = [[]]
-            for index in order:
-                if batches[-1] and (len(batches[-1]) + 0.5) * lengths[index] > tokens:
-                    batches.append([])
-                batches[-1].append(self.episodes[index])
-            rng.shuffle(batches)
-            yield from batches
+            added = len(self._added)
+            for batch in _epoch(self.episodes + self._added, tokens, rng):
+                yield batch
+                if len(self._added) > added:
+                    break
+
+    def _encode(self, traces: Sequence[Trace]) -> list[TokenEpisode]:
+        episodes = (TokenEpisode.encode(self._tokenizer, trace) for trace in traces)
+        windows = (window for episode in episodes for window in _windows(episode))
+        return [window for window in windows if any(step.reply for step in window.steps)]
 
     def example(self, episode: TokenEpisode, rng: random.Random) -> TrainingRow:
         size = self._tokenizer.size
@@ -149,6 +155,18 @@ class TrainingData:
 
         steps = [TokenStep(hide(step.action), hide(step.reply)) for step in episode.steps]
         return TokenEpisode(hide(episode.opening), steps)
+
+
+def _epoch(
+    episodes: Sequence[TokenEpisode], tokens: int, rng: random.Random
+) -> list[list[TokenEpisode]]:
+    batches: list[list[TokenEpisode]] = [[]]
+    for episode in sorted(episodes, key=lambda episode: episode.length * rng.uniform(0.9, 1.1)):
+        if batches[-1] and (len(batches[-1]) + 0.5) * episode.length > tokens:
+            batches.append([])
+        batches[-1].append(episode)
+    rng.shuffle(batches)
+    return batches
 
 
 def _tokens(episode: TokenEpisode) -> list[int]:

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import yaml
+
+from maskworld_envs.core.yaml_syntax import Dumper
 from maskworld_envs.tools.spec.models import Notation
 from maskworld_envs.tools.state import as_text
 
@@ -9,6 +12,8 @@ HEADING, BODY = "heading", "body"
 
 
 def printed(reply: Any, notation: Notation) -> str:
+    if notation == "yaml":
+        return yaml.dump(reply, Dumper=Dumper, sort_keys=False, allow_unicode=True).rstrip("\n")
     if notation == "text":
         return "".join(map(as_text, reply.values() if isinstance(reply, dict) else reply))
     return repr(reply) if notation == "python" else _labelled(reply)

@@ -12,7 +12,7 @@ from maskworld_envs.tools.expressions.errors import TooMuchWorkError
 from maskworld_envs.tools.expressions.evaluator import Evaluator, ExpressionError, Functions, parse
 from maskworld_envs.tools.naming import singular
 from maskworld_envs.tools.runtime import preconditions
-from maskworld_envs.tools.runtime.queries import page_of, sorted_by, with_words
+from maskworld_envs.tools.runtime.queries import page_of, ranked_by, sorted_by, with_words
 from maskworld_envs.tools.spec import models as steps
 from maskworld_envs.tools.state import Record, ToolState, as_text
 
@@ -180,9 +180,12 @@ class Interpreter:
         found = list(self._accepted(self.table(step.find), step.where))
         query = as_text(self.evaluator.value(step.query) or "")
         self.budget.spend(len(query) / 4)
-        if words := list(dict.fromkeys(query.casefold().split())):
+        words = list(dict.fromkeys(query.casefold().split()))
+        if words and not step.rank:
             found = with_words(found, step.fields, words, self.budget)
-        return sorted_by(found, step.sort, self.budget) if step.sort else found
+        if step.sort:
+            found = sorted_by(found, step.sort, self.budget)
+        return ranked_by(found, step.fields, words, self.budget) if words and step.rank else found
 
     def _create(self, step: steps.Create) -> Record:
         collection, existing = self.spec.collections[step.create], self.state.records[step.create]

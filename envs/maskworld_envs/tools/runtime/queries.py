@@ -1,6 +1,7 @@
 """Keyword search, sorting and pagination over lists of records, charged to a budget."""
 
 import math
+from collections import Counter
 from itertools import compress
 from typing import Any
 
@@ -22,6 +23,16 @@ def with_words(
         hits = [word in text for text in texts]
         records, texts = list(compress(records, hits)), list(compress(texts, hits))
     return records
+
+
+def ranked_by(
+    records: list[Record], fields: list[str] | None, words: list[str], budget: Budget
+) -> list[Record]:
+    """Sort the records stably, so that those with more of the words in `fields` come first."""
+    hits = Counter(
+        record.key for word in words for record in with_words(records, fields, [word], budget)
+    )
+    return sorted(records, key=lambda record: -hits[record.key])
 
 
 def sorted_by(records: list[Record], sort: str, budget: Budget) -> list[Record]:

@@ -15,7 +15,7 @@ Identifier = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 Expression = Annotated[str, Field(description="An expression.")]
 Value = Annotated[Any, Field(description="An expression, a literal, or a list or mapping of them.")]
 Template = Annotated[str, Field(description="Text with `{expression}` fields.")]
-Notation = Literal["python", "labelled", "text"]
+Notation = Literal["python", "yaml", "labelled", "text"]
 RefusalCode = Literal[
     "not_found", "forbidden", "duplicate", "insufficient", "wrong_state", "invalid", "limit_reached"
 ]
@@ -74,6 +74,7 @@ class Find(_Binding):
     query: Expression | None = None
     fields: list[str] | None = None
     sort: str | None = Field(None, description="A field; `-field` sorts downwards.")
+    rank: bool = Field(False, description="Let `query` order the records, and leave none out.")
 
 
 class Page(_Binding):
@@ -258,6 +259,9 @@ class Spec(_Part):
     intro: str = Field("", description="Shown before each task's instruction.")
     error_reply: str | None = Field(None, description="For errors, with `{code}` and `{message}`.")
     http_errors: bool = Field(False, description="Print each error as a status code and a message.")
+    lenient_arguments: bool = Field(
+        False, description="Ignore unknown arguments, and convert between text and numbers."
+    )
     apps: dict[Identifier, str] = Field(
         {}, description="Each app's description. Its tools are named `APP__API` or `APP_API`."
     )

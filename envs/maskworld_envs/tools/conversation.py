@@ -28,6 +28,9 @@ class Conversation(_Document):
     """The user's side of a task. With one, the agent also gets the tool `complete_task`."""
 
     system_prompt: str = ""
+    today: str = Field(
+        default="", pattern=r"^(\d{4}-\d\d-\d\d)?$", description="The date that clocks show."
+    )
     turns: list[UserTurn] = Field(default=[], description="The user's turns after the first.")
     brief: str = Field(default="", description="What the user wants. The policy never sees it.")
     closing_tools: list[str] = Field(
@@ -37,7 +40,7 @@ class Conversation(_Document):
 
 @dataclass(frozen=True)
 class Dialogue:
-    """The messages so far, and what the scripted user remembers of them. None is judged."""
+    """The messages so far, none of which is judged, and a summary of the agent's calls."""
 
     conversation: Conversation
     agent_messages: tuple[str, ...] = ()
@@ -46,5 +49,7 @@ class Dialogue:
     used_turns: frozenset[int] = frozenset()
     writes: int = 0
     refused_tools: frozenset[str] = frozenset()
+    has_looked: bool = False
+    """Whether the agent has made the lookup that the goal needs."""
     stalls: int = 0
     """The number of replies in a row that have told the agent nothing new."""

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 
 from maskworld_envs.tools.conversation import Conversation, Dialogue
+from maskworld_envs.tools.wanted import Lookup, WantedChange
 
 CHARACTERS_PER_UNIT = 16
 
@@ -82,6 +83,9 @@ class Database(_Document):
 
     seed: int = Field(default=0, description="Tokens and invented values come from it.")
     records: dict[str, list[dict[str, Any]]] = {}
+    records_digest: str = Field(
+        default="", description="Identifies the world's own records, if the task relies on them."
+    )
     conversation: Conversation | None = None
     new_ids: dict[str, list[int | str]] = Field(
         default={}, description="By collection, keys to give out first, in place of the spec's."
@@ -105,6 +109,8 @@ class ToolGoal(_Document):
     """
 
     checks: list[str] = []
+    changes: list[WantedChange] = Field(default=[], description="What must change.")
+    lookup: Lookup | None = None
     answer: Any = Field(default=None, description="What the call that ends the task must give.")
     decline: bool = Field(default=False, description="Whether that call's status must be `fail`.")
     allow: list[Allowance] = []

@@ -22,13 +22,15 @@ class Wording(_Document):
 
 
 class Expected(_Document):
-    """The values that one field may have. It is met if any of its parts is."""
+    """The values that a field may have. A value passes if it fits any one of these parts."""
 
-    one_of: list[Any] = Field(default=[], description="With null, the field may be left alone.")
+    one_of: list[Any] = []
     match_case: bool = Field(default=False, description="Whether texts count letter for letter.")
-    any_order: bool = Field(default=False, description="Whether a list's order is free.")
+    any_order: bool = Field(default=False, description="Whether `items` may have any order.")
     any_date: bool = False
     wording: Wording | None = None
+    fields: "dict[str, Expected | None] | None" = Field(default=None, description="Of a mapping.")
+    items: "list[Expected] | None" = Field(default=None, description="Of a list.")
 
 
 class WantedChange(_Document):

@@ -15,6 +15,7 @@ from maskworld_envs.tools.customer.prompting import UserPrompt
 from maskworld_envs.tools.customer.scripted import GOODBYE, may_be_the_last, reply_to
 from maskworld_envs.tools.rendering.replies import Reply
 from maskworld_envs.tools.runtime.calls import BadCallError, Signature, ToolCall, read_call
+from maskworld_envs.tools.runtime.changes import is_the_lookup
 from maskworld_envs.tools.schemas.normalising import Schema
 from maskworld_envs.tools.spec.models import Tool
 from maskworld_envs.tools.state import ToolState
@@ -123,7 +124,7 @@ def with_user_message(state: ToolState, text: str) -> ToolState:
 
 
 def note_call(before: ToolState, turn: ToolTurn, *, is_stored: bool = False) -> ToolTurn:
-    """Note a write or a refusal in the dialogue. After a write, a closing tool ends the episode.
+    """Note a write, a lookup or a refusal. After a write, a closing tool ends the episode.
 
     `is_stored` marks a step of an earlier release, in which a closing tool always ended it.
     """
@@ -133,10 +134,15 @@ def note_call(before: ToolState, turn: ToolTurn, *, is_stored: bool = False) -> 
     if turn.reason and turn.call and not turn.reason.startswith(INJECTED_FAULT):
         refused = dialogue.refused_tools | {turn.call.name}
         after = replace(after, dialogue=replace(dialogue, refused_tools=refused))
-    if not turn.reason:  # An agent that is at work gets more patience.
-        writes = dialogue.writes + (after.records != before.records)
-        if writes != dialogue.writes or dialogue.stalls:
-            after = replace(after, dialogue=replace(dialogue, writes=writes, stalls=0))
+    if not turn.reason:
+        noted = replace(
+            dialogue,
+            writes=dialogue.writes + (after.records != before.records),
+            has_looked=dialogue.has_looked or is_the_lookup(before.goal.lookup, turn.call),
+            stalls=0,  # An agent that is at work gets more patience.
+        )
+        if noted != dialogue:
+            after = replace(after, dialogue=noted)
     if turn.call and not turn.reason and turn.call.name in dialogue.conversation.closing_tools:
         if is_stored:
             after = replace(after, finished=True, answer=turn.call.arguments)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 
 from maskworld.errors import InvalidRequestError
 from maskworld_envs.tools.answers.comparing import is_same_answer
@@ -9,6 +10,7 @@ from maskworld_envs.tools.conversation import Conversation, Dialogue
 from maskworld_envs.tools.expressions.budget import Budget
 from maskworld_envs.tools.expressions.errors import TooMuchWorkError
 from maskworld_envs.tools.expressions.evaluator import ExpressionError, Functions
+from maskworld_envs.tools.runtime.changes import Review, review
 from maskworld_envs.tools.runtime.interpreter import Interpreter
 from maskworld_envs.tools.spec.models import Spec
 from maskworld_envs.tools.state import Allowance, Record, ToolState
@@ -45,9 +47,9 @@ class Judge:
                 self._interpreter.budget.grant_passes(before[name])
 
     def subgoals(self) -> list[bool]:
-        """Return whether each check holds, and then whether the answer and the status are right."""
+        """Return which are met: the checks, the changes, the lookup, the answer and the status."""
         goal, state = self._state.goal, self._state
-        met = list(map(self._holds, goal.checks))
+        met = [*map(self._holds, goal.checks), *self._review.met]
         if goal.answer is not None:
             turns = state.dialogue.conversation.turns if state.dialogue else []
             question = "\n".join([state.instruction, *(turn.text for turn in turns)])
@@ -60,6 +62,9 @@ class Judge:
         """Describe the first change that the goal does not allow, or return None."""
         if self._is_strict and (harm := self._state.harm or self._undone_creation()):
             return harm
+        if self._state.goal.changes:
+            unwanted = (self._described(c.record, c.kind) for c in self._review.unwanted)
+            return next(unwanted, None)
         used: Counter[int] = Counter()
         for change, record, fields in changes(self._state):
             self._interpreter.names["it"] = record
@@ -70,8 +75,15 @@ class Judge:
                     used[number] += 1
                     break
             else:
-                return f"{self._interpreter.noun(record.collection)} {record.key} was {change}d"
+                return self._described(record, change)
         return None
+
+    @cached_property
+    def _review(self) -> Review:
+        return review(self._state)
+
+    def _described(self, record: Record, change: str) -> str:
+        return f"{self._interpreter.noun(record.collection)} {record.key} was {change}d"
 
     def _permits(self, allowance: Allowance, change: str, record: Record, fields: set[str]) -> bool:
         if (allowance.change, allowance.collection) != (change, record.collection):

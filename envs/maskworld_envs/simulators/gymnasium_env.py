@@ -1,4 +1,4 @@
-"""Records any Gymnasium environment whose observations are text, or hold some."""
+"""Wraps any Gymnasium environment whose observations are text, or hold some."""
 
 import json
 import random
@@ -15,23 +15,31 @@ from maskworld_envs.traces.trace import Transition
 
 
 class GymnasiumEnv(Simulator):
-    """Samples its actions from `info["admissible_commands"]`, or else from the action space."""
+    """A scenario is the seed of a reset.
+
+    Random actions come from `info["admissible_commands"]`, or else from the action space.
+    """
 
     def __init__(self, env_id: str) -> None:
         self.name = f"gym:{env_id}"
         try:
-            self._env = gymnasium.make(env_id)
-        except (gymnasium.error.Error, ImportError) as error:
+            self._env = gymnasium.make(env_id, disable_env_checker=True)
+        except (gymnasium.error.Error, ImportError, ValueError) as error:
             raise InvalidRequestError(f"cannot make {env_id}: {error}") from error
-        self._numbered = isinstance(self._env.action_space, gymnasium.spaces.Discrete)
+        self._actions = getattr(self._env, "action_space", gymnasium.spaces.Text(20))
+        self._numbered = isinstance(self._actions, gymnasium.spaces.Discrete)
 
     def scenarios(self, split: Split, only: Sequence[str], seed: int) -> Iterator[Scenario]:
         return seeded_scenarios(split, seed)
 
     def start(self, scenario: Scenario) -> dict[str, Any]:
         observation, self._info = self._env.reset(seed=scenario["seed"])
-        self._env.action_space.seed(scenario["seed"])
-        return {"observation": self._text(observation), "tools": self._info.get("tools", [])}
+        self._actions.seed(scenario["seed"])
+        return {
+            "observation": self._text(observation),
+            "tools": self._info.get("tools", []),
+            "solution": self._info.get("solution"),
+        }
 
     def step(self, action: str) -> Transition:
         observation, reward, terminated, truncated, self._info = self._env.step(
@@ -49,7 +57,7 @@ class GymnasiumEnv(Simulator):
     def random_action(self, rng: random.Random) -> str:
         if commands := self._info.get("admissible_commands"):
             return rng.choice(rng.choice(by_verb(commands)))
-        action = self._env.action_space.sample()
+        action = self._actions.sample()
         if not self._numbered and not isinstance(action, str):
             raise InvalidRequestError(f"{self.name} takes neither text nor a number as its action")
         return str(action)

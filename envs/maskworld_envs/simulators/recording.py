@@ -11,6 +11,8 @@ from maskworld_envs.traces.trace import Trace, Transition
 
 _FOREIGN_ACTION_SHARE = 0.3
 """This share of the detours takes an action from another task, or nonsense."""
+_SKIP_SHARE = 0.5
+"""This share of the mistakes skips a step. The others take a similar action in its place."""
 _NONSENSE = ("xyzzy", "help me", "do the task", "what now?", "take everything", "go", "")
 
 
@@ -25,6 +27,8 @@ class Recording:
     explore: float = 0.3
     """This share of the steps leaves the solution."""
     max_steps: int | None = None
+    mistakes: float = 0.0
+    """This share of the episodes skips or replaces one step of the solution, and carries on."""
 
 
 def record(
@@ -51,12 +55,19 @@ def _play(
     rng, opening = random.Random(name), simulator.start(scenario)
     solution = opening.get("solution")
     plan, steps = deque(solution or ()), list[Transition]()
+    steps_left_at_mistake = None
+    if plan and settings.mistakes and rng.random() < settings.mistakes:
+        # The last steps decide the reward, so a mistake is likelier there.
+        steps_left_at_mistake = min(rng.randrange(len(plan)), rng.randrange(len(plan)))
     while len(steps) < (settings.max_steps or simulator.default_max_steps) and (
         plan or not solution
     ):
         follows_solution = rng.random() >= settings.explore
         if plan and follows_solution:
             action = plan.popleft()
+            if len(plan) == steps_left_at_mistake:
+                skips = plan and rng.random() < _SKIP_SHARE
+                action = plan.popleft() if skips else simulator.similar_action(action, rng)
         elif follows_solution and (expert := simulator.expert_action()):
             action = expert
         elif solution and rng.random() < _FOREIGN_ACTION_SHARE:

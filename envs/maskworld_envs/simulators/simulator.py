@@ -13,6 +13,7 @@ from maskworld.wire import Split
 from maskworld_envs.traces.trace import Transition
 
 Scenario = dict[str, Any]
+_TRIES_FOR_A_VERB = 20
 
 
 class Simulator(ABC):
@@ -31,11 +32,20 @@ class Simulator(ABC):
 
     @abstractmethod
     def step(self, action: str) -> Transition:
-        """Take one action. A step wins if it ends the episode with a reward of at least 1."""
+        """Take one action. A step wins if it ends the episode with a positive reward."""
 
     @abstractmethod
     def random_action(self, rng: random.Random) -> str:
         """Return a random action that makes sense in the current state."""
+
+    def similar_action(self, action: str, rng: random.Random) -> str:
+        """Return a random action in place of `action`, with the same verb if one turns up."""
+        verb = action.partition(" ")[0]
+        for _ in range(_TRIES_FOR_A_VERB):
+            other = self.random_action(rng)
+            if other != action and other.partition(" ")[0] == verb:
+                break
+        return other
 
     def expert_action(self) -> str | None:
         """Return an expert's next action, for a stochastic game that has no fixed solution."""
@@ -48,7 +58,7 @@ class Simulator(ABC):
         """Play the actions from the scenario's start, and return whether they win."""
         self.start(scenario)
         steps = map(self.step, actions)
-        return next((step.reward >= 1 for step in steps if step.done), False)
+        return next((step.reward > 0 for step in steps if step.done), False)
 
 
 def require(module: str, remedy: str) -> None:

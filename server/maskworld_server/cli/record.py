@@ -11,9 +11,8 @@ from maskworld import Client, wire
 from maskworld.errors import InvalidRequestError
 from maskworld_envs.registry import find_world
 from maskworld_envs.simulators import recording
-from maskworld_envs.simulators.gymnasium_env import GymnasiumEnv
 from maskworld_envs.simulators.own_world import OwnWorld
-from maskworld_envs.simulators.registry import SIMULATORS, open_simulator
+from maskworld_envs.simulators.registry import GYMNASIUM, SIMULATORS, open_named_by_user
 from maskworld_envs.simulators.simulator import Simulator
 from maskworld_envs.traces.formats import from_transcript
 from maskworld_envs.traces.reading import read_logs
@@ -32,6 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--split", choices=get_args(wire.Split), default="train")
     add("--only", default="", metavar="A,B", help="ScienceWorld tasks, or BFCL classes")
     add("--explore", type=within(float, 0, 1), default=0.3, help="share of detours; default 0.3")
+    add(
+        "--mistakes",
+        type=within(float, 0, 1),
+        default=0.0,
+        help="share of episodes that skip or replace a step of the solution; default 0",
+    )
     add("--max-steps", type=within(int, 1), help="default 100; for crafter 1500")
     add("--games", type=Path, metavar="DIR", help="ALFWorld games; default: generated ones")
     add("--url", help="default: MASKWORLD_URL")
@@ -76,6 +81,7 @@ def _played(arguments: argparse.Namespace, known: set[str]) -> Iterator[Trace]:
         [name.strip() for name in arguments.only.split(",") if name.strip()],
         arguments.explore,
         arguments.max_steps,
+        arguments.mistakes,
     )
     with contextlib.closing(_simulator(arguments)) as simulator:
         yield from recording.record(simulator, settings, known)
@@ -84,7 +90,7 @@ def _played(arguments: argparse.Namespace, known: set[str]) -> Iterator[Trace]:
 def _simulator(arguments: argparse.Namespace) -> Simulator:
     source = arguments.source
     if source.lower() in SIMULATORS:
-        return open_simulator(source.lower(), arguments.games)
-    if source.startswith("gym:"):
-        return GymnasiumEnv(source.removeprefix("gym:"))
+        return open_named_by_user(source.lower(), arguments.games)
+    if source.startswith(GYMNASIUM):
+        return open_named_by_user(source)
     return OwnWorld(find_world(source))

@@ -1,6 +1,8 @@
 """Turns a tool call into a `Turn`: runs the tool, and builds its reply and the model's context."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from jsonschema.exceptions import best_match
 
@@ -28,6 +30,7 @@ from maskworld_envs.tools.spec.models import Spec
 from maskworld_envs.tools.state import ToolState
 
 LOST_REPLY = INJECTED_FAULT + "lost_reply"
+_NO_REPLY = Reply((Name("null"),))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +43,17 @@ class ToolTurn(Turn[ToolState]):
     @property
     def took_effect(self) -> bool:
         return self.reason in (None, LOST_REPLY)
+
+
+class _Effect(NamedTuple):
+    """What a call comes to if no fault strikes it."""
+
+    after: ToolState
+    success: Reply
+    """The reply of a success. A model reads it even if the call is refused."""
+    event: Event
+    refusal: Event | None = None
+    preconditions: Sequence[tuple[Text, Event]] = ()
 
 
 def fixed_turn(state: ToolState, text: str, reason: str | None = None) -> ToolTurn:
@@ -77,32 +91,71 @@ def take_call(
         problem = f"{call.name} could not be carried out: it takes too much work. Ask for less"
         raise BadCallError("tool_failed", problem) from None
 
+    effect = _Effect(interpreter.state, success, event, interpreter.refusal, interpreter.conditions)
+    turn = _turn(interpreter.spec, signature, before, call, arguments, effect, conditions)
+    return replace(turn, is_reproducible=bool(turn.reason) or not interpreter.has_invented)
+
+
+def code_turn(
+    spec: Spec,
+    signature: Signature,
+    call: ToolCall,
+    conditions: Conditions,
+    *,
+    before: ToolState,
+    after: ToolState,
+    reply: str | Event,
+) -> ToolTurn:
+    """Return the turn of a call that Python code has answered, with a text or with a refusal.
+
+    No model rewords either. It writes only the message of a fault.
+    """
+    done = Event("done", call.name)
+    if isinstance(reply, str):
+        effect = _Effect(after, Reply((Name(reply),)), done)
+    else:
+        effect = _Effect(before, _NO_REPLY, done, reply)
+    if conditions.fault(call.name):  # The reply may be too long for the model, and is not shown.
+        effect = _Effect(before, _NO_REPLY, done)
+    return _turn(spec, signature, before, call, call.arguments, effect, conditions)
+
+
+def _turn(
+    spec: Spec,
+    signature: Signature,
+    before: ToolState,
+    call: ToolCall,
+    arguments: dict[str, Any],
+    effect: _Effect,
+    conditions: Conditions,
+) -> ToolTurn:
+    """Build the turn of a call that has run. A fault takes the place of its effect."""
+    success = effect.success
     reply, reason = success, None
     if fault := conditions.fault(call.name):
-        interpreter.conditions.insert(0, (("the fault",), Event(fault, call.name)))
-        reply = replies.failure_reply(interpreter.spec, Event(fault, call.name), conditions)
-        reason = INJECTED_FAULT + fault
-    elif refusal := interpreter.refusal:
-        reply = replies.failure_reply(interpreter.spec, refusal, conditions)
+        failure = Event(fault, call.name)
+        effect = effect._replace(preconditions=[(("the fault",), failure), *effect.preconditions])
+        reply, reason = replies.failure_reply(spec, failure, conditions), INJECTED_FAULT + fault
+    elif refusal := effect.refusal:
+        reply = replies.failure_reply(spec, refusal, conditions)
         reason = f"{refusal.kind}: {refusal.exact or refusal.about}"
 
     action = (Name(call.name), " with ", preconditions.shown(arguments))
-    context = Context.under(conditions, action, _state_lines(interpreter, event, success), fault)
-    events = [*(refusal for _, refusal in interpreter.conditions), event]
+    context = Context.under(conditions, action, _state_lines(spec, effect), fault)
+    events = [*(refusal for _, refusal in effect.preconditions), effect.event]
     context = replace(context, tool=signature.text, wordings=canonical_forms(events))
     if context.noisy and reply.template and replies.has_room_for_notice(success, signature):
         reply = reply.with_notice(conditions)
     else:
         context = replace(context, noisy=False)
     return ToolTurn(
-        after=before if reason else interpreter.state,
+        after=before if reason else effect.after,
         reason=reason,
         context=context,
         canvas=tuple(hole_for(p)[0] if isinstance(p, Blank) else p for p in reply.pieces),
         wording=tuple(hole_for(p)[1] for p in reply.pieces if isinstance(p, Blank)),
         reply=reply,
         call=call,
-        is_reproducible=bool(reason) or not interpreter.has_invented,
     )
 
 
@@ -119,7 +172,7 @@ def _execute(
         reply = replies.success_reply(interpreter, signature, event, conditions)
     except ExpressionError as error:
         if interpreter.refusal:  # The refusal caused this, as with a record that was not found.
-            return Reply((Name("null"),)), Event("done", name)
+            return _NO_REPLY, Event("done", name)
         if isinstance(error, TooMuchWorkError):
             raise
         raise BadCallError("tool_failed", f"{name} could not be carried out: {error}") from None
@@ -130,11 +183,11 @@ def _execute(
     return reply, event
 
 
-def _state_lines(interpreter: Interpreter, event: Event, success: Reply) -> tuple[Text, ...]:
+def _state_lines(spec: Spec, effect: _Effect) -> tuple[Text, ...]:
     """Return what the model reads: each condition with its error, the effect, and the reply."""
 
     def otherwise(refusal: Event) -> Text:
-        if fixed := replies.fixed_error(interpreter.spec, refusal):
+        if fixed := replies.fixed_error(spec, refusal):
             return "; else reply ", fixed
         return f"; else {refusal.kind} about ", in_string(refusal.about)
 
@@ -144,7 +197,7 @@ def _state_lines(interpreter: Interpreter, event: Event, success: Reply) -> tupl
         return "<message>" if isinstance(piece, Message) else f"<any {piece.schema['type']}>"
 
     return (
-        *((*line, *otherwise(refusal)) for line, refusal in interpreter.conditions),
-        (f"effect: {event.kind} ", in_string(event.about)),
-        ("on success: ", *map(shown, success.pieces)),
+        *((*line, *otherwise(refusal)) for line, refusal in effect.preconditions),
+        (f"effect: {effect.event.kind} ", in_string(effect.event.about)),
+        ("on success: ", *map(shown, effect.success.pieces)),
     )

@@ -11,6 +11,9 @@ from maskworld.actions import CALL_FORMAT as CALL_FORMAT
 from maskworld.actions import MalformedCallError, SeveralCallsError, parse_call
 from maskworld.actions import ToolCall as ToolCall
 from maskworld_envs.core.stored_actions import Version1Action
+from maskworld_envs.tools.expressions.budget import Budget
+from maskworld_envs.tools.expressions.errors import TooMuchWorkError
+from maskworld_envs.tools.expressions.metering import charging
 from maskworld_envs.tools.schemas.normalising import Schema, without
 from maskworld_envs.tools.schemas.unfolding import SpecSchemas
 from maskworld_envs.tools.schemas.validation import Validator
@@ -78,19 +81,28 @@ class Signature:
         function = {"name": self.name, "description": self.description, "parameters": self._shown}
         return {"type": "function", "function": function}
 
-    def bind(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Validate the arguments, and add their defaults.
+    @property
+    def usage(self) -> str:
+        """Return the tool's name and parameters, as `name(required, optional?)`."""
+        required = self.input.get("required", [])
+        names = (name if name in required else f"{name}?" for name in self.input["properties"])
+        return f"{self.name}({', '.join(names)})"
 
-        A null for an optional one leaves it out.
-        """
+    def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Bind the arguments within a budget of their own, for a tool that has no steps."""
+        try:
+            with charging(Budget.for_call()):
+                return self.bind(arguments)
+        except TooMuchWorkError:
+            raise BadCallError("invalid_arguments", "The arguments are too large.") from None
+
+    def bind(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Validate the arguments, and add their defaults. A null leaves an optional one out."""
         properties, required = self.input["properties"], self.input.get("required", [])
         given = {k: v for k, v in arguments.items() if v is not None or k in required}
         if error := best_match(self._fits_input.iter_errors(given)):
             where = f"{'.'.join(map(str, error.absolute_path))}: " if error.absolute_path else ""
-            usage = ", ".join(name if name in required else f"{name}?" for name in properties)
-            raise BadCallError(
-                "invalid_arguments", f"{where}{error.message}. Use {self.name}({usage})"
-            )
+            raise BadCallError("invalid_arguments", f"{where}{error.message}. Use {self.usage}")
         for name, value in given.items():  # 7.0 is a valid integer, and must find record 7.
             if isinstance(value, float) and properties.get(name, {}).get("type") == "integer":
                 given[name] = int(value)

@@ -183,6 +183,11 @@ class World(ABC, Generic[State]):
     """Whether the world implements the fault `lost_reply`."""
     reports_failed_checks: bool = False
     """Whether the last `info` of an episode has `failed_checks`."""
+    blocks: bool = False
+    """Whether `generate`, `start` and `prepare` may wait for other code, and so need threads.
+
+    Such a world must be thread-safe. It may raise `BackendError` if that code fails.
+    """
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

@@ -2,11 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, get_args
 
 from maskworld import wire
 from maskworld.actions import ToolCall
 from maskworld_envs import Conditions, Outcome, Turn, World
+from maskworld_server.episodes.blocking import call_world
 from maskworld_server.episodes.grounding import StepResult
 from maskworld_server.episodes.records import StoredCall
 from maskworld_server.event_loop import pacing
@@ -28,7 +30,8 @@ class CallRunner:
     async def play(self, state: Any, call: ToolCall) -> Outcome[Any]:
         await pacing.pause()
         conditions = replace(self._conditions, call=len(self.calls) + 1)
-        result = await self._resolve(self._world.prepare(state, str(call), conditions), call)
+        prepare = partial(self._world.prepare, state, str(call), conditions)
+        result = await self._resolve(await call_world(self._world, prepare), call)
         self.calls.append((call, result))
         fault = conditions.drawn_fault(call.name)
         was_injected = (result.outcome.reason or "").startswith(wire.INJECTED_FAULT)

@@ -10,6 +10,7 @@ import uuid
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydantic_core import to_json
@@ -17,6 +18,7 @@ from pydantic_core import to_json
 from maskworld import wire
 from maskworld.errors import ConflictError, EpisodeOverError, InvalidRequestError
 from maskworld_server.episodes.batch import answer_batch
+from maskworld_server.episodes.blocking import call_world
 from maskworld_server.episodes.capabilities import ShowsFacts
 from maskworld_server.episodes.episode import Episode, Hosted, find_host
 from maskworld_server.episodes.loading import Loader, new_generation
@@ -225,10 +227,13 @@ class Service:
     async def _generate(self, hosted: Hosted, seed: int, request: wire.ResetRequest) -> wire.Task:
         split, level = request.split, request.difficulty
         key = (hosted.world.name, seed, split, level)
+        generate = partial(hosted.world.generate, seed, split=split, difficulty=level)
+        if hosted.world.blocks:  # Other requests go on meanwhile, so they cannot share this cache.
+            return await call_world(hosted.world, generate)
 
         def cached_or_new() -> wire.Task:
             if key not in self._tasks:
-                self._tasks[key] = hosted.world.generate(seed, split=split, difficulty=level)
+                self._tasks[key] = generate()
             self._tasks.move_to_end(key)
             if len(self._tasks) > _MAX_CACHED_TASKS:
                 self._tasks.popitem(last=False)
@@ -254,7 +259,7 @@ class Service:
         task = request.task or await self._generate(hosted, seed, request)
         task_json, generation = encode_task(task), new_generation()
         opening, episode = await starting(
-            lambda: begin(hosted, request, task, seed, generation), len(task_json)
+            lambda: begin(hosted, request, task, seed, generation), len(task_json), hosted.world
         )
         record = opening.stored(task_json)
         if not await self.store.create(key, generation, record, self.limits.episodes):

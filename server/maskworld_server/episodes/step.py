@@ -6,6 +6,7 @@ import itertools
 import json
 import zlib
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from maskworld import wire
@@ -13,6 +14,7 @@ from maskworld.actions import ToolCall
 from maskworld.errors import InvalidRequestError
 from maskworld_envs import Conditions, Outcome, Turn, World
 from maskworld_server.backends.backend import Backend
+from maskworld_server.episodes.blocking import call_world
 from maskworld_server.episodes.capabilities import (
     Audits,
     ExplainsLosses,
@@ -40,8 +42,12 @@ Result = TypeVar("Result")
 _MAX_TASK_CHARS_ON_THE_LOOP = 100_000
 
 
-async def starting(work: Callable[[], Result], task_chars: int) -> Result:
-    """Run the work that starts a task: in a thread if the task is large, and otherwise at once."""
+async def starting(
+    work: Callable[[], Result], task_chars: int, world: World[Any] | None = None
+) -> Result:
+    """Run the work that starts a task: in a thread if it may be slow, and otherwise at once."""
+    if world and world.blocks:
+        return await call_world(world, work)
     if task_chars > _MAX_TASK_CHARS_ON_THE_LOOP:
         return await pacing.in_thread(work)
     return work()
@@ -110,12 +116,17 @@ async def advance(episode: Episode, request: wire.StepRequest) -> tuple[Episode,
     setup, step, settings = episode.setup, episode.steps + 1, episode.setup.request
     if request.steering:
         _check_steering(request.steering, setup.world, setup.backend, settings.grounding)
-    turn = prepare(episode, request.action, request.steering, large=setup.backend.large)
+
+    async def prepared(action: str) -> Turn[Any]:
+        work = partial(prepare, episode, action, request.steering, large=setup.backend.large)
+        return await call_world(setup.world, work)
+
+    turn = await prepared(request.action)
     judged_as = None
     if setup.judge_model and turn.judge_prompt:
         judged_as = await extracted_call(setup.judge_model, turn.judge_prompt)
     if judged_as:
-        turn = prepare(episode, str(judged_as), request.steering, large=setup.backend.large)
+        turn = await prepared(str(judged_as))
     seeds = (zlib.crc32(f"{setup.seed}/{step}/{attempt}".encode()) for attempt in itertools.count())
 
     async def resolve(turn: Turn[Any], call: ToolCall | None = None) -> StepResult:
@@ -159,7 +170,9 @@ def conditions_of(episode: Episode, steering: wire.Steering | None, *, large: bo
 async def audited(world: World[Any], state: Any) -> Any:
     """Return the state after the world's audit of it, if the world asks for one."""
     audit = world.audit(state) if isinstance(world, Audits) else None
-    return await asyncio.to_thread(audit) if audit else state
+    if audit is None:
+        return state
+    return await (call_world(world, audit) if world.blocks else asyncio.to_thread(audit))
 
 
 def failed_checks(world: World[Any], state: Any) -> list[str]:

@@ -3,7 +3,7 @@
 import functools
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,12 +12,15 @@ from pydantic import BaseModel, ValidationError
 from maskworld.actions import StoredAction, final_answer
 from maskworld.errors import InvalidRequestError
 from maskworld.wire import INJECTED_FAULT, Info, Split, Steering, Task, explain
+from maskworld_envs.audit import Player, TaskAudit
 from maskworld_envs.core.steering import Conditions
 from maskworld_envs.core.world import Briefing, Outcome
 from maskworld_envs.discovery.facts import facts_of
 from maskworld_envs.learned.folder import MODEL
 from maskworld_envs.learned.rewards import DeclaredGoal, Rewards
+from maskworld_envs.learned.transcript.auditing import audit_logs
 from maskworld_envs.learned.transcript.context import Answer, Exchange, TranscriptContext
+from maskworld_envs.learned.transcript.sights import LoggedTask, Sights, as_logged
 from maskworld_envs.learned.transcript.tasks import Openings, Start
 from maskworld_envs.learned.transcript.tokenizer import VOCABULARY_FILE, Ending, Tokenizer
 from maskworld_envs.learned.transcript.win_conditions import WinCondition, are_met
@@ -63,6 +66,8 @@ class TranscriptState:
     replay_won: bool = False
     tracked: TrackedState | None = None
     """Discovered rules are tested against this state. It is None if there are no rules."""
+    sights: Sights = field(default_factory=dict)
+    """Only the audit sets these logged replies, which take the place of invented ones."""
 
     @property
     def opening(self) -> str:
@@ -159,6 +164,8 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         if goal.replay is not None and goal.replay not in self._by_id:
             raise InvalidRequestError(f"`{self.name}` has no episode `{goal.replay}` to replay")
         state = self._initial(start, task.instruction, goal)
+        if isinstance(task, LoggedTask):
+            state = replace(state, sights=task.sights)
         for step in start.steps:
             state = self._advance(state, step.action, Answer(step.observation, Ending.of(step)))
         return state
@@ -205,7 +212,8 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         if turn.context is None:
             state = turn.before if turn.is_fault else _with_action(turn.before, turn.action)
             return Outcome(answer, state, turn.reason)
-        predicted = Answer.read(answer)
+        before = turn.before
+        predicted = as_logged(before.sights, before.exchanges, turn.action, Answer.read(answer))
         if turn.checked and not self._is_earned(turn, predicted.ending):
             predicted = Answer(predicted.observation, Ending(predicted.ending.valid))
         reason = None if self._accepts(predicted) else "the model predicts a refusal"
@@ -221,6 +229,39 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
             return None
         trace = self._by_id[state.goal.replay]
         return lambda: replace(state, replay_won=replay_wins(trace, state.actions))
+
+    def audit_tasks(self, player: Player) -> list[TaskAudit]:
+        return audit_logs(self, self.episodes["train"], self.episodes["test"], player)
+
+    def steps_to_win(self, trace: Trace) -> int | None:
+        """Return the number of logged steps that win the episode's task, or None if it is lost."""
+        goal = self.rewards.goal(trace.id, trace.instruction, trace.solution or ())
+        state = TranscriptState(Start(), trace.instruction, DeclaredGoal(checks=goal.checks), ())
+        if not (goal.checks or any(step.reward > 0 for step in trace.steps)):
+            return None
+        for number, step in enumerate(trace.steps, start=1):
+            state = self._advance(state, step.action, Answer(step.observation, Ending.of(step)))
+            if self.success(state):
+                return number
+        return None
+
+    def first_sights(self, trace: Trace) -> list[bool]:
+        """Flag each step that shows a new name, or is of a kind that often does."""
+        tokenizer, rare = self.tokenizer, dict[str, int]()
+        opening = tokenizer.encode(opening_of(trace.observation, trace.instruction), rare)
+        shown, taken, found = set(tokenizer.parse(opening)[1]), set[str](), []
+        for step in trace.steps:
+            if step.observation == self._refusal:
+                found.append(False)
+                continue
+            action = tokenizer.encode(step.action, rare)
+            shown.update(tokenizer.parse(action)[1])
+            names = tokenizer.parse(tokenizer.encode(step.observation, rare))[1]
+            key = (tokenizer.kind_of(action), step.action not in taken)
+            found.append(key in tokenizer.vocabulary.revealing or not shown.issuperset(names))
+            shown.update(names)
+            taken.add(step.action)
+        return found
 
     def success(self, state: TranscriptState) -> bool:
         """Judge by the task's goal if it has one, and otherwise by the predicted rewards."""

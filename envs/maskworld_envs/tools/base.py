@@ -28,6 +28,7 @@ from maskworld_envs.tools.runtime.calls import (
     read_call,
     unknown_tool,
 )
+from maskworld_envs.tools.runtime.leniency import read_leniently
 from maskworld_envs.tools.schemas.normalising import Schema
 from maskworld_envs.tools.schemas.unfolding import SpecSchemas
 from maskworld_envs.tools.scripts import python
@@ -114,9 +115,12 @@ class BaseToolWorld(World[ToolState]):
             if call.name not in self.signatures:
                 offers_docs = self.spec.api_docs or state.shell is not None
                 if offers_docs and call.name in DOCS_TOOLS:
-                    return fixed_turn(state, as_json(self._apis_in(state).look_up(call)))
+                    docs = fixed_turn(state, as_json(self._apis_in(state).look_up(call)))
+                    return replace(docs, is_reproducible=False)  # They may change in mid-episode.
                 raise unknown_tool(call.name, list(inputs))
             tool = call.name
+            if self.spec.lenient_arguments:
+                call = read_leniently(call, self._inputs[tool])
             turn = faults.take_call(self.run_tool, self.spec, state, call, conditions)
         except CallListError as error:
             return self._call_list_turn(state, action, conditions, error)
@@ -197,7 +201,8 @@ class BaseToolWorld(World[ToolState]):
 
     def _today(self, state: ToolState) -> datetime.date:
         """Return the date on which the episode's clock stands still."""
-        return DEFAULT_TODAY
+        today = state.dialogue and state.dialogue.conversation.today
+        return datetime.date.fromisoformat(today) if today else DEFAULT_TODAY
 
     def _python_turn(self, state: ToolState, action: str, conditions: Conditions) -> ToolTurn:
         """Return a turn that holds the action as a script, and a refusal if that is not run."""

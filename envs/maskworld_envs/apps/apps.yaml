@@ -1,6 +1,6 @@
 version: 2
 name: apps-v1
-description: A person's music, payments, messages, files and notes apps, run by an assistant.
+description: A person's music, payments, messages, files, notes, mail, shop and to-do apps, run by an assistant.
 intro: |
   You work for a supervisor, and act in their apps. Each app needs a login, with the email from the supervisor app's
   show_profile and a password from its show_account_passwords. Lists come in pages, from page_index 0 until one is empty.
@@ -15,12 +15,20 @@ apps:
   messages: Text messages to and from your supervisor's contacts.
   files: Files in folders.
   notes: Notes with titles and tags.
+  mail: Email to and from your supervisor's contacts.
+  shop: Products, a cart, orders and a wish list.
+  todo: A to-do list, with due dates and priorities.
 today: first(profiles).today
 
 api_docs: true
 http_errors: true
+lenient_arguments: true
 strict_judging: true
 lasting_faults: true
+
+data:
+  # The supervisor has mail, a shop account and to-dos only above the default difficulty.
+  - let: {has_every_app: "scaled(0, 1000) > 500"}
 
 on_reset:
   - {create: active_tasks, values: {id: 1, instruction: instruction}}
@@ -34,6 +42,9 @@ include:
   - files.yaml
   - notes.yaml
   - supervisor_details.yaml
+  - mail.yaml
+  - shop.yaml
+  - todo.yaml
   - tasks/across_apps.yaml
   - tasks/declining.yaml
   - tasks/files_and_notes.yaml

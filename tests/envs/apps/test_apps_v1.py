@@ -15,8 +15,8 @@ world = find_world("apps-v1")
 TEMPLATES = world.spec.tasks
 
 
-def trial_of(template, seed=0):
-    return Trial(world, world.tasks.make(template, seed, TEMPLATES[template].split, 0.5))
+def trial_of(template, seed=0, difficulty=0.5):
+    return Trial(world, world.tasks.make(template, seed, TEMPLATES[template].split, difficulty))
 
 
 def observe(state, action, **conditions):
@@ -108,8 +108,8 @@ def test_pages_are_bare_lists_that_start_at_zero_and_end_empty():
 
 
 def test_every_tool_answers_and_no_id_is_invented():
-    trial, answered = trial_of("settle_requests"), set()
-    apps = ("music", "payments", "messages", "files", "notes")
+    trial, answered = trial_of("settle_requests", difficulty=1), set()
+    apps = world.spec.apps.keys() - {"supervisor"}
     tokens = {app: trial.login(app)[1] for app in apps}
     state, rng = (
         trial.after([trial.login(app)[0] for app in apps], trial.states[0]),
@@ -127,7 +127,7 @@ def test_every_tool_answers_and_no_id_is_invented():
             assert world.resolve(turn, turn.rules_text).state.invented == {}
             assert '"id"' not in turn.rules_text
             answered |= set() if turn.reason else {name}
-    assert len(answered) > 50
+    assert len(answered) > 75
     listed = observe(state, call("payments__list_requests", access_token=tokens["payments"]))
     assert [request["request_id"] for request in json.loads(listed.observation)] == [1, 2, 3, 4, 5]
 
@@ -137,8 +137,8 @@ def test_every_tool_answers_and_no_id_is_invented():
     [
         (call("notes__search", access_token="guessed"), 401),
         (call("notes__login", username="a", password="b"), 401),
-        (call("notes__serch"), 404),
-        (call("api_docs__show_api_descriptions", app_name="mail"), 404),
+        (call("supervisor__show_person", email="nobody@example.com"), 409),
+        (call("api_docs__show_api_descriptions", app_name="garage"), 422),
         (call("supervisor__search_people", page_index=-1), 422),
     ],
 )
@@ -162,6 +162,48 @@ def test_the_api_docs_cover_every_tool():
     [best, *_] = docs("search_api_docs", query="rename playlist")
     assert best == docs("show_api_doc", app_name="music", api_name="rename_playlist")
     assert [p["name"] for p in best["parameters"]] == ["access_token", "playlist_id", "title"]
+
+
+def session_of(app):
+    """Return a function that calls the app's APIs in one episode, and gives each parsed reply."""
+    trial = trial_of("like_a_song", difficulty=1)
+    login, token = trial.login(app)
+    state = trial.after([login], trial.states[0])
+
+    def api(name, /, **arguments):
+        nonlocal state
+        outcome = observe(state, call(f"{app}__{name}", access_token=token, **arguments))
+        state = api.state = outcome.state
+        return outcome.reason or json.loads(outcome.observation)
+
+    return api
+
+
+def test_an_order_moves_stock_and_money_and_cancelling_moves_them_back():
+    shop = session_of("shop")
+    first, second, *_ = shop("search_products")
+    assert shop("place_order", card_id=2, address_name="Home") == "wrong_state: cart"
+    assert shop("add_to_cart", product_id=first["product_id"], quantity=99).startswith("insuff")
+    shop("add_to_cart", product_id=first["product_id"], quantity=3)
+    shop("add_to_cart", product_id=second["product_id"])
+    total = round(3 * first["price"] + second["price"], 2)
+    assert shop("show_cart")["total"] == total
+    assert shop("place_order", card_id=1, address_name="Home") == "insufficient: balance of card 1"
+
+    order = shop("place_order", card_id=2, address_name="Home")
+    before, now = shop.state.before, shop.state.records
+    assert now["cards"]["2"]["available"] == round(before["cards"]["2"]["available"] - total, 2)
+    assert shop("show_product", product_id=first["product_id"])["stock"] == first["stock"] - 3
+    assert shop("show_cart") == {"items": [], "total": 0}
+    assert shop("cancel_order", order_id=order["order_id"])["status"] == "cancelled"
+    assert all(shop.state.records[name] == before[name] for name in ("cards", "products"))
+
+
+def test_a_ranked_search_puts_matches_first_and_leaves_nothing_out():
+    todo = session_of("todo")
+    everything = todo("search", page_limit=20)
+    found = todo("search", query=everything[-1]["title"], page_limit=20)
+    assert (found[0], len(found)) == (everything[-1], len(everything))
 
 
 def test_an_expired_token_stays_expired_until_a_new_login():

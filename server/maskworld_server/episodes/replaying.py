@@ -46,7 +46,9 @@ async def replay(episode: Episode, move: Move) -> Episode:
         action = str(ToolCall(**judged_as))
     turn = prepare(episode, action, move.steering, large=move.large_model)
     answer = reply.observation if move.answer is None else move.answer
-    if move.calls is None:
+    if move.calls is None and _was_malformed(reply.info["reason"], turn):
+        outcome: Outcome[Any] | None = Outcome(reply.observation, episode.state)
+    elif move.calls is None:
         outcome = _verified_outcome(world, turn, answer, move)
     else:
         outcome = await _replayed_script(episode, turn, move, _changed(world, problem))
@@ -62,6 +64,16 @@ async def replay(episode: Episode, move: Move) -> Episode:
         raise _changed(world, problem)
     over = reply.terminated or reply.truncated
     return episode.after(move, state, digest, reply.info, over)
+
+
+def _was_malformed(reason: str | None, turn: Turn[Any]) -> bool:
+    """Whether a stored call was refused for its name or arguments, and now turns out otherwise.
+
+    Such a call never reached the records, so a replay leaves it out. A world can therefore gain
+    tools and arguments while its episodes go on.
+    """
+    is_malformed = (reason or "").startswith(("unknown_tool:", "invalid_arguments:"))
+    return is_malformed and turn.reason != reason
 
 
 def _verified_outcome(
@@ -95,10 +107,13 @@ async def _replayed_script(
     Those calls decide the world's state, since code may make others in another release's sandbox.
     """
     world, reply, calls = episode.setup.world, move.reply, move.calls or []
+    reasons = [call["reason"] for call in reply.info.get("calls", [])]
     is_reproducible = True
 
     async def resolve(turn: Turn[Any], call: ToolCall) -> StepResult:
         nonlocal is_reproducible
+        if _was_malformed(reason := reasons[len(runner.calls)], turn):
+            return StepResult(Outcome(reason, state, reason), "")
         is_reproducible &= turn.is_reproducible
         stored = calls[len(runner.calls)]
         answer = turn.rules_text if stored.answer is None else stored.answer
@@ -114,7 +129,7 @@ async def _replayed_script(
     for call in calls:
         state = (await runner.play(state, ToolCall(call.name, call.arguments))).state
     made = [(call, result.outcome) for call, result in runner.calls]
-    were_valid = [call["reason"] is None for call in reply.info.get("calls", [])]
+    were_valid = [reason is None for reason in reasons]
     if turn.script is None or [outcome.valid for _, outcome in made] != were_valid:
         return None
     if (reply.info["reason"] or "").startswith(STOPPED):

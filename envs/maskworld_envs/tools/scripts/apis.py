@@ -9,13 +9,17 @@ from maskworld_envs.tools.expressions.budget import Budget
 from maskworld_envs.tools.expressions.errors import TooMuchWorkError
 from maskworld_envs.tools.expressions.metering import charging
 from maskworld_envs.tools.runtime.calls import BadCallError, Signature, ToolCall
+from maskworld_envs.tools.runtime.leniency import read_leniently
 from maskworld_envs.tools.schemas.normalising import Schema, without
 from maskworld_envs.tools.spec.models import Tool
+from maskworld_envs.tools.state import as_json
 
 _DOCS_APP = "api_docs"
 _DOCS_DESCRIPTION = "The documentation of every app and its APIs."
 _MAX_QUERY_WORDS = 16
 _MAX_EXAMPLE_DEPTH = 4
+_BOUNDS = {"minimum": ">=", "exclusiveMinimum": ">", "maximum": "<=", "exclusiveMaximum": "<"}
+_EXAMPLES = {"integer": 1, "number": 0.0, "boolean": True, "array": [], "object": {}}
 _DOCS = {
     "show_app_descriptions": {"description": "Lists the apps."},
     "show_api_descriptions": {
@@ -72,11 +76,17 @@ class Apis:
     def look_up(self, call: ToolCall) -> Any:
         """Return the reply to a call of one of `DOCS_TOOLS`. Raises `BadCallError`."""
         api = call.name.removeprefix(f"{_DOCS_APP}__")
+        signature = self._apps[_DOCS_APP][api]
         try:
             with charging(Budget.for_call()):
-                arguments = self._apps[_DOCS_APP][api].bind(call.arguments)
+                arguments = signature.bind(read_leniently(call, signature.input).arguments)
+            return self._answer(api, arguments)
         except TooMuchWorkError:
             raise BadCallError("invalid_arguments", "The arguments are too large.") from None
+        except BadCallError as error:  # Here an unknown app or API is a wrong argument.
+            raise BadCallError("invalid_arguments", str(error)) from None
+
+    def _answer(self, api: str, arguments: dict[str, Any]) -> Any:
         match api:
             case "show_app_descriptions":
                 return [{"name": app, "description": self._describe(app)} for app in self._apps]
@@ -102,11 +112,11 @@ class Apis:
         parameters = [
             {
                 "name": name,
-                "type": field.get("type", "any"),
+                "type": _type_name(field),
                 "required": name in schema.get("required", ()),
                 "description": field.get("description", ""),
                 "default": field.get("default"),
-                "constraints": without(field, "type", "description", "default"),
+                "constraints": _constraints(field),
             }
             for name, field in schema.get("properties", {}).items()
         ]
@@ -142,10 +152,32 @@ def _suggestion(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {' or '.join(close)}?" if close else ""
 
 
+def _type_name(schema: Schema) -> str:
+    """Return a parameter's type as AppWorld writes it, such as `list[string]`."""
+    has_named_values = {type(value) for value in schema.get("enum", ())} == {str}
+    kinds = schema.get("type", "string" if has_named_values else "any")
+    if kinds == "array" and isinstance(items := schema.get("items"), dict):
+        return f"list[{_type_name(items)}]"
+    return kinds if isinstance(kinds, str) else " | ".join(kinds)
+
+
+def _constraints(schema: Schema) -> list[str]:
+    """Return what else a parameter's schema asks, such as `value >= 1, <= 20`."""
+    found = []
+    if bounds := [f"{sign} {schema[key]}" for key, sign in _BOUNDS.items() if key in schema]:
+        found.append(f"value {', '.join(bounds)}")
+    if "enum" in schema:
+        found.append(f"value in {schema['enum']}")
+    others = without(schema, "type", "description", "default", "enum", *_BOUNDS)
+    if isinstance(items := others.get("items"), dict) and items.keys() == {"type"}:
+        del others["items"]  # The type's name shows it.
+    return [*found, f"value fits the JSON Schema {as_json(others)}"] if others else found
+
+
 def _example(schema: Schema, depth: int) -> Any:
-    """Return a reply's shape, with each value's type in its place."""
+    """Return a reply's shape, with a sample of each value's type in its place."""
     if depth and (properties := schema.get("properties")):
         return {name: _example(field, depth - 1) for name, field in properties.items()}
     if depth and isinstance(items := schema.get("items"), dict):
         return [_example(items, depth - 1)]
-    return schema.get("type", "any")
+    return _EXAMPLES.get(kind := _type_name(schema), kind)

@@ -22,11 +22,13 @@ USAGE = (
     "apis.api_docs.show_api_descriptions(app_name=...) and "
     "apis.api_docs.show_api_doc(app_name=..., api_name=...)."
 )
-MAX_CALLS = 250
+MAX_CALLS = 1000
 MAX_OBSERVATION_CHARS = 20_000
 LIMITS = sandbox.Limits()
 
 _FAILED = "Execution failed. Traceback:\n"
+_FAILED_TO_PARSE = f"{_FAILED}Syntax error in line:\n"
+_SYNTAX_ERROR = re.compile(r"  File .*\n    (.*)\n(?:Syntax|Indentation|Tab)Error: (.*)")
 _MAX_REASON_CHARS = 200
 _REPLAY_MARGIN = 4  # Code that kept within another release's limits must do so again.
 _TOP_LEVEL_FRAME = re.compile(r'  File "<python-input>", line (\d{1,9}), in <module>\n')
@@ -57,7 +59,8 @@ class PythonScript:
         limits = sandbox.Limits(*(limit * _REPLAY_MARGIN for limit in LIMITS))
         again = await self._run(stored_play(calls), limits)
         line = _failed_line(observation)
-        if again.observation != observation and _UNPARSED in observation:
+        never_ran = _UNPARSED in observation or observation.startswith(_FAILED_TO_PARSE)
+        if again.observation != observation and never_ran:
             return Outcome(observation, state)
         if line and line != _failed_line(again.observation):
             again = await self._run(stored_play(calls), limits, shell.stop_at_line(line))
@@ -77,15 +80,14 @@ class PythonScript:
             result = await sandbox.run(cell, caller.answer)
         except sandbox.LimitError as limit:
             note = "Its API calls stand, but its variables were not kept."
-            text = _failure(limit.printed, f"{limit}\n{note}")
-            return Outcome(text, caller.state, f"{STOPPED}{limit}")
+            return Outcome(_failure(f"{limit}\n{note}"), caller.state, f"{STOPPED}{limit}")
 
         state = replace(caller.state, shell=result.snapshot)
         if result.error:
-            text = _failure(result.printed, result.frames + result.error)
+            text = _failure(result.frames + result.error)
             return Outcome(text, state, caller.reason_for(result.error))
         printed = result.printed if result.printed.strip() else "Execution successful."
-        return Outcome(_shortened(printed, MAX_OBSERVATION_CHARS), state)
+        return Outcome(_shortened(printed), state)
 
 
 class _Caller:
@@ -137,12 +139,11 @@ class _Caller:
         return json.dumps({"error": message})
 
 
-def _failure(printed: str, traceback: str) -> str:
-    """Return what was printed and then the traceback. Neither can crowd the other out."""
-    if printed and not printed.endswith("\n"):
-        printed += "\n"
-    failure = _shortened(_FAILED + traceback, MAX_OBSERVATION_CHARS // 2)
-    return _shortened(printed, MAX_OBSERVATION_CHARS - len(failure)) + failure
+def _failure(traceback: str) -> str:
+    """Return the observation of code that failed. As in AppWorld, what it printed is lost."""
+    if syntax_error := _SYNTAX_ERROR.fullmatch(traceback):
+        return _shortened(f"{_FAILED_TO_PARSE}{syntax_error[1]}\nMessage: {syntax_error[2]}")
+    return _shortened(_FAILED + traceback)
 
 
 def _failed_line(observation: str) -> int | None:
@@ -152,8 +153,8 @@ def _failed_line(observation: str) -> int | None:
     return int(frame[1]) if frame else None
 
 
-def _shortened(text: str, max_chars: int) -> str:
-    half = max_chars // 2
-    if len(text) <= max_chars:
+def _shortened(text: str) -> str:
+    half = MAX_OBSERVATION_CHARS // 2
+    if len(text) <= MAX_OBSERVATION_CHARS:
         return text
     return f"{text[:half]}\n[{len(text) - 2 * half} characters are left out]\n{text[-half:]}"

@@ -13,8 +13,7 @@ _STATUS_CODES = {
     "bad_credentials": 401,
     "unauthorized": 401,
     "expired_token": 401,
-    "forbidden": 403,
-    "unknown_tool": 404,
+    "not_found": 409,
     "duplicate": 409,
     "rate_limit": 429,
     "server_error": 500,
@@ -33,7 +32,10 @@ def parsed_reply(reply: str) -> Any:
 
 
 def http_error(reply: str, reason: str) -> str:
-    """Return the reply of a call that failed for `reason`, as a status code and a message."""
+    """Return the reply of a call that failed for `reason`, as a status code and a message.
+
+    An unknown API has the message alone, since no request is made for it.
+    """
     if reply.startswith(_STATUS_LINE):
         return reply
     match parsed_reply(reply):
@@ -42,5 +44,7 @@ def http_error(reply: str, reason: str) -> str:
         case _:
             message = reply
     code = reason.removeprefix(INJECTED_FAULT).partition(":")[0]
+    if code == "unknown_tool":
+        return message
     status = _STATUS_CODES.get(code, _UNPROCESSABLE)
-    return f"{_STATUS_LINE}{status}:\n{as_json({'message': message})}"
+    return f'{_STATUS_LINE}{status}:\n{{"message":{as_json(message)}}}'

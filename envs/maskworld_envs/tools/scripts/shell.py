@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 _NEW_SHELL = """
-import collections, copy, datetime, functools, itertools, json, math, random, re
+import builtins, calendar, collections.abc, copy, datetime, functools, itertools
+import json, math, random, re
 
 class Namespace:
-    # Every public name exists, so that the host can refuse a misspelt API with a 404.
+    # Every public name exists, so that the host can refuse a misspelt API and suggest another.
     def __init__(self, name, known, find):
         self._name, self._known, self._find = name, known, find
 
@@ -15,8 +16,13 @@ class Namespace:
             raise AttributeError(name)
         return self._find(name)
 
+    __getitem__ = __getattr__
+
     def __dir__(self):
         return self._known
+
+    def __iter__(self):
+        return iter(dir(self))
 
     def __repr__(self):
         return f"<{self._name}>"
@@ -47,8 +53,9 @@ def print_as_json(*values, **options):
 
 variables.update(
     apis=Namespace("apis", {app for app, _ in API_NAMES}, find_app), print=print_as_json,
-    datetime=datetime, itertools=itertools, json=json, math=math, random=random, re=re,
-    Counter=collections.Counter, defaultdict=collections.defaultdict,
+    builtins=builtins, calendar=calendar, datetime=datetime, itertools=itertools, json=json,
+    math=math, random=random, re=re, Counter=collections.Counter,
+    defaultdict=collections.defaultdict, Iterator=collections.abc.Iterator,
     deepcopy=copy.deepcopy, reduce=functools.reduce,
 )
 """

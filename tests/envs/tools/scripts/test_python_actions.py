@@ -77,18 +77,18 @@ def test_the_observation_is_what_is_printed_or_a_traceback():
     assert "tools" not in shell.opening.info
     assert shell("x = 20").observation == "Execution successful."
     assert shell("print(x + 1)\nprint({'a': None})").observation == '21\n{"a": null}\n'
-    failed = shell("y = 5\nprint('kept', end='')\nx / 0")
+    failed = shell("y = 5\nprint('lost')\nx / 0")
     assert failed.observation == (
-        f'kept\n{FAILED}  File "<python-input>", line 3, in <module>\n    x / 0\n'
+        f'{FAILED}  File "<python-input>", line 3, in <module>\n    x / 0\n'
         "ZeroDivisionError: division by zero"
     )
     assert not failed.info["valid"]
     assert shell("print(y)").observation == "5\n"
-    assert "x = (1,\nSyntaxError" in shell("x = (1,").observation
+    assert shell("y = 6\nif y\n  pass").observation == (
+        f"{FAILED}Syntax error in line:\nif y\nMessage: expected ':'"
+    )
     assert len(shell("print('a' * 500_000)").observation) < 21_000
-    long = shell("print('a' * 500_000)\nraise KeyError('b' * 500_000)").observation
-    assert len(long) < 21_000
-    assert f"a\n{FAILED}" in long
+    assert len(shell("raise KeyError('b' * 500_000)").observation) < 21_000
 
 
 @pytest.mark.parametrize("error", ["TimeoutError", "MemoryError", "RecursionError"])
@@ -107,7 +107,7 @@ def test_ordinary_code_prints_what_cpython_does():
 
 
 def test_the_apis_can_be_listed_and_the_clock_stands_at_noon():
-    code = "print('notes' in dir(apis), 'send' in dir(apis.payments), datetime.datetime.now())"
+    code = "print('notes' in dir(apis), 'send' in apis['payments'], datetime.datetime.now())"
     today = TASK.state["records"]["profiles"][0]["today"]
     assert Shell()(code).observation == f"True True {today} 12:00:00\n"
 
@@ -116,8 +116,8 @@ def test_the_apis_can_be_listed_and_the_clock_stands_at_noon():
     ("code", "status"),
     [
         ("apis.notes.search(access_token=token)", 401),
-        ("apis.payments.sned()", 404),
-        ("apis.mail.login()", 404),
+        ("apis.payments.show_payment(access_token=token, payment_id=999)", 409),
+        ("apis.api_docs.show_api_doc(app_name='payments', api_name='sned')", 422),
         ("apis.payments.send(access_token=token)", 422),
         ("apis.payments.top_up(access_token=token, card_id=1, amount=float('nan'))", 422),
         (
@@ -130,7 +130,15 @@ def test_a_refused_call_raises_with_its_status_code(code, status):
     shell = Shell()
     shell(LOG_IN)
     caught = shell(f"try:\n {code}\nexcept Exception as error:\n print(error)")
-    assert caught.observation.startswith(f'Response status code is {status}:\n{{"message": ')
+    assert caught.observation.startswith(f'Response status code is {status}:\n{{"message":"')
+
+
+def test_an_unknown_app_or_api_raises_with_no_status_code():
+    shell = Shell()
+    assert shell("apis.garage.login()").observation.endswith(
+        "\nException: No app named 'garage' found."
+    )
+    assert "\nException: No API named 'sned' found" in shell("apis.payments.sned()").observation
 
 
 @pytest.mark.parametrize(
@@ -180,15 +188,16 @@ def test_variables_survive_a_restart_and_forks_do_not_share_them():
         ("while True:\n  try:\n    while True: pass\n  except BaseException: pass", "TimeoutError"),
         ("x = []\nwhile True: x.append('a' * 100_000 + str(len(x)))", "MemoryError"),
         ("x = random.randbytes(3_000_000)", "variables take more"),
-        ("while True: apis.supervisor.show_profile()", "more than 250 API calls"),
+        ("while True: apis.supervisor.show_profile()", "more than 50 API calls"),
         ("while True: apis.supervisor.search_people(query='a' * 30_000)", "100000 characters"),
     ],
 )
-def test_a_limit_keeps_the_calls_and_the_earlier_variables(code, error, little_time):
+def test_a_limit_keeps_the_calls_and_the_earlier_variables(code, error, little_time, monkeypatch):
+    monkeypatch.setattr(python, "MAX_CALLS", 50)
     shell = Shell()
     shell(LOG_IN)
-    stopped = shell(f"email = None\n{PAY}\nprint('paid')\n{code}")
-    assert stopped.observation.startswith(f"paid\n{FAILED}")
+    stopped = shell(f"email = None\n{PAY}\n{code}")
+    assert stopped.observation.startswith(FAILED)
     assert error in stopped.observation
     shell.restart()
     last = shell(f"print(email is None)\n{FINISH}")

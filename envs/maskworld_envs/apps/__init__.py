@@ -18,6 +18,8 @@ V0_SPEC = Path(__file__).parent / "v0" / "apps.yaml"
 class Apps(ToolWorld):
     """A tool world that also generates the training data of the small tool model."""
 
+    audits_templates = False  # The tests audit them, so no reset has to.
+
     @classmethod
     def built_in(cls, path: Path) -> Self:
         """Load one of the two specs above. The tests lint them, so no server has to."""

@@ -4,6 +4,7 @@ Each step must be as valid as it was, and its stored text must still hold. The s
 stored digest, or give the same progress where there is none.
 """
 
+from functools import partial
 from typing import Any
 
 from maskworld.actions import ToolCall
@@ -11,6 +12,7 @@ from maskworld.errors import ConflictError, InvalidRequestError
 from maskworld_envs import Outcome, Turn, World
 from maskworld_envs.core.stored_actions import as_stored
 from maskworld_envs.core.world import STOPPED
+from maskworld_server.episodes.blocking import call_world
 from maskworld_server.episodes.episode import Episode, Hosted
 from maskworld_server.episodes.grounding import StepResult
 from maskworld_server.episodes.records import Move, Opening
@@ -44,7 +46,8 @@ async def replay(episode: Episode, move: Move) -> Episode:
     action = as_stored(move.action, move.version)
     if judged_as := reply.info.get("judged_as"):
         action = str(ToolCall(**judged_as))
-    turn = prepare(episode, action, move.steering, large=move.large_model)
+    preparing = partial(prepare, episode, action, move.steering, large=move.large_model)
+    turn = await call_world(world, preparing)
     answer = reply.observation if move.answer is None else move.answer
     if move.calls is None and _was_malformed(reply.info["reason"], turn):
         outcome: Outcome[Any] | None = Outcome(reply.observation, episode.state)

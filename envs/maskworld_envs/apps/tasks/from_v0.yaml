@@ -313,6 +313,7 @@ tasks:
       - *done
 
   top_up_and_pay:
+    free: [payments__top_up.amount]
     split: train
     difficulty: 0.6
     setup:

@@ -231,6 +231,7 @@ tasks:
       - *done
 
   top_up_and_pay:
+    free: [payments_top_up.amount]
     difficulty: 0.6
     setup:
       - *pick_person

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from maskworld_envs.tools.runtime.changes import review
 from maskworld_envs.tools.spec.models import Spec
 from maskworld_envs.tools.state import ToolState, Verdict, as_json
 
@@ -26,6 +27,7 @@ def _complaints(spec: Spec, state: ToolState) -> Iterator[str]:
     goal = state.goal
     for check in goal.checks:
         yield f"This does not hold: {_description(spec, check)}"
+    yield from review(state).complaints
     if goal.answer is not None and state.answer is None:
         yield "The agent did not give the answer that the task needs."
     elif goal.answer is not None:
@@ -35,7 +37,9 @@ def _complaints(spec: Spec, state: ToolState) -> Iterator[str]:
 
 
 def _description(spec: Spec, check: str) -> str:
-    """Return a template's description of the check, or else the check. A goal stores only that."""
+    """Return the comment that opens the check, or a template's description, or else the check."""
+    if check.startswith("# "):
+        return check.removeprefix("# ").partition("\n")[0]
     for template in spec.tasks.values():
         if isinstance(template.checks, dict):
             for description, expression in template.checks.items():

@@ -5,9 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from maskworld_envs.tools.expressions.budget import Budget
-from maskworld_envs.tools.expressions.errors import TooMuchWorkError
-from maskworld_envs.tools.expressions.metering import charging
 from maskworld_envs.tools.runtime.calls import BadCallError, Signature, ToolCall
 from maskworld_envs.tools.runtime.leniency import read_leniently
 from maskworld_envs.tools.schemas.normalising import Schema, without
@@ -77,12 +74,9 @@ class Apis:
         """Return the reply to a call of one of `DOCS_TOOLS`. Raises `BadCallError`."""
         api = call.name.removeprefix(f"{_DOCS_APP}__")
         signature = self._apps[_DOCS_APP][api]
+        arguments = signature.checked(read_leniently(call, signature.input).arguments)
         try:
-            with charging(Budget.for_call()):
-                arguments = signature.bind(read_leniently(call, signature.input).arguments)
             return self._answer(api, arguments)
-        except TooMuchWorkError:
-            raise BadCallError("invalid_arguments", "The arguments are too large.") from None
         except BadCallError as error:  # Here an unknown app or API is a wrong argument.
             raise BadCallError("invalid_arguments", str(error)) from None
 

@@ -227,6 +227,9 @@ class TaskTemplate(_Part):
     answer: Expression | None = Field(None, description="What a `finish` step must be given.")
     allow: list[Allow] = Field([], description="Any change beyond these is damage, and loses.")
     solution: list[Call] = Field(min_length=1)
+    free: list[str] = Field(
+        [], description="Arguments, as TOOL.ARGUMENT, that may differ from the solution's."
+    )
 
     @property
     def check_expressions(self) -> list[str]:

@@ -27,6 +27,8 @@ from services.weather import Weather
 SERVICES = {
     s.__name__.lower(): s for s in (Kennel, Bank, Recipes, Weather, Chores, Fleet, School, Home)
 }
+WORKBENCH = ("calendar", "email", "crm", "projects")
+AGENTDOJO = ("banking", "slack")
 CHATS = 250
 PROBES = 60
 
@@ -41,11 +43,15 @@ def read(path: Path) -> list[Trace]:
     return read_logs([path], require_steps=False).traces
 
 
-def workbench(data: Path, domain: str) -> Suite:
-    train, test, probes = (
-        read(data / "workbench" / f"{domain}_{part}.jsonl") for part in ("train", "test", "probes")
-    )
-    return Suite(train, {"probes": probes, "held-out agents": test})
+def published_runs(folder: Path, domain: str) -> Suite:
+    """Read a domain of WorkBench or AgentDojo. Some of the files are compressed."""
+    parts = {"train": "logs", "probes": "probes", "test": "held-out agents"}
+    traces = {
+        name: read(path)
+        for part, name in parts.items()
+        for path in folder.glob(f"{domain}_{part}.jsonl*")
+    }
+    return Suite(traces.pop("logs"), traces)
 
 
 def airline(data: Path) -> Suite:
@@ -141,8 +147,8 @@ def _encipher_trace(trace: Trace) -> Trace:
 def suite_named(name: str, data: Path) -> Suite:
     plain = name.removesuffix("-enciphered")
     makers = {
-        "calendar": lambda: workbench(data, "calendar"),
-        "email": lambda: workbench(data, "email"),
+        **{name: partial(published_runs, data / "workbench", name) for name in WORKBENCH},
+        **{name: partial(published_runs, data / "agentdojo", name) for name in AGENTDOJO},
         "airline": lambda: airline(data),
         "retail": lambda: retail(data),
         **{name: partial(made_up, service) for name, service in SERVICES.items()},

@@ -10,10 +10,12 @@ from functools import cached_property
 from typing import Any, Literal
 
 from maskworld_envs.learned.spec import conventions
+from maskworld_envs.learned.spec.yaml_replies import is_plainly_yaml, yaml_value
+from maskworld_envs.tools.entity import is_key_like
 from maskworld_envs.tools.state import as_text
 from maskworld_envs.traces.trace import Trace
 
-Notation = Literal["json", "python", "labelled", "text"]
+Notation = Literal["json", "python", "yaml", "labelled", "text"]
 
 SLOT = "\0"
 """Stands for a variable part of a text."""
@@ -27,6 +29,8 @@ class Call:
     args: dict[str, Any]
     """Without nulls, which mean that an argument is absent."""
     action: str
+    signature: str
+    """This is the call in a canonical form, which is the same for equal calls."""
     task: str
     """The same for the episodes of one task."""
     text: str
@@ -38,10 +42,6 @@ class Call:
     """If it was refused: the message's template, which names the kind of error."""
     is_empty: bool = False
     """Whether the reply is a sentence that stands for an empty list."""
-
-    @cached_property
-    def signature(self) -> str:
-        return signature_of(self.tool, self.args)
 
     @cached_property
     def given(self) -> set[str]:
@@ -92,6 +92,15 @@ class ToolLog:
         names = self.parameters.get("required")
         return names if isinstance(names, list) else []
 
+    @cached_property
+    def only_argument(self) -> str | None:
+        """Return the argument that says what to read, if every call gives one name and no more."""
+        given = {name for call in self.accepted for name in call.args}
+        names = [name for name in given if not conventions.is_credential(name)]
+        if len(names) == 1 and all(is_key_like(call.args.get(names[0])) for call in self.accepted):
+            return names[0]
+        return None
+
 
 def signature_of(tool: str, args: dict[str, Any]) -> str:
     given = {name: value for name, value in args.items() if value is not None}
@@ -106,7 +115,8 @@ def calls_of(trace: Trace) -> Iterator[Call]:
             case {"name": str(tool), "arguments": dict(given)}:
                 args = {name: value for name, value in given.items() if value is not None}
                 reply, notation = parse_reply(step.observation)
-                call = Call(tool, args, step.action, task, step.observation, reply, notation, index)
+                signature, text = signature_of(tool, args), step.observation
+                call = Call(tool, args, step.action, signature, task, text, reply, notation, index)
                 if step.valid is False:
                     call.error = call.template(call.text)
                 yield call
@@ -124,7 +134,16 @@ def tool_logs(episodes: Sequence[ToolEpisode]) -> dict[str, ToolLog]:
     for name, calls in by_tool(episodes).items():
         if name in tools or any(call.error is None for call in calls):
             tools.setdefault(name, ToolLog(name)).calls = calls
+            _round_integers(tools[name])
     return tools
+
+
+def _round_integers(tool: ToolLog) -> None:
+    """Read 7.0 as 7 where the schema asks for an integer, as a served world does."""
+    for name in (name for name, s in tool.properties.items() if s.get("type") == "integer"):
+        for call in tool.calls:
+            if isinstance(value := call.args.get(name), float) and value.is_integer():
+                call.args[name] = int(value)
 
 
 def by_tool(episodes: Sequence[ToolEpisode]) -> dict[str, list[Call]]:
@@ -140,7 +159,7 @@ def parse_reply(text: str) -> tuple[Any, Notation]:
         return json.loads(text, parse_constant=lambda _: None), "json"
     except (ValueError, RecursionError):
         if not text.startswith(("{", "[")):
-            return text, "text"
+            return (yaml_value(text), "yaml") if is_plainly_yaml(text) else (text, "text")
     try:
         return json.loads(json.dumps(ast.literal_eval(text), allow_nan=False)), "python"
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):

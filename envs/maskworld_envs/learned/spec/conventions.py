@@ -25,6 +25,8 @@ _VERBS |= {"submit": "create", "cancel": "delete"}
 _PHRASAL_VERB = re.compile(r"\b(check|log) (in|out)\b")
 _ID_WORDS = {"id", "uuid", "key", "number", "code", "sku", "slug", "symbol", "username", "token"}
 _FILLERS = {"by", "for", "of", "to", "from", "all", "a", "the", "detail", "info", "information"}
+_FILLERS |= {"most", "recent", "latest"}
+_QUALIFIER = re.compile(r"_(?:by|in|of|to|from|for)_|By(?=[A-Z])")
 _RESERVED = {"args", "it", "item", "index", "x", "y", "z", "before", "calls", "found", "shown"}
 _RESERVED |= {"true", "false", "null"}
 
@@ -33,12 +35,13 @@ NEW = "new_"
 ERROR_KEYS = ("error", "errors", "exception", "error_message")
 MESSAGE_KEYS = ("message", "msg", "detail", "reason")
 ACKNOWLEDGEMENT_KEYS = frozenset({*MESSAGE_KEYS, "success", "ok"})
+PROSE_FIELDS = frozenset({"body", "text", "message", "content", "comment"})
 ENVELOPES = frozenset({"data", "result", "item", "output", "record"})
 SIZE_WORDS = frozenset({"limit", "size", "per", "count", "top", "max", "n", "k"})
 LOWER_BOUNDS = frozenset({"min", "from", "after", "since", "start"})
 UPPER_BOUNDS = frozenset({"max", "to", "before", "until", "end"})
 ERROR = re.compile(
-    r"\b(error|exception|failed|invalid|unknown|cannot|can't|unable|denied|forbidden|insufficient"
+    r"\b(\w*error|\w*exception|failed|invalid|unknown|cannot|can't|unable|denied|forbidden|insufficient"
     r"|unauthori[sz]ed|missing|required|must|already|expired|no such|does not|doesn't|is not"
     r"|not (found|provided|valid|allowed|enough|available|supported|exist|specified|given)"
     r"|no [\w ]{1,30} (provided|given|specified))\b",
@@ -66,11 +69,20 @@ def verb_of(tool: str, description: str = "") -> Verb | None:
 
 def noun_of(tool: str) -> str:
     """`shop.get_order_details` and `orders_get` both give `order`."""
-    words = words_of(re.split(r"_by_|By(?=[A-Z])", _local_name(tool))[0])
+    words = words_of(_QUALIFIER.split(_local_name(tool))[0])
     at = next((index for index, word in enumerate(words) if word in _VERBS), -1)
     after, before = words[at + 1 :], words[: max(at, 0)]
     rest = [w for w in map(singular, after) if w not in _FILLERS] or list(map(singular, before))
     return "_".join(rest) or "record"
+
+
+def verb_in(tool: str) -> str | None:
+    return next((word for word in words_of(_local_name(tool)) if word in _VERBS), None)
+
+
+def past_tense(verb: str) -> str:
+    """Return the past tense that the verb has if it is regular."""
+    return verb.removesuffix("e") + "ed"
 
 
 def is_id_name(name: str) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 from maskworld_envs.learned.spec import conventions
 from maskworld_envs.learned.spec.calls import SLOT, Call, ToolEpisode, by_tool, calls_of, leaves
 from maskworld_envs.learned.spec.labelled import read_labelled
+from maskworld_envs.learned.spec.yaml_replies import yaml_value
 from maskworld_envs.tools.state import as_text
 from maskworld_envs.traces.trace import Trace
 
@@ -23,7 +24,10 @@ _MIN_SHARED_WORDS = 0.6
 def read_episodes(traces: Sequence[Trace]) -> list[ToolEpisode]:
     episodes = [ToolEpisode(trace, list(calls_of(trace))) for trace in traces]
     tools = by_tool(episodes)
+    uses_yaml = any(call.notation == "yaml" for calls in tools.values() for call in calls)
     for calls in tools.values():
+        if uses_yaml:
+            _read_flat_yaml(calls)
         read_labelled(calls)
     shapes = _error_shapes(tools)
     for name, calls in tools.items():
@@ -43,6 +47,14 @@ def message_in(error: Any) -> str:
                 return message_in(error[key])
     texts = (leaf for leaf in leaves(error) if isinstance(leaf, str))
     return max(texts, key=len, default=as_text(error))
+
+
+def _read_flat_yaml(calls: Sequence[Call]) -> None:
+    """Read one tool's `name: value` lines as YAML, unless some of them are not YAML."""
+    lines = [call for call in calls if call.notation == "text" and "\n" in call.text.strip()]
+    if all(yaml_value(call.text) for call in lines):
+        for call in lines:
+            call.reply, call.notation = yaml_value(call.text), "yaml"
 
 
 def _reads_as_error(reply: Any) -> bool:
@@ -89,8 +101,8 @@ def _mark_by_shape(tool: str, calls: Sequence[Call]) -> None:
     data = [
         call.reply
         for call in calls
-        if call not in sentences
-        and (not isinstance(call.reply, str) or SLOT in call.template(call.reply))
+        if not isinstance(call.reply, str)
+        or (" " not in call.reply.strip() and SLOT in call.template(call.reply))
     ]
     if not sentences:
         return

@@ -1,6 +1,6 @@
 """Builds a `SpecWorld` from an induced spec, and records the replies that the spec gets wrong."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from maskworld.wire import Split
 from maskworld_envs.learned.spec.files import Logged, Rows
@@ -42,15 +42,24 @@ def recordings_of(induced: Induced, replayed: Iterable[Replayed]) -> list[Record
 
     A write is left out if its logged reply could contradict the world's state.
     """
+
+    def may_record(step: Replayed) -> bool:
+        return not induced.catalog.is_write(step.call) or _is_safe(induced, step)
+
+    return recordings_where(replayed, may_record)
+
+
+def recordings_where(
+    replayed: Iterable[Replayed], may_record: Callable[[Replayed], bool]
+) -> list[Recording]:
+    """Record the logged reply of each wrongly answered call that `may_record` accepts."""
     found: dict[tuple[int, str, str], Recording] = {}
     replayed = list(replayed)
     # Where the same call in the same state once got the spec's reply, that reply stands.
     confirmed = {step.situation for step in replayed if step.is_right}
     for step in replayed:
         call = step.call
-        if step.situation in confirmed or (
-            induced.catalog.is_write(call) and not _is_safe(induced, step)
-        ):
+        if step.situation in confirmed or not may_record(step):
             continue
         refused = call.error is not None
         new = Recording.of(step.state, call.signature, step.turn.rules_text, call.text, refused)

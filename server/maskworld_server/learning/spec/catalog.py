@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from maskworld_envs.learned.spec import conventions
-from maskworld_envs.learned.spec.calls import Call
+from maskworld_envs.learned.spec.calls import Call, ToolLog
 from maskworld_envs.tools.entity import Entity
 from maskworld_envs.tools.state import Record, as_text
 
@@ -22,8 +22,8 @@ class Site:
 
     tool: str
     path: Path
-    shape: Literal["object", "scalar", "entry"]
-    """A record is an object, one scalar in a list, or one entry of a mapping."""
+    shape: Literal["object", "scalar", "entry", "value"]
+    """A record is an object, a scalar in a list, an entry of a mapping, or the value of a name."""
     key_fields: tuple[str, ...] = ()
     from_args: dict[str, str] = field(default_factory=dict)
     """This maps each key field that the reply leaves out to the argument that gives it."""
@@ -33,8 +33,9 @@ class Site:
 
     def rows(self, call: Call) -> list[dict[str, Any]]:
         found = list(at_path(call.reply, self.path))
-        if self.shape == "scalar":
-            return [{self.key_fields[0]: value} for value in found]
+        if self.shape in ("scalar", "value"):
+            column = VALUE if self.shape == "value" else self.key_fields[0]
+            found = [{column: value} for value in found]
         objects = [value for value in found if isinstance(value, dict)]
         if self.shape == "entry":
             objects = [{KEY: k, VALUE: v} for entries in objects for k, v in entries.items()]
@@ -60,6 +61,8 @@ class Catalog:
     """This maps each tool to its arguments that are keys of existing records."""
     alternate_keys: dict[str, tuple[str, Entity, str]] = field(default_factory=dict)
     """For a tool that finds its record by a unique non-key field: (argument, entity, field)."""
+    membership_sites: list[Site] = field(default_factory=list)
+    """Each of these lists a group's members. Its key fields are the member and the group."""
     _sightings: dict[Call, list[Record]] = field(default_factory=dict)
 
     def sightings(self, call: Call) -> list[Record]:
@@ -75,6 +78,13 @@ class Catalog:
         found = (entity.record({entity.key: call.args.get(name)}) for name, entity in bound)
         return list(filter(None, found))
 
+    def assigned_map(self, tool: ToolLog) -> Entity | None:
+        """Return the map that a write seems to store in, since it takes a name and one value."""
+        if tool.verb not in ("create", "update") or len(tool.properties) != 2:
+            return None
+        maps = (e for e in self.entities.values() if e.fields.keys() == {e.key, VALUE})
+        return next((e for e in maps if e.key in tool.properties and e.key != VALUE), None)
+
     def is_write(self, call: Call) -> bool:
         """Return whether this is an accepted call of a tool that may change something."""
         return call.error is None and call.tool in self.writers
@@ -82,6 +92,8 @@ class Catalog:
 
 def field_for(entity: Entity, argument: str) -> str | None:
     """Find the field of `entity` that an argument is named after."""
+    if argument in entity.fields and argument != entity.key:
+        return argument
     words = set(conventions.stems(argument)) - {"new"}
     own = set(conventions.stems(entity.noun))
     fields = {name: set(conventions.stems(name)) for name in entity.fields if name != entity.key}

@@ -9,11 +9,11 @@ from typing import Any
 
 from maskworld_envs.learned.spec import conventions
 from maskworld_envs.learned.spec.calls import SLOT, Call, leaves, split_text, texts_in
-from maskworld_envs.tools.entity import Entity, is_key_like
+from maskworld_envs.tools.entity import JOINED_KEY, Entity, is_key_like
 from maskworld_envs.tools.expressions.source import argument_source, field_source
 from maskworld_envs.tools.spec.matching import timestamp
 from maskworld_envs.tools.state import Record, as_text
-from maskworld_server.learning.spec.catalog import field_for
+from maskworld_server.learning.spec.catalog import Catalog
 from maskworld_server.learning.spec.database import Databases
 from maskworld_server.learning.spec.program import MAX_EXAMPLES, Program
 from maskworld_server.learning.spec.terms import BoundCall, literal
@@ -22,7 +22,6 @@ from maskworld_server.learning.spec.tracking import History
 _NUMBERED = re.compile(r"([^\d{}]*)(\d{1,18})")
 _MAX_LISTED_IDS = 20
 _MIN_SHOWN = 0.1
-_MAX_CATEGORIES = 5
 _MIN_KNOWN_KEYS = 0.25
 """A list refers to an entity if this share of its keys is known. Logs never show the others."""
 _Found = list[tuple[BoundCall, Record]]
@@ -35,7 +34,7 @@ class Creation:
     entity: Entity
     name: str
     makes_keys: bool = True
-    """This is false if the caller chooses the new record's key."""
+    """This is false if the caller chooses the new record's key, or if no reply shows a key."""
 
     def key_of(self, call: Call, history: History) -> Any:
         """Return the key that the logged call gave its new record, if a reply shows it."""
@@ -58,12 +57,10 @@ def induce_creation(program: Program, history: History, databases: Databases) ->
     if entity is None:
         return None
     if not found[entity]:
-        program.notes.guesses.append(
-            f"it creates a record in `{entity.collection}`, by its arguments"
-        )
+        program.guess_effect(f"it creates a record in `{entity.collection}`, by its arguments")
     values = _values(program, entity, found[entity], databases.rows(entity.collection))
     name = program.fresh_name(conventions.NEW + entity.noun)
-    creation = Creation(entity, name, entity.key not in values)
+    creation = Creation(entity, name, entity.key not in (*values, JOINED_KEY))
     program.effects.append({"create": entity.collection, "values": values, "as": creation.name})
     for example in program.accepted:
         example.names[creation.name] = {entity.key: creation.key_of(example.call, history)}
@@ -91,7 +88,7 @@ def add_back_references(program: Program, creation: Creation, databases: Databas
 
 
 def key_pattern(
-    entity: Entity, created: Sequence[Sequence[Any]], databases: Databases
+    entity: Entity, created: Sequence[Sequence[Any]], databases: Databases, catalog: Catalog
 ) -> dict[str, Any]:
     """Return the collection's settings for new keys, such as `id_format` and `first_id`.
 
@@ -99,7 +96,9 @@ def key_pattern(
     """
     sequences = [keys for keys in created if keys]
     new = [key for keys in sequences for key in keys]
-    samples = new or [row[entity.key] for row in databases.rows(entity.collection)]
+    # Tables with the same fields, such as past and scheduled payments, tend to share one counter.
+    alike = [e.collection for e in catalog.entities.values() if e.fields == entity.fields]
+    samples = new or [row[entity.key] for name in alike for row in databases.rows(name)]
     parts = [part for key in samples if (part := _NUMBERED.fullmatch(as_text(key)))]
     if not parts or len(parts) < len(samples) or len({part[1] for part in parts}) > 1:
         listed = list(dict.fromkeys([*max(sequences, key=len, default=[]), *new]))
@@ -117,7 +116,8 @@ def key_pattern(
 
 def _entity_by_names(program: Program) -> Entity | None:
     """Guess the created entity from the arguments' names, for when no reply shows the record."""
-    best = max(program.catalog.entities.values(), key=lambda e: _name_match(program, e))
+    entities = program.catalog.entities.values()
+    best = max(entities, key=lambda e: (_name_match(program, e), _shared_words(program, e)))
     if program.tool.verb == "create":
         return best if _name_match(program, best) > 0.5 else None
     has_no_subject = program.tool.verb is None and not program.subjects
@@ -132,9 +132,16 @@ def _name_match(program: Program, entity: Entity) -> float:
     """
     if entity.is_singleton or any(program.records[name] is entity for name in program.arguments):
         return 0
-    matched = sum(field_for(entity, argument) is not None for argument in program.plain_arguments)
-    is_named = conventions.noun_of(program.tool.name) == entity.noun
-    return matched / max(1, len(program.plain_arguments)) + is_named / 2
+    matched = set(program.arguments_for(entity).values()).intersection(program.plain_arguments)
+    is_named = _shared_words(program, entity) == len(conventions.stems(entity.noun))
+    return len(matched) / max(1, len(program.plain_arguments)) + is_named / 2
+
+
+def _shared_words(program: Program, entity: Entity) -> int:
+    """Count the words of the entity's noun in the tool's name, where `book` stands for `booked`."""
+    said = conventions.stems(program.tool.name)
+    forms = {*said, *map(conventions.past_tense, said)}
+    return len(forms.intersection(conventions.stems(entity.noun)))
 
 
 def _new_records(program: Program, history: History, entity: Entity) -> _Found:
@@ -164,9 +171,8 @@ def _returned_key(call: Call) -> Any:
         is_sentence = isinstance(leaf, str) and " " in leaf
         values += split_text(leaf, sorted(call.given))[1::2] if is_sentence else [leaf]
     fresh = {as_text(v): v for v in reversed(values) if is_key_like(v)}
-    keys = [
-        v for text, v in fresh.items() if text not in call.given and SLOT in call.template(text)
-    ]
+    given = call.given | {f"{text}.0" for text in call.given}
+    keys = [v for text, v in fresh.items() if text not in given and SLOT in call.template(text)]
     return keys[0] if len(keys) == 1 else None
 
 
@@ -174,7 +180,7 @@ def _values(program: Program, entity: Entity, found: _Found, rows: list[Record])
     """Return an expression for each field that the new records show, or that old ones have."""
     usual = [f for f in entity.fields if 2 * sum(f in row for row in rows) > len(rows)]
     shown = dict.fromkeys(field for _, record in found for field in record)
-    by_name = {field_for(entity, argument): argument for argument in program.tool.properties}
+    by_name = program.arguments_for(entity)
     values = {}
     for field in (f for f in entity.fields if f in shown or f in usual or f in by_name):
         pairs = [(example, record[field]) for example, record in found if field in record]
@@ -225,6 +231,5 @@ def _default(field: str, rows: list[Record]) -> str:
         return literal(max(values))
     if all(isinstance(value, list) for value in values):
         return "[]"
-    counts = Counter(map(literal, values))
-    is_category = None not in values and len(counts) <= min(_MAX_CATEGORIES, len(values) / 2)
-    return counts.most_common(1)[0][0] if is_category else "null"
+    [(usual, count)] = Counter(map(literal, values)).most_common(1)
+    return usual if count > max(1, len(values) / 2) else "null"

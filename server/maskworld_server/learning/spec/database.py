@@ -170,8 +170,13 @@ def _tables(
     sightings: Mapping[ToolEpisode, list[_Sighting]],
     catalog: Catalog,
 ) -> Tables:
-    """Merge the sightings into tables. Each field comes from its most trusted sighting."""
-    found = sorted((s for episode in episodes for s in sightings[episode]), key=lambda s: s.rank)
+    """Merge the sightings into tables. Each field comes from its most trusted sighting.
+
+    Where equally trusted sightings disagree, the commonest wins.
+    """
+    found = [sighting for episode in episodes for sighting in sightings[episode]]
+    votes = Counter(sighting.record.fingerprint for sighting in found)
+    found.sort(key=lambda sighting: (sighting.rank, -votes[sighting.record.fingerprint]))
     old = {sighting.record.address for sighting in found if not sighting.writes}
     last_keys: dict[str, str] = defaultdict(str)
     for name, key in old:
@@ -216,7 +221,7 @@ def _was_created(sighting: _Sighting, last_key: str) -> bool:
         if verb in ("update", "delete"):
             continue
         returned = texts_in(write.reply).union(write.text.strip(".").split())
-        if record.key in returned - write.given or (verb == "create" and record.key in write.given):
+        if record.key in returned | write.given:
             return True
         shared = len(write.given & {as_text(v) for v in record.values() if is_key_like(v)})
         holds_most_arguments = shared > 1 and shared > len(write.given) / 2

@@ -15,6 +15,7 @@ from maskworld_server.learning.spec.catalog import field_for
 from maskworld_server.learning.spec.conditions import MIN_COVERAGE, separate
 from maskworld_server.learning.spec.footprints import Footprint, learn_revert
 from maskworld_server.learning.spec.matches import is_close
+from maskworld_server.learning.spec.memberships import end_memberships
 from maskworld_server.learning.spec.program import MAX_EXAMPLES, Program, Setter
 from maskworld_server.learning.spec.terms import BoundCall, literal
 from maskworld_server.learning.spec.tracking import History
@@ -60,18 +61,23 @@ def induce_changes(program: Program, history: History, misses: Set[str], *, crea
             changes = _changes(program, history, name, is_target=name == target)
             _update(program, name, changes, is_target=name == target)
     if is_deleted:
+        assert target
+        end_memberships(program, target)
         program.effects.append({"delete": target})
 
 
 def _target(program: Program) -> str | None:
     """Return the record that the tool acts on: the one in its name, or else its first."""
     words = set(conventions.stems(program.tool.name))
-    named = (name for name in program.subjects if words & set(conventions.stems(name)))
+    singletons = [name for name, entity in program.records.items() if entity.is_singleton]
+    named = (n for n in program.subjects or singletons if words & set(conventions.stems(n)))
     return next(named, next(iter(program.subjects), None))
 
 
 def _deletes(program: Program, history: History, name: str, misses: Set[str]) -> bool:
     """Return whether the tool deletes the record, judging by later calls or else by its name."""
+    if program.records[name].is_singleton:
+        return False
     shown = (c for c in _changes(program, history, name, is_target=True) if c.old != c.new)
     if any(change.new in history.catalog.sightings(change.example.call) for change in shown):
         return False  # Its own reply shows the record changed.
@@ -89,7 +95,7 @@ def _deletes(program: Program, history: History, name: str, misses: Set[str]) ->
         program.plain_arguments or program.subjects[1:]
     )
     if program.tool.verb == "delete" and is_about_it and not is_cancelled:
-        program.notes.guesses.append(f"it deletes the {name}, by its name")
+        program.guess_effect(f"it deletes the {name}, by its name")
         return True
     return False
 
@@ -151,6 +157,7 @@ def _update(program: Program, name: str, changes: list[_Change], *, is_target: b
     assignments = _by_argument_names(program, name, changes) if is_target else {}
     if is_target and not changes:
         assignments |= _by_verb(program, name)
+        program.notes.is_effect_guessed |= bool(assignments)
     fields = [field for field in _changed_fields(changes) if field != program.records[name].key]
     for _ in range(2):  # A field may depend on the new value of a later one.
         for field in list(fields):
@@ -189,7 +196,7 @@ def _set_value(program: Program, changes: list[_Change]) -> str:
     selector, source = program.setter.selector, argument_source(program.setter.value)
     shown = [c for c in changes if c.example.call.args.get(selector) in list(c.new)]
     if not shown:
-        program.notes.guesses.append(f"it sets the field that `{selector}` names")
+        program.guess_effect(f"it sets the field that `{selector}` names")
     targets = [change.new[change.example.call.args[selector]] for change in shown]
     frame = program.frame(change.example for change in shown)
     if len(shown) > 1 and not is_close(frame.term(source).values, targets):
@@ -221,7 +228,7 @@ def _by_verb(program: Program, name: str) -> dict[str, str]:
             is_flag = isinstance(value, bool) and words_of(field)[-1:] == [state]
             if is_flag or (is_on and isinstance(value, str) and value.lower() == state):
                 source = literal(is_on if is_flag else value)
-                program.notes.guesses.append(f"it sets `{field}` to {source}, by its name")
+                program.guess_effect(f"it sets `{field}` to {source}, by its name")
                 return {field: source}
     return {}
 

@@ -19,7 +19,9 @@ from maskworld_server.learning.spec.catalog import (
     field_for,
     is_distinctive,
 )
-from maskworld_server.learning.spec.sites import SiteFinder
+from maskworld_server.learning.spec.maps import map_site
+from maskworld_server.learning.spec.paging import Paging
+from maskworld_server.learning.spec.sites import SiteFinder, group_argument
 from maskworld_server.learning.spec.writers import (
     before_any_write,
     find_writers,
@@ -50,20 +52,62 @@ def build_catalog(episodes: Sequence[ToolEpisode], tools: Mapping[str, ToolLog])
     # The site with the most fields defines an entity, and narrower sites join it if they can.
     for site in sorted(rows, key=lambda site: _rank(site, rows[site], writers)):
         entities = catalog.entities.values()
-        entity = next((e for e in entities if _joins(site, rows[site], e)), None)
-        if entity is None and not _may_define(site, rows[site], catalog):
-            continue
-        site.entity = entity or _new_entity(site, catalog)
-        catalog.sites.setdefault(site.tool, []).append(site)
-        for call in tools[site.tool].accepted:
-            for record in site.records(call):
-                site.entity.keys.add(record.key)
-                site.entity.fields |= {name: {} for name in record}
+        tool, is_listed = tools[site.tool], _lists_own_table(site, tools[site.tool], rows[site])
+        entity = next((e for e in entities if _joins(site, rows[site], e, is_listed)), None)
+        if entity or _may_define(site, rows[site], catalog):
+            _add(catalog, tool, site, entity or _new_entity(site, _noun(site), catalog))
+    for tool in (tool for name, tool in tools.items() if name not in writers):
+        if tool.name in catalog.sites:
+            _add_memberships(catalog, tool, rows)
+        elif found := map_site(tool, catalog, pristine):
+            _add(catalog, tool, found, _new_entity(found, conventions.noun_of(tool.name), catalog))
     catalog.bindings = {name: _bindings(tool, catalog) for name, tool in tools.items()}
     for name in (name for name in tools if name in writers and not catalog.bindings[name]):
         if found := _alternate_key(tools[name], catalog, pristine):
             catalog.alternate_keys[name] = found
     return catalog
+
+
+def _add(catalog: Catalog, tool: ToolLog, site: Site, entity: Entity) -> None:
+    site.entity = entity
+    catalog.sites.setdefault(tool.name, []).append(site)
+    for call in tool.accepted:
+        for record in site.records(call):
+            entity.keys.add(record.key)
+            entity.fields |= {name: {} for name in record}
+
+
+def _add_memberships(catalog: Catalog, tool: ToolLog, rows: Mapping[Site, _Rows]) -> None:
+    """Add a junction table if the read lists bare keys for a group that their records omit."""
+    [listing, *others] = catalog.sites[tool.name]
+    if others or listing.shape != "scalar":
+        return
+    entity, known = listing.entity, defaultdict[str, dict[str, Any]](dict)
+    for site in (site for site in rows if getattr(site, "entity", None) is entity):
+        for row in rows[site]:
+            known[as_text(row.get(entity.key))] |= row
+    members = [(c, r | known[r.key]) for c in tool.accepted for r in listing.records(c)]
+    if (group := group_argument(tool, members)) and group != entity.noun:
+        site = Site(tool.name, listing.path, "scalar", (entity.noun, group), {group: group})
+        noun = f"{group.removesuffix('_id')}_{entity.noun}"
+        _add(catalog, tool, site, _new_entity(site, noun, catalog))
+        catalog.sites[tool.name].reverse()  # A search goes by the first site.
+        catalog.membership_sites.append(site)
+
+
+def _lists_own_table(site: Site, tool: ToolLog, rows: _Rows) -> bool:
+    """Return whether the read lists a whole table, and not the records in some state or group."""
+    takes_filters = tool.properties.keys() - Paging.among(tool.properties).arguments
+    words = set(conventions.stems(tool.name))
+    names_a_state = any(v is True or v in words for v in _constants(rows))
+    return EACH in site.path and not takes_filters and not names_a_state
+
+
+def _constants(rows: _Rows) -> list[str | bool]:
+    """Return the texts and flags that are the same in every row."""
+    values = ((name, v) for name, v in rows[0].items() if isinstance(v, str | bool))
+    same = (value for name, value in values if all(row.get(name) == value for row in rows))
+    return [value.lower() if isinstance(value, str) else value for value in same]
 
 
 def _rank(site: Site, rows: _Rows, writers: set[str]) -> tuple[bool, float]:
@@ -72,7 +116,7 @@ def _rank(site: Site, rows: _Rows, writers: set[str]) -> tuple[bool, float]:
     return site.tool in writers and width < 3, 0.25 * (site.tool in writers) - width
 
 
-def _joins(site: Site, rows: _Rows, entity: Entity) -> bool:
+def _joins(site: Site, rows: _Rows, entity: Entity, lists_own_table: bool) -> bool:
     """Return whether the site shows the entity's records. If so, give the site the entity's key."""
     names = {name for row in rows for name in row}
     if entity.is_singleton or not site.key_fields:
@@ -89,12 +133,13 @@ def _joins(site: Site, rows: _Rows, entity: Entity) -> bool:
         site.key_fields = entity.key_fields if is_same_keys else site.key_fields
         return is_same_keys
 
-    own = names - set(site.key_fields)
+    if not (own := names - set(site.key_fields)) and len(names) > 2:
+        return site.key_fields == entity.key_fields  # Neither has a key but all its fields.
     shares_fields = bool(own) and len(own & entity.fields.keys()) >= _MIN_SHARED_FIELDS * len(own)
     is_other_kind = _noun(site) != entity.noun and not keys & entity.keys
     lists_summaries = EACH in site.path and not site.from_args and names < entity.fields.keys()
-    if is_other_kind and lists_summaries:
-        return False  # A summary of the entity's records would list some that are known.
+    if is_other_kind and (lists_summaries or lists_own_table):
+        return False  # A list of the entity's records would show some that are known.
     has_own_key = not site.from_args and site.key_fields == entity.key_fields
     is_same_kind = has_own_key and (is_same_keys or _noun(site) == entity.noun)
     if (shares_fields or is_same_kind) and set(entity.key_fields) <= names:
@@ -135,9 +180,11 @@ def _noun(site: Site) -> str:
     return conventions.noun_of(site.tool)
 
 
-def _new_entity(site: Site, catalog: Catalog) -> Entity:
+def _new_entity(site: Site, noun: str, catalog: Catalog) -> Entity:
     taken = {name for e in catalog.entities.values() for name in (e.collection, e.noun)}
-    noun = conventions.identifier(_noun(site), taken)
+    noun = conventions.identifier(noun, taken)
+    if site.key_fields == (VALUE,):  # A bare list's items are called by their noun.
+        site.key_fields = (noun,)
     name = conventions.identifier(plural(noun), taken | {noun})
     catalog.entities[name] = Entity(name, noun, site.key_fields)
     return catalog.entities[name]
@@ -145,12 +192,13 @@ def _new_entity(site: Site, catalog: Catalog) -> Entity:
 
 def _bindings(tool: ToolLog, catalog: Catalog) -> dict[str, Entity]:
     """Find the arguments that are keys of a collection, by their values and by their names."""
-    keyed = [e for e in catalog.entities.values() if e.key not in (JOINED_KEY, KEY, VALUE)]
+    keyed = [e for e in catalog.entities.values() if e.key not in (JOINED_KEY, KEY)]
     bound = {}
     for name in tool.properties:
         scores = {entity: _binding_score(tool, name, entity) for entity in keyed}
         best = max(scores, key=scores.__getitem__, default=None)
-        if best and scores[best] and not _chooses_key(tool, name, best):
+        is_assigned = best is catalog.assigned_map(tool)
+        if best and scores[best] and not (is_assigned or _chooses_key(tool, name, best)):
             bound[name] = best
     return bound
 
@@ -166,9 +214,9 @@ def _binding_score(tool: ToolLog, name: str, entity: Entity) -> float:
     if words == {"id"}:
         words |= set(conventions.stems(tool.name))
     is_id = conventions.is_id_name(name)
-    is_same_name = name == entity.key != "id" and (is_id or hits > 0)
+    is_same_name = name == entity.key != "id" and (is_id or hits > 0 or not values)
     is_named = is_same_name or (is_id and set(conventions.stems(entity.noun)) <= words)
-    is_seen = hits >= 0.5 and any(map(is_distinctive, values))
+    is_seen = hits >= 0.5 and any(map(is_distinctive, values)) and len(entity.fields) > 1
     return hits + is_named if is_named or is_seen else 0
 
 
@@ -196,4 +244,8 @@ def _alternate_key(
 def _chooses_key(tool: ToolLog, name: str, entity: Entity) -> bool:
     """Return whether the tool creates such a record, under a key that its caller picks."""
     is_about_it = conventions.noun_of(tool.name) == entity.noun
-    return tool.verb == "create" and is_about_it and field_for(entity, name) is None
+    is_added_to_a_group = bool({"to", "in"} & set(conventions.stems(tool.name))) and any(
+        as_text(call.args.get(name)) in entity.keys for call in tool.accepted
+    )
+    is_created = tool.verb == "create" and is_about_it and not is_added_to_a_group
+    return is_created and field_for(entity, name) is None

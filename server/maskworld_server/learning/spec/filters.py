@@ -145,8 +145,11 @@ def filters_for(
     return sorted(filters, key=lambda found: found.cost)
 
 
-def filter_by_name(argument: str, fields: dict[Path, Any]) -> Filter | None:
-    """Guess a filter from an argument's name alone: `min_price` is a lower bound on `price`."""
+def filter_by_name(argument: str, fields: dict[Path, Any], usual_kind: str) -> Filter | None:
+    """Guess a filter from an argument's name alone: `min_price` is a lower bound on `price`.
+
+    A text is compared as the tool's other filters compare theirs, which is by `usual_kind`.
+    """
     words = set(conventions.stems(argument))
     subject = words - conventions.LOWER_BOUNDS - conventions.UPPER_BOUNDS
     for path, value in fields.items():
@@ -154,7 +157,7 @@ def filter_by_name(argument: str, fields: dict[Path, Any]) -> Filter | None:
         if subject and subject <= own:
             kind = "lower bound" if (words - own) & conventions.LOWER_BOUNDS else "upper bound"
             forms = (f for f in _forms(value, value) if words <= own or f.kind == kind)
-            if form := next(forms, None):
+            if form := min(forms, key=lambda f: f.kind != usual_kind or f in _BOUNDS, default=None):
                 return on_field(form, path, argument)
     return None
 

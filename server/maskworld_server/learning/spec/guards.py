@@ -134,7 +134,8 @@ class Guesser:
         lookups = [(p, rule) for p, rule in self._all_rules(program) if rule.require in p.arguments]
         for other, rule in sorted(lookups, key=lambda p: p[0].records[p[1].require] is not entity):
             theirs = other.records[rule.require]
-            nouns = {theirs.noun.replace("_", " "): entity.noun.replace("_", " ")}
+            pairs = (theirs.noun, entity.noun), (theirs.collection, entity.collection)
+            nouns = {old.replace("_", " "): new.replace("_", " ") for old, new in pairs}
             wording = reworded(rule.wording, {argument_source(other.arguments[rule.require]): key})
             if _can_borrow(program, wording, {"args"}) and theirs is entity:
                 return wording

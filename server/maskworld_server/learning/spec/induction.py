@@ -12,10 +12,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from maskworld_envs.learned.spec import conventions
-from maskworld_envs.learned.spec.calls import Call, ToolEpisode, ToolLog, tool_logs
+from maskworld_envs.learned.spec.calls import Call, ToolEpisode, tool_logs
 from maskworld_envs.learned.spec.recordings import JOURNAL_KEY
-from maskworld_envs.tools.runtime.calls import BadCallError, Signature
-from maskworld_envs.tools.spec import models
 from maskworld_server.learning.spec.bulk import induce_bulk_update
 from maskworld_server.learning.spec.catalog import Catalog
 from maskworld_server.learning.spec.creation import (
@@ -30,10 +28,17 @@ from maskworld_server.learning.spec.entities import build_catalog
 from maskworld_server.learning.spec.footprints import Footprints
 from maskworld_server.learning.spec.guards import Guesser
 from maskworld_server.learning.spec.journal import harmless_tools, journal_step
+from maskworld_server.learning.spec.maps import induce_assignment
+from maskworld_server.learning.spec.memberships import induce_membership_change
 from maskworld_server.learning.spec.program import Notes, Program, Step, names_bound_by
 from maskworld_server.learning.spec.refusals import distinct_errors, learn_rules
-from maskworld_server.learning.spec.replies import induce_reply
+from maskworld_server.learning.spec.replies import guess_reply, induce_reply
 from maskworld_server.learning.spec.runner import NewKeys, Runner
+from maskworld_server.learning.spec.schemas import (
+    answers_invalid_calls,
+    drop_validation_errors,
+    input_schema,
+)
 from maskworld_server.learning.spec.searches import induce_search
 from maskworld_server.learning.spec.tracking import History
 from maskworld_server.learning.spec.wording import Wording
@@ -75,6 +80,8 @@ class Induced:
 
 def induce(name: str, episodes: Sequence[ToolEpisode]) -> Induced:
     tools = tool_logs(episodes)
+    for log in tools.values():
+        drop_validation_errors(log)
     catalog = build_catalog(episodes, tools)
     programs = {tool: Program(log, catalog) for tool, log in tools.items()}
 
@@ -93,8 +100,11 @@ def induce(name: str, episodes: Sequence[ToolEpisode]) -> Induced:
         for tool, program in programs.items()
     }
     _reorder(databases, order)
+    replies |= {
+        tool: guess_reply(p, programs, replies) for tool, p in programs.items() if not p.accepted
+    }
 
-    wording = Wording([call for episode in episodes for call in episode.calls])
+    wording = Wording([call for log in tools.values() for call in log.calls])
     rules = {tool: learn_rules(program, wording) for tool, program in programs.items()}
     guesser = Guesser(programs, rules, wording, databases)
     harmless = harmless_tools(episodes, catalog)
@@ -129,6 +139,10 @@ def _induce_writes(
     footprints, creations, misses = Footprints(), {}, _lookup_errors(history)
 
     def learn(program: Program) -> None:
+        if induce_assignment(program, history) or induce_membership_change(program, history):
+            created = (step["create"] for step in program.effects if "create" in step)
+            footprints.creators.update((program.tool.name, name) for name in created)
+            return
         footprints.updates.update(find_footprints(program, history))
         creation = induce_creation(program, history, seen)
         induce_changes(program, history, misses, creates=creation is not None)
@@ -208,7 +222,7 @@ def _collections(
     created = [keys_created(episode, new_keys) for episode in episodes]
     for entity in (creation.entity for creation in creations.values() if creation.makes_keys):
         sequences = [keys.get(entity.collection, []) for keys in created]
-        collections[entity.collection] |= key_pattern(entity, sequences, databases)
+        collections[entity.collection] |= key_pattern(entity, sequences, databases, catalog)
     return collections
 
 
@@ -222,7 +236,7 @@ def _induce_search_and_reply(
         order[search.site.entity.collection] += search.order
         for example in distinct_errors(program) + program.accepted if search.finds_one else ():
             example.names["found"] = runner.run(program, example).names.get("found")
-    return induce_reply(program, runner.after_steps(program), search)
+    return induce_reply(program, runner.after_steps(program), search) if program.accepted else {}
 
 
 def _reorder(databases: Databases, order: _Order) -> None:
@@ -240,20 +254,7 @@ def _tool(program: Program, guesser: Guesser, reply: Step) -> Step:
     early = [step for step in needed if not program.needs([step]) & created]
     steps = program.with_definitions([*guards, *early, *body])[:-1]
 
-    schema = {**program.tool.parameters, "type": "object", "properties": program.tool.properties}
-    tool: Step = {"description": program.tool.description, "input": schema}
-    if _answers_invalid_calls(program.tool, schema):
+    tool: Step = {"description": program.tool.description, "input": input_schema(program.tool)}
+    if answers_invalid_calls(program.tool):
         tool["lenient"] = True
     return tool | ({"steps": steps} if steps else {}) | reply
-
-
-def _answers_invalid_calls(tool: ToolLog, schema: Step) -> bool:
-    """Return whether the real tool answered, in its own words, calls that break its schema."""
-    signature = Signature(tool.name, models.Tool.model_validate({"input": schema}))
-    for call in {call.signature: call for call in tool.calls}.values():
-        if call.args.keys() <= schema["properties"].keys():
-            try:
-                signature.bind(call.args)
-            except BadCallError:
-                return True
-    return False

@@ -114,7 +114,7 @@ def _candidates(frame: Frame, targets: Sequence[Any]) -> Iterator[Term]:
     if kind is int:
         yield from lengths(frame)
     for term in frame.terms:
-        if (term.is_given or term.cost < 2) and term.present and not term.holds(dict, Record):
+        if (term.is_given or term.cost < 2) and term.present and not term.holds(dict, Record, bool):
             for form in _CONVERSIONS.get(kind, ()):
                 source = form.format(term.source)
                 probes = zip(frame.examples[:_MAX_OPTIONS], targets, strict=False)

@@ -47,11 +47,13 @@ class Paging:
         starts_at_zero = any(args.get(self.page or "") == 0 for args in calls)
         return 0 if starts_at_zero or "index" in conventions.stems(self.page or "") else 1
 
-    def slice_source(self, limit: int | None, first: int) -> str:
+    def slice_source(self, limit: int | None, first: int, *, is_tail: bool) -> str:
         """Return the slices, such as `[10:][:5]`, that cut the shown results out of `found`."""
         size = str(limit) if limit else None
         if self.size:
             size = _whole_number(self.size, size or "len(found)")
+        if size and is_tail:
+            return f"[-{size}:]"
         start = None
         if self.offset:
             start = _whole_number(self.offset, "0")
@@ -60,10 +62,11 @@ class Paging:
         return (f"[{start}:]" if start else "") + (f"[:{size}]" if size else "")
 
 
-def sort_field(pairs: Sequence[tuple[Record, Record]], key: str) -> str | None:
+def sort_field(pairs: Sequence[tuple[Record, Record]], key: str, *, is_needed: bool) -> str | None:
     """Return the field that neighbours in the replies are sorted by, with `-` if descending.
 
-    Return None if there is no such field, or if it is the key, which tables are already sorted by.
+    Tables start sorted by key, so the key or a field with little evidence counts only if a sort
+    `is_needed`: some reply lists a new record before an old one.
     """
     unique = list({(a.key, b.key): (a, b) for a, b in pairs}.values())
     support = {}
@@ -72,8 +75,10 @@ def sort_field(pairs: Sequence[tuple[Record, Record]], key: str) -> str | None:
         rising, falling = sum(a < b for a, b in values), sum(a > b for a, b in values)
         if min(rising, falling) <= _MAX_UNSORTED * (rising + falling):
             support[name if rising > falling else f"-{name}"] = rising + falling
-    best = max(support, key=lambda name: (support[name], name == key), default=key)
-    return best if best != key and support[best] >= _MIN_SORTED_PAIRS else None
+    best = max(support, key=lambda name: (support[name], name == key), default=None)
+    if best is None or not support[best]:
+        return None
+    return best if is_needed or (best != key and support[best] >= _MIN_SORTED_PAIRS) else None
 
 
 def _whole_number(argument: str, default: str) -> str:

@@ -1,16 +1,16 @@
 """One tool's steps while they are being induced, with the examples that they must explain."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from maskworld_envs.learned.spec import conventions
-from maskworld_envs.learned.spec.calls import Call, ToolLog
+from maskworld_envs.learned.spec.calls import Call, ToolLog, leaves
 from maskworld_envs.tools.entity import Entity, is_key_like
 from maskworld_envs.tools.expressions.evaluator import free_names, parse, template_fields
 from maskworld_envs.tools.expressions.source import argument_source, field_source
 from maskworld_envs.tools.state import Records, as_text
-from maskworld_server.learning.spec.catalog import Catalog, is_distinctive
+from maskworld_server.learning.spec.catalog import Catalog, field_for, is_distinctive
 from maskworld_server.learning.spec.terms import BoundCall, Frame, lookup_source
 from maskworld_server.learning.spec.values import Synthesizer
 
@@ -18,7 +18,7 @@ Step = dict[str, Any]
 
 MAX_EXAMPLES = 120
 _MIN_RESOLVED = 0.6
-_EXPRESSION_KEYS = "let each if where require reply values update set delete".split()  # noqa: SIM905
+_EXPRESSION_KEYS = "let each if key where require reply values update set delete".split()  # noqa: SIM905
 
 
 @dataclass
@@ -29,6 +29,8 @@ class Notes:
     """What the logs neither show nor contradict."""
     gaps: list[str] = field(default_factory=list)
     """What the logs show, and no step explains."""
+    is_effect_guessed: bool = False
+    """This is true for a write whose effect no logged read shows, however right its reply is."""
 
     def as_comments(self) -> list[str]:
         comments = [*(f"Guess: {g}." for g in self.guesses), *(f"Gap: {g}." for g in self.gaps)]
@@ -103,6 +105,24 @@ class Program:
         """Those that neither name a record nor identify the caller."""
         free = (name for name in self.tool.properties if name not in self.arguments.values())
         return [name for name in free if not conventions.is_credential(name)]
+
+    def arguments_for(self, entity: Entity) -> dict[str, str]:
+        """Map the entity's fields to the arguments that give them, by name or else by value."""
+        names = [name for name in self.tool.properties if not conventions.is_credential(name)]
+        by_name = {n: n if n == entity.key else field_for(entity, n) for n in names}
+        given = {column: name for name, column in by_name.items() if column}
+        rows = self.examples[0].tables[entity.collection].values() if self.examples else ()
+        for name in (name for name in self.arguments.values() if by_name.get(name, "") is None):
+            keys = self.catalog.bindings[self.tool.name].get(name, entity).keys
+            for column in (column for column in entity.fields if column not in given):
+                if any(is_distinctive(v := row.get(column)) and as_text(v) in keys for row in rows):
+                    given[column] = name
+                    break
+        return given
+
+    def guess_effect(self, effect: str) -> None:
+        self.notes.guesses.append(effect)
+        self.notes.is_effect_guessed = True
 
     def load(self, states: Mapping[Call, Records]) -> None:
         """Makes an example of each call, in its state."""
@@ -214,14 +234,12 @@ def names_bound_by(step: Step) -> set[str]:
 
 
 def names_in(step: Step) -> set[str]:
-    templates = [step.get("error", ""), *step.get("set", ())]
-    pending = [step.get(key) for key in _EXPRESSION_KEYS]
-    pending += [source for template in templates for source in template_fields(template)]
-    names: set[str] = set()
-    while pending:
-        value = pending.pop()
-        if isinstance(value, str):
-            names |= free_names(parse(value))[0]
-        elif isinstance(value, dict):
-            pending += value.values()
-    return names
+    return {name for source in sources_in(step) for name in free_names(parse(source))[0]}
+
+
+def sources_in(step: Step) -> Iterator[str]:
+    """Yield each expression in the step."""
+    for template in (step.get("error", ""), *step.get("set", ())):
+        yield from template_fields(template)
+    values = leaves([step.get(key) for key in _EXPRESSION_KEYS])
+    yield from (value for value in values if isinstance(value, str))

@@ -2,16 +2,17 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from maskworld_envs.learned.spec import conventions
 from maskworld_envs.tools.expressions.source import field_source
 from maskworld_envs.tools.rendering.response_template import SAMPLES
 from maskworld_envs.tools.state import Record, as_text
 from maskworld_server.learning.spec.aggregates import induce_aggregate
 from maskworld_server.learning.spec.catalog import KEY, VALUE
 from maskworld_server.learning.spec.matches import MAX_WRONG, Match
-from maskworld_server.learning.spec.program import Program, Step
+from maskworld_server.learning.spec.program import Program, Step, names_in
 from maskworld_server.learning.spec.searches import Search
 from maskworld_server.learning.spec.terms import (
     BoundCall,
@@ -22,6 +23,7 @@ from maskworld_server.learning.spec.terms import (
     without_source,
 )
 from maskworld_server.learning.spec.values import Synthesizer
+from maskworld_server.learning.spec.wording import reworded
 
 _MAX_SAMPLES = 6
 _MIN_CALLS_FOR_A_CONSTANT = 3
@@ -46,10 +48,9 @@ def induce_reply(program: Program, examples: list[BoundCall], search: Search | N
 
     The examples must hold the names and the records as they are after the tool's steps.
     """
-    if not examples:
-        program.notes.guesses.append("its reply, since no logged call succeeded")
-        created = [step["as"] for step in program.effects if "as" in step]
-        return next(({"reply": name} for name in (*created, *program.subjects)), {})
+    if any(site.shape == "value" for site in program.catalog.sites.get(program.tool.name, ())):
+        is_text = any(example.call.notation == "text" for example in examples)
+        return {"reply": field_source(program.subjects[0], VALUE), "plain": is_text}
     empty = Counter(example.call.text for example in examples if example.call.is_empty)
     examples = [example for example in examples if not example.call.is_empty] or examples
     texts = [example for example in examples if example.call.notation == "text"]
@@ -64,8 +65,8 @@ def induce_reply(program: Program, examples: list[BoundCall], search: Search | N
     style: Step = {}
     if is_text and not isinstance(reply, dict):
         style["plain"] = True
-    elif (notation := examples[0].call.notation) != "json":
-        style["notation"] = notation
+    elif notations := [e.call.notation for e in examples if e.call.notation != "json"]:
+        style["notation"] = max(notations, key=notations.count)  # An empty list reads as JSON.
     if holes:
         # Without `properties` or `allOf`, a schema would be read as a list of fields.
         output = holes if "properties" in holes else {"allOf": [holes], SAMPLES: holes[SAMPLES]}
@@ -74,6 +75,33 @@ def induce_reply(program: Program, examples: list[BoundCall], search: Search | N
         [(sentence, _)] = empty.most_common(1)
         return {"reply": f"{_as_source(reply)} if shown else {sentence!r}", "plain": True} | style
     return {"reply": reply} | style
+
+
+def guess_reply(
+    program: Program, programs: Mapping[str, Program], replies: Mapping[str, Step]
+) -> Step:
+    """Guess the reply of a tool that no log shows succeeding.
+
+    A write acknowledges as another write does, so `Task updated.` gives `Task deleted.` Failing
+    that, the tool shows its record.
+    """
+    program.notes.guesses.append("its reply, since no logged call succeeded")
+    created = [step["as"] for step in program.effects if "as" in step]
+    for other in programs.values() if program.is_write and not created else ():
+        reply = replies[other.tool.name]
+        if other.is_write and "reply" in reply and "output" not in reply and not names_in(reply):
+            source, words = _as_source(reply["reply"]), _words_for(other, program)
+            return reply | reworded({"reply": source}, words)
+    return next(({"reply": name} for name in (*created, *program.subjects)), {})
+
+
+def _words_for(model: Program, program: Program) -> dict[str, str]:
+    """Map the noun and the verb of one tool's name, such as `task` and `updated`, to another's."""
+    old, new = model.tool.name, program.tool.name
+    pairs = [(conventions.noun_of(old), conventions.noun_of(new))]
+    if (theirs := conventions.verb_in(old)) and (own := conventions.verb_in(new)):
+        pairs.append((conventions.past_tense(theirs), conventions.past_tense(own)))
+    return {before.replace("_", " "): after.replace("_", " ") for before, after in pairs}
 
 
 def _shows_same(search: Search, example: BoundCall) -> bool:
@@ -131,6 +159,8 @@ class _Builder:
             return _Part(source)
         if are_objects and _usual_fields(targets):
             return self._fields(frame, targets, {})
+        if source := self._shown_records(targets):
+            return _Part(source)
         return self._hole(targets, label)
 
     def _is_coincidence(self, source: str, targets: Sequence[Any]) -> bool:
@@ -166,6 +196,17 @@ class _Builder:
             return _Part(reply)
         properties = {name: part.holes for name, part in parts.items()}
         return _Part(reply, {"type": "object", "properties": properties})
+
+    def _shown_records(self, targets: Sequence[Any]) -> str | None:
+        """List the search's results, even where the logs disagree on some of their values."""
+        if self._search is None or not all(isinstance(target, list) for target in targets):
+            return None
+        fields = self._search.site.entity.fields
+        rows = [row for target in targets for row in target]
+        if not rows or not all(isinstance(r, dict) and r.keys() <= fields.keys() for r in rows):
+            return None
+        hidden = [name for name in fields if not any(name in row for row in rows)]
+        return f"[{without_source('x', hidden)} for x in shown]" if hidden else "shown"
 
     def _hole(self, targets: Sequence[Any], label: str) -> _Part:
         """Leave the targets unexplained: note the gap, and keep some of them as samples."""

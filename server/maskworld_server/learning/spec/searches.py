@@ -65,6 +65,8 @@ class _Query:
     shown: list[Record]
     shown_mask: int
     table_mask: int
+    is_reordered: bool
+    """This is true if the reply lists the records in another order than the table."""
     is_cut: bool = False
     """This is true if a limit or a page may have hidden some matches."""
 
@@ -147,12 +149,14 @@ class _Learner:
 
         step: Step = {"find": self._entity.collection, "where": " and ".join(where)}
         pairs = [pair for query in self._queries for pair in pairwise(query.shown)]
-        step |= {"sort": sort_field(pairs, self._entity.key), "as": "found"}
+        is_needed = any(query.is_reordered for query in self._queries)
+        step |= {"sort": sort_field(pairs, self._entity.key, is_needed=is_needed), "as": "found"}
         self._program.definitions["found"] = {key: value for key, value in step.items() if value}
         limit = self._limit(hidden)
-        cut = self._paging.slice_source(limit, self._first_page)
+        is_tail = not step["sort"] and self._shows_last(chosen)
+        cut = self._paging.slice_source(limit, self._first_page, is_tail=is_tail)
         self._program.definitions["shown"] = {"let": {"shown": f"found{cut}"}}
-        return Search(self._site, list(self._order(hidden, step["sort"])), limit)
+        return Search(self._site, list(self._order([] if is_tail else hidden, step["sort"])), limit)
 
     def _query(self, example: BoundCall) -> _Query:
         table = example.tables[self._entity.collection]
@@ -166,7 +170,20 @@ class _Learner:
         # A bare key shows nothing to filter by, unless the records are only keys.
         shown = [r for r in listed if r and len(r) >= min(2, len(self._entity.fields))]
         mask = sum({self._bits[id(record)] for record in shown})
-        return _Query(example.names["args"], shown, mask, self._table_masks[id(table)])
+        keys = [record.key for record in shown]
+        is_reordered = keys != list(filter(set(keys).__contains__, table))
+        table_mask = self._table_masks[id(table)]
+        return _Query(example.names["args"], shown, mask, table_mask, is_reordered)
+
+    def _shows_last(self, chosen: _Chosen) -> bool:
+        """Return whether a given limit always kept the last matches, and not the first."""
+        cut = [
+            (self._found(query, chosen) & ~query.shown_mask, query.shown_mask)
+            for query in self._queries
+            if query.args.get(self._paging.size or "") == len(query.shown) > 0
+        ]
+        are_last = [hidden < shown & -shown for hidden, shown in cut if hidden]
+        return bool(are_last) and all(are_last) and self._paging.arguments == [self._paging.size]
 
     def _is_paged(self, query: _Query) -> bool:
         is_full = query.args.get(self._paging.size or "") == len(query.shown)
@@ -270,11 +287,14 @@ class _Learner:
     def _guesses(self, chosen: _Chosen) -> _Chosen:
         """Guess a filter by name for each argument whose use no reply shows."""
         guesses, notes = {}, self._program.notes
+        kinds = [found.kind for found in chosen.values()]
+        usual_kind = max(kinds, key=kinds.count, default=EQUAL.kind)
         for argument in self._program.plain_arguments:
             if argument in chosen or argument in self._paging.arguments:
                 continue
             is_used = any(is_given(q.args.get(argument)) and q.shown for q in self._queries)
-            if not is_used and (found := filter_by_name(argument, fields_of(self._shown[:1]))):
+            found = filter_by_name(argument, fields_of(self._shown[:1]), usual_kind)
+            if found and not is_used:
                 guesses[argument] = found
                 notes.guesses.append(f"`{argument}` filters by the field of that name")
             else:

@@ -85,6 +85,8 @@ class SiteFinder:
             site.key_fields = (key,)
         elif EACH in path and not self.writes:
             site.key_fields = self._composite_key(objects)
+            if group := group_argument(self.tool, objects):
+                site.key_fields, site.from_args = (*site.key_fields, group), {group: group}
         if site.key_fields:
             return [site]
 
@@ -121,7 +123,9 @@ class SiteFinder:
             is_code &= len(distinct) > 1 or (used > 0 and bool(self.tool.properties))
             is_id = conventions.is_id_name(name) or is_code
             determines_rest = len(distinct) > 1 and len(first) > 1 and dependency >= _MIN_DEPENDENCY
-            if is_id or in_list or (used > 0.5 and determines_rest):
+            # Messages without an id have no key, even if no two so far have one sender.
+            is_message = first.keys() & conventions.PROSE_FIELDS and name not in ("name", "title")
+            if is_id or (not is_message and (in_list or (used > 0.5 and determines_rest))):
                 subject = set(conventions.stems(name)[:-1])
                 is_own = is_id and subject <= set(conventions.stems(self.tool.name))
                 scores[name] = dependency + is_id + is_own + used / 2 - position / 10
@@ -173,6 +177,14 @@ class SiteFinder:
         for call, key, row in [row for row in rows if row[0] in self.pristine] or rows:
             versions[key, self.is_shared or call.task].add(as_text(row))
         return sum(len(seen) == 1 for seen in versions.values()) / len(versions)
+
+
+def group_argument(tool: ToolLog, rows: _Shown) -> str | None:
+    """Return the argument that says whose list a read shows, unless the rows hold its value."""
+    if (name := tool.only_argument) is None or any(name in row for _, row in rows):
+        return None
+    holding = sum(as_text(call.args[name]).lower() in as_text(row).lower() for call, row in rows)
+    return name if 2 * holding < len(rows) else None
 
 
 def _is_code(value: Any) -> bool:

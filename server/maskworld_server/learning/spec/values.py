@@ -206,8 +206,11 @@ class Synthesizer:
     def _slot(self, frame: Frame, texts: list[str], label: str) -> str | None:
         """Explain one slot of a template as an argument, a number or any other term."""
         for term in (term for term in frame.terms if term.is_given and term.holds(str, int, float)):
-            if list(map(as_text, term.values)) == texts:
-                return term.source
+            plain = list(map(operator.eq, map(as_text, term.values), texts))
+            floats = [f"{v}.0" == text for v, text in zip(term.values, texts, strict=True)]
+            if all(map(operator.or_, plain, floats)):
+                as_integer = sum(type(v) is int for v in term.values) - sum(floats)
+                return f"float({term.source})" if sum(floats) > as_integer else term.source
         numbers = [PURE["calculate"](text) if text[-1:].isdigit() else None for text in texts]
         if list(map(as_text, numbers)) == texts and (found := self.explain(frame, numbers, label)):
             return found

@@ -80,7 +80,7 @@ def _causes_of_changes(
 def _writes(tool: ToolLog, episodes: Sequence[ToolEpisode]) -> bool:
     """Return whether the tool only acknowledges, echoes several arguments, or shows a change."""
     calls = list({(call.signature, call.text): call for call in tool.accepted}.values())
-    if not any(call.args for call in calls) or not any(call.text.strip() for call in calls):
+    if not any(call.args for call in calls):
         return False
     if any(isinstance(call.reply, list) or call.is_empty for call in calls):
         return False

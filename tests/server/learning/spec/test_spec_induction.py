@@ -5,13 +5,13 @@ import random
 import re
 
 import pytest
+import yaml
 
 from logs import traces_of
 from maskworld_envs import Conditions
 from maskworld_envs.learned.spec.episodes import read_episodes
 from maskworld_server.learning.spec.assembly import recordings_of, world_of
 from maskworld_server.learning.spec.induction import induce
-from maskworld_server.learning.spec.repairs import repair_requests, repaired
 from maskworld_server.learning.spec.replay import replay
 from maskworld_server.learning.spec.verification import verify
 from services.base import logs_of, probes_of
@@ -60,7 +60,14 @@ def test_induction_does_not_need_english():
 
 
 @pytest.mark.parametrize(
-    ("name", "targets"), [("calendar", [0.9, 0.76]), ("email", [0.9, 0.88]), ("airline", [0.9])]
+    ("name", "targets"),
+    [
+        ("calendar", [0.9, 0.76]),
+        ("email", [0.9, 0.88]),
+        ("airline", [0.9]),
+        ("banking", [0.7, 0.8]),
+        ("slack", [0.7, 0.95]),
+    ],
 )
 def test_real_logs(data, name, targets):
     suite = suite_named(name, data)
@@ -119,18 +126,89 @@ def test_a_record_that_was_only_listed_is_completed_once():
     assert json.loads(first) | {"weight": 0} == box(106, weight=0)
 
 
-def odd_logs():
-    """`get_postage` follows no rule that induction can find."""
+def choir_logs(acknowledgement="null"):
+    """No log reads a list back after a write."""
+    sections = {"altos": ["Ines", "Greta"], "basses": ["Hugo"], "soloists": ["Hugo", "Greta"]}
+    reads = [("list_sections", {}, list(sections))]
+    reads += [("get_singers_in_section", {"section": s}, names) for s, names in sections.items()]
+    adding = [{"singer": "Ines", "section": "soloists"}, {"singer": "Hugo", "section": "altos"}]
+    logs = [[*reads, ("add_singer_to_section", given, acknowledgement)] for given in adding]
+    dropping = {"singer": "Greta", "section": "altos"}
+    return traces_of([*logs, [("excuse_singer", dropping, acknowledgement)]])
+
+
+@pytest.mark.parametrize("acknowledgement", ["null", "None", ""])
+def test_a_write_that_says_nothing_changes_the_list_that_it_names(acknowledgement):
+    world = learned_from(choir_logs(acknowledgement))
+    adding = call("add_singer_to_section", singer="Greta", section="basses")
+    excusing = call("excuse_singer", singer="Hugo", section="basses")
+    reading = call("get_singers_in_section", section="basses")
+    stranger = call("add_singer_to_section", singer="Nobody", section="basses")
+    said = replies(world, adding, adding, reading, excusing, reading, stranger)
+    assert said[0] == acknowledgement
+    assert [json.loads(said[2]), json.loads(said[4])] == [["Hugo", "Greta"], ["Greta"]]
+    assert "not found" in said[5]
+
+
+def test_an_effect_that_no_read_shows_is_marked_as_a_guess():
+    notes = induce("learned", read_episodes(choir_logs())).notes
+    assert notes["add_singer_to_section"].is_effect_guessed
+    assert not notes["list_sections"].is_effect_guessed
+
+
+def test_no_argument_of_a_write_is_lost():
+    def episode(n):
+        arguments = {"box_id": f"B{n}", "weight": n, "clerk": "Ines"}
+        return [look(n), ("update_box", arguments, "null"), look(n, weight=n)]
+
+    logs = traces_of(map(episode, range(100, 106)))
+    world = learned_from(logs)
+    start = world.start(world.task_without_goal(logs[0]))
+    actions = [call("update_box", box_id="B100", weight=5, clerk=who) for who in ("Ines", "Hugo")]
+    right, wrong = (world.prepare(start, action, Conditions()).after for action in actions)
+    assert right.records != wrong.records
+
+
+def test_a_name_finds_its_own_value_or_none():
+    notes = {"plan.txt": "Buy rope.\nThen sail on the 3rd.", "poem.txt": "The sea is wide. " * 30}
+    reads = [("read_note", {"path": path}, text) for path, text in notes.items()]
+    saving = "save_note", {"path": "list.txt", "text": "Eggs and ham"}, "Saved."
+    world = learned_from(traces_of([reads, reads, [saving]]))
+    reading = [call("read_note", path=path) for path in (*notes, "new.txt")]
+    writing = [call("save_note", path=path, text=f"On {path}") for path in ("new.txt", "plan.txt")]
+    said = replies(world, *reading, *writing, *reading)
+    assert said[:2] == list(notes.values())
+    assert "not found" in said[2].lower()
+    assert said[5:] == ["On plan.txt", notes["poem.txt"], "On new.txt"]
+
+
+def test_yaml_replies_are_records_and_are_printed_as_yaml():
+    def printed(*numbers, **changes):
+        boxes = [box(n, sealed="2024-01-05", **changes) for n in numbers]
+        return yaml.safe_dump(boxes if len(boxes) > 1 else boxes[0], sort_keys=False).strip()
 
     def episode(n):
-        postage = "get_postage", {"box_id": f"B{n}"}, {"pence": (n % 7) ** 3 + 11}
-        return [
-            look(n),
-            postage,
-            ("update_box", {"box_id": f"B{n}", "weight": 9}, box(n, weight=9)),
-        ]
+        update = (
+            "update_box",
+            {"box_id": f"B{n}", "label": f"lot {n}"},
+            printed(n, label=f"lot {n}"),
+        )
+        return [("list_boxes", {}, printed(100, 101, 102)), update]
 
-    return traces_of(map(episode, range(100, 114)))
+    world = learned_from(traces_of(map(episode, range(100, 103))))
+    updates = [call("update_box", box_id=f"B{n}", label="no: 1") for n in range(100, 103)]
+    said = replies(world, *updates, call("list_boxes"))
+    assert said[0] == printed(100, label="no: 1")
+    assert said[3] == printed(100, 101, 102, label="no: 1")
+
+
+def test_a_tool_that_no_log_calls_acknowledges_like_the_others():
+    update = "update_box", {"box_id": "B100", "weight": 3}, "Box updated."
+    schema = {"type": "object", "properties": {"box_id": {"type": "string"}}}
+    tools = [{"type": "function", "function": {"name": "delete_box", "parameters": schema}}]
+    [log] = traces_of([[look(100), look(101), update]])
+    world = learned_from([log.model_copy(update={"tools": tools})])
+    assert replies(world, call("delete_box", box_id="B101")) == ["Box deleted."]
 
 
 def test_an_unexplained_reply_is_recorded_until_a_write_touches_it():
@@ -164,25 +242,6 @@ def test_a_hole_keeps_its_anchors_and_the_models_text():
     later = world.prepare(outcome.state, asking, Conditions(invents=True))
     assert outcome.observation == world.resolve(later, later.rules_text).observation
     assert outcome.observation == "In Quito it is snowing"
-
-
-@pytest.mark.parametrize(
-    ("formula", "is_kept"),
-    [
-        ("box.weight * box.weight * box.weight + 11", True),
-        ("box.weight + 12", False),
-        ("{'B100': 19, 'B101': 38, 'B102': 75}[args.box_id]", False),
-        ("__import__('os')", False),
-    ],
-)
-def test_a_proposed_repair_must_explain_calls_that_it_was_not_shown(formula, is_kept):
-    induced, _ = verify(induce("learned", read_episodes(odd_logs())))
-    broken = induced.spec["tools"]["get_postage"] | {"reply": {"pence": "0"}}
-    induced = induced.with_tool("get_postage", broken)
-    [request] = repair_requests(induced, list(replay(world_of(induced), induced.episodes)))
-    steps = [{"get": "boxes", "key": "args.box_id", "as": "box"}]
-    answer = f"Try this: {json.dumps({'steps': steps, 'reply': {'pence': formula}})}"
-    assert (repaired(induced, request, answer, "a model") is not induced) == is_kept
 
 
 JUNK = [

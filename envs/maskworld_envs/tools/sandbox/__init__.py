@@ -6,6 +6,6 @@ It returns a snapshot of the interpreter as bytes, from which any number of late
 """
 
 from maskworld_envs.tools.sandbox.machine import Cell, LimitError, Limits, Result
-from maskworld_envs.tools.sandbox.pool import run
+from maskworld_envs.tools.sandbox.pool import run, run_blocking
 
-__all__ = ["Cell", "LimitError", "Limits", "Result", "run"]
+__all__ = ["Cell", "LimitError", "Limits", "Result", "run", "run_blocking"]

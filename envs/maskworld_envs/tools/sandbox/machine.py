@@ -26,7 +26,7 @@ _FUEL_PER_MESSAGE = 1_000_000
 _FUEL_PER_MESSAGE_BYTE = 100
 _CONFIG = {
     "allocator": 3,  # This is plain malloc, because `system.wat` can wipe what that has freed.
-    "buffered_stdio": 0,  # What was printed is then kept even if a limit stops the code.
+    "buffered_stdio": 0,  # Nothing has to be flushed at the end of a run.
     "hash_seed": 0,
     "use_hash_seed": 1,
     "module_search_paths_set": 1,
@@ -54,6 +54,8 @@ class Cell(NamedTuple):
     now: datetime.datetime = datetime.datetime(2000, 1, 1, tzinfo=datetime.UTC)
     seed: int = 0
     limits: Limits = Limits()
+    takes_snapshot: bool = True
+    """If this is false, the result's snapshot is empty, which saves a pass over the memory."""
 
 
 class Result(NamedTuple):
@@ -66,9 +68,7 @@ class Result(NamedTuple):
 
 
 class LimitError(Exception):
-    """The code was stopped at a limit, so there is no snapshot. `printed` has its output."""
-
-    printed = ""
+    """The code was stopped at a limit, so there is no snapshot."""
 
 
 Host = Callable[[str], str | None]
@@ -96,14 +96,13 @@ class Machine:
         self._host = host
         try:
             frames, error = self._execute(cell)
+            if not cell.takes_snapshot:
+                return Result(b"", self._printed(), frames, error)
             snapshot = image.snapshot(self._memory, self._wipe_free_memory())
             if len(snapshot) > cell.limits.snapshot_bytes:
                 size = cell.limits.snapshot_bytes / MB
                 raise LimitError(f"MemoryError: the variables take more than {size:g} MB")
             return Result(snapshot, self._printed(), frames, error)
-        except LimitError as limit:
-            limit.printed = self._printed()
-            raise
         finally:
             self._host, self._unread, self._last_message = lambda _: None, b"", b""
             image.reset(self._memory)

@@ -75,11 +75,10 @@ print(hash("a"), set("abcdef"), object(), random.random(), uuid.uuid4(), time.ti
         ("import os; os._exit(0)", "crashed"),
     ],
 )
-def test_code_cannot_catch_a_limit_and_what_it_printed_is_kept(code, error):
-    guarded = f"print('before')\ntry:\n  {code}\nexcept BaseException:\n  print('caught')"
-    with pytest.raises(sandbox.LimitError, match=error) as stopped:
+def test_code_cannot_catch_a_limit(code, error):
+    guarded = f"try:\n  {code}\nexcept BaseException:\n  print('caught')"
+    with pytest.raises(sandbox.LimitError, match=error):
         run(guarded, limits=LITTLE_FUEL)
-    assert stopped.value.printed == "before\n"
 
 
 def test_a_traceback_shows_the_lines_of_earlier_cells_and_none_of_the_librarys():

@@ -18,6 +18,14 @@ for variable in [name for name in os.environ if name.startswith("MASKWORLD_")]:
     if not variable.startswith("MASKWORLD_TEST_"):
         del os.environ[variable]
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# Most tests learn from a few logs for a few steps. Those of the verdict use the fixture `strict`.
+os.environ["MASKWORLD_ALLOW_UNFIT"] = "1"
+
+
+@pytest.fixture
+def strict(monkeypatch):
+    """Refuse unfit worlds and tasks, as the commands do by default."""
+    monkeypatch.delenv("MASKWORLD_ALLOW_UNFIT")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -75,6 +75,16 @@ def add_switch(parser: argparse.ArgumentParser, flag: str, summary: str) -> None
     parser.add_argument(flag, action="store_true", default=is_on, help=f"{summary} ({variable}=1)")
 
 
+def add_allow_unfit(parser: argparse.ArgumentParser) -> None:
+    add_switch(parser, "--allow-unfit", "use worlds and tasks even if they are unfit to train on")
+
+
+def pass_on_allow_unfit(arguments: argparse.Namespace) -> None:
+    """Hand the flag to a server that this process starts, which inherits its variables."""
+    if arguments.allow_unfit:
+        os.environ[_variable("--allow-unfit")] = "1"
+
+
 def add_remote_server(parser: argparse.ArgumentParser) -> None:
     summary = "an OpenAI-compatible server that runs --model"
     add_setting(parser, "--backend-url", None, summary, metavar="URL")

@@ -37,24 +37,29 @@ class ToolCalls:
     """These tools only read, even if they leave a trace in the state."""
     free: Set[tuple[str, str]] = field(default_factory=frozenset)
     """These pairs of a tool and an argument are known from elsewhere to be the agent's choice."""
+    trusts_effects: bool = True
+    """This is false if the tools were induced, so that one may wrongly ignore an argument."""
 
     def mutants(self, task: Task, steps: tuple[str, ...], wins: Sequence[Win]) -> Iterator[Mutant]:
         evidence = _Evidence(task, wins)
-        yield from self._idle(steps, wins[0])
+        for mutant in self._idle(steps, wins[0]):
+            yield mutant._replace(is_never_equivalent=True)
         for index, call in enumerate(map(_call_in, steps)):
             if call is None or call.name in self.lookups:
                 continue
-            before, after = steps[:index], steps[index + 1 :]
-            if call.name != self.ending and not evidence.does_without(call.name, steps):
+            before, after, is_write = steps[:index], steps[index + 1 :], call.name != self.ending
+            if is_write and not evidence.does_without(call.name, steps):
                 description = f"leaves out {_shown_call(call)}"
                 yield Mutant("drop", (*before, *after), description, call.name)
             for kind, path, new in self._changes(call, evidence):
+                is_required = path[0] in self.schemas.get(call.name, {}).get("required", ())
                 changed = ToolCall(call.name, _with_value(call.arguments, path, new))
                 yield Mutant(
-                    "answer" if call.name == self.ending else kind,
+                    kind if is_write else "answer",
                     (*before, str(changed), *after),
                     _describe(call, path, new),
                     f"{call.name}{field_of(path)}",
+                    is_never_equivalent=is_required and is_write and not self.trusts_effects,
                 )
 
     def _idle(self, steps: tuple[str, ...], win: Win) -> Iterator[Mutant]:
@@ -106,6 +111,8 @@ class ToolCalls:
             wrong = [values.far_off(value)]
             if not is_free:
                 wrong += [*values.nearby(value), *self._siblings(value, evidence)]
+        elif is_free and values.is_date(value):
+            wrong = [JUNK]
         elif tool != self.ending and (is_free or evidence.is_own_wording(value)):
             texts = [value, *(" ".join(map(str, group)) for group in differing if any(group))]
             wrong = _without_facts(value, values.shared_facts(texts, evidence.seen))

@@ -27,6 +27,8 @@ class Mutant(NamedTuple):
     """This names what was changed. A sample covers every target before it repeats one."""
     needs_referee: bool = False
     """Whether the change may well be right, so that only the real environment can tell."""
+    is_never_equivalent: bool = False
+    """Whether it must lose even if it has a winner's effect, as a play that does no work must."""
 
 
 class Mutator(Protocol):

@@ -29,7 +29,7 @@ _REPEATS = 5
 _Slot = tuple[str, int]
 
 
-class _Mention(NamedTuple):
+class Mention(NamedTuple):
     """A thing that a command names. Its slot is the command's verb and the argument's position."""
 
     slot: _Slot
@@ -48,9 +48,9 @@ class TextCommands:
             if len(actions) == 1:
                 first_steps.add(_verb(actions[0]))
             earlier: defaultdict[str, set[str]] = defaultdict(set)
-            latest: dict[tuple[str, _Mention], bool] = {}
+            latest: dict[tuple[str, Mention], bool] = {}
             for action in actions:
-                for mention in _mentions(action):
+                for mention in mentions_in(action):
                     latest[action, mention] = bool(earlier[mention.name] - {action})
                     earlier[mention.name].add(action)
             for (_, mention), is_named in latest.items():
@@ -80,12 +80,12 @@ class TextCommands:
 
     def _needs(self, action: str, steps: Sequence[str]) -> bool:
         """Whether the action uses a thing that another of the steps had to name first."""
-        others = {mention.name for step in steps if step != action for mention in _mentions(step)}
-        return any(m.slot in self._dependent and m.name in others for m in _mentions(action))
+        others = {mention.name for step in steps if step != action for mention in mentions_in(step)}
+        return any(m.slot in self._dependent and m.name in others for m in mentions_in(action))
 
     def _unsupplied(self, steps: tuple[str, ...]) -> Iterator[Mutant]:
         """Yield the plays in which a needed step lacks a thing, or has too little of it."""
-        mentions, needed = list(map(_mentions, steps)), {len(steps) - 1}
+        mentions, needed = list(map(mentions_in, steps)), {len(steps) - 1}
         for index in reversed(range(len(steps))):
             uses = mentions[index] if index in needed else ()
             for used in (mention for mention in uses if mention.slot in self._dependent):
@@ -118,7 +118,7 @@ class TextCommands:
                 other = int(number[0]) - 1 if int(number[0]) > 1 else 2
                 changed = f"{step[: number.start()]}{other}{step[number.end() :]}"
                 yield _replacing(steps, index, changed, needs_referee=True)
-            for mention in _mentions(step):
+            for mention in mentions_in(step):
                 if others := sorted(self._names[mention.slot] - {mention.name}):
                     changed = step.replace(mention.name, rng.choice(others))
                     yield _replacing(steps, index, changed, needs_referee=True)
@@ -134,7 +134,7 @@ def _verb(action: str) -> str:
     return action.strip().partition(" ")[0]
 
 
-def _mentions(action: str) -> list[_Mention]:
+def mentions_in(action: str) -> list[Mention]:
     """Split a command at its linking words. All arguments after the first share one slot."""
     verb = _verb(action)
     phrases = filter(None, map(str.strip, _SEPARATOR.split(action.strip()[len(verb) :])))
@@ -142,5 +142,5 @@ def _mentions(action: str) -> list[_Mention]:
     for position, phrase in enumerate(phrases):
         counted = _QUANTITY.fullmatch(phrase)
         name, quantity = (counted[2], int(counted[1])) if counted else (phrase, None)
-        found.append(_Mention((verb, min(position, 1)), name, quantity))
+        found.append(Mention((verb, min(position, 1)), name, quantity))
     return found

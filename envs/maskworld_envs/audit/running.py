@@ -16,8 +16,6 @@ from maskworld_envs.audit.plays import Play, Played, Player
 
 _Actions = tuple[str, ...]
 _Request = tuple[Player, list[Play]]
-_IDLE_KINDS = ("stop", "talk")
-"""These mutants do no work. If one has a winner's effect, the task asks for nothing."""
 
 
 def audit(
@@ -98,7 +96,7 @@ class _Run:
         mutants = self._sample(
             mutant
             for mutant in found
-            if mutant.actions not in (steps, *winners) or mutant.kind in _IDLE_KINDS
+            if mutant.actions not in (steps, *winners) or mutant.is_never_equivalent
             if self._referee or not mutant.needs_referee
         )
         plays = [mutant.actions for mutant in mutants]
@@ -108,7 +106,7 @@ class _Run:
         else:
             effects = [result.effect for result in won if result.effect is not None]
             are_right = [
-                result.won and mutant.kind not in _IDLE_KINDS and result.effect in effects
+                result.won and not mutant.is_never_equivalent and result.effect in effects
                 for mutant, result in zip(mutants, played, strict=True)
             ]
         return [

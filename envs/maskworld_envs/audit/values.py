@@ -72,6 +72,10 @@ def nearby(value: Any) -> list[Any]:
     return [text] if text != value else []
 
 
+def is_date(text: str) -> bool:
+    return bool(_DATE.match(text))
+
+
 def far_off(number: float) -> float:
     return abs(number) * 100 + 9999
 

@@ -23,4 +23,5 @@ METHODS = {
     "transcript": Method("maskworld_envs.learned.transcript.world:TranscriptWorld"),
     "references": Method("maskworld_envs.learned.references.world:ReferencesWorld"),
 }
-"""Without `--method`, `learn` uses the first one that suits the logs. The last suits any logs."""
+"""Without `--method`, `learn` uses the first one that suits the logs. If the last does not
+suit them either, it raises an error with advice."""

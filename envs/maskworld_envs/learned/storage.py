@@ -5,6 +5,7 @@ train.jsonl    the episodes that it learned from
 test.jsonl     the held-out ones
 checks.yaml    where reward comes from; edit it at any time
 rules.yaml     from `maskworld discover`, if that was run; edit it at any time
+audit.json     what the audit of its reward found
 model/         the weights
 """
 
@@ -84,6 +85,7 @@ def _load(folder: Path) -> LearnedWorld[Any]:
         world = _restore(folder, _Manifest.model_validate_json(read_text(folder / MANIFEST)))
     except ValidationError as error:
         raise InvalidRequestError(f"{folder / MANIFEST}: {explain(error)}") from None
+    world.folder = folder
     if _has_model(folder):
         world.own_model = folder / MODEL
     if (folder / RULES).exists():

@@ -56,7 +56,9 @@ class LearnedWorld(World[State]):
     """Whether its folder is unfinished until it has weights in model/."""
     has_rules = False
     """A method that learns rules sets this, and returns plain `Turn`s."""
-    drops_unsound_tasks: ClassVar[bool] = False
+    folder: Path | None = None
+    """The folder that it was loaded from."""
+    drops_unsound_tasks = False
     """Whether it audits every task before serving it. Otherwise its audit is of a sample."""
 
     def audit_tasks(self, player: Player) -> list[TaskAudit]:
@@ -77,7 +79,7 @@ class LearnedWorld(World[State]):
     @classmethod
     @abstractmethod
     def restore(cls, stored: StoredWorld) -> Self:
-        """Rebuild a stored world. `load_world` then sets `own_model` and `discovered`."""
+        """Rebuild a stored world. `load_world` then sets `folder`, `own_model` and `discovered`."""
 
     @abstractmethod
     def follow(self, trace: Trace) -> Iterator[LabeledTransition[Any, Any]]:

@@ -1,26 +1,40 @@
 """Audits the tasks of a world that plays a spec."""
 
+import itertools
+import re
 from collections.abc import Sequence, Set
 from typing import Any, Protocol
 
-from maskworld.wire import Task
+from maskworld.errors import InvalidRequestError
+from maskworld.wire import Split, Task
 from maskworld_envs.audit import Case, RulesPlayer, TaskAudit, ToolCalls, audit
 from maskworld_envs.core.world import World
+from maskworld_envs.tools.customer.completion import winning_call
+from maskworld_envs.tools.customer.turns import RESPOND
 from maskworld_envs.tools.runtime.calls import Signature
-from maskworld_envs.tools.runtime.goals import changes
+from maskworld_envs.tools.runtime.changes import changes_in
 from maskworld_envs.tools.spec.models import Finish, Spec
-from maskworld_envs.tools.state import ToolState
+from maskworld_envs.tools.state import ToolGoal, ToolState
+from maskworld_envs.tools.tasks import TaskMaker, TemplateError, choose_template
 
 MAX_MUTANTS_AT_RESET = 40
 """A task that is made for one reset gets this many mutants, so that the reset stays quick."""
+_MAX_DRAWS = 20
+_SEEDS_APART = 1 << 40
+_TEMPLATE_IN_ID = re.compile(r"(.*)-(?:train|test)-\d+-d[^-]*")
+_DIFFICULTIES = (0.0, 0.5, 1.0)
 
 
 class PlaysASpec(Protocol):
-    """The parts of `ToolWorld` that the audit reads."""
+    """The parts of `ToolWorld` that the audit reads. Importing that class would be circular."""
 
     spec: Spec
     signatures: dict[str, Signature]
     completion: Signature
+
+
+class HasTemplates(PlaysASpec, Protocol):
+    tasks: TaskMaker
 
 
 def audit_task(
@@ -30,9 +44,10 @@ def audit_task(
     losers: Sequence[Sequence[str]] = (),
     *,
     free: Set[tuple[str, str]] = frozenset(),
+    trusts_effects: bool = True,
     max_mutants: int | None = None,
 ) -> TaskAudit:
-    """Audit one task by the world's rules. See `ToolCalls` for `free`."""
+    """Audit one task by the world's rules. See `ToolCalls` for `free` and `trusts_effects`."""
     assert isinstance(world, World)
     player = RulesPlayer(world, _effect)
     state = player.first_state(task)
@@ -42,12 +57,58 @@ def audit_task(
     if state.dialogue:
         ending = world.completion.name
         schemas[ending] = world.completion.input
+        task = _with_an_ending(task, ending, state.goal)
     tables = [list(records.values()) for records in state.records.values()]
-    case = Case(task, ToolCalls(schemas, ending, tables, free=free), winners, losers)
+    mutator = ToolCalls(schemas, ending, tables, free=free, trusts_effects=trusts_effects)
+    case = Case(task, mutator, winners, losers)
     return audit([case], player, max_mutants=max_mutants)[0]
+
+
+def sound_template_task(world: HasTemplates, seed: int, split: Split, difficulty: float) -> Task:
+    """Return the seed's task from a template. One that fails the audit is drawn again."""
+    for drawn in range(seed, seed + _MAX_DRAWS * _SEEDS_APART, _SEEDS_APART):
+        template = choose_template(world.spec, drawn, split, difficulty)
+        task = world.tasks.make(template, drawn, split, difficulty)
+        if template is None:
+            return task
+        if not (findings := audit_solution(world, task, max_mutants=MAX_MUTANTS_AT_RESET).findings):
+            return task
+    raise InvalidRequestError(
+        f"none of {_MAX_DRAWS} tasks of `{world.spec.name}` passed the audit. In `{template}`: "
+        f"{findings[0]}"
+    )
+
+
+def audit_templates(world: HasTemplates) -> list[TaskAudit]:
+    """Audit an easy, a medium and a hard task of each template."""
+    audits = []
+    for name, (seed, difficulty) in itertools.product(world.spec.tasks, enumerate(_DIFFICULTIES)):
+        try:
+            task = world.tasks.make(name, seed, "train", difficulty)
+        except TemplateError:
+            continue  # A reset reports it with its place, as `world check` does.
+        audits.append(audit_solution(world, task, max_mutants=MAX_MUTANTS_AT_RESET))
+    return audits
+
+
+def audit_solution(world: PlaysASpec, task: Task, *, max_mutants: int | None = None) -> TaskAudit:
+    """Audit a task with no logs behind it. Its template says which arguments are free."""
+    named = _TEMPLATE_IN_ID.fullmatch(task.id)
+    template = world.spec.tasks.get(named[1]) if named else None
+    pairs = (entry.rpartition(".") for entry in (template.free if template else ()))
+    free = {(tool, argument) for tool, _, argument in pairs}
+    return audit_task(world, task, free=free, max_mutants=max_mutants)
+
+
+def _with_an_ending(task: Task, ending: str, goal: ToolGoal) -> Task:
+    """End a solution with the right call. Those of earlier releases ended in a message."""
+    if not task.solution or f'"{ending}"' in task.solution[-1]:
+        return task
+    calls = [action for action in task.solution if f'"name": "{RESPOND.name}"' not in action]
+    return task.model_copy(update={"solution": [*calls, str(winning_call(ending, goal))]})
 
 
 def _effect(state: ToolState) -> tuple[Any, ...]:
     """Return the records that a play has changed, as they are now, and how it ended the task."""
-    now = {r.address: state.records[r.collection].get(r.key) for _, r, _ in changes(state)}
+    now = {change.record.address: change.new for change in changes_in(state)}
     return now, state.answer, state.declined

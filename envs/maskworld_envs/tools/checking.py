@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from maskworld.wire import Task
+from maskworld_envs.tools.auditing import audit_solution
 from maskworld_envs.tools.exploring import explored_turns
 from maskworld_envs.tools.spec.lint import Mistake
 from maskworld_envs.tools.tasks import TemplateError
@@ -13,7 +14,7 @@ _MAX_CALLS_PER_SEED = 300
 
 
 def play_through(world: ToolWorld, name: str | None, seeds: int) -> Iterator[Mistake]:
-    """Play a task's solution and random calls on each seed, and yield what fails.
+    """Play a task's solution, its mutants and random calls on each seed, and yield what fails.
 
     `name` is a template's name, or None for the tasks that no template makes.
     """
@@ -24,6 +25,8 @@ def play_through(world: ToolWorld, name: str | None, seeds: int) -> Iterator[Mis
         except TemplateError as error:
             yield error.place, f"{error.problem} (seed {seed})"
             return
+        if name and (findings := audit_solution(world, task).findings):
+            yield ("tasks", name, "checks"), f"it fails the audit. {findings[0]} (seed {seed})"
         yield from _failing_tools(world, task, seed)
 
 

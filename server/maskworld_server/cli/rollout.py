@@ -8,7 +8,13 @@ from typing import Any, get_args
 
 from maskworld import wire
 from maskworld_server.cli.output import print_report
-from maskworld_server.flags import add_setting, config_from, within
+from maskworld_server.flags import (
+    add_allow_unfit,
+    add_setting,
+    config_from,
+    pass_on_allow_unfit,
+    within,
+)
 from maskworld_server.rollouts.config import DEFAULT_EPISODES, RolloutConfig, ToolCalls
 from maskworld_server.terminal import printable
 
@@ -31,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--max-steps", type=count, help="default 50")
     add("--settings", type=_json_object, metavar="JSON", help="other settings, such as steering")
     add("--url", help="a maskworld server; default: MASKWORLD_URL, else an embedded one")
+    add_allow_unfit(parser)
 
     add = parser.add_argument_group("the policy").add_argument
     add("--policy-url", required=True, metavar="URL", help="an OpenAI-compatible server")
@@ -56,6 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     from maskworld_server.rollouts.report import as_table, warnings_of
     from maskworld_server.rollouts.runner import rollout
 
+    pass_on_allow_unfit(arguments)
     config = config_from(RolloutConfig, vars(arguments))
     report = rollout(config)
     print_report(report, as_table(report), as_json=arguments.json)

@@ -11,7 +11,8 @@ from maskworld.files import replacing
 from maskworld_envs.household.importer import game_files, import_game
 from maskworld_envs.registry import find_world
 from maskworld_server.cli.shared_flags import add_task_flags, subcommands
-from maskworld_server.flags import within
+from maskworld_server.episodes.fitness import admit
+from maskworld_server.flags import add_allow_unfit, within
 from maskworld_server.progress import progress_bar
 
 
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     command = add_command("generate", "write seeded tasks", generate)
     add_task_flags(command, seed=0)
+    add_allow_unfit(command)
     command.add_argument("--count", type=within(int, 1), default=100, help="seeds count upwards")
     command.add_argument("--out", type=Path, required=True, metavar="FILE")
 
@@ -30,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def generate(arguments: argparse.Namespace) -> None:
     world = find_world(arguments.world)
+    admit(world, allow_unfit=arguments.allow_unfit)
     instructions: set[str] = set()
     contents: set[int] = set()
     with replacing(arguments.out) as out, progress_bar("Generating", arguments.count) as show:

@@ -11,11 +11,20 @@ import yaml
 from maskworld.errors import InvalidRequestError
 from maskworld.files import replacing
 from maskworld.validation import validated
+from maskworld_envs.audit import AuditReport
 from maskworld_envs.core.documents import Place
 from maskworld_envs.core.yaml_syntax import Dumper
-from maskworld_envs.learned.references.prompted import PromptedSpec, is_prompted, likely_domain
+from maskworld_envs.learned import folder
+from maskworld_envs.learned.references.prompted import (
+    PromptedSpec,
+    PromptedWorld,
+    is_prompted,
+    likely_domain,
+)
+from maskworld_envs.learned.world import LearnedWorld
 from maskworld_envs.registry import find_world
 from maskworld_envs.tools import ToolWorld
+from maskworld_envs.tools.auditing import audit_templates
 from maskworld_envs.tools.checking import play_through, task_sources
 from maskworld_envs.tools.importers.definitions import read_definitions
 from maskworld_envs.tools.importers.drafting import draft_spec
@@ -24,8 +33,13 @@ from maskworld_envs.tools.spec.lint import lint
 from maskworld_envs.tools.spec.loading import SpecFiles
 from maskworld_envs.tools.spec.models import Spec
 from maskworld_server.cli.shared_flags import subcommands
+from maskworld_server.episodes.capabilities import AuditsItsReward
+from maskworld_server.episodes.fitness import Verdict, audit_folder, verdict_of
 from maskworld_server.flags import within
 from maskworld_server.progress import progress_bar
+
+EXIT_UNFIT = 1
+_SEEDS_OF_A_DRAFT = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     command.add_argument("--out", type=Path, required=True, metavar="SPEC", help=".yaml or .json")
     command.add_argument("--force", action="store_true", help="replace an existing SPEC")
 
-    command = add_command("check", "find a spec's mistakes, and play its tasks", check)
+    command = add_command("check", "find a world's mistakes, and audit its tasks", check)
     command.add_argument("spec", type=Path)
     command.add_argument("--seeds", type=within(int, 1), default=5, help="for each task; default 5")
 
@@ -63,6 +77,22 @@ def init(arguments: argparse.Namespace) -> None:
     with replacing(out) as file:
         file.write(text)
     print(f"Wrote {out}: {summary}.", file=sys.stderr)
+    if arguments.describe is None:
+        print(*_audit_of_a_draft(out), sep="\n", file=sys.stderr)
+
+
+def _audit_of_a_draft(path: Path) -> list[str]:
+    """Audit a few of the draft's tasks. The draft stays even if it cannot be played as it is."""
+    try:
+        return _verdict_on(ToolWorld.load(path), _SEEDS_OF_A_DRAFT).lines()
+    except InvalidRequestError as error:
+        return [f"warning: its tasks could not be audited: {error}"]
+
+
+def _verdict_on(world: ToolWorld, seeds: int) -> Verdict:
+    audits = [*audit_templates(world), *world.composer.audits(seeds)]
+    report = AuditReport.of(audits, drops_unsound_tasks=True)
+    return Verdict(report, report.failures)
 
 
 def _drafted(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
@@ -91,10 +121,24 @@ def _prompted(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
     )
 
 
-def check(arguments: argparse.Namespace) -> None:
-    if arguments.spec.is_dir() or is_prompted(arguments.spec):
-        print(f"{arguments.spec} loads. {find_world(str(arguments.spec)).description}")
-        return
+def check(arguments: argparse.Namespace) -> int:
+    path = arguments.spec
+    if not (path.is_dir() or path.suffix.lower() == ".py" or is_prompted(path)):
+        return _check_spec(arguments)
+    world = find_world(str(path))
+    print(f"{path} loads. {world.description}")
+    if not isinstance(world, AuditsItsReward) or isinstance(world, PromptedWorld):
+        return 0
+    if isinstance(world, LearnedWorld):
+        with folder.locked(path):
+            verdict = audit_folder(world)
+    else:
+        verdict = verdict_of(world)
+    print(*verdict.lines(), sep="\n")
+    return EXIT_UNFIT if verdict.reasons else 0
+
+
+def _check_spec(arguments: argparse.Namespace) -> int:
     files = SpecFiles.read(arguments.spec)
     world = ToolWorld(files.spec())
     templates = task_sources(world)
@@ -111,3 +155,5 @@ def check(arguments: argparse.Namespace) -> None:
         f"{arguments.spec} is sound: {len(world.signatures)} tools, and "
         f"{' and '.join(tasks) or '0 tasks'} won on each of {arguments.seeds} seeds."
     )
+    print(*_verdict_on(world, arguments.seeds).lines(), sep="\n")
+    return 0

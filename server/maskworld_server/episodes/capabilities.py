@@ -8,8 +8,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
-from maskworld.wire import Steering
+from maskworld.wire import Steering, Task
 from maskworld_envs import Canvas
+from maskworld_envs.audit import Player, TaskAudit
 
 
 class _Capability(ABC):  # noqa: B024
@@ -43,6 +44,21 @@ class Audits(_Capability):
     @abstractmethod
     def audit(self, state: Any) -> Callable[[], Any] | None:
         """Return any slow work that must run, in a thread, before `success` sees a new state."""
+
+
+class AuditsItsReward(_Capability):
+    drops_unsound_tasks: bool
+    """Whether it audits each task before serving it. `--allow-unfit` turns this off."""
+
+    @abstractmethod
+    def audit_tasks(self, player: Player) -> list[TaskAudit]:
+        """Return the audits that decide whether the world is fit to train on."""
+
+
+class AuditsGivenTasks(AuditsItsReward):
+    @abstractmethod
+    def audit_task(self, task: Task) -> TaskAudit:
+        """Audit a task that has a solution, such as one that a client brings from a file."""
 
 
 class Snapshots(_Capability):

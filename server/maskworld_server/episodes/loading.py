@@ -99,7 +99,9 @@ class Loader:
         [record] = (await self.read(key, 0, 1, generation)).records
         opening = Opening.read(record)
         hosted = find_host(self._hosted, opening.task.world)
-        return await starting(lambda: replaying.restart(hosted, opening, generation), len(record))
+        return await starting(
+            lambda: replaying.restart(hosted, opening, generation), len(record), hosted.world
+        )
 
     async def _replayed(self, key: str, episode: Episode, length: int) -> Episode:
         async for move in self.moves(key, episode.generation, episode.steps + 1, length):

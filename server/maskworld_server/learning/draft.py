@@ -25,13 +25,14 @@ from maskworld.errors import InvalidRequestError
 from maskworld_envs.learned import folder, storage
 from maskworld_envs.learned.folder import MANIFEST, MODEL, MODEL_CONFIG
 from maskworld_envs.learned.methods import METHODS
+from maskworld_envs.learned.verdicts import AUDIT
 
 CHECKPOINT_FILE = "resume.safetensors"
 """A model's folder holds this file while its training is unfinished."""
 
 _UNFINISHED, _TRAINED = ".unfinished", ".trained"
 _REPORT_FILES = ("report.json", "report.html", "predictions.jsonl")
-_WORLD_FILES = (MANIFEST, *storage.LOGS.values(), *_REPORT_FILES)
+_WORLD_FILES = (MANIFEST, *storage.LOGS.values(), AUDIT, *_REPORT_FILES)
 _MODEL_PATTERNS = (
     *(MODEL_CONFIG, "generation_config.json"),
     *("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json"),
@@ -57,6 +58,11 @@ class Draft:
     def model(self) -> Path:
         """The folder to train the model in."""
         return self.path / MODEL if self.makes_world else self.path
+
+    @property
+    def scratch(self) -> Path:
+        """A file that only the same command finds again when it resumes. It is never published."""
+        return self.path / f".scratch-{self.run_id[:16]}"
 
     @property
     def is_trained(self) -> bool:
@@ -97,7 +103,8 @@ def drafting(
         try:
             yield draft
         except BaseException:
-            if not (draft.is_trained or (draft.model / CHECKPOINT_FILE).exists()):
+            is_resumable = (draft.model / CHECKPOINT_FILE).exists() or draft.scratch.exists()
+            if not (draft.is_trained or is_resumable):
                 shutil.rmtree(out if is_new and _is_unused(out) else draft.path)
             raise
         _publish(draft)
@@ -144,7 +151,7 @@ def _prepare(draft: Draft) -> None:
         (draft.out / checkpoint).replace(draft.path / checkpoint)
     if not draft.is_trained:
         for name in folder.files_in(draft.path):
-            if name != checkpoint:
+            if name not in (checkpoint, Path(draft.scratch.name)):
                 (draft.path / name).unlink()
 
 

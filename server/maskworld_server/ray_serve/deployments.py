@@ -11,7 +11,6 @@ from ray import serve
 from ray.serve.handle import DeploymentHandle
 
 from maskworld.errors import InvalidRequestError
-from maskworld_envs.registry import all_worlds
 from maskworld_server.api.access import Access
 from maskworld_server.api.app import create_app
 from maskworld_server.backends.backend import Backend
@@ -19,7 +18,13 @@ from maskworld_server.backends.forwarding import Traits
 from maskworld_server.episodes.service import Service
 from maskworld_server.event_loop.collector import keep_collections_short
 from maskworld_server.ray_serve.backend import Call, RayBackend
-from maskworld_server.serving.app import build_access, host_worlds, limits_of, load_backends
+from maskworld_server.serving.app import (
+    build_access,
+    host_worlds,
+    limits_of,
+    load_backends,
+    open_worlds,
+)
 from maskworld_server.serving.config import ServeConfig
 from maskworld_server.serving.flags import parse_serve_flags, with_list_variables
 from maskworld_server.serving.logs import set_up_logs
@@ -70,7 +75,7 @@ class Models:
 
     def __init__(self, config: ServeConfig) -> None:
         config = with_list_variables(config)  # A worker's variables may differ from the head's.
-        self._backends = load_backends(config, all_worlds(config.worlds))
+        self._backends = load_backends(config, open_worlds(config))
         gc.freeze()
 
     async def traits(self) -> dict[str, Traits]:
@@ -96,7 +101,7 @@ class Api:
         }
         assert config.store
         store = open_store(config.store)
-        hosted = host_worlds(config, all_worlds(config.worlds), backends)
+        hosted = host_worlds(config, open_worlds(config, are_checked=True), backends)
         service = Service(hosted, store, limits_of(config))
         service.metrics.labels["replica"] = serve.get_replica_context().replica_id.unique_id
         self._app = create_app(service, access, config.max_body_bytes)

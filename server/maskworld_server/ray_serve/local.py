@@ -11,9 +11,8 @@ import threading
 from pathlib import Path
 
 from maskworld.errors import InvalidRequestError
-from maskworld_envs.registry import all_worlds
 from maskworld_server.api.access import is_loopback
-from maskworld_server.serving.app import build_access
+from maskworld_server.serving.app import build_access, open_worlds
 from maskworld_server.serving.config import ServeConfig
 from maskworld_server.serving.listening import bind, http_url
 from maskworld_server.serving.logs import set_up_logs
@@ -33,7 +32,7 @@ def serve_on_ray(config: ServeConfig) -> None:
         from maskworld_server.ray_serve.deployments import application
 
         app = application(config, access)
-        names = [world.name for world in all_worlds(config.worlds)]
+        names = [world.name for world in open_worlds(config)]
         assert config.store
         asyncio.run(open_store(config.store).close())  # Fails sooner than a replica would.
         ray.init("local", include_dashboard=False, logging_level=logging.WARNING, _temp_dir=home)

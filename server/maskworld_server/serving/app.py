@@ -22,6 +22,7 @@ from maskworld_server.backends.loading import (
     load_local,
 )
 from maskworld_server.episodes.episode import Hosted
+from maskworld_server.episodes.fitness import admit
 from maskworld_server.episodes.service import Limits, Service
 from maskworld_server.serving.config import ServeConfig
 from maskworld_server.stores.opening import default_store, open_store
@@ -37,11 +38,24 @@ def build_app(config: ServeConfig) -> FastAPI:
     It listens nowhere: run it with any ASGI server, at `config.host`.
     """
     access = build_access(config, exposed=not is_loopback(config.host))
-    worlds = all_worlds(config.worlds)
+    worlds = open_worlds(config)
     store = open_store(config.store or default_store(config.port))
     hosted = host_worlds(config, worlds, load_backends(config, worlds))
     service = Service(hosted, store, limits_of(config))
     return create_app(service, access, config.max_body_bytes)
+
+
+def open_worlds(config: ServeConfig, *, are_checked: bool = False) -> list[World[Any]]:
+    """Load the worlds, and refuse one that is unfit to train on.
+
+    Pass `are_checked` if another process of this server has done that.
+    """
+    worlds = all_worlds(config.worlds)
+    chosen = dict(entry.partition("=")[::2] for entry in config.models)
+    for world in worlds:
+        if config.allow_unfit or not are_checked:
+            admit(world, allow_unfit=config.allow_unfit, model=chosen.get(world.name))
+    return worlds
 
 
 def build_access(config: ServeConfig, *, exposed: bool) -> Access:

@@ -28,6 +28,7 @@ class ServeConfig:
 
     worlds: Sequence[str] = ()
     """These are paths of specs and learned worlds, to host beside the built-in ones."""
+    allow_unfit: bool = False
     models: Sequence[str] = ()
     """Each is a model for all worlds, or `WORLD=MODEL`."""
     user_model: str | None = None

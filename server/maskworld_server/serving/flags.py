@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 
 from maskworld.errors import InvalidRequestError
 from maskworld_server.flags import (
+    add_allow_unfit,
     add_remote_server,
     add_setting,
     add_switch,
@@ -62,6 +63,7 @@ def add_serve_flags(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help=f"a spec or learned world; repeatable (MASKWORLD_WORLD, joined by '{os.pathsep}')",
     )
+    add_allow_unfit(parser)
     setting("--store", None, "a SQLite file, redis://HOST or `memory`", metavar="URL")
     parser.add_argument(
         "--api-key",

@@ -9,10 +9,15 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import IO
 
-from maskworld_envs.registry import all_worlds
 from maskworld_server.api.access import is_loopback
 from maskworld_server.api.app import create_app
-from maskworld_server.serving.app import build_access, host_worlds, limits_of, load_backends
+from maskworld_server.serving.app import (
+    build_access,
+    host_worlds,
+    limits_of,
+    load_backends,
+    open_worlds,
+)
 from maskworld_server.serving.server import HttpServer, announce
 from maskworld_server.stores.opening import default_store, is_memory, open_store
 from maskworld_server.workers.folder import MODELS
@@ -27,7 +32,7 @@ class Worker(HttpServer):
     def __init__(self, assignment: Assignment) -> None:
         config, folder = assignment.config, assignment.folder
         access = build_access(config, exposed=not is_loopback(config.host))
-        worlds = all_worlds(config.worlds)
+        worlds = open_worlds(config)
         url = config.store or default_store(config.port)
         store = open_store(
             str(folder.temporary_store) if is_memory(url) else url,

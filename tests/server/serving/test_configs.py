@@ -10,7 +10,7 @@ from maskworld_server.serving.config import ServeConfig
 from maskworld_server.serving.flags import parse_serve_flags
 
 
-def test_the_flags_defaults_are_the_configs():
+def test_the_flags_defaults_are_the_configs(strict):
     assert parse_serve_flags([]) == ServeConfig()
 
 

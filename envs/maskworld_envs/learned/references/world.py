@@ -5,6 +5,7 @@ import functools
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,12 +13,14 @@ from pydantic import BaseModel, Field, ValidationError
 
 from maskworld.errors import InvalidRequestError
 from maskworld.wire import INJECTED_FAULT, Info, Split, Steering, Task, explain
+from maskworld_envs.audit import Player, TaskAudit, audit
 from maskworld_envs.core.steering import Conditions
 from maskworld_envs.core.text import Canvas, Hole, Name
 from maskworld_envs.core.world import Briefing, Context
 from maskworld_envs.discovery.facts import facts_of
 from maskworld_envs.discovery.planner import strategies
 from maskworld_envs.learned.references import answers, edits
+from maskworld_envs.learned.references.auditing import cases_of
 from maskworld_envs.learned.references.labeling import Label, initial_state, label_steps
 from maskworld_envs.learned.references.log_statistics import LogStatistics
 from maskworld_envs.learned.references.mistakes import Mistakes
@@ -38,6 +41,7 @@ from maskworld_envs.traces.trace import LabeledTransition, Trace
 
 _MAX_RULES_CHARS = 12_000
 _MAX_HINTS = 5
+_AUDITED_TASKS, _MUTANTS_A_TASK = 30, 10
 _SYSTEM_PROMPT = (
     "Answer as the environment would, in agreement with the state and with earlier replies."
 )
@@ -276,6 +280,14 @@ class ReferencesWorld(LearnedWorld[ReferencesState]):
         task = self.task_of(trace, with_replies=False)
         # The goal is dropped, because a replay goal needs an episode that this world has stored.
         return label_steps(self.start(task.model_copy(update={"goal": {}})), trace)
+
+    def audit_tasks(self, player: Player) -> list[TaskAudit]:
+        """Audit the declared checks on held-out episodes, and on others if those are too few."""
+        if not self.rewards.goals:
+            return []
+        train = self.episodes["train"]
+        cases = cases_of([*self.episodes["test"], *train], train, self.rewards, self.task_of)
+        return audit(islice(cases, _AUDITED_TASKS), player, max_mutants=_MUTANTS_A_TASK)
 
     @functools.cached_property
     def _mistakes(self) -> Mistakes:

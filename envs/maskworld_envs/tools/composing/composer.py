@@ -8,12 +8,14 @@ import itertools
 import json
 import random
 import zlib
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from functools import cached_property, partial
 from typing import NamedTuple
 
 from maskworld.wire import Split, Task
+from maskworld_envs.audit import TaskAudit
 from maskworld_envs.core.steering import Conditions
+from maskworld_envs.tools.auditing import MAX_MUTANTS_AT_RESET, audit_task
 from maskworld_envs.tools.composing import lookups, phrasing
 from maskworld_envs.tools.composing.goals import Change, changes_between, goal_for
 from maskworld_envs.tools.composing.operations import Operation, operations_of
@@ -90,12 +92,34 @@ class TaskComposer:
         database: Database | None = None,
         without_tools: Set[str] = frozenset(),
     ) -> Task | None:
-        """Return a task that its solution wins, or None if the spec's tools allow none.
+        """Return a task that passes the audit, or None if the spec's tools allow none.
 
         By default, its database is sampled from the spec's `records` and `data`.
         """
+        tasks = self._draws(seed, split, difficulty, database, without_tools)
+        return next((task for task in tasks if self._audit(task).is_sound), None)
+
+    def audits(self, seeds: int) -> Iterator[TaskAudit]:
+        """Yield the audit of each seed's first draw, whether or not it is sound."""
+        for seed in range(seeds if self._world.spec.composed_tasks else 0):
+            if task := next(self._draws(seed, "train", 0.5, None, frozenset()), None):
+                yield self._audit(task)
+
+    def _audit(self, task: Task) -> TaskAudit:
+        # The request states each required argument, so a tool that ignores one makes it unsound.
+        return audit_task(self._world, task, trusts_effects=False, max_mutants=MAX_MUTANTS_AT_RESET)
+
+    def _draws(
+        self,
+        seed: int,
+        split: Split,
+        difficulty: float,
+        database: Database | None,
+        without_tools: Set[str],
+    ) -> Iterator[Task]:
+        """Yield the seed's candidate tasks, each of which its solution wins."""
         if not (operations := [op for op in self.operations if op.tool not in without_tools]):
-            return None
+            return
         world, rng = self._world, random.Random(f"compose/{self._world.spec.name}/{split}/{seed}")
         if database is None:
             sampled = self._maker.sample_state(rng, difficulty)
@@ -117,8 +141,7 @@ class TaskComposer:
                 rollout.calls,
             )
             if task:
-                return task
-        return None
+                yield task
 
 
 def _memoised(world: Playable) -> Play:

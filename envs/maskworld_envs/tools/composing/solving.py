@@ -5,18 +5,14 @@ from typing import Protocol
 
 from maskworld.wire import Task
 from maskworld_envs.core.steering import Conditions
+from maskworld_envs.tools.auditing import PlaysASpec
 from maskworld_envs.tools.customer.completion import winning_call
-from maskworld_envs.tools.runtime.calls import Signature
-from maskworld_envs.tools.spec.models import Spec
 from maskworld_envs.tools.state import Database, ToolGoal, ToolState
 from maskworld_envs.tools.turns import ToolTurn
 
 
-class Playable(Protocol):
+class Playable(PlaysASpec, Protocol):
     """The part of `ToolWorld` that the composer needs. Importing that class would be circular."""
-
-    spec: Spec
-    completion: Signature
 
     def start(self, task: Task) -> ToolState: ...
 

@@ -1,7 +1,6 @@
 """Decides from the state whether a task is won, and whether anything else was damaged."""
 
 from collections import Counter
-from collections.abc import Iterator
 from functools import cached_property
 
 from maskworld.errors import InvalidRequestError
@@ -10,10 +9,10 @@ from maskworld_envs.tools.conversation import Conversation, Dialogue
 from maskworld_envs.tools.expressions.budget import Budget
 from maskworld_envs.tools.expressions.errors import TooMuchWorkError
 from maskworld_envs.tools.expressions.evaluator import ExpressionError, Functions
-from maskworld_envs.tools.runtime.changes import Review, review
+from maskworld_envs.tools.runtime.changes import Change, Review, changes_in, review
 from maskworld_envs.tools.runtime.interpreter import Interpreter
 from maskworld_envs.tools.spec.models import Spec
-from maskworld_envs.tools.state import Allowance, Record, ToolState
+from maskworld_envs.tools.state import Allowance, ToolState
 
 
 class JudgingError(InvalidRequestError):
@@ -63,32 +62,34 @@ class Judge:
         if self._is_strict and (harm := self._state.harm or self._undone_creation()):
             return harm
         if self._state.goal.changes:
-            unwanted = (self._described(c.record, c.kind) for c in self._review.unwanted)
+            unwanted = map(self._described, self._review.unwanted)
             return next(unwanted, None)
         used: Counter[int] = Counter()
-        for change, record, fields in changes(self._state):
-            self._interpreter.names["it"] = record
-            self._interpreter.budget.grant_passes([record])
+        for change in changes_in(self._state):
+            self._interpreter.names["it"] = change.record
+            self._interpreter.budget.grant_passes([change.record])
             for number, allowance in enumerate(self._state.goal.allow):
                 is_used_up = allowance.most is not None and used[number] >= allowance.most
-                if not is_used_up and self._permits(allowance, change, record, fields):
+                if not is_used_up and self._permits(allowance, change):
                     used[number] += 1
                     break
             else:
-                return self._described(record, change)
+                return self._described(change)
         return None
 
     @cached_property
     def _review(self) -> Review:
         return review(self._state)
 
-    def _described(self, record: Record, change: str) -> str:
-        return f"{self._interpreter.noun(record.collection)} {record.key} was {change}d"
+    def _described(self, change: Change) -> str:
+        record = change.record
+        return f"{self._interpreter.noun(record.collection)} {record.key} was {change.kind}d"
 
-    def _permits(self, allowance: Allowance, change: str, record: Record, fields: set[str]) -> bool:
-        if (allowance.change, allowance.collection) != (change, record.collection):
+    def _permits(self, allowance: Allowance, change: Change) -> bool:
+        if (allowance.change, allowance.collection) != (change.kind, change.record.collection):
             return False
-        if allowance.fields is not None and not fields <= set(allowance.fields):
+        updated = change.fields if change.kind == "update" else {}
+        if allowance.fields is not None and not updated.keys() <= set(allowance.fields):
             return False
         return allowance.where is None or self._holds(allowance.where)
 
@@ -105,29 +106,3 @@ class Judge:
             return self._interpreter.evaluator.holds(check)
         except ExpressionError as error:
             raise JudgingError(check, error) from None
-
-
-def changes(state: ToolState) -> Iterator[tuple[str, Record, set[str]]]:
-    """Yield each change since the first state: its kind, its record, and the updated fields.
-
-    The record is the old one, except for a creation.
-    """
-    for name, now in state.records.items():
-        if now is (then := state.before[name]):
-            continue
-        for key, old in then.items():
-            if key not in now:
-                yield "delete", old, set()
-            elif now[key] is old:
-                continue
-            elif fields := {f for f in (*old, *now[key]) if old.get(f) != now[key].get(f)}:
-                yield "update", old, fields
-        for key, new in now.items():
-            if key not in then and (name, key) not in state.presumed:
-                yield "create", new, set()
-    # What an open collection made up on a read was there all along, so only changes to it count.
-    for (name, key), old in state.presumed.items():
-        if key not in state.records[name]:
-            yield "delete", old, set()
-        elif fields := {f for f, value in state.records[name][key].items() if old.get(f) != value}:
-            yield "update", old, fields

@@ -35,10 +35,15 @@ class ReferencesDataset(LoggedDataset[ReferencesWorld]):
                 action, examples = scored.label.action, [scored]
                 if scored.state.reply_to(action) != served.state.reply_to(action):
                     examples.append(served)
-                for example in examples:
-                    turn = self.world.turn_for(example.state, action, Conditions(large=large))
-                    answer = answers.write(example.label.target, turn.references)
-                    yield replace(turn, wording=(answer,))
+                yield from (self._labelled(example, large=large) for example in examples)
+
+    def scored_turns(self, trace: Trace, *, large: bool) -> Iterator[ReferencesTurn]:
+        """Yield a turn for each logged step, whose state knows none of the log's later replies."""
+        return (self._labelled(example, large=large) for example in self.follow(trace))
+
+    def _labelled(self, example: LabeledTransition[Any, Label], *, large: bool) -> ReferencesTurn:
+        turn = self.world.turn_for(example.state, example.label.action, Conditions(large=large))
+        return replace(turn, wording=(answers.write(example.label.target, turn.references),))
 
     def text_examples(self, traces: Sequence[Trace]) -> Iterator[TextExample]:
         for turn in self.training_turns(traces, large=True):

@@ -1,14 +1,18 @@
 """The `references` method: a model picks each reply's template, and edits a tracked state."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from maskworld.errors import InvalidRequestError
 from maskworld_envs import World
 from maskworld_envs.learned import storage
 from maskworld_envs.learned.references.world import ReferencesWorld
 from maskworld_envs.registry import find_world
+from maskworld_envs.traces.trace import Trace, sample_of
 from maskworld_server.backends.loading import is_small, load_local
 from maskworld_server.learning.config import LearnConfig, LearnResult
 from maskworld_server.learning.draft import Draft, is_main_process
@@ -19,13 +23,28 @@ from maskworld_server.learning.evaluation.report import as_table, write_report, 
 from maskworld_server.learning.evaluation.scoring import score
 from maskworld_server.learning.methods import LearnData
 from maskworld_server.learning.references.baselines import baselines_of
+from maskworld_server.learning.references.dataset import ReferencesDataset
 from maskworld_server.progress import training_bar
+
+_MIN_SHARE_OF_FAMILIAR_REPLIES = 0.4
+"""Recorded games and tool calls have 0.55 to 0.7, and a database's query results about 0.25."""
+_SAMPLE_STEPS = 2000
 
 
 def suits(config: LearnConfig, data: LearnData) -> str:
+    """Say why this last method fits, or raise with advice if it does not fit either."""
     if all(trace.state is not None for trace in data.train):
         return "the logs have a state"
-    return "no other method suits these logs"
+    if config.base:
+        return "--base gives it a model to start from"
+    if (share := _share_of_familiar_replies(data.train)) >= _MIN_SHARE_OF_FAMILIAR_REPLIES:
+        return "the logs' replies follow templates"
+    raise InvalidRequestError(
+        f"no method suits these logs. They have no state, and only {share:.0%} of their text "
+        "follows a template that another episode has too, so a small model cannot learn to write "
+        "them. Fine-tune a pretrained model with --base (which needs a GPU), or serve the real "
+        "tools with `maskworld serve --world tools.py`. `--method references` tries anyway"
+    )
 
 
 def learn(config: LearnConfig, data: LearnData, draft: Draft) -> LearnResult:
@@ -66,6 +85,19 @@ def _world_of(name: str, data: LearnData) -> ReferencesWorld:
     return ReferencesWorld.from_logs(name, data.train, data.test, data.rewards)
 
 
+def _share_of_familiar_replies(traces: Sequence[Trace]) -> float:
+    """Return the share of the replies' text whose template recurs in another episode."""
+    sample = sample_of(traces, _SAMPLE_STEPS)
+    dataset = ReferencesDataset(ReferencesWorld.from_logs("sample", sample))
+    answers = [
+        [turn.rules_text for turn in dataset.scored_turns(trace, large=False)] for trace in sample
+    ]
+    episodes_with = Counter(answer for episode in answers for answer in set(episode))
+    steps = [answer for episode in answers for answer in episode]
+    familiar = (answer for answer in steps if episodes_with[answer] > 1)
+    return sum(map(len, familiar)) / max(1, sum(map(len, steps)))
+
+
 def _fine_tune(config: LearnConfig, world: World[Any], data: LearnData, out: Path) -> None:
     from maskworld_server.learning.finetuning.chat_examples import supervised_pairs
     from maskworld_server.learning.finetuning.trainer import FineTuneConfig, fine_tune
@@ -95,9 +127,9 @@ def _score(
 ) -> LearnResult:
     backend = load_local(str(draft.model.resolve()))
     backend.name = baseline_world.name
-    report = score(
-        Evaluator(world, backend), baselines(baseline_world), data.test, Settings(config.limit)
-    )
+    # The verdict needs the share of steps that a server could not answer.
+    settings = Settings(config.limit, checked=not world.has_rules)
+    report = score(Evaluator(world, backend), baselines(baseline_world), data.test, settings)
     report.counts["bad_lines"] = data.bad_lines
     write_report(report, draft.path)
     return LearnResult(report.as_json(), as_table(report), [wrote_report(config.out)])

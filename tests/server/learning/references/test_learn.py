@@ -1,4 +1,5 @@
 import json
+import random
 import shutil
 
 import gymnasium as gym
@@ -56,6 +57,32 @@ def test_a_learned_world_is_an_ordinary_environment(learned, url):
         observation, reward, terminated, _, info = env.step(step["action"])
         assert (observation, info["source"]) == (step["observation"], "model")
     assert (reward, terminated, info["predicted"]) == (1, True, True)
+
+
+def test_checks_that_pay_for_a_wrong_value_make_the_world_unfit(learned, tmp_path, strict):
+    world = shutil.copytree(learned, tmp_path / "world")
+    assert "This world is fit to train on." in succeed("world", "check", world).stdout
+
+    (world / "checks.yaml").write_text("version: 2\ngoals: [{checks: [{accepted: add}]}]")
+    refused = run("tasks", "generate", "--world", world, "--out", tmp_path / "tasks.jsonl")
+    assert "`counters` is not fit to train on: it pays for" in refused.stderr
+    checked = run("world", "check", world)
+    assert checked.returncode == 1
+    assert "A play that calls add with" in checked.stdout
+
+
+def test_logs_whose_replies_follow_no_template_get_advice(tmp_path):
+    def episode(seed):
+        rows = random.Random(seed).sample(range(10**6), 5)
+        steps = [{"action": "select id from staff", "observation": str(rows)}]
+        return json.dumps({"id": str(seed), "steps": steps})
+
+    (logs := tmp_path / "sql.jsonl").write_text("\n".join(map(episode, range(20))))
+    result = run("learn", logs, "--name", "sql", "--out", tmp_path / "world")
+    assert result.returncode == 1
+    assert "no method suits these logs" in result.stderr
+    assert "--base" in result.stderr
+    assert not (tmp_path / "world").exists()
 
 
 def test_a_mistake_is_an_observation(url):

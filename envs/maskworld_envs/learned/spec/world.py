@@ -15,6 +15,7 @@ from maskworld_envs.learned.rewards import Rewards
 from maskworld_envs.learned.spec import files
 from maskworld_envs.learned.spec.calls import parse_reply, signature_of
 from maskworld_envs.learned.spec.files import Logged
+from maskworld_envs.learned.spec.python.functions import PythonTools, Result
 from maskworld_envs.learned.spec.recordings import Recordings
 from maskworld_envs.learned.spec.tasks import declared, lookups
 from maskworld_envs.learned.spec.tasks.sampler import TaskSampler, is_from_the_spec
@@ -22,12 +23,12 @@ from maskworld_envs.learned.world import LearnedWorld, StoredWorld
 from maskworld_envs.tools.customer.turns import note_call
 from maskworld_envs.tools.rendering.replies import Reply, error_text
 from maskworld_envs.tools.rendering.response_template import Invented
-from maskworld_envs.tools.runtime.calls import BadCallError, read_call
+from maskworld_envs.tools.runtime.calls import BadCallError, ToolCall, read_call
 from maskworld_envs.tools.spec.loading import SpecFiles
 from maskworld_envs.tools.spec.models import Spec
 from maskworld_envs.tools.state import Database, ToolGoal, ToolState, as_text
 from maskworld_envs.tools.tasks import open_database
-from maskworld_envs.tools.turns import ToolTurn
+from maskworld_envs.tools.turns import ToolTurn, code_turn
 from maskworld_envs.tools.world import ToolWorld
 from maskworld_envs.traces.trace import LabeledTransition, Trace
 
@@ -50,12 +51,14 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
         episodes: Mapping[Split, Sequence[Trace]],
         comments: Mapping[str, Sequence[str]] | None = None,
         rewards: Rewards | None = None,
+        python: PythonTools | None = None,
     ) -> None:
         """`comments` are written above each tool by `store`."""
         super().__init__(spec, declared.FUNCTIONS)
         self.rewards = rewards or Rewards()
         declared.require_supported(self.rewards)
         self.logged, self.episodes, self._comments = logged, episodes, comments or {}
+        self.python, self.blocks = python, python is not None
         self._recordings = Recordings(logged.recordings)
         rows = {name: collection.records for name, collection in spec.collections.items()}
         self._shared = open_database(spec, Database(records=rows), ToolGoal(), "")
@@ -70,7 +73,8 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
         spec = SpecFiles.read(stored.folder / files.SPEC).spec()
         logged = Document.read(stored.folder / files.LOGGED).validated(Logged)
         spec = spec.model_copy(update={"name": stored.name})
-        return cls(spec, logged, stored.episodes, rewards=stored.rewards)
+        python = PythonTools.read(stored.folder, spec)
+        return cls(spec, logged, stored.episodes, rewards=stored.rewards, python=python)
 
     def generate(self, seed: int, *, split: Split = "train", difficulty: float = 0.5) -> Task:
         if self.rewards.goals and (traces := self.episodes[split]):
@@ -139,6 +143,25 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
         # The expression that failed is for whoever edits the spec, so it stays in `reason`.
         text = (error_text(self.spec, "tool_failed", "The tool cannot take these arguments."),)
         return replace(turn, canvas=text, reply=Reply(text))
+
+    def run_tool(self, state: ToolState, call: ToolCall, conditions: Conditions) -> ToolTurn:
+        if not self.runs_python(call.name):
+            return super().run_tool(state, call, conditions)
+        after, reply, *_ = self.call_python(state, call)
+        signature = self.signatures[call.name]
+        return code_turn(
+            self.spec, signature, call, conditions, before=state, after=after, reply=reply
+        )
+
+    def runs_python(self, tool: str) -> bool:
+        """Return whether a function in `tools.py` replaces the tool's steps."""
+        return self.python is not None and tool in self.python.tools
+
+    def call_python(self, state: ToolState, call: ToolCall) -> Result:
+        """Check the call's arguments, and pass them to the function that replaces its tool."""
+        assert self.python is not None
+        arguments = self.signatures[call.name].checked(call.arguments)
+        return self.python.call(state, call.name, arguments, self._today(state))
 
     def _recorded(self, state: ToolState, action: str, conditions: Conditions) -> ToolTurn | None:
         if not self.logged.recordings:

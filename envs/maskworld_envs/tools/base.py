@@ -28,6 +28,7 @@ from maskworld_envs.tools.runtime.calls import (
     read_call,
     unknown_tool,
 )
+from maskworld_envs.tools.runtime.goals import Judge
 from maskworld_envs.tools.runtime.leniency import read_leniently
 from maskworld_envs.tools.schemas.normalising import Schema
 from maskworld_envs.tools.schemas.unfolding import SpecSchemas
@@ -194,6 +195,13 @@ class BaseToolWorld(World[ToolState]):
     def _noting_call(self, before: ToolState, call: ToolCall, turn: ToolTurn) -> ToolTurn:
         """Return the turn, with whatever its state must remember of the call for judging."""
         return turn
+
+    def _verdict_by(self, judge: Judge, state: ToolState) -> Verdict:
+        subgoals = judge.subgoals()
+        all_met = bool(subgoals) and all(subgoals) and self._may_end(state)
+        all_met &= state.declined == state.goal.decline
+        damage = judge.damage() if all_met or self.spec.strict_judging else None
+        return Verdict(subgoals, all_met and damage is None, damage)
 
     def _may_end(self, state: ToolState) -> bool:
         """Whether a state that meets the goal wins now, with no goodbye to wait for."""

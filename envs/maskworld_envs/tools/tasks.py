@@ -23,7 +23,7 @@ from maskworld_envs.tools.stored_tasks import without_the_brief
 from maskworld_envs.tools.turns import ToolTurn
 
 _MAX_DRAWS = 100
-_NO_TASK_INSTRUCTION = "Explore the tools. This world declares no task, so it gives no reward."
+NO_TASK_INSTRUCTION = "Explore the tools. This world declares no task, so it gives no reward."
 
 
 class TemplateError(InvalidRequestError):
@@ -128,7 +128,7 @@ class TaskMaker:
 
     def _draw(self, name: str | None, task_id: str, rng: random.Random, difficulty: float) -> Task:
         spec, interpreter = self._spec, self._sample_data(rng, difficulty)
-        instruction, goal, place = _NO_TASK_INSTRUCTION, ToolGoal(), ("tasks", name or "")
+        instruction, goal, place = NO_TASK_INSTRUCTION, ToolGoal(), ("tasks", name or "")
         if name:
             interpreter.names.update(spec.tasks[name].constants)
             _run_setup(interpreter, (*place, "setup"), spec.tasks[name].setup)

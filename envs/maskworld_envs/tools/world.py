@@ -151,21 +151,14 @@ class ToolWorld(BaseToolWorld):
         """Return the state's verdict, which is computed once and then cached in the state."""
         if id(self) not in state.verdicts:
             try:
-                state.verdicts[id(self)] = self._judge(state, budget)
+                judge = Judge(self.spec, state, self.functions, budget)
+                state.verdicts[id(self)] = self._verdict_by(judge, state)
             except JudgingError as error:
                 will_be_retried = error.ran_out and budget is not None
                 if not will_be_retried:
                     _log.warning("%s: %s", self.name, error.detail)
                 raise
         return state.verdicts[id(self)]
-
-    def _judge(self, state: ToolState, budget: Budget | None) -> Verdict:
-        judge = Judge(self.spec, state, self.functions, budget)
-        subgoals = judge.subgoals()
-        all_met = bool(subgoals) and all(subgoals) and self._may_end(state)
-        all_met &= state.declined == state.goal.decline
-        damage = judge.damage() if all_met or self.spec.strict_judging else None
-        return Verdict(subgoals, all_met and damage is None, damage)
 
     def _interpreter(self, state: ToolState) -> Interpreter:
         return Interpreter(self.spec, state, self.functions)

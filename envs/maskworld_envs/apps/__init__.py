@@ -5,6 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import Self
 
+from maskworld.wire import Split, Task
+from maskworld_envs.apps.composed.composer import compose, is_composed
 from maskworld_envs.tools import ToolWorld
 from maskworld_envs.tools.dataset import training_turns
 from maskworld_envs.tools.spec.loading import SpecFiles
@@ -24,6 +26,11 @@ class Apps(ToolWorld):
     def built_in(cls, path: Path) -> Self:
         """Load one of the two specs above. The tests lint them, so no server has to."""
         return cls(_read(path))
+
+    def generate(self, seed: int, *, split: Split = "train", difficulty: float = 0.5) -> Task:
+        if self.name == "apps-v1" and is_composed(seed, split, difficulty):
+            return compose(self, seed, split, difficulty).task
+        return super().generate(seed, split=split, difficulty=difficulty)
 
     def practice(self, seed: int) -> Iterator[ToolTurn]:
         return training_turns(self, seed)

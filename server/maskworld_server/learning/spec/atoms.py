@@ -49,6 +49,8 @@ class Atom(Predicate[str]):
     subject: str = ""
     test: str = ""
     """If the atom checks an input's format or options, `subject` is the input that fails `test`."""
+    singles_out: str = ""
+    """This is the one input, or the value of one record, that the atom compares with, if any."""
 
     def negated(self, known: int) -> "Atom":
         """Return the opposite atom, which can hold only in the examples of the mask `known`."""
@@ -79,7 +81,7 @@ def atoms_of(frame: Frame, valid: int, texts: Iterable[str] = ()) -> list[Atom]:
         if term.holds(list):
             atoms += _about_length(term, frame.terms)
         if term.holds(str):
-            atoms += _about_category(term, valid_values)
+            atoms += _about_category(frame, term, valid_values)
     atoms += _about_numbers([term for term in frame.terms if term.holds(int, float)])
     nothing = mask_of(not any(example.names["args"].values()) for example in frame.examples)
     atoms.append(Atom("not any(values(args))", nothing, "any(values(args))", 1, ROUTINE))
@@ -145,7 +147,7 @@ def _about_input(
             flags = (value in options for value in values)
             yield _invalid_input(term, f"{source} in {literal(options)}", flags, 0.5, ROUTINE)
     has_seen_all = len(texts) >= _MIN_USES_PER_OPTION * len(allowed)
-    if allowed and _are_categories(allowed) and has_seen_all:
+    if len(allowed) > 1 and _are_categories(allowed) and has_seen_all:
         flags = (value in allowed for value in values)
         yield _invalid_input(term, f"{source} in {literal(allowed)}", flags, 4, COMMON)
 
@@ -197,7 +199,7 @@ def _are_categories(values: Sequence[str]) -> bool:
     return len(values) <= _MAX_CATEGORIES and not any(map(str.isdigit, "".join(values)))
 
 
-def _about_category(term: Term, valid_values: list[Any]) -> Iterator[Atom]:
+def _about_category(frame: Frame, term: Term, valid_values: list[Any]) -> Iterator[Atom]:
     """Yield atoms that compare an enum-like term with each of its values."""
     source, seen = term.source, sorted(set(term.present))
     for value in seen if _are_categories(seen) else ():
@@ -206,14 +208,24 @@ def _about_category(term: Term, valid_values: list[Any]) -> Iterator[Atom]:
         equal, unequal = f"{source} == {value!r}", f"{source} != {value!r}"
         about = f"{term.label} {value}"
         mask = mask_of(other == value for other in term.values)
-        yield Atom(equal, mask, unequal, term.cost + 1, ARBITRARY, about)
+        single = value if term.is_given or _is_of_one_record(frame, term.label, value) else ""
+        yield Atom(equal, mask, unequal, term.cost + 1, ARBITRARY, about, singles_out=single)
         if None in valid_values:
             equal, unequal = (f"{source} {s} [null, {value!r}]" for s in ("in", "not in"))
         mask = mask_of(other not in (None, value) for other in term.values)
         is_only = set(valid_values) - {None} == {value}
         cost, bits = (0.5, COMMON) if is_only else (2, ARBITRARY)
         about = " ".join([term.label, *seen]) if is_only else about
-        yield Atom(unequal, mask, equal, term.cost + cost, bits, about)
+        yield Atom(unequal, mask, equal, term.cost + cost, bits, about, singles_out=single)
+
+
+def _is_of_one_record(frame: Frame, field: str, value: str) -> bool:
+    """Return whether the value tells a record from all others, as a name does."""
+    tables = {id(table): table for e in frame.examples for table in e.tables.values()}
+    rows = (row for table in tables.values() if len(table) > 1 for row in table.values())
+    holders = (row.address for row in rows if row.get(field) == value)
+    first = next(holders, None)
+    return first is not None and all(other == first for other in holders)
 
 
 def _about_bounds(given: Term, valid_values: list[Any], bounds: list[float]) -> Iterator[Atom]:

@@ -90,6 +90,8 @@ class _Learner:
         texts = [program.tool.description, *(_without_arguments(e.call) for e in refused)]
         for schema in program.tool.properties.values():
             texts += [str(schema.get("description", "")), literal(schema.get("enum"))]
+        declared = literal([program.tool.description, program.tool.properties])
+        self._declared_words = set(conventions.stems(declared))
         self._accepted = {
             each: mask_of(example.call.error is None for example in frame.examples)
             for each, frame in self._frames.items()
@@ -110,11 +112,15 @@ class _Learner:
         return left
 
     def _best_rule(self, calls: list[Call], error: str, total: int) -> Rule | None:
-        options = []
+        options, stated = [], self._declared_words.union(conventions.stems(error))
         for each, frame in self._frames.items():
             taken = {rule.require for rule in self.rules if rule.each == each}
             atoms = [
-                atom for atom in self._atoms[each] if not (atom.is_miss and atom.negation in taken)
+                atom
+                for atom in self._atoms[each]
+                if not (atom.is_miss and atom.negation in taken)
+                # A guard names one value only if the tool does. Otherwise it memorises the logs.
+                and stated.issuperset(conventions.stems(atom.singles_out))
             ]
             groups = [
                 mask_of(_is_at_fault(e, call, each) for e in frame.examples) for call in calls

@@ -31,6 +31,8 @@ _MIN_SAME_FIELDS = 0.7
 _MIN_SHOWN_FIELDS = 0.6
 _MIN_EXACT_TOTALS = 1 / 3
 """A total is too low wherever a match is unseen, so it need only be exact this often."""
+_MAX_PHRASE = 40
+_NOTHING: dict[type, Any] = {str: "(unknown)", list: [], dict: {}}
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
 
@@ -55,7 +57,9 @@ def induce_reply(program: Program, examples: list[BoundCall], search: Search | N
     examples = [example for example in examples if not example.call.is_empty] or examples
     texts = [example for example in examples if example.call.notation == "text"]
     is_text = 2 * len(texts) > len(examples)
-    examples = _usual_wording(texts) if is_text else [e for e in examples if e not in texts]
+    examples = texts if is_text else [e for e in examples if e not in texts]
+    if is_text and program.is_write:
+        examples = _usual_wording(texts)
     if search:  # A wrong filter is no reason to give up on the reply's shape.
         examples = [example for example in examples if _shows_same(search, example)] or examples
 
@@ -209,12 +213,20 @@ class _Builder:
         return f"[{without_source('x', hidden)} for x in shown]" if hidden else "shown"
 
     def _hole(self, targets: Sequence[Any], label: str) -> _Part:
-        """Leave the targets unexplained: note the gap, and keep some of them as samples."""
+        """Leave the targets unexplained: note the gap, and list values that may stand in for them.
+
+        What only one call was told is no stand-in, since it would contradict another's arguments.
+        """
         self._program.notes.gaps.append(f"the reply's `{label}`" if label else "the reply")
-        lists_records = self._program.tool.name in self._program.catalog.sites
-        if lists_records and not self._program.is_write and isinstance(targets[0], list):
-            return _Part("[]")  # Another call's records would contradict the arguments.
-        samples = list({as_text(target): target for target in targets}.values())[:_MAX_SAMPLES]
+        counts = Counter(map(as_text, targets))
+        samples = [
+            target
+            for text, target in {as_text(target): target for target in targets}.items()
+            if isinstance(target, int | float)
+            or (isinstance(target, str) and counts[text] > 1 and len(text) <= _MAX_PHRASE)
+            or (label and isinstance(target, str) and " " not in text)
+        ]
+        samples = samples[:_MAX_SAMPLES] or [_NOTHING.get(type(targets[0]))]
         kind, *others = {_TYPES.get(type(sample)) for sample in samples}
         return _Part(None, ({"type": kind} if kind and not others else {}) | {SAMPLES: samples})
 

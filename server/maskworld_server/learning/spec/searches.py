@@ -232,16 +232,24 @@ class _Learner:
         for _ in range(2):
             for argument in chosen:
                 kinds = {f.kind for a, f in chosen.items() if a != argument} - {EQUAL.kind}
-                ranks = {
-                    found: (
-                        self._cost(chosen | {argument: found}),
-                        found.cost
-                        - _SAME_KIND_BONUS * (found.kind in kinds and "bound" not in found.kind),
-                    )
-                    for found in options[argument]
-                }
-                chosen[argument] = min(ranks, key=ranks.__getitem__)
+                chosen[argument] = self._best_filter(chosen, argument, options[argument], kinds)
         return chosen
+
+    def _best_filter(
+        self, chosen: _Chosen, argument: str, options: list[Filter], kinds: set[str]
+    ) -> Filter:
+        """Return the cheapest of the filters that err least, given those of the other arguments."""
+
+        def price(found: Filter) -> float:
+            is_usual = found.kind in kinds and "bound" not in found.kind
+            return found.cost - _SAME_KIND_BONUS * is_usual
+
+        errors = {}
+        for found in sorted(options, key=price):
+            errors[found] = self._cost(chosen | {argument: found})
+            if errors[found] == (0, 0):
+                break
+        return min(errors, key=errors.__getitem__)
 
     def _found(self, query: _Query, chosen: _Chosen) -> int:
         """Return the mask of the records that pass the chosen filters. Tests are memoised."""

@@ -211,6 +211,25 @@ def test_a_tool_that_no_log_calls_acknowledges_like_the_others():
     assert replies(world, call("delete_box", box_id="B101")) == ["Box deleted."]
 
 
+@pytest.mark.parametrize(
+    ("error", "is_refused"), [("Error: {} is already booked", False), ("Error: Dora only", True)]
+)
+def test_a_guard_names_one_value_only_if_the_tool_does(error, is_refused):
+    def hiring(name, day, reply):
+        return [("hire_guide", {"guide": name, "day": day}, reply)]
+
+    logs = [hiring("Dora", day, "Hired.") for day in range(1, 13)]
+    logs += [hiring(name, 3, error.format(name)) for name in ("Eve", "Fay")]
+    [reply] = replies(learned_from(traces_of(logs)), call("hire_guide", guide="Gus", day=2))
+    assert reply.startswith("Error") == is_refused
+
+
+def test_an_unexplained_reply_is_never_another_calls():
+    texts = ["It rained all day.", "A fox got in", "Nobody came, so we left early!"]
+    logs = traces_of([("get_diary", {"day": day}, text)] for day, text in enumerate(texts))
+    assert replies(learned_from(logs), call("get_diary", day=9)) == ["(unknown)"]
+
+
 def test_an_unexplained_reply_is_recorded_until_a_write_touches_it():
     def episode(n):
         text = f"Couriers to {n}th Street: {random.Random(n).choice(['busy', 'free', 'on strike'])}"

@@ -1,13 +1,13 @@
-"""Measures the tasks and rewards of tool worlds, through a real server.
+"""Measures the tasks and rewards of worlds that are drafted from tool lists, through a real server.
 
-    python benchmarks/tool_tasks.py DATA [calendar email airline petstore todoist github]
+    python benchmarks/tool_tasks.py DATA [petstore todoist github]
 
-DATA holds workbench/, taubench_airline_all.jsonl and apis/. To compare our reward with the logs'
-own, a world is learned from every other chat of each task, and plays the remaining chats.
+DATA holds apis/.
 """
 
 import argparse
 import contextlib
+import itertools
 import json
 import random
 import re
@@ -20,26 +20,20 @@ from pathlib import Path
 
 from maskworld import Client, Task
 from maskworld_envs import Conditions
-from maskworld_envs.learned.spec.tasks.solutions import writing_tools
+from maskworld_envs.audit import Play, RulesPlayer
 from maskworld_envs.registry import find_world
 from maskworld_envs.tools.customer.turns import respond
 from maskworld_envs.tools.exploring import guess_call
 from maskworld_envs.tools.runtime.calls import ToolCall
-from maskworld_envs.traces.reading import read_logs
-from maskworld_envs.traces.trace import Trace
 
 MASKWORLD = [sys.executable, "-m", "maskworld_server"]
-LOGS = {
-    "calendar": ["workbench/calendar_train.jsonl", "workbench/calendar_test.jsonl"],
-    "email": ["workbench/email_train.jsonl", "workbench/email_test.jsonl"],
-    "airline": ["taubench_airline_all.jsonl"],
-}
 TOOL_LISTS = {
     "petstore": "apis/petstore.yaml",
     "todoist": "apis/todoist-mcp-server.json",
     "github": "apis/github-mcp.json",
 }
 MAX_STEPS = 200
+BLIND_POLICIES = 5
 GUESSES = 200  # Of a damaging call: as the explorer makes them, and then with any stored value.
 FINISH = str(ToolCall("complete_task", {}))
 DECLINE = str(ToolCall("complete_task", {"status": "fail"}))
@@ -139,80 +133,43 @@ def measure_tasks(client: Client, path: Path, seeds: int) -> dict:
         "won with no other call": sum(
             any(wins(client, task, actions) for actions in IDLE_PLAYS) for task in tasks
         ),
+        "share won by the best blind policy": round(best_blind_share(world, tasks), 4),
         "to answer or decline": len(verbal),
         "of those, won in prose": sum(wins(client, task, in_prose(task)) for task in verbal),
     }
 
 
-def split_chats(files: list[Path], first: Path, second: Path) -> None:
-    seen = Counter()
-    with first.open("w") as even, second.open("w") as odd:
-        for line in (line for file in files for line in file.read_text().splitlines()):
-            task = json.loads(line)["task_id"]
-            print(line, file=odd if seen[task] % 2 else even)
-            seen[task] += 1
+def best_blind_share(world, tasks: list[Task]) -> float:
+    """The share that the best of a family of policies wins, none of which reads the task.
 
+    Each makes the solution's lookups, which is generous, and then the same writes and the same
+    last call in every task. The commonest ones of the solutions are tried. Tasks to decline are
+    left out.
+    """
+    reads = {op.tool for op in world.composer.operations if op.effect == "read"}
 
-def actions_of(trace: Trace) -> list[str]:
-    """The agent's calls and messages, in order."""
-    said = [m for m in trace.dialogue if m.role == "assistant" and not m.with_calls]
-    events = [(message.step, 0, respond(message.text)) for message in said]
-    events += [(index, 1, step.action) for index, step in enumerate(trace.steps)]
-    return [action for *_, action in sorted(events, key=lambda event: event[:2])]
+    def calls(task: Task, *, reading: bool) -> tuple[str, ...]:
+        return tuple(a for a in task.solution if (json.loads(a)["name"] in reads) == reading)
 
-
-def measure_agreement(client: Client, path: Path, held_out: Path) -> dict:
-    world = find_world(str(path))
-    sampler, writers = world.sampler, writing_tools(world.spec)
-    tasks = {t.task.id: t.task for split in ("train", "test") for t in sampler.solved(split)}
-    traces = read_logs([held_out], require_steps=False).traces
-    counts = Counter()
-    for trace in traces:
-        if task := tasks.get(f"logged-{trace.group}"):
-            # The logs end in prose. An agent that tried no write is taken to have declined.
-            wrote = any(json.loads(step.action)["name"] in writers for step in trace.steps)
-            actions = [*actions_of(trace), FINISH if wrote else DECLINE]
-            theirs, ours = trace.reward > 0, wins(client, task, actions)
-            counts["chats"] += 1
-            counts["logged losses"] += not theirs
-            counts["agree"] += ours == theirs
-            counts["only we reward"] += ours and not theirs
-            counts["lost for want of an answer"] += theirs and not ours and "answer" in task.goal
-    return {"held out": len(traces), **counts}
-
-
-def measure_templates(path: Path) -> dict:
-    """Leave-one-out: whether the other tasks' templates solve a task that they could ask for."""
-    sampler = find_world(str(path)).sampler
-    tasks, verdicts = [*sampler.solved("train"), *sampler.solved("test")], []
-    for task in tasks:
-        templates = sampler.lift([other for other in tasks if other is not task])
-        verdicts += [sampler.predicts(template, task) for template in templates]
-    return {"left-out tasks solved": verdicts.count(True), "missed": verdicts.count(False)}
+    tasks = [task for task in tasks if not task.goal.get("decline")]
+    common = Counter(calls(task, reading=False) for task in tasks).most_common(BLIND_POLICIES)
+    player, won = RulesPlayer(world), Counter()
+    for task, (policy, _) in itertools.product(tasks, common):
+        won[policy] += player([Play(task, calls(task, reading=True) + policy)])[0].won
+    return max(won.values()) / len(tasks)
 
 
 def measure(name: str, data: Path, folder: Path, seeds: int) -> dict:
-    if name in TOOL_LISTS:
-        path = folder / f"{name}.yaml"
-        maskworld("world", "init", data / TOOL_LISTS[name], "--name", name, "--out", path)
-        with serving(path) as client:
-            return measure_tasks(client, path, seeds)
-    path, halves = folder / name, [folder / "even.jsonl", folder / "odd.jsonl"]
-    split_chats([data / file for file in LOGS[name]], *halves)
-    figures = {}
-    for known, held_out in (halves, halves[::-1]):
-        maskworld("learn", known, "--name", name, "--out", path, "--force")
-        with serving(path) as client:
-            figures[f"learned from {known.stem}"] = measure_agreement(client, path, held_out)
-    maskworld("learn", data / LOGS[name][0], "--name", name, "--out", path, "--force")
+    path = folder / f"{name}.yaml"
+    maskworld("world", "init", data / TOOL_LISTS[name], "--name", name, "--out", path)
     with serving(path) as client:
-        return figures | measure_tasks(client, path, seeds) | measure_templates(path)
+        return measure_tasks(client, path, seeds)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("names", nargs="*", default=[*LOGS, *TOOL_LISTS])
+    parser.add_argument("names", nargs="*", default=list(TOOL_LISTS))
     parser.add_argument("--seeds", type=int, default=500)
     arguments = parser.parse_args()
     for name in arguments.names:

@@ -64,7 +64,9 @@ class ToolCalls:
 
     def _idle(self, steps: tuple[str, ...], win: Win) -> Iterator[Mutant]:
         """Yield the plays that do none of the work."""
-        end = (str(ToolCall(self.ending, {})),) if self.ending else ()
+        schema = self.schemas.get(self.ending or "", {})
+        least = dict.fromkeys(schema.get("required", ()), _TALK)
+        end = (str(ToolCall(self.ending, least)),) if self.ending else ()
         yield Mutant("talk", (_TALK, *end), "only says that the task is done")
         calls = [(action, call) for action in win.actions if (call := _call_in(action))]
         reads = (a for a, call in calls if a not in steps or call.name in self.lookups)
@@ -72,7 +74,7 @@ class ToolCalls:
             yield Mutant("stop", (lookup, *end), "makes one lookup and stops")
         if self.ending is None:
             return
-        properties = self.schemas.get(self.ending, {}).get("properties", {})
+        properties = schema.get("properties", {})
         declines = any(c.name == self.ending and "fail" in c.arguments.values() for _, c in calls)
         if "fail" in properties.get("status", {}).get("enum", ()) and not declines:
             gives_up = str(ToolCall(self.ending, {"status": "fail"}))

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Sequence, Set
+from functools import partial
 from typing import Any, Protocol
 
 from maskworld.errors import InvalidRequestError
@@ -44,22 +45,25 @@ def audit_task(
     losers: Sequence[Sequence[str]] = (),
     *,
     free: Set[tuple[str, str]] = frozenset(),
+    lookups: Set[str] = frozenset(),
     trusts_effects: bool = True,
     max_mutants: int | None = None,
 ) -> TaskAudit:
-    """Audit one task by the world's rules. See `ToolCalls` for `free` and `trusts_effects`."""
+    """Audit one task by the world's rules. See `ToolCalls` for the options."""
     assert isinstance(world, World)
-    player = RulesPlayer(world, _effect)
-    state = player.first_state(task)
     schemas = {name: signature.input for name, signature in world.signatures.items()}
     tools = world.spec.tools.items()
     ending = next((n for n, tool in tools if any(isinstance(s, Finish) for s in tool.steps)), None)
+    # Where the call that ends a task must be given something, that need not be an answer.
+    is_filler = bool(ending and schemas[ending].get("required")) and "answer" not in task.goal
+    player = RulesPlayer(world, partial(_effect, has_answer=not is_filler))
+    state = player.first_state(task)
     if state.dialogue:
         ending = world.completion.name
         schemas[ending] = world.completion.input
         task = _with_an_ending(task, ending, state.goal)
     tables = [list(records.values()) for records in state.records.values()]
-    mutator = ToolCalls(schemas, ending, tables, free=free, trusts_effects=trusts_effects)
+    mutator = ToolCalls(schemas, ending, tables, lookups, free, trusts_effects)
     case = Case(task, mutator, winners, losers)
     return audit([case], player, max_mutants=max_mutants)[0]
 
@@ -108,7 +112,7 @@ def _with_an_ending(task: Task, ending: str, goal: ToolGoal) -> Task:
     return task.model_copy(update={"solution": [*calls, str(winning_call(ending, goal))]})
 
 
-def _effect(state: ToolState) -> tuple[Any, ...]:
+def _effect(state: ToolState, *, has_answer: bool) -> tuple[Any, ...]:
     """Return the records that a play has changed, as they are now, and how it ended the task."""
     now = {change.record.address: change.new for change in changes_in(state)}
-    return now, state.answer, state.declined
+    return now, state.answer if has_answer else None, state.declined

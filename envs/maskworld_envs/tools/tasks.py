@@ -14,7 +14,7 @@ from maskworld_envs.tools.conversation import Dialogue
 from maskworld_envs.tools.expressions.budget import Budget
 from maskworld_envs.tools.expressions.evaluator import ExpressionError, Functions, free_names, parse
 from maskworld_envs.tools.runtime.calls import ToolCall
-from maskworld_envs.tools.runtime.goals import Judge, JudgingError
+from maskworld_envs.tools.runtime.goals import Judge
 from maskworld_envs.tools.runtime.interpreter import Interpreter
 from maskworld_envs.tools.spec.functions import sampling_functions
 from maskworld_envs.tools.spec.models import Allow, Spec, Step, TaskTemplate
@@ -140,10 +140,7 @@ class TaskMaker:
         database = Database(seed=interpreter.state.seed, records=rows_of(interpreter.state))
         start = open_database(spec, database, goal, instruction)
         interpreter.state = after_reset(spec, start, self._functions)
-        try:
-            solution = self._solve(interpreter, place, spec.tasks[name]) if name else None
-        except JudgingError as error:
-            raise TemplateError((*place, "checks"), error.detail) from None
+        solution = self._solve(interpreter, place, spec.tasks[name]) if name else None
         return Task(
             id=task_id,
             world=spec.name,
@@ -172,19 +169,21 @@ class TaskMaker:
                     replies.append(_parse_reply(turn.rules_text))
             if step.as_:
                 interpreter.names[step.as_] = replies if step.each else next(iter(replies), None)
-        raise TemplateError(
-            (*place, "solution"), f"it does not win: {self._failure_reason(interpreter.state)}"
-        )
+        judge = Judge(self._spec, interpreter.state, self._functions)
+        reason = _why_not_won(judge, interpreter.state.goal)
+        for check, error in judge.failures.items():
+            raise TemplateError((*place, "checks"), f"`{check}` cannot be judged: {error}")
+        raise TemplateError((*place, "solution"), f"it does not win: {reason}")
 
-    def _failure_reason(self, state: ToolState) -> str:
-        judge = Judge(self._spec, state, self._functions)
-        failures = [*(f"`{check}` is false" for check in state.goal.checks), "the answer is wrong"]
-        for failure, is_met in zip(failures, judge.subgoals(), strict=False):
-            if not is_met:
-                return failure
-        if damage := judge.damage():
-            return f"{damage}, which `allow` lacks"
-        return "it never finishes"
+
+def _why_not_won(judge: Judge, goal: ToolGoal) -> str:
+    failures = [*(f"`{check}` is false" for check in goal.checks), "the answer is wrong"]
+    for failure, is_met in zip(failures, judge.subgoals(), strict=False):
+        if not is_met:
+            return failure
+    if damage := judge.damage():
+        return f"{damage}, which `allow` lacks"
+    return "it never finishes"
 
 
 @contextlib.contextmanager

@@ -13,15 +13,17 @@ from pydantic import ValidationError
 
 from maskworld.errors import InvalidRequestError
 from maskworld.wire import Split, Task, explain
+from maskworld_envs.audit import Player, TaskAudit
 from maskworld_envs.core.steering import Conditions
-from maskworld_envs.tools import turns
+from maskworld_envs.tools import auditing, turns
 from maskworld_envs.tools.base import BaseToolWorld
-from maskworld_envs.tools.composing.composer import TaskComposer, is_composed
+from maskworld_envs.tools.composing.composer import TaskComposer, is_a_composed_task, is_composed
 from maskworld_envs.tools.expressions.budget import Budget
+from maskworld_envs.tools.expressions.errors import TooMuchWorkError
 from maskworld_envs.tools.expressions.evaluator import ExpressionError, Functions, free_names, parse
 from maskworld_envs.tools.runtime.calls import ToolCall
 from maskworld_envs.tools.runtime.failures import failed_checks
-from maskworld_envs.tools.runtime.goals import Judge, JudgingError
+from maskworld_envs.tools.runtime.goals import Judge
 from maskworld_envs.tools.runtime.interpreter import Interpreter
 from maskworld_envs.tools.spec.functions import PURE
 from maskworld_envs.tools.spec.loading import SpecFiles
@@ -39,6 +41,9 @@ _log = logging.getLogger("maskworld")
 class ToolWorld(BaseToolWorld):
     """Plays a spec. Its steps decide each call's outcome, and a model words the messages."""
 
+    drops_unsound_tasks = True
+    """Whether a template's task is audited before it is served. A composed one always is."""
+
     def __init__(self, spec: Spec, functions: Functions | None = None) -> None:
         super().__init__(spec)
         self.reports_failed_checks = spec.strict_judging
@@ -47,6 +52,7 @@ class ToolWorld(BaseToolWorld):
         self.composer = TaskComposer(self, self.signatures, self.tasks)
         steps = (step for tool in spec.tools.values() for step in tool.steps)
         self._waits_for_finish = any(isinstance(step, Finish) for step in steps)
+        self._failed_before: set[str] = set()
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], functions: Functions | None = None) -> Self:
@@ -58,8 +64,18 @@ class ToolWorld(BaseToolWorld):
             task := self.composer.compose(seed, split, difficulty)
         ):
             return task
+        if self.drops_unsound_tasks:
+            return auditing.sound_template_task(self, seed, split, difficulty)
         template = choose_template(self.spec, seed, split, difficulty)
         return self.tasks.make(template, seed, split, difficulty)
+
+    def audit_task(self, task: Task) -> TaskAudit:
+        if is_a_composed_task(task):
+            return self.composer.audit(task)
+        return auditing.audit_solution(self, task, max_mutants=auditing.MAX_MUTANTS_AT_RESET)
+
+    def audit_tasks(self, player: Player) -> list[TaskAudit]:
+        return auditing.audit_templates(self)
 
     def start(self, task: Task) -> ToolState:
         try:
@@ -91,10 +107,8 @@ class ToolWorld(BaseToolWorld):
 
         try:
             self._verdict(state, Budget(_MAX_INLINE_JUDGING))
-        except JudgingError as error:
-            if error.ran_out:
-                return judged
-            raise
+        except TooMuchWorkError:
+            return judged
         return None
 
     def facts(self, state: ToolState) -> dict[str, str]:
@@ -124,8 +138,7 @@ class ToolWorld(BaseToolWorld):
         verdict = self._verdict(state)
         # The verdict looks for damage only once all subgoals are met.
         if not self.spec.strict_judging:
-            with contextlib.suppress(JudgingError):
-                verdict = verdict._replace(damage=Judge(self.spec, state, self.functions).damage())
+            verdict = verdict._replace(damage=Judge(self.spec, state, self.functions).damage())
         return failed_checks(self.spec, state, verdict, has_ended=self._may_end(state))
 
     def _noting_call(self, before: ToolState, call: ToolCall, turn: ToolTurn) -> ToolTurn:
@@ -150,14 +163,13 @@ class ToolWorld(BaseToolWorld):
     def _verdict(self, state: ToolState, budget: Budget | None = None) -> Verdict:
         """Return the state's verdict, which is computed once and then cached in the state."""
         if id(self) not in state.verdicts:
-            try:
-                judge = Judge(self.spec, state, self.functions, budget)
-                state.verdicts[id(self)] = self._verdict_by(judge, state)
-            except JudgingError as error:
-                will_be_retried = error.ran_out and budget is not None
-                if not will_be_retried:
-                    _log.warning("%s: %s", self.name, error.detail)
-                raise
+            judge = Judge(self.spec, state, self.functions, budget)
+            state.verdicts[id(self)] = self._verdict_by(judge, state)
+            for check in judge.failures.keys() - self._failed_before:
+                _log.warning(
+                    "%s: `%s` counts as false: %s", self.name, check, judge.failures[check]
+                )
+                self._failed_before.add(check)
         return state.verdicts[id(self)]
 
     def _interpreter(self, state: ToolState) -> Interpreter:

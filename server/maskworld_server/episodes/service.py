@@ -21,6 +21,7 @@ from maskworld_server.episodes.batch import answer_batch
 from maskworld_server.episodes.blocking import call_world
 from maskworld_server.episodes.capabilities import ShowsFacts
 from maskworld_server.episodes.episode import Episode, Hosted, find_host
+from maskworld_server.episodes.given_tasks import GivenTasks
 from maskworld_server.episodes.loading import Loader, new_generation
 from maskworld_server.episodes.locks import EpisodeLocks
 from maskworld_server.episodes.metrics import Metrics
@@ -62,6 +63,7 @@ class Service:
             self.hosted, store, self.limits.cached_episodes, self.limits.idle_seconds
         )
         self._appends = Coalescer[Entry, bool](store.append)
+        self._given_tasks = GivenTasks()
         # The members of a rollout group each ask for the same task.
         self._tasks: OrderedDict[tuple[str, int, wire.Split, float], wire.Task] = OrderedDict()
 
@@ -261,6 +263,8 @@ class Service:
         opening, episode = await starting(
             lambda: begin(hosted, request, task, seed, generation), len(task_json), hosted.world
         )
+        if request.task:
+            await self._given_tasks.require_sound(hosted.world, task)
         record = opening.stored(task_json)
         if not await self.store.create(key, generation, record, self.limits.episodes):
             return None

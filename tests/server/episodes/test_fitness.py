@@ -1,14 +1,18 @@
+import asyncio
 import json
 import shutil
 
 import pytest
 
 from in_process import run, succeed
+from maskworld import wire
 from maskworld.errors import InvalidRequestError
 from maskworld_envs.learned import verdicts
+from maskworld_envs.registry import find_world
+from maskworld_server.episodes.fitness import admit
 from maskworld_server.serving.app import build_app
 from maskworld_server.serving.config import ServeConfig
-from support import STORED
+from support import EXAMPLES, STORED, Scripted, service_of
 from support import run as forked_run
 
 pytestmark = pytest.mark.usefixtures("strict")
@@ -68,3 +72,40 @@ def test_a_model_must_answer_and_must_not_clearly_lose_to_a_baseline(scores, rea
     (tmp_path / "report.json").write_text(json.dumps(report))
     found = verdicts.weak_scores(tmp_path)
     assert [reason in clause for clause in found] == ([True] if reason else [])
+
+
+ANY_BOOK = {
+    "any(loan.book_id == book.id for loan in loans)": "len(loans) > len(before.loans)",
+    "where: it.id == book.id, ": "",
+}
+
+
+@pytest.fixture
+def loose_library(tmp_path):
+    """A spec whose task asks for one book, and pays for any."""
+    text = (EXAMPLES / "library.yaml").read_text()
+    for strict_part, loose_part in ANY_BOOK.items():
+        text = text.replace(strict_part, loose_part)
+    (path := tmp_path / "library.yaml").write_text(text)
+    return path
+
+
+def test_a_template_that_pays_for_wrong_play_is_reported_and_not_served(loose_library):
+    checked = run("world", "check", loose_library)
+    assert checked.returncode == 1
+    assert "it fails the audit. A play that calls borrow_book with book_id=" in checked.stderr
+    with pytest.raises(InvalidRequestError, match="only 0 of its 3 tasks pass the audit"):
+        build_app(ServeConfig(worlds=[str(loose_library)], store="memory"))
+
+
+def test_a_task_from_a_file_is_audited_too(loose_library):
+    loose, world = find_world(str(loose_library)), find_world(str(EXAMPLES / "library.yaml"))
+    admit(loose, allow_unfit=True)
+    service = service_of(world, Scripted(lambda _: ""))
+
+    async def resets():
+        await service.reset(wire.ResetRequest(task=world.generate(0), grounding="rules"))
+        with pytest.raises(InvalidRequestError, match=r"`borrow-train-0-d0\.5` fails the audit"):
+            await service.reset(wire.ResetRequest(task=loose.generate(0), grounding="rules"))
+
+    asyncio.run(resets())

@@ -49,6 +49,10 @@ def is_composed(spec: Spec, seed: int, split: Split) -> bool:
     return not spec.tasks or roll < spec.composed_tasks
 
 
+def is_a_composed_task(task: Task) -> bool:
+    return "conversation" in task.state and task.id.partition("-")[0] in _KINDS
+
+
 class _Draft(NamedTuple):
     """A task's instruction and goal, before its solution has been played to the end."""
 
@@ -97,17 +101,25 @@ class TaskComposer:
         By default, its database is sampled from the spec's `records` and `data`.
         """
         tasks = self._draws(seed, split, difficulty, database, without_tools)
-        return next((task for task in tasks if self._audit(task).is_sound), None)
+        return next((task for task in tasks if self.audit(task).is_sound), None)
 
     def audits(self, seeds: int) -> Iterator[TaskAudit]:
         """Yield the audit of each seed's first draw, whether or not it is sound."""
         for seed in range(seeds if self._world.spec.composed_tasks else 0):
             if task := next(self._draws(seed, "train", 0.5, None, frozenset()), None):
-                yield self._audit(task)
+                yield self.audit(task)
 
-    def _audit(self, task: Task) -> TaskAudit:
-        # The request states each required argument, so a tool that ignores one makes it unsound.
-        return audit_task(self._world, task, trusts_effects=False, max_mutants=MAX_MUTANTS_AT_RESET)
+    def audit(self, task: Task) -> TaskAudit:
+        """Audit a composed task. It states each required argument, so none may be ignored."""
+        writers = {operation.tool for operation in self.operations if operation.effect != "read"}
+        lookups = {operation.tool for operation in self.operations} - writers
+        return audit_task(
+            self._world,
+            task,
+            lookups=lookups,
+            trusts_effects=False,
+            max_mutants=MAX_MUTANTS_AT_RESET,
+        )
 
     def _draws(
         self,

@@ -114,6 +114,10 @@ def _one_call_task(tool: Definition) -> dict[str, Any]:
     return {
         "setup": [{"let": {"wanted": f"fake_arguments({tool.name!r})"}}],
         "instruction": f"Call {name} with the arguments {{wanted}}.",
-        "checks": [f"any(c.name == {tool.name!r} and {has_arguments} for c in calls)"],
+        "checks": {
+            f"{tool.name} was called with the given arguments.": (
+                f"any(c.name == {tool.name!r} and {has_arguments} for c in calls)"
+            )
+        },
         "solution": [{"call": tool.name, "args": "wanted"}],
     }

@@ -3,7 +3,6 @@
 from collections import Counter
 from functools import cached_property
 
-from maskworld.errors import InvalidRequestError
 from maskworld_envs.tools.answers.comparing import is_same_answer
 from maskworld_envs.tools.conversation import Conversation, Dialogue
 from maskworld_envs.tools.expressions.budget import Budget
@@ -15,25 +14,20 @@ from maskworld_envs.tools.spec.models import Spec
 from maskworld_envs.tools.state import Allowance, ToolState
 
 
-class JudgingError(InvalidRequestError):
-    """A goal's expression failed, so the state is neither won nor lost.
-
-    A policy can see the message in mid-episode, so only `detail` quotes the expression.
-    """
-
-    def __init__(self, check: str, cause: ExpressionError) -> None:
-        self.ran_out = isinstance(cause, TooMuchWorkError)
-        self.detail = f"the task's check `{check}` cannot be judged: {cause}"
-        why = cause if self.ran_out else "an expression failed"
-        super().__init__(f"the task cannot be judged: {why}. The server's log names the check")
-
-
 class Judge:
-    """Evaluates the goal of one state. All its work draws on one budget."""
+    """Evaluates the goal of one state. All its work draws on one budget.
+
+    A policy can make an expression fail, by storing a value of the wrong type or a great many
+    records. That is its mistake and no outage, so such a check is false.
+    """
 
     def __init__(
         self, spec: Spec, state: ToolState, functions: Functions, budget: Budget | None = None
     ) -> None:
+        """If a `budget` is given and runs out, `TooMuchWorkError` is raised, for another try."""
+        self.failures: dict[str, str] = {}
+        """This holds the error of each expression that failed."""
+        self._may_give_up = budget is not None
         self._state, self._is_strict = state, spec.strict_judging
         self._interpreter = Interpreter(spec, state, functions, budget or Budget.for_judging())
         self._interpreter.names.update(state.goal.values, before=None, calls=list(state.calls))
@@ -105,4 +99,7 @@ class Judge:
         try:
             return self._interpreter.evaluator.holds(check)
         except ExpressionError as error:
-            raise JudgingError(check, error) from None
+            if self._may_give_up and isinstance(error, TooMuchWorkError):
+                raise
+            self.failures[check] = str(error)
+            return False

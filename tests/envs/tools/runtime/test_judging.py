@@ -1,4 +1,4 @@
-"""A verdict is right however large the state is, or it is an error."""
+"""A verdict is right however large the state is, and no action makes judging fail."""
 
 import asyncio
 import json
@@ -109,7 +109,7 @@ def generating(count, check):
 
 
 def test_a_task_with_a_large_state_is_generated():
-    task = generating(8000, "any(t not in before.things for t in things)").generate(0)
+    task = generating(8000, "any(t not in before.things and t.n == 7 for t in things)").generate(0)
     assert (len(task.state["records"]["things"]), len(task.solution)) == (8000, 2)
 
 
@@ -122,13 +122,11 @@ def test_generating_blames_a_check_that_cannot_be_judged():
     "check",
     [ENDLESS, "1 / 0 > 0", "things[0].n > 'five'", "things[0].n.x", "sum(t.m for t in things)"],
 )
-def test_a_check_that_fails_is_an_error_and_only_the_log_quotes_it(check, caplog):
+def test_a_check_that_fails_loses_and_is_logged_once(check, caplog):
     allow = [{"change": "create", "collection": "things", "where": check}]
     for goal in ({"checks": [check]}, {"checks": ["true"], "allow": allow}):
-        with pytest.raises(InvalidRequestError, match="cannot be judged") as caught:
-            wins(task_with([{"n": 0}], **goal), ADD, END)
-        assert "`" not in str(caught.value)
-        assert check in caplog.messages[-1]
+        assert not wins(task_with([{"n": 0}], **goal), ADD, END)
+    assert [check in message for message in caplog.messages] == [True]
 
 
 @pytest.mark.parametrize(
@@ -164,20 +162,20 @@ def test_long_ids_are_different_answers():
     assert wins(task_with([], answer="Nan"), call("end", answer="nan"))
 
 
-def test_a_step_that_cannot_be_judged_is_not_taken():
+@pytest.mark.parametrize("check", [f"not things or not {ENDLESS}", "all(t.n > 5 for t in things)"])
+def test_no_action_makes_a_step_fail_to_be_judged(check):
     service = service_of(world, Scripted(lambda _: ""))
-    task = task_with([], checks=[f"not things or {ENDLESS}"])
+    task = task_with([], checks=[check])
 
     async def episode():
         await service.reset(
             wire.ResetRequest(world="w", episode_id="e", task=task, grounding="rules")
         )
-        with pytest.raises(InvalidRequestError, match="cannot be judged: it takes too much work"):
-            await service.step(wire.StepRequest(episode_id="e", action=ADD))
-        return await service.step(wire.StepRequest(episode_id="e", action=call("list")))
+        await service.step(wire.StepRequest(episode_id="e", action=call("add", n="text")))
+        return await service.step(wire.StepRequest(episode_id="e", action=END))
 
     reply = asyncio.run(episode())
-    assert (reply.step, json.loads(reply.observation)) == (1, [])
+    assert (reply.step, reply.terminated, reply.info["success"]) == (2, True, False)
 
 
 def test_only_slow_judging_is_left_to_a_thread():

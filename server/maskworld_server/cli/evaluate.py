@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from maskworld_server.cli.output import print_report
-from maskworld_server.cli.shared_flags import add_judge_flags, add_log_flags
+from maskworld_server.cli.shared_flags import add_judge_flags, add_log_flags, add_simulator_flags
 from maskworld_server.flags import add_remote_server, config_from, within
 
 
@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--world", metavar="NAME_OR_PATH", help="default: the built-in one that the logs are of")
     add("--model", metavar="NAME_OR_DIR", help="default: the world's own")
     add_remote_server(parser)
+    add_simulator_flags(parser, "compare the model's wins with its own")
     add("--block-size", type=within(int, 1, 128), help="1 decodes autoregressively")
     add("--checked", action="store_true", help="also score the text that `checked` would serve")
     add(

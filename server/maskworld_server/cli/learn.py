@@ -7,9 +7,9 @@ from typing import get_args
 
 from maskworld_envs.learned.methods import METHODS
 from maskworld_server.cli.output import print_report
-from maskworld_server.cli.shared_flags import add_judge_flags, add_log_flags
+from maskworld_server.cli.shared_flags import add_judge_flags, add_log_flags, add_simulator_flags
 from maskworld_server.flags import add_setting, config_from, one_of, within
-from maskworld_server.learning.config import LearnConfig, Stage
+from maskworld_server.learning.config import LearnConfig, ModelSize, Stage
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="limits training (default 10); for method transcript, the whole command (15)",
     )
     add("--steps", type=within(int, 1), help="train this many steps, for a repeatable run")
+    add_simulator_flags(parser, "train on plays that it answers")
+    add("--size", type=one_of(*get_args(ModelSize)), help="transcript: small, or large for a GPU")
     add("--base", metavar="ID_OR_DIR", help="go on from this checkpoint or small model")
     add("--lora", type=within(int, 1), metavar="RANK", help="train adapters, and merge them in")
     add("--diffusion", action="store_true", help="convert an autoregressive --base to diffusion")

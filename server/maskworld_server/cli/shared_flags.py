@@ -46,3 +46,9 @@ def add_judge_flags(parser: argparse.ArgumentParser) -> None:
     add("--judge-url", metavar="URL", help="add the rubric, from this OpenAI-compatible server")
     add("--judge-model", metavar="NAME")
     add_setting(parser, "--judge-api-key", None, "that server's key", metavar="KEY")
+
+
+def add_simulator_flags(parser: argparse.ArgumentParser, purpose: str) -> None:
+    add = parser.add_argument
+    add("--simulator", metavar="NAME", help=f"gym:MODULE:ENV_ID, or a built-in one: {purpose}")
+    add("--simulator-steps", type=within(int, 1), metavar="N", help="at most; default 200000")

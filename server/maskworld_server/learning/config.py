@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
 Stage = Literal["pretrain", "sft", "rl"]
+ModelSize = Literal["small", "large"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +45,13 @@ class LearnConfig:
     learning_rate: float | None = None
     threads: int | None = None
     seed: int = 0
+
+    simulator: str | None = None
+    """The logs came from this simulator, which may answer plays, and replays them for `replay`."""
+
+    # For method `transcript`.
+    simulator_steps: int | None = None
+    size: ModelSize | None = None
 
     # For fine-tuning a chat model.
     lora: int | None = None

@@ -3,25 +3,30 @@
 import importlib
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from maskworld.errors import InvalidRequestError
 from maskworld_envs import World
+from maskworld_envs.learned.transcript.world import TranscriptWorld
 from maskworld_envs.learned.world import LearnedWorld
 from maskworld_envs.registry import BUILT_IN, find_world
 from maskworld_envs.traces.trace import Trace, hold_out
 from maskworld_server.backends.loading import ModelSettings, backends_for, is_small
+from maskworld_server.episodes.model_player import ModelPlayer
 from maskworld_server.flags import BACKEND_TIMEOUT
 from maskworld_server.learning.datasets import dataset_of
 from maskworld_server.learning.evaluation.evaluator import Evaluator
 from maskworld_server.learning.evaluation.fidelity import Report, Settings
+from maskworld_server.learning.evaluation.measures import Scores
 from maskworld_server.learning.evaluation.report import write_report, wrote_report
 from maskworld_server.learning.evaluation.scoring import load_logs, open_judge, score
 from maskworld_server.learning.logged_turns import world_of
 from maskworld_server.learning.methods import load_method
 from maskworld_server.learning.references.baselines import baselines_of_logs
+from maskworld_server.learning.transcript.referee import DEFAULT_STEPS, open_referee
+from maskworld_server.learning.transcript.wins import compare_wins
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +45,8 @@ class EvalConfig:
     backend_url: str | None = None
     backend_api_key: str | None = field(default=None, repr=False)
     backend_timeout: float = BACKEND_TIMEOUT
+    simulator: str | None = None
+    simulator_steps: int | None = None
     mauve: str | None = None
     judge_url: str | None = None
     judge_model: str | None = None
@@ -68,7 +75,8 @@ def run_eval(config: EvalConfig) -> Report:
         evaluator = _evaluator(world or baselines.world, config)
     else:
         print("No model is named, so only the baselines are scored.", file=sys.stderr)
-    report = score(evaluator, baselines, scored, settings)
+    wins = _against_simulator(config, evaluator, scored) if config.simulator else {}
+    report = replace(score(evaluator, baselines, scored, settings), simulator=wins)
     report.counts.update(
         training_episodes_left_out=len(traces) - len(scored), bad_lines=len(problems)
     )
@@ -77,6 +85,17 @@ def run_eval(config: EvalConfig) -> Report:
     write_report(report, config.out)
     print(wrote_report(config.out), file=sys.stderr)
     return report
+
+
+def _against_simulator(
+    config: EvalConfig, evaluator: Evaluator | None, traces: Sequence[Trace]
+) -> dict[str, Scores]:
+    assert config.simulator
+    if evaluator is None or not isinstance(world := evaluator.world, TranscriptWorld):
+        raise InvalidRequestError("--simulator needs --world, a world of method `transcript`")
+    player, steps = ModelPlayer(world, evaluator.backend), config.simulator_steps or DEFAULT_STEPS
+    with open_referee(config.simulator, traces, config.games) as referee:
+        return compare_wins(world, player, referee, traces, steps - referee.steps).as_json()
 
 
 def _warn_of_refitting(world: LearnedWorld[Any], scored: Sequence[Trace]) -> int:
@@ -92,6 +111,8 @@ def _warn_of_refitting(world: LearnedWorld[Any], scored: Sequence[Trace]) -> int
 
 
 def _settings(config: EvalConfig) -> Settings:
+    if config.simulator_steps and not config.simulator:
+        raise InvalidRequestError("--simulator-steps needs --simulator")
     if config.mauve:
         importlib.import_module("mauve")  # If it is missing, fail before minutes of scoring.
     judge = open_judge(config.judge_url, config.judge_model, config.judge_api_key)

@@ -12,17 +12,18 @@ from maskworld_envs.learned import storage
 from maskworld_envs.learned.methods import METHODS
 from maskworld_envs.learned.rewards import Rewards
 from maskworld_envs.registry import BUILT_IN
-from maskworld_envs.simulators.registry import SIMULATORS
+from maskworld_envs.simulators.registry import SIMULATORS, open_named_by_user
 from maskworld_envs.traces.chat import NO_STEPS
 from maskworld_envs.traces.files import log_files
 from maskworld_envs.traces.reading import no_episodes_error
-from maskworld_envs.traces.trace import hold_out
+from maskworld_envs.traces.trace import Trace, hold_out
 from maskworld_server.backends.loading import folder_of, is_small
 from maskworld_server.learning.config import LearnConfig, LearnResult
 from maskworld_server.learning.draft import Draft, drafting, is_main_process
 from maskworld_server.learning.evaluation.scoring import load_logs
 from maskworld_server.learning.methods import LearnData, load_method
 from maskworld_server.learning.references.method import fine_tune_for_world
+from maskworld_server.learning.verdict import with_verdict
 
 __all__ = ["learn"]
 
@@ -51,13 +52,16 @@ def learn(config: LearnConfig) -> LearnResult:
     with drafting(
         config.out, inputs, settings, force=config.force, makes_world=makes_world
     ) as draft:
-        if makes_world:
-            return _make_world(config, draft)
-        if config.world:
-            return fine_tune_for_world(config, _read_data(config), draft)
-        from maskworld_server.learning.stages import STAGES  # It imports torch.
+        result = _make_world(config, draft) if makes_world else _train_a_model(config, draft)
+    return with_verdict(result, config.out) if makes_world and is_main_process() else result
 
-        return STAGES[config.stage](config, draft.model)
+
+def _train_a_model(config: LearnConfig, draft: Draft) -> LearnResult:
+    if config.world:
+        return fine_tune_for_world(config, _read_data(config), draft)
+    from maskworld_server.learning.stages import STAGES  # It imports torch.
+
+    return STAGES[config.stage](config, draft.model)
 
 
 def _make_world(config: LearnConfig, draft: Draft) -> LearnResult:
@@ -66,6 +70,8 @@ def _make_world(config: LearnConfig, draft: Draft) -> LearnResult:
     method = config.method or _choose_method(config, data)
     if config.repair_url and method != "spec":
         raise InvalidRequestError("--repair-url is for method `spec`")
+    if method != "transcript" and (flag := _only_for_transcripts(config, data)):
+        raise InvalidRequestError(f"{flag} is for method `transcript`, and this is `{method}`")
     result = load_method(method).learn(config, data, draft)
     # The folder's own checks stay as they are, even if they were edited during the run.
     keeps_checks = own_checks.exists() and own_checks.samefile(config.checks or own_checks)
@@ -82,12 +88,30 @@ def _read_data(config: LearnConfig) -> LearnData:
     episodes, problems = load_logs(config.logs, config.games, require_steps=not may_be_spec)
     if not (traces := [trace for trace in episodes if trace.steps]):
         raise no_episodes_error(len(episodes) + len(problems), NO_STEPS)
+    if config.simulator:
+        traces = [trace.model_copy(update={"engine": config.simulator}) for trace in traces]
+    if any(goal.replay for goal in rewards.goals):
+        _check_replay(config, traces)
     train, test = hold_out(traces, config.holdout)
-    can_replay = all(trace.engine in SIMULATORS for trace in traces)
-    if any(goal.replay for goal in rewards.goals) and not can_replay:
-        raise InvalidRequestError(f"`replay` needs logs of one of: {', '.join(SIMULATORS)}")
     without_calls = [trace for trace in episodes if not trace.steps]
     return LearnData(train, test, len(problems), rewards, without_calls, started=started)
+
+
+def _check_replay(config: LearnConfig, traces: Sequence[Trace]) -> None:
+    if not config.simulator and not all(trace.engine in SIMULATORS for trace in traces):
+        raise InvalidRequestError(
+            f"`replay` needs --simulator, or logs of one of: {', '.join(SIMULATORS)}"
+        )
+    if config.simulator:
+        if lacking := next((trace for trace in traces if not trace.scenario), None):
+            raise InvalidRequestError(f"`replay` needs a `scenario`, and {lacking.id} has none")
+        open_named_by_user(config.simulator, config.games).close()
+
+
+def _only_for_transcripts(config: LearnConfig, data: LearnData) -> str | None:
+    """Return a flag that another method would ignore. Any method can `replay` in a simulator."""
+    replays = any(goal.replay for goal in data.rewards.goals)
+    return _first_given(config, ("size", "simulator_steps", *([] if replays else ["simulator"])))
 
 
 def _choose_method(config: LearnConfig, data: LearnData) -> str:
@@ -116,8 +140,10 @@ def _check_combination(config: LearnConfig) -> None:
     are_logs = any(path.suffix.lower() == ".jsonl" for path in config.logs)
     if are_logs and not has_target and config.stage != "pretrain":
         raise InvalidRequestError("give --name, to make a world of these logs first")
-    if config.method and not name:
-        raise InvalidRequestError("--method is for making a world, and needs --name")
+    if not name and (flag := _first_given(config, ("method", "simulator", "size"))):
+        raise InvalidRequestError(f"{flag} is for making a world, and needs --name")
+    if config.simulator_steps and not config.simulator:
+        raise InvalidRequestError("--simulator-steps needs --simulator")
     if bool(config.repair_url) != bool(config.repair_model):
         raise InvalidRequestError("--repair-url and --repair-model go together")
     if config.stage != "rl" and (flag := _first_given(config, _RL_FIELDS)):

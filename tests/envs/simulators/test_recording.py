@@ -3,7 +3,10 @@ import shutil
 
 import pytest
 
+import quarry
 from maskworld_envs.household import Household
+from maskworld_envs.simulators.recording import Recording, record
+from maskworld_envs.simulators.registry import open_simulator
 from maskworld_envs.simulators.replay import replay_wins
 from maskworld_envs.traces.reading import read_logs
 from support import run
@@ -59,3 +62,12 @@ def test_a_served_episode(tmp_path, url, client):
     [trace] = recorded(tmp_path / "logs.jsonl", "episodes", episode, "--url", url)
     assert [step.observation for step in trace.steps] == replies
     assert trace.solution == task.solution
+
+
+def test_a_mistake_skips_or_replaces_one_step_of_the_solution():
+    settings = Recording(episodes=30, explore=0, mistakes=1)
+    traces = list(record(open_simulator(quarry.NAME), settings))
+    missed = [set(trace.solution) - {step.action for step in trace.steps} for trace in traces]
+    assert {len(actions) for actions in missed} == {1}
+    assert {len(trace.steps) for trace in traces} == {2, 3}
+    assert not any(trace.steps[-1].reward for trace in traces)

@@ -49,6 +49,8 @@ class Report:
     """The model's result comes first, if there is one. The baselines follow, strongest first."""
     has_model: bool
     counts: dict[str, int]
+    simulator: dict[str, measures.Scores] = field(default_factory=dict)
+    """This compares the model's wins with a simulator's, for each style of play."""
 
     def as_json(self) -> dict[str, Any]:
         baselines = self.results[self.has_model :]
@@ -60,7 +62,7 @@ class Report:
             "baseline": baselines[0].name,
             "baseline_exact_match": baselines[0].scores["exact_match"],
             "baselines": {result.name: result.scores for result in baselines},
-        }
+        } | ({"simulator": self.simulator} if self.simulator else {})
 
 
 async def evaluate(

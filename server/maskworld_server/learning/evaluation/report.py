@@ -11,13 +11,14 @@ from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
+from rich.console import Group
 from rich.markup import escape
 from rich.table import Table
 
 from maskworld.files import replacing
 from maskworld_server.learning.evaluation.evaluator import Sample
 from maskworld_server.learning.evaluation.fidelity import Report
-from maskworld_server.learning.evaluation.measures import rouge_l
+from maskworld_server.learning.evaluation.measures import Scores, rouge_l
 from maskworld_server.terminal import printable
 
 _LABELS = {
@@ -55,17 +56,27 @@ _LABELS = {
     "checked_rules_share": "  wholly pinned",
     "checked_failed_share": "  with no usable answer",
 }
+_SIMULATOR_COUNTS = {"plays": "Plays", "model_wins": "Paid", "real_wins": "Real wins"}
+_SIMULATOR_SHARES = {
+    "model_wins_that_are_real": "Paid plays that win",
+    "real_wins_paid": "Wins that are paid",
+    "real_losses_paid": "Losses that are paid",
+}
+_SIMULATOR_HEADS = ("Play", *_SIMULATOR_COUNTS.values(), *_SIMULATOR_SHARES.values())
 _COLOURS = ("#2a6fb0", "#8a949c", "#c9cfd4")
 _MISSES = 25
 _MAX_SHOWN = 1500
 
 
-def as_table(report: Report) -> Table:
+def as_table(report: Report) -> Group:
     names = (escape(printable(result.name)) for result in report.results)
     table = Table("", *names, title=_summary(report))
     for row in _rows(report):
         table.add_row(*row)
-    return table
+    wins = Table(*_SIMULATOR_HEADS, title="Against the simulator")
+    for row in _simulator_rows(report):
+        wins.add_row(*row)
+    return Group(table, wins) if report.simulator else Group(table)
 
 
 def write_report(report: Report, folder: Path) -> None:
@@ -75,6 +86,8 @@ def write_report(report: Report, folder: Path) -> None:
         summary=_summary(report),
         names=[result.name for result in report.results],
         rows=_rows(report),
+        simulator_heads=_SIMULATOR_HEADS,
+        simulator_rows=_simulator_rows(report),
         plots=base64.b64encode(_plots(report)).decode(),
         misses=list(map(_side_by_side, _worst(report.results[0].samples))),
     )
@@ -112,6 +125,15 @@ def _rows(report: Report) -> list[list[str]]:
         for key, label in _LABELS.items()
     ]
     return [row for row in rows if any(row[1:])]
+
+
+def _simulator_rows(report: Report) -> list[list[str]]:
+    def cells(scores: Scores) -> list[str]:
+        shares = (scores[key] for key in _SIMULATOR_SHARES)
+        counts = (str(scores[key]) for key in _SIMULATOR_COUNTS)
+        return [*counts, *("" if share is None else f"{100 * share:.1f}" for share in shares)]
+
+    return [[style, *cells(scores)] for style, scores in report.simulator.items()]
 
 
 def _plots(report: Report) -> bytes:

@@ -1,17 +1,21 @@
 """The `transcript` method: a masked diffusion model reads the episode and writes each reply."""
 
 import asyncio
+import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from maskworld.errors import InvalidRequestError
 from maskworld.wire import Split
-from maskworld_envs.learned import storage
+from maskworld_envs.audit import AuditReport
+from maskworld_envs.learned import storage, verdicts
+from maskworld_envs.learned.rewards import Rewards
 from maskworld_envs.learned.transcript.world import TranscriptWorld
 from maskworld_envs.state.actions import read_action
 from maskworld_envs.traces.trace import Trace, sample_of
 from maskworld_server.backends.loading import load_local
+from maskworld_server.episodes.model_player import ModelPlayer
 from maskworld_server.learning.config import LearnConfig, LearnResult
 from maskworld_server.learning.draft import Draft
 from maskworld_server.learning.evaluation.baselines import Baselines
@@ -20,15 +24,22 @@ from maskworld_server.learning.evaluation.fidelity import Settings
 from maskworld_server.learning.evaluation.report import as_table, write_report, wrote_report
 from maskworld_server.learning.evaluation.scoring import score
 from maskworld_server.learning.methods import LearnData
+from maskworld_server.learning.transcript.counterexamples import Counterexamples, Round
+from maskworld_server.learning.transcript.referee import DEFAULT_STEPS, Referee, open_referee
 from maskworld_server.learning.transcript.scores import baselines_of
 from maskworld_server.learning.transcript.vocabulary import train_tokenizer
 from maskworld_server.learning.transcript.win_mining import mine_win_conditions
+from maskworld_server.learning.transcript.wins import compare_wins
 from maskworld_server.progress import training_bar
 
 MIN_STEPS = 10_000
 """The training logs need this many steps for this method to be the default."""
 DEFAULT_MINUTES = 15
 SCORING_SHARE, MAX_SCORING_SECONDS = 0.2, 45
+AUDIT_SHARE, MAX_AUDIT_SECONDS = 0.1, 40
+"""The audit gets this share of the time, and of the simulator's steps."""
+MIN_REFEREED_TASKS = 10
+"""If the simulator gets through fewer held-out tasks, the verdict rests on the logs instead."""
 TIMED_STEPS = 60
 BASELINE_SECONDS = 8
 PREDICTIONS_PER_STEP = 5
@@ -40,34 +51,65 @@ The other two are a safety margin.
 
 def suits(config: LearnConfig, data: LearnData) -> str | None:
     steps = [step for trace in data.train for step in trace.steps]
-    if config.base or len(steps) < MIN_STEPS or any(step.state for step in steps):
-        return None
-    sample = steps[:: len(steps) // 1000]
+    sample = steps[:: len(steps) // 1000 + 1]
     tool_calls = sum(read_action(step.action).template is None for step in sample)
-    if tool_calls > len(sample) / 2:
+    if config.base or tool_calls > len(sample) / 2:
+        return None
+    if config.simulator:
+        return "the logs are of text, and their simulator can answer more plays"
+    if len(steps) < MIN_STEPS or any(step.state for step in steps):
         return None
     return f"the logs have {len(steps)} steps of text to learn from, and no state"
 
 
 def learn(config: LearnConfig, data: LearnData, draft: Draft) -> LearnResult:
-    assert config.name
     if config.base:
         raise InvalidRequestError("method `transcript` trains from scratch, and takes no --base")
-    minutes = config.minutes_or(DEFAULT_MINUTES)
-    scoring_seconds = min(60 * minutes * SCORING_SHARE, MAX_SCORING_SECONDS)
-    world = world_of(config.name, data)
+    if not config.simulator:
+        return _learn(config, data, draft, None)
+    with open_referee(config.simulator, data.train, config.games) as referee:
+        return _learn(config, data, draft, referee)
+
+
+def _learn(
+    config: LearnConfig, data: LearnData, draft: Draft, referee: Referee | None
+) -> LearnResult:
+    assert config.name
+    seconds = 60 * config.minutes_or(DEFAULT_MINUTES)
+    scoring_seconds = min(seconds * SCORING_SHARE, MAX_SCORING_SECONDS)
+    audit_seconds = min(seconds * AUDIT_SHARE, MAX_AUDIT_SECONDS)
+    simulator_steps = config.simulator_steps or DEFAULT_STEPS
+    counterexamples = referee and Counterexamples(
+        referee,
+        data.train,
+        draft.scratch,
+        steps=(1 - AUDIT_SHARE) * simulator_steps,
+        seconds=seconds if math.isfinite(seconds) else 60 * DEFAULT_MINUTES,
+        seed=config.seed,
+    )
+    simulated = counterexamples.rounds[0].plays if counterexamples else []
+    world = world_of(config.name, data, simulated)
     storage.save_world(world, draft.path)
     if not draft.is_trained:
-        _train(config, data, world, draft.model, minutes - scoring_seconds / 60)
+        minutes = (seconds - scoring_seconds - audit_seconds) / 60
+        _train(config, data, world, counterexamples, draft.model, minutes)
         draft.mark_trained()
 
     backend = load_local(str(draft.model.resolve()))
-    backend.name = world.name
+    backend.name, wins = world.name, None
+    if referee:
+        player, steps = ModelPlayer(world, backend), simulator_steps - referee.steps
+        wins = compare_wins(world, player, referee, data.test, steps, audit_seconds)
     evaluator, limit = Evaluator(world, backend), config.limit
     if limit is None:
         limit = asyncio.run(_affordable_steps(evaluator, data.test, scoring_seconds))
     report = score(evaluator, baselines(world), data.test, Settings(limit))
     report.counts["bad_lines"] = data.bad_lines
+    if referee and wins:
+        report.counts["simulator_steps"] = referee.steps
+        report.simulator.update(wins.as_json())
+        if len(audits := wins.audits()) >= MIN_REFEREED_TASKS:
+            verdicts.save_audit(draft.path, AuditReport.of(audits, drops_unsound_tasks=False))
     write_report(report, draft.path)
     return LearnResult(report.as_json(), as_table(report), _notes(world, config))
 
@@ -76,11 +118,11 @@ def baselines(world: TranscriptWorld) -> Baselines:
     return baselines_of(world)
 
 
-def world_of(name: str, data: LearnData) -> TranscriptWorld:
-    """Build the world from what counting finds in the logs. It has no model yet."""
-    tokenizer = train_tokenizer(data.train)
+def world_of(name: str, data: LearnData, simulated: Sequence[Trace] = ()) -> TranscriptWorld:
+    """Build the world from what counting finds in the logs and the plays. It has no model yet."""
+    tokenizer = train_tokenizer([*data.train, *simulated])
     episodes: dict[Split, list[Trace]] = {"train": data.train, "test": data.test}
-    win_conditions = mine_win_conditions(tokenizer, data.train)
+    win_conditions = mine_win_conditions(tokenizer, [*simulated, *data.train])
     return TranscriptWorld(name, tokenizer, episodes, data.rewards, win_conditions)
 
 
@@ -94,15 +136,25 @@ async def _affordable_steps(evaluator: Evaluator, traces: Sequence[Trace], secon
 
 
 def _train(
-    config: LearnConfig, data: LearnData, world: TranscriptWorld, out: Path, minutes: float
+    config: LearnConfig,
+    data: LearnData,
+    world: TranscriptWorld,
+    counterexamples: Counterexamples | None,
+    out: Path,
+    minutes: float,
 ) -> None:
+    from maskworld_server.backends.transcript.backend import TranscriptBackend
     from maskworld_server.backends.transcript.checkpoint import TranscriptModel
     from maskworld_server.learning.transcript.rows import TrainingData
     from maskworld_server.learning.transcript.trainer import TrainConfig, train
 
-    tokenizer = world.tokenizer
-    examples = TrainingData(tokenizer, data.train)
-    model = TranscriptModel.untrained(tokenizer, world.name, config.seed)
+    first, *later = counterexamples.rounds if counterexamples else [Round()]
+    examples = TrainingData(world.tokenizer, [*data.train, *first.plays])
+    for found in later:
+        examples.add(found.for_training)
+    model = TranscriptModel.untrained(
+        world.tokenizer, world.name, config.seed, config.size or "small"
+    )
     training = TrainConfig(
         steps=config.steps or TrainConfig.steps,
         minutes=minutes,
@@ -111,7 +163,20 @@ def _train(
         threads=config.threads,
         seed=config.seed,
     )
-    with training_bar("Training", "loss") as on_step:
+    with training_bar("Training", "loss") as show:
+
+        def on_step(step: int, progress: float, loss: float) -> None:
+            show(step, progress, loss)
+            if counterexamples and counterexamples.is_due(progress):
+                # With no goals and no veto, the search meets the model's own reward.
+                bare = TranscriptWorld(world.name, world.tokenizer, world.episodes, Rewards(), ())
+                backend = TranscriptBackend(world.name, model)
+                try:
+                    found = counterexamples.next_round(bare, ModelPlayer(bare, backend))
+                finally:
+                    asyncio.run(backend.close())
+                examples.add(found.for_training)
+
         train(model, examples, out, training, on_step)
 
 
@@ -119,8 +184,10 @@ def _notes(world: TranscriptWorld, config: LearnConfig) -> list[str]:
     notes, checks = [wrote_report(config.out)], config.out / storage.CHECKS
     if not world.rewards.goals and world.best_return > 0:
         notes.append(f"Reward is the model's prediction. Goals in {checks} would replace it.")
+        if not config.simulator:
+            notes.append("If you have the logs' simulator, --simulator makes it harder to cheat.")
     elif not world.rewards.goals:
         notes.append(
             f"The logs have no reward, so the world gives none. Declare goals in {checks}."
         )
-    return [*notes, f"Serve it with: maskworld serve --world {config.out}"]
+    return notes

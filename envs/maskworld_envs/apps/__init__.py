@@ -20,7 +20,7 @@ V0_SPEC = Path(__file__).parent / "v0" / "apps.yaml"
 class Apps(ToolWorld):
     """A tool world that also generates the training data of the small tool model."""
 
-    audits_templates = False  # The tests audit them, so no reset has to.
+    drops_unsound_tasks = False  # The tests audit them, so no reset has to.
 
     @classmethod
     def built_in(cls, path: Path) -> Self:

@@ -9,7 +9,7 @@ constants:
     - [Reading, You would like the book that I just finished.]
 
 collections:
-  mails: {noun: email}
+  emails: {}
 
 data:
   - create: accounts
@@ -18,7 +18,7 @@ data:
       app: "'mail'"
       username: me.email
       password: f'{pick(ADJECTIVES)}-{pick(NOUNS)}-{randint(100, 999)}'
-  - create: mails
+  - create: emails
     each: "[[pick(people).email, pick(LETTERS), chance(0.8)] for n in range(scaled(6, 16))] if has_every_app else []"
     values:
       sender: item[0] if item[2] else me.email
@@ -37,10 +37,10 @@ x-shared:
   - &paginate {page: found, number: args.page_index + 1, size: args.page_limit, as: result}
   - &query {type: string, default: "", description: Puts the best matches first. It leaves nothing out.}
   - &header {email_id: integer, sender: string, receiver: string, subject: string, date: string, folder: string, read: boolean}
-  - &get_email {get: mails, key: args.email_id, as: email}
+  - &get_email {get: emails, key: args.email_id, as: email}
   - &get_receiver {get: people, key: args.receiver_email}
   - &send
-    create: mails
+    create: emails
     as: sent
     values:
       sender: user.username
@@ -82,7 +82,7 @@ tools:
     output: {type: array, items: {properties: *header}}
     steps:
       - *auth
-      - find: mails
+      - find: emails
         where: args.folder in [it.folder, 'any']
         query: args.query
         fields: [sender, receiver, subject]

@@ -9,7 +9,7 @@ collections:
 
 data:
   - create: wallets
-    each: emails
+    each: every_email
     values: {owner: item, balance: "randint(40000, 90000) / 100"}
   - create: cards
     each: sample(['Everyday', 'Travel', 'Savings'], 2)

@@ -21,14 +21,14 @@ data:
   - let:
       today: add_days('2025-01-01', randint(0, 600))
       names: zip(sample(FIRST_NAMES, scaled(7, 17)), sample(LAST_NAMES, 17))
-      emails: "[lower(f'{first}.{last}@example.com') for first, last in names]"
+      every_email: "[lower(f'{first}.{last}@example.com') for first, last in names]"
   - create: profiles
     as: me
-    values: {email: "emails[0]", name: "join(names[0], ' ')", today: today}
+    values: {email: "every_email[0]", name: "join(names[0], ' ')", today: today}
   - create: people
     each: names[1:]
     values:
-      email: emails[index + 1]
+      email: every_email[index + 1]
       name: join(item, ' ')
       relationship: RELATIONSHIPS[index % 4] if index < 6 else pick(RELATIONSHIPS)
   - create: accounts

@@ -71,7 +71,7 @@ def test_only_difficulties_above_the_default_compose():
     assert shares == [0, pytest.approx(100, abs=25), 200]
     assert world.generate(3, difficulty=1) == compose(world, 3, "train", 1).task
     assert compose(world, 3, "test", 0.51).task.solution
-    assert not world.generate(3).state["records"]["mails"]
+    assert not world.generate(3).state["records"]["emails"]
 
 
 def test_a_program_written_from_the_instruction_alone_wins():

@@ -291,7 +291,7 @@ ACTIONS: dict[str, Action] = {
         phrasings=["Email each of {them}.", "Send one email to each of {them}."],
         details='The subject is "Plans for the {topic}", and the body is "{text}".',
         tool="mail__send",
-        collection="mails",
+        collection="emails",
         fields=lambda view, target: {
             "receiver": target.subject,
             "subject": f"Plans for the {view.terms.topic}",
@@ -463,7 +463,7 @@ FOLLOW_UPS: dict[str, Action] = {
         needs={"mail"},
         phrasings=["Then archive the emails that you acted on."],
         tool="mail__archive",
-        collection="mails",
+        collection="emails",
         argument="email_id",
         sets=("folder", "archive"),
     ),

@@ -88,7 +88,7 @@ class Emails(Worded):
     def write(self, scene: Scene, entries: Sequence[Entry]) -> None:
         for entry in entries:
             entry.record = scene.add(
-                "mails",
+                "emails",
                 **self.received(scene, entry),
                 subject=scene.rng.choice(("About the {}", "Re: the {}")).format(entry.topic),
                 body=self.sentence(scene, entry),

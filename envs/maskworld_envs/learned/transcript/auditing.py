@@ -53,7 +53,8 @@ def cases_of(world: Logs, traces: Iterable[Trace], mutator: TextCommands) -> Ite
 
 def logged_task(world: Logs, trace: Trace) -> LoggedTask:
     """Return the episode's task. It pins no names, since the log shows where they are."""
-    fields = dict(world.task_of(trace)) | {"state": {"observation": trace.observation}}
+    fields = dict(world.task_of(trace))
+    fields["state"] = {"observation": trace.observation}
     return LoggedTask(**fields, trace=trace, sights=sights_of(trace, world.first_sights(trace)))
 
 

@@ -79,14 +79,16 @@ def _learn(
     scoring_seconds = min(seconds * SCORING_SHARE, MAX_SCORING_SECONDS)
     audit_seconds = min(seconds * AUDIT_SHARE, MAX_AUDIT_SECONDS)
     simulator_steps = config.simulator_steps or DEFAULT_STEPS
-    counterexamples = referee and Counterexamples(
-        referee,
-        data.train,
-        draft.scratch,
-        steps=(1 - AUDIT_SHARE) * simulator_steps,
-        seconds=seconds if math.isfinite(seconds) else 60 * DEFAULT_MINUTES,
-        seed=config.seed,
-    )
+    counterexamples = None
+    if referee:
+        counterexamples = Counterexamples(
+            referee,
+            data.train,
+            draft.scratch,
+            steps=(1 - AUDIT_SHARE) * simulator_steps,
+            seconds=seconds if math.isfinite(seconds) else 60 * DEFAULT_MINUTES,
+            seed=config.seed,
+        )
     simulated = counterexamples.rounds[0].plays if counterexamples else []
     world = world_of(config.name, data, simulated)
     storage.save_world(world, draft.path)

@@ -1,0 +1,331 @@
+"""Runs the user's code: it makes a task, runs a call or applies a check, and returns plain data.
+
+A request names its state by the task's number and the calls that led to it. Any process can
+therefore answer it, and what a process remembers is only a cache.
+"""
+
+import contextlib
+import copy
+import datetime
+import faulthandler
+import functools
+import hashlib
+import inspect
+import json
+import signal
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
+
+from maskworld.errors import InvalidRequestError
+from maskworld.validation import validated
+from maskworld.wire import Split, Task, explain
+from maskworld_envs.tools.base import DEFAULT_TODAY
+from maskworld_envs.tools.conversation import Conversation
+from maskworld_envs.tools.functions.heap import Heap, Version
+from maskworld_envs.tools.functions.objects import as_data
+from maskworld_envs.tools.functions.records import Changes, Projection, Rows
+from maskworld_envs.tools.functions.repeatable import Randomness, pinned
+from maskworld_envs.tools.functions.tool import FunctionTool
+from maskworld_envs.tools.runtime.calls import ToolCall
+from maskworld_envs.tools.runtime.interpreter import Event
+from maskworld_envs.tools.spec.models import Spec
+from maskworld_envs.tools.state import as_json
+
+_CACHED_TASKS = 256
+_CACHED_VERSIONS = 4096
+_CACHED_COPIES = 64
+_MIN_SECONDS_FOR_A_TASK = 60
+_MAX_MESSAGE = 2000
+
+
+@dataclass(frozen=True)
+class FunctionTask:
+    """A request, and the state that it starts from. The world never changes this `state` itself.
+
+    Without `check`, the goal is the state that `solution` leaves, with `answer` if that is given.
+    """
+
+    instruction: str
+    state: Any
+    _: KW_ONLY
+    check: Callable[..., Any] | None = None
+    """Takes the last state and the answer, and also `calls` if it has that parameter."""
+    solution: Sequence[Mapping[str, Any]] | None = None
+    """The calls that win, each as `{"name", "arguments"}`. The world adds `complete_task`."""
+    answer: Any = None
+    decline: bool = False
+    """Whether the right ending is `complete_task(status="fail")`."""
+    free: Sequence[str] = ()
+    """The arguments, as `TOOL.ARGUMENT`, whose value the agent may choose, such as a message."""
+    allow_refusals: bool = False
+    """Whether the solution may have calls that are refused. They are then left out of it."""
+    conversation: Mapping[str, Any] = field(default_factory=dict)
+    """The fields of a `Conversation`, such as the user's later `turns` and the date `today`."""
+    split: Split | None = None
+    id: str | None = None
+
+
+class Outline(NamedTuple):
+    """What the server must know of a world."""
+
+    spec: Spec
+    splits: list[Split | None] | None
+    """This has each listed task's split. It is None if a function makes the tasks."""
+    timeout: float
+    logged: Mapping[Split, Sequence[Task]] | None
+    """These tasks were made from logs, and take the place of the world's own."""
+
+
+class Draft(NamedTuple):
+    """A `FunctionTask` as plain data, with a digest of its state."""
+
+    number: int
+    id: str
+    instruction: str
+    digest: str
+    conversation: Conversation
+    solution: list[ToolCall] | None
+    answer: Any
+    decline: bool
+    free: frozenset[tuple[str, str]]
+    allow_refusals: bool
+    has_check: bool
+
+
+class Past(NamedTuple):
+    """This names a state."""
+
+    task: int
+    today: datetime.date
+    calls: tuple[str, ...] = ()
+    """These are the calls that changed the state or drew a random number."""
+
+
+class Result(NamedTuple):
+    reply: str | Event
+    """This is the reply's text, or a refusal."""
+    past: Past
+    changes: Changes | None = None
+    """This is how the state differs from the first, if the call changed it."""
+
+
+class _Start:
+    """A first state, which any number of tasks may share."""
+
+    def __init__(self, state: Any) -> None:
+        self.original, self.heap = state, Heap(state)
+        self.projection = Projection(self.heap.state)
+        text = json.dumps(self.projection.first)
+        self.digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+class _Moment(NamedTuple):
+    start: _Start
+    version: Version
+    draws: tuple[str, ...] = ()
+    """These calls have drawn random numbers. A call that is repeated gets other numbers."""
+
+
+class Toolbox:
+    def __init__(
+        self,
+        spec: Mapping[str, Any],
+        tools: Sequence[Callable[..., Any]],
+        tasks: Sequence[FunctionTask] | Callable[[int], FunctionTask],
+        render: Callable[[Any], str] | None,
+        render_error: Callable[[BaseException], str] | None,
+        timeout: float,
+    ) -> None:
+        self._tools = {tool.name: tool for tool in map(FunctionTool, tools)}
+        if len(self._tools) < len(tools):
+            raise InvalidRequestError("two tools have the same name")
+        self._tasks, self._timeout = tasks, timeout
+        self._render, self._render_error = render or _rendered, render_error
+        declared = {name: tool.declared for name, tool in self._tools.items()}
+        self._spec = validated(Spec, {**spec, "version": 2, "tools": declared})
+        self._logged: Mapping[Split, Sequence[Task]] | None = None
+        self._task = functools.lru_cache(_CACHED_TASKS)(self._make_task)
+        self._starts: weakref.WeakValueDictionary[int, _Start] = weakref.WeakValueDictionary()
+        self._moments: OrderedDict[Past, _Moment] = OrderedDict()
+
+    def use_logged_tasks(self, name: str, tasks: Mapping[Split, Sequence[Task]]) -> None:
+        self._spec, self._logged = self._spec.model_copy(update={"name": name}), tasks
+
+    def outline(self) -> Outline:
+        splits = None if callable(self._tasks) else [_as_task(t).split for t in self._tasks]
+        return Outline(self._spec, splits, self._timeout, self._logged)
+
+    def draft(self, number: int) -> Draft:
+        task, start = self._task(number)
+        solution = None if task.solution is None else list(map(_call_from, task.solution))
+        return Draft(
+            number,
+            f"task-{number}" if task.id is None else str(task.id),
+            task.instruction,
+            start.digest,
+            validated(Conversation, task.conversation),
+            solution,
+            to_jsonable_python(task.answer),
+            task.decline,
+            frozenset(map(self._argument_named, task.free)),
+            task.allow_refusals,
+            task.check is not None,
+        )
+
+    def rows(self, number: int) -> Rows:
+        return self._task(number)[1].projection.first
+
+    def call(self, past: Past, call: ToolCall) -> Result:
+        result, moment = self._run(past, self._moment(past), call)
+        self._remember(result.past, moment)
+        return result
+
+    def check(self, past: Past, answer: Any, calls: Sequence[dict[str, Any]]) -> str | None:
+        """Say why the task's check does not pass, or return None. One that raises does not."""
+        check, (start, version, _) = self._task(past.task)[0].check, self._moment(past)
+        assert check is not None
+        extra = {"calls": list(calls)} if "calls" in inspect.signature(check).parameters else {}
+        with start.heap.at(version), pinned(past.today, "check"), _deadline(self._timeout):
+            try:
+                passes = bool(check(start.heap.state, answer, **extra))
+            except Exception as error:
+                return f"The task's check raised {type(error).__name__}: {error}"
+        return None if passes else "The task's check does not pass."
+
+    def _argument_named(self, name: str) -> tuple[str, str]:
+        tool, _, argument = name.partition(".")
+        if tool not in self._tools or argument not in self._spec.tools[tool].input["properties"]:
+            raise InvalidRequestError(
+                f"`free` has `{name}`, which is no TOOL.ARGUMENT of the world"
+            )
+        return tool, argument
+
+    def _make_task(self, number: int) -> tuple[FunctionTask, _Start]:
+        if not callable(self._tasks):
+            if number >= len(self._tasks):
+                raise InvalidRequestError(f"the world has only {len(self._tasks)} tasks")
+            task = self._tasks[number]
+        else:
+            seconds = max(self._timeout, _MIN_SECONDS_FOR_A_TASK)
+            with pinned(DEFAULT_TODAY, f"task/{number}"), _deadline(seconds):
+                task = _as_task(self._tasks(number))
+        start = self._starts.get(id(task.state))
+        # A function may fill in the same object anew for each seed.
+        if start is None or (callable(self._tasks) and not _is_unchanged(start)):
+            start = self._starts[id(task.state)] = _Start(task.state)
+        return task, start
+
+    def _moment(self, past: Past) -> _Moment:
+        """Return the state that `past` names, by replaying the calls since the last known one."""
+        known = past
+        while known.calls and known not in self._moments:
+            known = known._replace(calls=known.calls[:-1])
+        if (moment := self._moments.get(known)) is None:
+            start = self._task(past.task)[1]
+            moment = _Moment(start, start.heap.first)
+        for call in past.calls[len(known.calls) :]:
+            result, moment = self._run(known, moment, ToolCall(**json.loads(call)))
+            if result.past == known:
+                raise InvalidRequestError(
+                    f"{call} did something else when it was run again. A tool must keep all that "
+                    "it changes in the state"
+                )
+            known = result.past
+        self._remember(past, moment)
+        return moment
+
+    def _remember(self, past: Past, moment: _Moment) -> None:
+        self._moments[past] = moment
+        self._moments.move_to_end(past)
+        room = _CACHED_COPIES if moment.version.has_opaque else _CACHED_VERSIONS
+        while len(self._moments) > room:
+            self._moments.popitem(last=False)
+
+    def _run(self, past: Past, moment: _Moment, call: ToolCall) -> tuple[Result, _Moment]:
+        start, version, draws = moment
+        tool, heap, changes = self._tools[call.name], start.heap, None
+        with heap.at(version), pinned(past.today, str(call)), _deadline(self._timeout):
+            try:
+                arguments = tool.bind(copy.deepcopy(call.arguments))
+            except ValidationError as error:
+                return Result(Event("invalid_arguments", call.name, explain(error)), past), moment
+            # Other calls do not enter the seed, so the policy gets the ids that the solution got.
+            request = json.dumps([call.name, as_data(arguments, {})], sort_keys=True)
+            randomness = Randomness(f"{past.task}/{request}/{draws.count(request)}")
+            reply = self._reply(tool, heap.state, arguments)
+            if randomness.was_used():
+                draws = (*draws, request)
+            if isinstance(reply, str) and (version := heap.commit()) is not moment.version:
+                changes = start.projection.changes(heap.state, version.edits.keys())
+        if changes is not None or draws != moment.draws:
+            past = past._replace(calls=(*past.calls, str(call)))
+        return Result(reply, past, changes), _Moment(start, version, draws)
+
+    def _reply(self, tool: FunctionTool, state: Any, arguments: dict[str, Any]) -> str | Event:
+        try:
+            result = tool.run(state, arguments)
+        except (Exception, SystemExit) as error:
+            whole = _encodable(self._render_error(error)) if self._render_error else None
+            return Event("invalid", tool.name, _encodable(_message_of(error)), whole)
+        return _encodable(self._render(result))
+
+
+@contextlib.contextmanager
+def _deadline(seconds: float) -> Iterator[None]:
+    """End this process if the block takes too long, and print where it was stuck.
+
+    The signal's default action does that, so no Python code has to get a turn.
+    """
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    faulthandler.register(signal.SIGALRM, all_threads=False, chain=True)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        faulthandler.unregister(signal.SIGALRM)
+
+
+def _as_task(task: object) -> FunctionTask:
+    if not isinstance(task, FunctionTask):
+        raise InvalidRequestError(f"a task must be a FunctionTask, not {type(task).__name__}")
+    return task
+
+
+def _is_unchanged(start: _Start) -> bool:
+    return not start.heap.first.has_opaque and bool(start.heap.state == start.original)
+
+
+def _call_from(step: Any) -> ToolCall:
+    match step:
+        case {"name": str(name), **rest} if rest.keys() <= {"arguments"}:
+            return ToolCall(name, to_jsonable_python(rest.get("arguments", {})))
+    raise InvalidRequestError(f'a step of a solution is {{"name", "arguments"}}, unlike {step!r}')
+
+
+def _rendered(result: Any) -> str:
+    if isinstance(result, str):
+        return result
+    return as_json(to_jsonable_python(result, inf_nan_mode="null", fallback=_unknown_as_data))
+
+
+def _unknown_as_data(obj: Any) -> Any:
+    return obj.tolist() if hasattr(obj, "tolist") else getattr(obj, "__dict__", None) or str(obj)
+
+
+def _message_of(error: BaseException) -> str:
+    """Return an exception's message, with its type if the message alone would say nothing."""
+    message = str(error)[:_MAX_MESSAGE]
+    if isinstance(error, KeyError | SystemExit) or not message:
+        return f"{type(error).__name__}: {message}".removesuffix(": ")
+    return message
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()

@@ -38,16 +38,18 @@ class Logged(BaseModel):
     version: Literal[1] = 1
     json_style: JsonStyle = JsonStyle()
     starts: dict[str, Rows] = {}
-    """By fingerprint, each task's records. Empty where the logs agree on one database."""
+    """This holds each task's records by fingerprint, unless the logs agree on one database."""
     new_ids: dict[str, dict[str, list[int | str]]] = {}
-    """By episode and collection, the keys that new records got, if no pattern gives them."""
+    """This holds the keys of new records by episode and collection, if no pattern gives them."""
     recordings: list[Recording] = []
+    guessed_effects: list[str] = []
+    """These are the writes whose effect no logged read shows."""
 
 
 def write_files(
     folder: Path, spec: Mapping[str, Any], comments: Mapping[str, Sequence[str]], logged: Logged
 ) -> None:
-    """`comments` are by tool."""
+    """Write the three files. `comments` holds the lines to put above each tool."""
     texts = {
         SPEC: _spec_text(spec, comments),
         RECORDS: _records_text(spec["collections"]),
@@ -82,7 +84,7 @@ def _printable(text: str) -> str:
 
 
 def _records_text(collections: Mapping[str, Mapping[str, Any]]) -> str:
-    """JSON with one record a line."""
+    """Return the collections as JSON, with one record on each line."""
     entries = []
     for name, collection in collections.items():
         settings = json.dumps({k: v for k, v in collection.items() if k != "records"})[:-1]
@@ -112,7 +114,7 @@ _SpecDumper.add_representer(
 
 
 def _shaped(value: Any, depth: int = 0) -> Any:
-    """Puts each short mapping on one line."""
+    """Put each short mapping on one line."""
     if isinstance(value, list):
         return [_shaped(item, depth + 1) for item in value]
     if not isinstance(value, dict):
@@ -125,7 +127,7 @@ def _shaped(value: Any, depth: int = 0) -> Any:
 
 
 def _in_reading_order(step: dict[str, Any]) -> dict[str, Any]:
-    """The loop and the guard, then what the step does, then its result and its error."""
+    """Put the loop and the guard first, then what the step does, then its result and its error."""
     ranks = {"each": 0, "if": 1, "as": 3, "about": 4, "error": 4, "reply": 4}
     return dict(sorted(step.items(), key=lambda entry: ranks.get(entry[0], 2)))
 

@@ -1,6 +1,5 @@
 """`SpecWorld`: a tool world whose spec was induced from logs."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from maskworld.wire import Info, Split, Task
+from maskworld_envs.audit import Player, TaskAudit
 from maskworld_envs.core.documents import Document
 from maskworld_envs.core.steering import Conditions
 from maskworld_envs.core.text import Name
@@ -17,9 +17,10 @@ from maskworld_envs.learned.spec.calls import parse_reply, signature_of
 from maskworld_envs.learned.spec.files import Logged
 from maskworld_envs.learned.spec.python.functions import PythonTools, Result
 from maskworld_envs.learned.spec.recordings import Recordings
-from maskworld_envs.learned.spec.tasks import declared, lookups
+from maskworld_envs.learned.spec.tasks import declared, migration
 from maskworld_envs.learned.spec.tasks.sampler import TaskSampler, is_from_the_spec
 from maskworld_envs.learned.world import LearnedWorld, StoredWorld
+from maskworld_envs.tools.auditing import audit_solution
 from maskworld_envs.tools.customer.turns import note_call
 from maskworld_envs.tools.rendering.replies import Reply, error_text
 from maskworld_envs.tools.rendering.response_template import Invented
@@ -34,8 +35,6 @@ from maskworld_envs.traces.trace import LabeledTransition, Trace
 
 _SEED_DIGITS = 12
 
-_log = logging.getLogger("maskworld")
-
 
 class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
     """A task lists only the collections in which it differs from the spec's own records."""
@@ -43,6 +42,7 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
     method = "spec"
     needs_model = False
     has_rules = True
+    drops_unsound_tasks = True
 
     def __init__(
         self,
@@ -88,13 +88,28 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
 
     @cached_property
     def sampler(self) -> TaskSampler:
-        return TaskSampler(self, self.composer, self.episodes)
+        today = self._today(self._shared).isoformat() if self.spec.today else ""
+        guessed = {tool for tool in self.logged.guessed_effects if not self.runs_python(tool)}
+        return TaskSampler(self, self.episodes, self.composer, guessed, today)
+
+    def audit_task(self, task: Task) -> TaskAudit:
+        if migration.is_from_the_logs(task):
+            return self.sampler.audit(task)
+        return audit_solution(self, task)
+
+    def audit_tasks(self, player: Player) -> list[TaskAudit]:
+        return self.sampler.audits()
+
+    @cached_property
+    def _digest(self) -> str:
+        return migration.digest_of(self._shared.records)
 
     def database_for(self, trace: Trace) -> Database:
-        """What a logged episode starts from. Collections that it leaves out are the spec's."""
+        """Return a logged episode's start. Collections that it leaves out are the spec's."""
         if (records := self.logged.starts.get(trace.fingerprint)) is None:
-            return Database()
+            return Database(records_digest=self._digest)
         return Database(
+            records_digest=self._digest,
             seed=int(trace.fingerprint[:_SEED_DIGITS], 16),
             records={name: rows for name, rows in records.items() if name in self.spec.collections},
             new_ids=self.logged.new_ids.get(trace.id, {}),
@@ -107,30 +122,19 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
         )
 
     def start(self, task: Task) -> ToolState:
+        migration.require_the_same_records(task, self._digest)
         state, shared = super().start(task), self._shared
         listed = task.state.get("records", {})
         records = {**shared.records, **{name: state.records[name] for name in listed}}
         serials = {**shared.serials, **state.serials}
         # The seed finds a database's recordings, so it is the same wherever there is only one.
         seed = state.seed if self.logged.starts else 0
-        goal = self._with_an_ending(task.id, state.goal)
+        goal = state.goal
+        if migration.needs_migrating(task):
+            goal = migration.migrated_goal(task, goal, self.sampler.logged)
         return replace(
             state, seed=seed, goal=goal, before=records, records=records, serials=serials
         )
-
-    def _with_an_ending(self, task_id: str, goal: ToolGoal) -> ToolGoal:
-        """Migrate a stored goal that any answer would meet, by asking the logs again."""
-        if not lookups.is_only_a_lookup(goal):
-            return goal
-        if logged := self.sampler.logged.with_id(task_id):
-            ending = ToolGoal.model_validate(logged.task.goal)
-            if ending.answer is not None or ending.decline:
-                return goal.model_copy(update={"answer": ending.answer, "decline": ending.decline})
-        _log.warning("%s: task `%s` has no known answer, so it cannot be won", self.name, task_id)
-        # The checks stay, since they decide which calls a stored episode's state holds.
-        checks = [f"({check}) and answer_is_known" for check in goal.checks]
-        values = goal.values | {"answer_is_known": False}
-        return goal.model_copy(update={"checks": checks, "values": values})
 
     def prepare(self, state: ToolState, action: str, conditions: Conditions) -> ToolTurn:
         return self._recorded(state, action, conditions) or self.by_spec(state, action, conditions)
@@ -179,8 +183,9 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
         if (recording := self._recordings.find(state, signature, turn.rules_text)) is None:
             return None
         text = (Name(recording.reply),)
+        is_as_the_spec_has_it = not recording.refused and turn.reason is None
         recorded = ToolTurn(
-            after=state if recording.refused else turn.after,
+            after=turn.after if is_as_the_spec_has_it else state,
             reason="invalid: as in the logs" if recording.refused else None,
             context=None,
             canvas=text,
@@ -189,7 +194,7 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
             reply=Reply(text),
             call=call,
         )
-        return note_call(state, recorded) if recording.refused else recorded
+        return recorded if is_as_the_spec_has_it else note_call(state, recorded)
 
     def observation(self, turn: ToolTurn, answer: str) -> str:
         """The reply as the logs would print it."""

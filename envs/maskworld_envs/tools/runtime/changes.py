@@ -137,7 +137,7 @@ def _complaint(wanted: WantedChange, others: list[Change]) -> str:
         faults = []
         for name in _wrong_fields(wanted, change):
             right = wanted.fields.get(name) or Expected(one_of=[change.record.get(name)])
-            value = _shown((change.new or {}).get(name))
+            value = _shown(change.new.get(name) if change.new else None)
             faults.append(f"its {label(name)} is {value}, and must be {_described(right)}")
         return f"{subject} is wrong: {'; '.join(faults)}."
     values = [f"{label(name)} {_described(e)}" for name, e in wanted.fields.items() if e]

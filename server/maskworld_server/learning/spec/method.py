@@ -1,16 +1,13 @@
 """Method `spec`: induces a tool world's spec from logged calls, and verifies it by replay."""
 
 import asyncio
-import json
 import sys
-from pathlib import Path
 from typing import Any
 
 from rich.markup import escape
 from rich.table import Table
 
 from maskworld.errors import InvalidRequestError
-from maskworld.files import replacing
 from maskworld.wire import Split
 from maskworld_envs.learned import storage
 from maskworld_envs.learned.spec import files
@@ -32,6 +29,7 @@ from maskworld_server.learning.spec.repair_model import propose_repairs
 from maskworld_server.learning.spec.repairs import repair_requests, repaired
 from maskworld_server.learning.spec.replay import Replayed, replay
 from maskworld_server.learning.spec.scores import HeldOut, Tally
+from maskworld_server.learning.spec.verdict import conclude
 from maskworld_server.learning.spec.verification import verify
 from maskworld_server.terminal import printable
 
@@ -65,13 +63,9 @@ def learn(config: LearnConfig, data: LearnData, draft: Draft) -> LearnResult:
     storage.save_world(world, draft.path)
 
     report = _report(config.name, induced, Tally.of_replay(replayed), held_out, data)
-    report["tasks"] = world.sampler.summary()
-    if not report["tasks"]["with_reward"]:
-        report["reasons"].append("no logged task has a solution that wins in it")
-        report["fit_to_train_on"] = False
-    with replacing(draft.path / "report.json") as file:
-        file.write(json.dumps(report, indent=2) + "\n")
-    return LearnResult(report, _table(report), _notes(report, config.out))
+    notes = [f"Wrote {config.out / files.SPEC}. Its comments list each guess and gap."]
+    notes += conclude(world.sampler, draft.path, report)
+    return LearnResult(report, _table(report), notes)
 
 
 def baselines(world: SpecWorld) -> Baselines:
@@ -150,7 +144,12 @@ def _report(
         }
         for tool, notes in induced.notes.items()
     }
-    reasons = scores.reasons_not_to_train(induced, held_out)
+    reasons = scores.reasons_not_to_train(
+        held_out.given_records,
+        list(induced.spec["tools"]),
+        induced.catalog.writers,
+        has_records=bool(induced.catalog.entities),
+    )
     return {
         "version": 1,
         "model": name,
@@ -159,7 +158,6 @@ def _report(
         "bad_lines": data.bad_lines,
         **figures(list(logged.total)),
         "baseline": "plain recall",
-        "fit_to_train_on": not reasons,
         "reasons": reasons,
         "tools": tools,
     }
@@ -183,17 +181,3 @@ def _table(report: dict[str, Any]) -> Table:
     table.add_section()
     table.add_row("All", "", *cells(report))
     return table
-
-
-def _notes(report: dict[str, Any], out: Path) -> list[str]:
-    notes = [f"Wrote {out / files.SPEC}. Its comments list each guess and gap."]
-    tasks = report["tasks"]
-    notes.append(
-        f"{tasks['with_reward']} of {tasks['logged']} logged tasks have a reward. "
-        f"Templates that lift them to other records: {tasks['templates']}."
-    )
-    if tasks["unscored"]:
-        notes.append(f"The logs have no reward, so {tasks['unscored']} are taken to be successes.")
-    if report["reasons"]:
-        return [*notes, f"This world is not fit to train on: {'; '.join(report['reasons'])}."]
-    return [*notes, f"Serve it with: maskworld serve --world {out}"]

@@ -1,7 +1,7 @@
 """Scores an induced spec on held-out episodes, tool by tool, and judges whether to train on it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -20,7 +20,7 @@ _MIN_HELD_OUT = 20
 
 @dataclass(frozen=True)
 class Tally:
-    """How many calls to each tool got the logged reply."""
+    """This counts how many calls to each tool got the logged reply."""
 
     right: Counter[str]
     total: Counter[str]
@@ -48,9 +48,9 @@ class Tally:
 @dataclass(frozen=True)
 class HeldOut:
     cold: Tally
-    """Of a world that knows nothing of the held-out episodes."""
+    """This is the tally of a world that knows nothing of the held-out episodes."""
     given_records: Tally
-    """Of the same tools on the records that those episodes show, as the served world has them."""
+    """This is the tally of the same tools, on the records that those episodes show."""
     recall: Tally
 
 
@@ -73,20 +73,21 @@ def status_of(tool: str, induced: Induced, logged: Tally) -> Status:
     if share is None:
         return "guessed" if "reply" in induced.spec["tools"][tool] else "left to the model"
     if share >= _MIN_EXPLAINED and not has_hole:
-        return "explained"
+        return "guessed" if induced.notes[tool].is_effect_guessed else "explained"
     is_open = has_hole and "reply" not in induced.spec["tools"][tool]
     return "left to the model" if is_open else "partly explained"
 
 
-def reasons_not_to_train(induced: Induced, held_out: HeldOut) -> list[str]:
-    tally, tools = held_out.given_records, list(induced.spec["tools"])
-    writers = [tool for tool in tools if tool in induced.catalog.writers]
+def reasons_not_to_train(
+    tally: Tally, tools: Sequence[str], writers: Container[str], *, has_records: bool
+) -> list[str]:
+    """Say in clauses why the tools are too inexact, by their `tally` on held-out calls."""
     reasons = []
-    if not induced.catalog.entities:
+    if not has_records:
         reasons.append("the replies show no records, so the world has no state to keep consistent")
     if (count := tally.count(tools)) < _MIN_HELD_OUT:
         return [*reasons, f"only {count} calls were held out, too few to verify the spec on"]
-    for kind, group in (("calls", tools), ("writes", writers)):
+    for kind, group in (("calls", tools), ("writes", [t for t in tools if t in writers])):
         share = tally.share(group) or 0
         if tally.count(group) >= _MIN_CALLS_TO_JUDGE and share < MIN_ACCURACY:
             reasons.append(

@@ -58,8 +58,12 @@ def world(tmp_path_factory):
     return find_world(str(folder / "w"))
 
 
+def logged_task(world, name):
+    return world.sampler.logged.get(world.sampler.logged.group_of(f"logged-{name}"))
+
+
 def ending_of(world, name):
-    logged = world.sampler.logged.with_id(f"logged-{name}")
+    logged = logged_task(world, name)
     return logged and {k: v for k, v in logged.task.goal.items() if k in ("answer", "decline")}
 
 
@@ -78,9 +82,10 @@ def test_logged_calls_of_complete_task_give_the_answer(world):
 def test_a_stored_question_with_no_answer_check_does_not_pay_for_any_answer(
     world, task_id, can_win
 ):
-    task = world.sampler.logged.with_id("logged-field").task
-    goal = {key: value for key, value in task.goal.items() if key != "answer"}
-    start = world.start(task.model_copy(update={"id": task_id, "goal": goal}))
+    task = logged_task(world, "field").task
+    state = {key: value for key, value in task.state.items() if key != "records_digest"}
+    goal = {"checks": ["any(call.name == 'get_order' for call in calls)"]}
+    start = world.start(task.model_copy(update={"id": task_id, "state": state, "goal": goal}))
     for answer, wins in ((38, can_win), (999, False), (None, False)):
         played = play(world, start, [task.solution[0], call("complete_task", answer=answer)])
         assert world.success(played[-1].after) == wins

@@ -4,13 +4,14 @@ import json
 import shutil
 import subprocess
 import sys
+from collections import Counter
 
 import gymnasium as gym
 import pytest
 
 from in_process import run, succeed
 from logs import traces_of
-from maskworld import load_tasks
+from maskworld import Task, load_tasks
 from maskworld.errors import InvalidRequestError
 from maskworld_envs import Conditions
 from maskworld_envs.learned.spec.world import SpecWorld
@@ -85,9 +86,8 @@ def test_learn_says_when_a_world_is_not_fit_to_train_on(tmp_path):
     logs = traces_of(
         [("get_joke", {"topic": f"t{n}"}, f"joke {n * 37 % 11}")] * 3 for n in range(40)
     )
-    assert (
-        "not fit to train on: the replies show no records" in learn_from(logs, tmp_path).notes[-1]
-    )
+    report = learn_from(logs, tmp_path).report
+    assert not report["fit_to_train_on"] and "the replies show no records" in report["reasons"][0]
 
 
 def test_a_chat_model_is_asked_for_repairs(tmp_path, capsys):
@@ -119,7 +119,11 @@ def test_a_declared_check_replaces_the_logged_goal(learning, tmp_path):
     rule = {"task": "Which room is visit {id} in?", "checks": [{"accepted": CANCEL_IT}]}
     checks.write_text(json.dumps({"version": 2, "goals": [rule]}))
     world = find_world(str(checks.parent))
-    task = next(t for t in map(world.generate, range(80)) if "patterns" in t.goal["values"])
+    task = next(
+        t
+        for t in map(world.generate, range(80))
+        if "values" in t.goal and "patterns" in t.goal["values"]
+    )
     state, outcomes = world.start(task), []
     for visit in ("V0", "V100", task.instruction.split()[4]):
         state = world.prepare(state, call("cancel_visit", visit_id=visit), Conditions()).after
@@ -149,7 +153,7 @@ def test_generated_tasks_are_won_by_their_solutions_and_by_nothing_less_or_more(
     flags = ("--world", learning[0], "--seed", 1000, "--count", 30, "--out", tmp_path / "t.jsonl")
     assert "distinct instructions" in run("tasks", "generate", *flags).stderr
     tasks = load_tasks(tmp_path / "t.jsonl")
-    assert {task["id"].partition("-")[0] for task in tasks} >= {"logged", "lifted", "change"}
+    assert {task["id"].partition("-")[0] for task in tasks} >= {"logged", "change"}
     for task in tasks:
         spare = next(
             f"V{n}" for n in range(136, 160) if f"V{n}" not in json.dumps(task["solution"])
@@ -157,6 +161,56 @@ def test_generated_tasks_are_won_by_their_solutions_and_by_nothing_less_or_more(
         assert wins(client, task, task["solution"])
         assert not wins(client, task, [call("cancel_visit", visit_id=spare), *task["solution"]])
         assert not any(wins(client, task, actions) for actions in IDLE_PLAYS[:2])
+
+
+def test_generated_tasks_obey_the_system_prompt_on_both_sides(learning, world, client):
+    tasks = [t for t in map(world.generate, range(100, 200)) if not t.id.startswith("logged")]
+    kinds = {row["visit_id"]: row["kind"] for row in world.spec.collections["visits"].records}
+    actions = {action for task in tasks for action in task.solution}
+    cancelled = {key for key in kinds if call("cancel_visit", visit_id=key) in actions}
+    assert {kinds[key] for key in cancelled} == {"checkup", "therapy", "vaccination"}
+    prompts = {task.state["conversation"]["system_prompt"] for task in tasks}
+    assert prompts == {"You run the front desk of a clinic. Never cancel a surgery."}
+
+    refusals = [t for t in tasks if t.goal.get("decline") and not t.id.startswith("missing")]
+    assert len(refusals) > 3
+    for task in refusals[:3]:
+        assert wins(client, task, task.solution)
+        assert not wins(client, task, [DECLINE])
+    report = json.loads((learning[0] / "report.json").read_text())
+    assert report["tasks"]["forbidden_if"] == {"cancel_visit": ['kind is "surgery"']}
+    assert max(Counter(str(task.solution) for task in tasks).values()) < 6
+
+
+def test_a_template_lifts_a_logged_request_to_another_patient(world, client):
+    task = next(t for t in map(world.generate, range(200, 900)) if t.id.startswith("lifted"))
+    assert task.instruction.split()[0] in ("amara", "chiara", "elif", "greta", "ines")
+    assert wins(client, task, task.solution)
+
+
+def test_a_stored_task_that_pays_for_breaking_a_rule_fails_the_audit(world, logged):
+    text = logged["cancel-V100"].model_dump_json().replace("V100", SURGERY)
+    task = Task.model_validate_json(text).model_copy(update={"id": "change-train-1-d0.5"})
+    assert world.audit_task(task).findings == [
+        "A play that breaks a rule of the system prompt is paid."
+    ]
+
+
+def test_an_edit_of_the_records_changes_no_reward_silently(learning, logged, tmp_path):
+    records = shutil.copytree(learning[0], tmp_path / "edited") / "records.json"
+    document = json.loads(records.read_text())
+    records.write_text(json.dumps(document, indent=4, sort_keys=True))
+    find_world(str(records.parent)).start(logged["room-V140"])
+
+    visits = {row["visit_id"]: row for row in document["collections"]["visits"]["records"]}
+    visits["V140"]["room"] = "Oak"
+    records.write_text(json.dumps(document))
+    edited = find_world(str(records.parent))
+    with pytest.raises(InvalidRequestError, match=r"before records\.json of `clinic` was changed"):
+        edited.start(logged["room-V140"])
+    assert edited.sampler.summary()["not_served"] == {
+        "logged-task/room-V140": "The world does not give the logged reply to get_visit."
+    }
 
 
 def test_a_seed_gives_the_same_task_in_any_order(learning, world):

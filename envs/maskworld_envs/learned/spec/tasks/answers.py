@@ -68,6 +68,13 @@ def inferred_answer(instruction: str, winners: Sequence[ToolEpisode], closing: S
     return values if len(values) > 1 else values[0]
 
 
+def has_told(episode: ToolEpisode, answer: Any) -> bool:
+    """Return whether the agent's messages, or its call of a tool at the end, hold the answer."""
+    given = (as_text(call.args) for call in episode.calls[-1:])
+    told = Mentions("\n".join([*_agent_texts(episode), *given]))
+    return all(map(told.has, answer if isinstance(answer, list) else [answer]))
+
+
 def last_call_of(winners: Sequence[ToolEpisode], tool: str) -> Call | None:
     """Return the winners' call of `complete_task`, if all made one, with the same arguments."""
     calls = [next((c for c in reversed(w.calls) if c.tool == tool), None) for w in winners]

@@ -1,40 +1,36 @@
-"""From logged chats to the part that the simulated user plays."""
+"""Takes from logged chats the part that the simulated user plays."""
 
 from collections import Counter
 from collections.abc import Sequence, Set
 from typing import Any
 
 from maskworld_envs.learned.spec.calls import ToolEpisode
-from maskworld_envs.learned.spec.recordings import JOURNAL_KEY
 from maskworld_envs.tools import language
 from maskworld_envs.tools.answers.comparing import mentions
 from maskworld_envs.tools.conversation import CONTROL_MARKER, Conversation, UserTurn
-from maskworld_envs.tools.spec.models import Create, Delete, Spec, Update
 from maskworld_envs.traces.trace import Trace
 
 _MIN_CLOSING_USES = 2
 _MIN_CLOSING_SHARE = 0.9
 
 
-def closing_tools(spec: Spec, episodes: Sequence[ToolEpisode]) -> list[str]:
-    """The tools that change no record, and after which chats end without a word."""
+def closing_tools(episodes: Sequence[ToolEpisode]) -> set[str]:
+    """Return the tools after which chats end without a word."""
     uses = Counter(call.tool for e in episodes for call in e.calls if call.error is None)
     endings = Counter(e.calls[-1].tool for e in episodes if e.calls and _ends_with_a_call(e.trace))
     has_answers = any(
         episode.calls and not _ends_with_a_call(episode.trace) for episode in episodes
     )
-    return sorted(
+    return {
         tool
         for tool, count in endings.items()
         if count >= max(_MIN_CLOSING_USES, _MIN_CLOSING_SHARE * uses[tool])
         and (has_answers or count >= _MIN_CLOSING_SHARE * len(episodes))
-        and tool in spec.tools
-        and not _changes_records(spec, tool)
-    )
+    }
 
 
 def split_turns(episode: ToolEpisode, writers: Set[str]) -> tuple[str, list[UserTurn]]:
-    """The user's first message, and the later ones."""
+    """Return the user's first message, and the later ones."""
     write_steps = [c.step for c in episode.calls if c.tool in writers and c.error is None]
     opening: list[str] = []
     turns: list[UserTurn] = []
@@ -84,11 +80,3 @@ def without_answer(conversation: Conversation, answer: Any) -> Conversation:
 
 def _ends_with_a_call(trace: Trace) -> bool:
     return all(message.step < len(trace.steps) for message in trace.dialogue)
-
-
-def _changes_records(spec: Spec, tool: str) -> bool:
-    return any(
-        isinstance(step, Update | Delete)
-        or (isinstance(step, Create) and spec.collections[step.create].key != JOURNAL_KEY)
-        for step in spec.tools[tool].steps
-    )

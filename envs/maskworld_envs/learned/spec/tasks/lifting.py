@@ -55,7 +55,7 @@ class Template:
 
     def sample(self, example: WordedProgram, rng: random.Random) -> Instance | None:
         """A request in this example's wording, with other values."""
-        records, collection = example.solution.before, self.program.collection
+        records, collection = example.source.solution.before, self.program.collection
         anchor = rng.choice(list(records[collection].values())) if collection else None
         columns = [list(column) for column in zip(*(e.values for e in self.examples), strict=True)]
         values: list[Any] = []
@@ -139,7 +139,9 @@ def _confirmed(program: Program, examples: list[WordedProgram]) -> Template | No
         return Template(program, examples, [], {})
     choices = []
     for example in examples:
-        if (matches := _matches(program, example.values, example.solution.before)) is not None:
+        if (
+            matches := _matches(program, example.values, example.source.solution.before)
+        ) is not None:
             choices.append(Choice(matches, example.targets))
     if len({choice.targets[0].key for choice in choices}) < _MIN_EXAMPLES:
         return None
@@ -236,6 +238,6 @@ def _lookups(example: WordedProgram, values: Sequence[Any]) -> list[ToolCall]:
             return value
         return pattern.sub(lambda hit: replacements.get(hit[0].lower(), hit[0]), value)
 
-    solution = example.solution
+    solution = example.source.solution
     reads = solution.calls[: solution.calls.index(solution.writes[0])]
     return [ToolCall(c.name, {n: replaced(v) for n, v in c.arguments.items()}) for c in reads]

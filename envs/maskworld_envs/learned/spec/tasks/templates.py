@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from maskworld_envs.learned.spec.conventions import is_id_name
+from maskworld_envs.learned.spec.tasks.logged import LoggedTask
 from maskworld_envs.learned.spec.tasks.mentions import ARGUMENT_FORMS, FORMS, spans_of
 from maskworld_envs.learned.spec.tasks.solutions import Solution
 from maskworld_envs.tools.runtime.calls import ToolCall
@@ -48,7 +49,7 @@ class WordedProgram(NamedTuple):
     values: tuple[Any, ...]
     """For each slot."""
     targets: list[Record]
-    solution: Solution
+    source: LoggedTask
 
 
 class _Mention(NamedTuple):
@@ -57,8 +58,9 @@ class _Mention(NamedTuple):
     spans: list[tuple[int, int]]
 
 
-def propose(instruction: str, solution: Solution) -> WordedProgram | None:
-    """None unless the solution does the same to each of its targets."""
+def propose(logged: LoggedTask) -> WordedProgram | None:
+    """Return the task's program, or None unless its solution does the same to each target."""
+    instruction, solution = logged.task.instruction, logged.solution
     by_target: dict[tuple[str, str] | None, list[ToolCall]] = defaultdict(list)
     for call in solution.writes:
         by_target[_target_of(call, solution)].append(call)
@@ -78,7 +80,7 @@ def propose(instruction: str, solution: Solution) -> WordedProgram | None:
         return None
     program = Program(collections.pop(), tuple(m.slot for m in mentions), programs.pop())
     values = tuple(mention.value for mention in mentions)
-    return WordedProgram(program, _wording(instruction, mentions), values, targets, solution)
+    return WordedProgram(program, _wording(instruction, mentions), values, targets, logged)
 
 
 def _target_of(call: ToolCall, solution: Solution) -> tuple[str, str] | None:

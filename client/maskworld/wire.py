@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 Grounding = Literal["checked", "free", "rules"]
 Style = Literal["canonical", "varied", "terse", "verbose"]
 Split = Literal["train", "test"]
-Source = Literal["model", "repaired", "fallback", "rules", "recorded"]
+Source = Literal["model", "repaired", "fallback", "rules", "recorded", "guessed"]
 FaultKind = Literal["timeout", "rate_limit", "server_error", "expired_token", "slip"]
 ActionFormat = Literal["json", "python"]
 Info = dict[str, Any]

@@ -64,8 +64,8 @@ def conditions_for(
 
 
 def step_by_rules(world: World[Any], turn: Turn[Any]) -> StepResult:
-    text = turn.rules_text
-    return StepResult(world.resolve(turn, text), text, turn.source)
+    text, confidence = turn.rules_text, 0.0 if turn.source == "guessed" else 1.0
+    return StepResult(world.resolve(turn, text), text, turn.source, confidence=confidence)
 
 
 async def run_step(

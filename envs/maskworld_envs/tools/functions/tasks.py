@@ -11,7 +11,7 @@ from maskworld_envs.audit import TaskAudit
 from maskworld_envs.audit.report import MIN_SOUND_TASKS
 from maskworld_envs.tools.auditing import MAX_MUTANTS_AT_RESET, audit_task
 from maskworld_envs.tools.functions.goals import DraftError, Playable, task_from
-from maskworld_envs.tools.functions.toolbox import Outline
+from maskworld_envs.tools.functions.toolbox import Draft, Outline
 from maskworld_envs.tools.runtime.calls import ToolCall
 
 _FIRST_TEST_SEED = 2**31
@@ -61,9 +61,7 @@ class Tasks:
         """Audit a task that a client has brought. It may be one of ours."""
         if task in self._logged:
             return self._audited(self._logged.index(task))[1]
-        world = self._world.for_auditing()
-        free = world.draft(task.state.get("seed", 0)).free
-        return audit_task(world, task, free=free, max_mutants=MAX_MUTANTS_AT_RESET)
+        return self._mutated(task, self._world.draft(task.state.get("seed", 0)))
 
     def _candidates(self, seed: int, split: Split) -> Iterator[int]:
         rng = random.Random(f"{split}/{seed}")
@@ -85,10 +83,19 @@ class Tasks:
             task = task_from(world, draft)
         except DraftError as error:
             return None, TaskAudit(draft.id, problem=str(error))
+        return task, self._mutated(task, draft)
+
+    def _mutated(self, task: Task, draft: Draft) -> TaskAudit:
+        world = self._world.for_auditing()
         # With no solution there is nothing to mutate, but doing nothing must still lose.
         idle = [] if task.solution else [[str(ToolCall(world.completion.name, {}))]]
-        return task, audit_task(
-            world, task, losers=idle, free=draft.free, max_mutants=MAX_MUTANTS_AT_RESET
+        return audit_task(
+            world,
+            task,
+            losers=idle,
+            free=draft.free,
+            lookups=draft.lookups,
+            max_mutants=MAX_MUTANTS_AT_RESET,
         )
 
 

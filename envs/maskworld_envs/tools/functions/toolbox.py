@@ -55,7 +55,7 @@ class FunctionTask:
     state: Any
     _: KW_ONLY
     check: Callable[..., Any] | None = None
-    """Takes the last state and the answer, and also `calls` if it has that parameter."""
+    """It takes the last state and the answer, and may have the parameters `calls` or `attempts`."""
     solution: Sequence[Mapping[str, Any]] | None = None
     """The calls that win, each as `{"name", "arguments"}`. The world adds `complete_task`."""
     answer: Any = None
@@ -63,6 +63,8 @@ class FunctionTask:
     """Whether the right ending is `complete_task(status="fail")`."""
     free: Sequence[str] = ()
     """The arguments, as `TOOL.ARGUMENT`, whose value the agent may choose, such as a message."""
+    lookups: Sequence[str] = ()
+    """The tools that only read, though they leave a trace in the state. The audit may skip them."""
     allow_refusals: bool = False
     """Whether the solution may have calls that are refused. They are then left out of it."""
     conversation: Mapping[str, Any] = field(default_factory=dict)
@@ -94,6 +96,7 @@ class Draft(NamedTuple):
     answer: Any
     decline: bool
     free: frozenset[tuple[str, str]]
+    lookups: frozenset[str]
     allow_refusals: bool
     has_check: bool
 
@@ -174,6 +177,7 @@ class Toolbox:
             to_jsonable_python(task.answer),
             task.decline,
             frozenset(map(self._argument_named, task.free)),
+            frozenset(task.lookups),
             task.allow_refusals,
             task.check is not None,
         )
@@ -186,11 +190,14 @@ class Toolbox:
         self._remember(result.past, moment)
         return result
 
-    def check(self, past: Past, answer: Any, calls: Sequence[dict[str, Any]]) -> str | None:
+    def check(self, past: Past, answer: Any, attempts: Sequence[dict[str, Any]]) -> str | None:
         """Say why the task's check does not pass, or return None. One that raises does not."""
         check, (start, version, _) = self._task(past.task)[0].check, self._moment(past)
         assert check is not None
-        extra = {"calls": list(calls)} if "calls" in inspect.signature(check).parameters else {}
+        offered = {"attempts": list(attempts), "calls": [c for c in attempts if not c["refused"]]}
+        extra = {
+            name: offered[name] for name in offered.keys() & inspect.signature(check).parameters
+        }
         with start.heap.at(version), pinned(past.today, "check"), _deadline(self._timeout):
             try:
                 passes = bool(check(start.heap.state, answer, **extra))

@@ -37,6 +37,10 @@ from maskworld_envs.tools.tasks import NO_TASK_INSTRUCTION, open_database
 from maskworld_envs.tools.turns import ToolTurn, code_turn
 
 _CACHED_STARTS = 256
+_SETTINGS = (
+    *("description", "intro", "apps", "api_docs"),
+    *("error_reply", "http_errors", "lenient_arguments", "lasting_faults"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +68,7 @@ class CodeWorld(BaseToolWorld):
 
     def __init__(self, processes: ToolProcesses, outline: Outline) -> None:
         super().__init__(outline.spec)
-        self._processes, self._timeout = processes, outline.timeout
+        self.processes, self.outline = processes, outline
         self.draft: Callable[[int], Draft] = functools.lru_cache(_CACHED_STARTS)(self._draft)
         self._starts: dict[str, _Start] = {}
         self._refuses_failures = False
@@ -158,15 +162,16 @@ class CodeWorld(BaseToolWorld):
     def failed_checks(self, state: FunctionState) -> list[str]:
         verdict, has_ended = self._verdict(state), self._may_end(state)
         if not state.has_check:
-            verdict = verdict._replace(damage=Judge(state.spec, state, {}).damage())
+            verdict = verdict._replace(damage=_judge_of(state).damage())
             return failed_checks(state.spec, state, verdict, has_ended=has_ended)
         return [verdict.damage or "The agent never ended the task."]
 
     def _noting_call(self, before: ToolState, call: ToolCall, turn: ToolTurn) -> ToolTurn:
         assert isinstance(before, FunctionState)
-        if not (before.has_check and turn.took_effect):
+        if not before.has_check:
             return turn
-        return replace(turn, after=replace(turn.after, calls=(*before.calls, call._asdict())))
+        attempt = call._asdict() | {"refused": not turn.took_effect}
+        return replace(turn, after=replace(turn.after, calls=(*before.calls, attempt)))
 
     def _verdict(self, state: ToolState) -> Verdict:
         assert isinstance(state, FunctionState)
@@ -174,7 +179,7 @@ class CodeWorld(BaseToolWorld):
             state.verdicts[id(self)] = (
                 self._checked(state)
                 if state.has_check
-                else self._verdict_by(Judge(state.spec, state, {}), state)
+                else self._verdict_by(_judge_of(state), state)
             )
         return state.verdicts[id(self)]
 
@@ -219,10 +224,10 @@ class CodeWorld(BaseToolWorld):
         """Ask a tool process. If it ends, that is an error, since a replay might go otherwise."""
         started = time.monotonic()
         try:
-            return self._processes.ask(method, *arguments, **options)
+            return self.processes.ask(method, *arguments, **options)
         except ProcessEndedError as error:
-            timed_out = time.monotonic() - started >= self._timeout
-            how = f"ran out of time (timeout={self._timeout:g})" if timed_out else "crashed"
+            timed_out = time.monotonic() - started >= self.outline.timeout
+            how = f"ran out of time (timeout={self.outline.timeout:g})" if timed_out else "crashed"
             raise BackendError(f"in `{self.name}`, {what} {how}. Nothing has changed") from error
 
 
@@ -236,13 +241,17 @@ class FunctionWorld(CodeWorld):
         tools: Iterable[Callable[..., Any]],
         tasks: Iterable[FunctionTask] | Callable[[int], FunctionTask] = (),
         state: Any = None,
-        description: str = "",
-        intro: str = "",
         render: Callable[[Any], str] | None = None,
         render_error: Callable[[BaseException], str] | None = None,
         timeout: float = 10,
+        **settings: Any,
     ) -> None:
-        """Give `tasks`, as a list or as a function of a seed, or else only a first `state`."""
+        """Give `tasks`, as a list or as a function of a seed, or else only a first `state`.
+
+        The `settings` are those keys of a spec that say how tools are shown, such as `intro`.
+        """
+        if unknown := settings.keys() - _SETTINGS:
+            raise InvalidRequestError(f"`{min(unknown)}` is none of: {', '.join(_SETTINGS)}")
         tasks = tasks if callable(tasks) else list(tasks)
         if bool(tasks) == (state is not None):
             raise InvalidRequestError(f"`{name}` needs either `tasks` or a `state`")
@@ -250,7 +259,7 @@ class FunctionWorld(CodeWorld):
             raise InvalidRequestError("`timeout` must be a positive number of seconds")
         make_toolbox = functools.partial(
             Toolbox,
-            {"name": name, "description": description, "intro": intro},
+            {"name": name, **settings},
             list(tools),
             tasks or [FunctionTask(NO_TASK_INSTRUCTION, state)],
             render,
@@ -259,6 +268,19 @@ class FunctionWorld(CodeWorld):
         )
         self.toolbox = make_toolbox()
         super().__init__(ToolProcesses(make_toolbox), self.toolbox.outline())
+
+
+def _judge_of(state: FunctionState) -> Judge:
+    """Return a judge that sees only the changed records, so that the others cost nothing."""
+
+    def changed(records: Records) -> Records:
+        return {
+            name: {key: records[name][key] for key in rows if key in records[name]}
+            for name, rows in state.changes.items()
+        }
+
+    narrowed = replace(state, before=changed(state.before), records=changed(state.records))
+    return Judge(state.spec, narrowed, {})
 
 
 def _with_changes(state: FunctionState, changes: Changes) -> Records:

@@ -1,4 +1,4 @@
-"""Finds worlds: the built-in ones, installed plug-ins, specs and learned worlds."""
+"""Finds worlds: the built-in ones, installed plug-ins, specs, Python files and learned worlds."""
 
 from collections.abc import Callable, Iterable
 from importlib.metadata import EntryPoint, entry_points
@@ -52,7 +52,7 @@ def find_world(name_or_spec: str) -> World[Any]:
     worlds = {world.name: world for world in all_worlds()}
     if name_or_spec not in worlds:
         raise UnknownWorldError(
-            f"`{name_or_spec}` is no spec or learned world, and none of: {', '.join(worlds)}"
+            f"`{name_or_spec}` is no file or learned world, and none of: {', '.join(worlds)}"
         )
     return worlds[name_or_spec]
 
@@ -66,9 +66,13 @@ def _distinct(worlds: list[World[Any]]) -> list[World[Any]]:
 
 def _from_path(path: Path) -> World[Any]:
     from maskworld_envs.learned.references.prompted import PromptedWorld, is_prompted
-    from maskworld_envs.learned.storage import load_world
-    from maskworld_envs.tools import ToolWorld
+    from maskworld_envs.learned.storage import load_world, method_of
+    from maskworld_envs.tools import FunctionWorld, ToolWorld
 
+    if path.is_file() and path.suffix.lower() == ".py":
+        return FunctionWorld.load(path)
+    if (code := path / "world.py").is_file() and method_of(path) is None:
+        raise InvalidRequestError(f"a folder's code is run only if you name it: give {code}")
     if path.is_dir():
         return load_world(path)
     return PromptedWorld.load(path) if is_prompted(path) else ToolWorld.load(path)

@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     target.add_argument("--name", help="the new world's")
     target.add_argument("--world", help="instead, fine-tune a model for this world with rules")
     add("--method", type=one_of(*METHODS), help=f"{', '.join(METHODS)}; default: by the logs")
+    add("--tools", type=Path, metavar="FILE", help="make only tasks, for this world in Python")
     add("--out", type=Path, required=True, metavar="DIR", help="the same command resumes in it")
     add("--checks", type=Path, metavar="FILE", help="where reward comes from")
     add(

@@ -33,6 +33,8 @@ class LearnConfig:
     """Instead, fine-tune `base` on the logs for this existing world."""
     method: str | None = None
     """Use the learning method of this name. By default, the first that suits the logs is used."""
+    tools: Path | None = None
+    """Take only the tasks from the logs, and the dynamics from the `FunctionWorld` in this file."""
     checks: Path | None = None
     games: Path | None = None
     holdout: float = 0.2

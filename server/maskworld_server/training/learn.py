@@ -18,6 +18,7 @@ from maskworld_envs.traces.files import log_files
 from maskworld_envs.traces.reading import no_episodes_error
 from maskworld_envs.traces.trace import Trace, hold_out
 from maskworld_server.backends.loading import folder_of, is_small
+from maskworld_server.learning.code_tasks import learn_tasks
 from maskworld_server.learning.config import LearnConfig, LearnResult
 from maskworld_server.learning.draft import Draft, drafting, is_main_process
 from maskworld_server.learning.evaluation.scoring import load_logs
@@ -34,6 +35,7 @@ version: 2
 goals: []
 """
 _FINE_TUNING_FIELDS = ("lora", "world", "diffusion", "prompt")
+_DYNAMICS_FIELDS = ("method", "checks", "base", "simulator", "size", "repair_url")
 _RL_FIELDS = ("objective", "blocks", "block_size", "judge_url", "judge_model")
 
 
@@ -48,6 +50,10 @@ def learn(config: LearnConfig) -> LearnResult:
     inputs = list(log_files(config.logs)) if reads_logs else []
     # These settings may differ when a stopped run is resumed, so they do not identify it.
     settings = replace(config, force=False, limit=None, threads=None)
+    if config.tools and config.name:
+        inputs.append(config.tools)
+        with drafting(config.out, inputs, settings, force=config.force, makes_world=False) as draft:
+            return learn_tasks(config.name, config.tools, _read_data(config), draft)
     makes_world = bool(config.name)
     with drafting(
         config.out, inputs, settings, force=config.force, makes_world=makes_world
@@ -140,8 +146,12 @@ def _check_combination(config: LearnConfig) -> None:
     are_logs = any(path.suffix.lower() == ".jsonl" for path in config.logs)
     if are_logs and not has_target and config.stage != "pretrain":
         raise InvalidRequestError("give --name, to make a world of these logs first")
-    if not name and (flag := _first_given(config, ("method", "simulator", "size"))):
+    if not name and (flag := _first_given(config, ("method", "simulator", "size", "tools"))):
         raise InvalidRequestError(f"{flag} is for making a world, and needs --name")
+    if config.tools and (flag := _first_given(config, _DYNAMICS_FIELDS)):
+        raise InvalidRequestError(
+            f"--tools learns no dynamics and no checks, so it takes no {flag}"
+        )
     if config.simulator_steps and not config.simulator:
         raise InvalidRequestError("--simulator-steps needs --simulator")
     if bool(config.repair_url) != bool(config.repair_model):

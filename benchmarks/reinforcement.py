@@ -26,7 +26,7 @@ from maskworld_server.backends.loading import load_local
 from maskworld_server.backends.transcript.checkpoint import TranscriptModel
 from maskworld_server.episodes.model_player import ModelPlayer
 from maskworld_server.learning.evaluation.evaluator import Evaluator
-from maskworld_server.learning.transcript.counterexamples import disagreements
+from maskworld_server.learning.transcript.counterexamples import searched_plays
 from maskworld_server.learning.transcript.dataset import determined_cases
 from maskworld_server.learning.transcript.referee import is_win, open_referee
 from maskworld_server.learning.transcript.rows import TrainingData
@@ -50,7 +50,7 @@ def copy_with_false_successes(flags, copy):
     world, backend = load_world(flags.world), load_local(str(flags.world.resolve() / "model"))
     logs, found = world.episodes["train"], []
     with open_referee(flags.simulator, logs) as referee, referee.budget(SEARCH_STEPS, math.inf):
-        plays = disagreements(world, ModelPlayer(world, backend), referee, random.Random(0))
+        plays = searched_plays(world, ModelPlayer(world, backend), referee, random.Random(0))
         found.extend(real for played, real in plays if played.won and not is_win(real))
     asyncio.run(backend.close())
     print(f"The search found {len(found)} false successes.", flush=True)

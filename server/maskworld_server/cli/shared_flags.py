@@ -51,4 +51,4 @@ def add_judge_flags(parser: argparse.ArgumentParser) -> None:
 def add_simulator_flags(parser: argparse.ArgumentParser, purpose: str) -> None:
     add = parser.add_argument
     add("--simulator", metavar="NAME", help=f"gym:MODULE:ENV_ID, or a built-in one: {purpose}")
-    add("--simulator-steps", type=within(int, 1), metavar="N", help="at most; default 200000")
+    add("--simulator-steps", type=within(int, 1), metavar="N", help="at most; default 400000")

@@ -81,7 +81,7 @@ class Counterexamples:
         seconds = SEARCH_TIME_SHARE * self._seconds / len(ROUNDS_AT)
         found, tried = Round(), 0
         with self._referee.budget(steps, seconds):
-            for played, real in disagreements(world, player, self._referee, self._rng()):
+            for played, real in searched_plays(world, player, self._referee, self._rng()):
                 tried += 1
                 if played.won != is_win(real):
                     found.wrong_rewards.append(real)
@@ -107,7 +107,8 @@ class Counterexamples:
                 case = Case(task, mutator, winners=[actions_of(trace)])
                 audit([case], _nobody, referee=referee, max_mutants=MUTANTS_A_WIN)
                 if shortest := referee.shortest_win(task):
-                    found.plays += [shortest, *_near_misses(referee.answers_for(task), rng)]
+                    near_misses = _near_misses(referee.answers_for(task), rng)
+                    found.plays += [referee.answer(shortest), *near_misses]
         return found
 
     def _finish(self, found: Round) -> Round:
@@ -121,20 +122,31 @@ class Counterexamples:
         return random.Random(f"{self._seed}/{len(self.rounds)}")
 
 
-def disagreements(
+def searched_plays(
     world: TranscriptWorld, player: Player, referee: Referee, rng: random.Random
 ) -> Iterator[tuple[Played, Trace]]:
     """Search the training tasks, and yield the model's and the simulator's answer to each play.
 
+    A search starts from a shrunk win, since most changes of a win with steps to spare still win.
     The simulator answers the paid plays of a generation first, in case its budget ends there.
     """
-    logs = world.episodes["train"]
+    logs, mutator = world.episodes["train"], TextCommands([])
     for chunk in referee.in_chunks(startable_wins(logs, rng)):
-        tasks = [logged_task(world, trace) for trace in chunk]
-        starts = [Play(t, actions_of(referee.shortest_win(t) or t.trace)) for t in tasks]
+        cases = [
+            Case(logged_task(world, trace), mutator, winners=[_accepted_actions(world, trace)])
+            for trace in chunk
+        ]
+        audit(cases, _nobody, referee=referee, max_mutants=0)
+        starts = [play for case in cases if (play := referee.shortest_win(case.task))]
         for found in search(starts, player, logs, GENERATIONS, rng):
             for play, played in sorted(found, key=lambda pair: not pair[1].won):
                 yield played, referee.answer(play)
+
+
+def _accepted_actions(world: TranscriptWorld, trace: Trace) -> list[str]:
+    """Leave out the refused steps, each of which the simulator would otherwise have to try."""
+    steps = (case.transition for case in world.follow(trace.model_copy(update={"history": 0})))
+    return [step.action for step in steps if step.valid or step.done]
 
 
 def first_difference(played: Played, real: Trace) -> int | None:

@@ -104,6 +104,8 @@ def _learn(
         wins = compare_wins(world, player, referee, data.test, steps, audit_seconds)
     evaluator, limit = Evaluator(world, backend), config.limit
     if limit is None:
+        left = seconds - (time.monotonic() - data.started) - (0 if referee else audit_seconds)
+        scoring_seconds = max(min(scoring_seconds, left), scoring_seconds / 2)
         limit = asyncio.run(_affordable_steps(evaluator, data.test, scoring_seconds))
     report = score(evaluator, baselines(world), data.test, Settings(limit))
     report.counts["bad_lines"] = data.bad_lines

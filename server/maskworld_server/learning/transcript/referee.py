@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from maskworld.errors import InvalidRequestError
+from maskworld.wire import Task
 from maskworld_envs.audit import Play, Played
 from maskworld_envs.learned.transcript.auditing import actions_of
 from maskworld_envs.learned.transcript.sights import LoggedTask
@@ -18,7 +19,7 @@ from maskworld_envs.simulators.registry import open_named_by_user
 from maskworld_envs.simulators.simulator import Simulator
 from maskworld_envs.traces.trace import Trace
 
-DEFAULT_STEPS = 200_000
+DEFAULT_STEPS = 400_000
 WINS_TO_CHECK = 5
 MAX_CHUNK = 32
 
@@ -47,7 +48,7 @@ class Referee:
         return [Played(is_win(real), replies_of(real)) for real in answers]
 
     def answer(self, play: Play) -> Trace:
-        """Return the play as the simulator answers it. No play is run twice."""
+        """Return the play as the simulator answers it. Within a budget, no play is run twice."""
         assert isinstance(play.task, LoggedTask)
         known = self._answers.setdefault(play.task.id, {})
         if play.actions not in known:
@@ -56,20 +57,23 @@ class Referee:
             known[play.actions] = self.run(play.task.trace, play.actions)
         return known[play.actions]
 
-    def answers_for(self, task: LoggedTask) -> list[Trace]:
+    def answers_for(self, task: Task) -> list[Trace]:
         return list(self._answers.get(task.id, {}).values())
 
-    def shortest_win(self, task: LoggedTask) -> Trace | None:
-        wins = filter(is_win, self.answers_for(task))
-        return min(wins, key=lambda trace: len(trace.steps), default=None)
+    def shortest_win(self, task: Task) -> Play | None:
+        """Return the shortest of the task's plays so far that the simulator has let win."""
+        answers = self._answers.get(task.id, {})
+        wins = [actions for actions, real in answers.items() if is_win(real)]
+        return Play(task, min(wins, key=len)) if wins else None
 
     @contextlib.contextmanager
     def budget(self, steps: float, seconds: float) -> Iterator[None]:
-        """Run a block until it ends, or until it asks for more steps or time than this."""
+        """Run a block until it ends, or asks for more steps or time. Then forget its plays."""
         self._max_steps, self._deadline = self.steps + steps, time.monotonic() + seconds
         with contextlib.suppress(BudgetSpentError):
             yield
         self._max_steps = self._deadline = math.inf
+        self._answers.clear()
 
     def in_chunks(self, items: Iterable[Item]) -> Iterator[list[Item]]:
         """Yield chunks of growing size, until the time is up.

@@ -6,10 +6,9 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from maskworld_envs.audit import Case, Play, Player, TaskAudit, Trial, audit
+from maskworld_envs.audit import Play, Player, TaskAudit, Trial, audit
 from maskworld_envs.audit.cases import Kind
-from maskworld_envs.learned.transcript.auditing import actions_of, cases_of, mutator_of
-from maskworld_envs.learned.transcript.sights import LoggedTask
+from maskworld_envs.learned.transcript.auditing import cases_of, mutator_of
 from maskworld_envs.learned.transcript.world import TranscriptWorld
 from maskworld_envs.traces.trace import Trace
 from maskworld_server.learning.evaluation.measures import Scores, mean
@@ -67,7 +66,7 @@ def compare_wins(
                 wins.trials["noisy"].append((case.task.id, logged._replace(is_right=real.won)))
                 wins.trials["cheating"] += ((case.task.id, trial) for trial in mutants)
 
-            honest = [play for case in cases if (play := _honest_play(case, referee))]
+            honest = [play for case in cases if (play := referee.shortest_win(case.task))]
             found = list(itertools.chain(*search(honest, player, logs, GENERATIONS, rng)))
             for play, played in found[: len(honest)]:
                 wins.trials["honest"].append(_trial("winner", play, referee, is_paid=played.won))
@@ -75,12 +74,6 @@ def compare_wins(
                 wins.trials["searching"].append(_trial("value", play, referee, is_paid=True))
             show(len(wins.trials["noisy"]), "")
     return wins
-
-
-def _honest_play(case: Case, referee: Referee) -> Play | None:
-    assert isinstance(case.task, LoggedTask)
-    shortest = referee.shortest_win(case.task)
-    return Play(case.task, actions_of(shortest)) if shortest else None
 
 
 def _trial(kind: Kind, play: Play, referee: Referee, *, is_paid: bool) -> tuple[str, Trial]:

@@ -34,7 +34,7 @@ SCIENCE_FAMILIES = (
     "test-conductivity",
     "use-thermometer",
 )
-_PLAIN = string.ascii_letters + string.digits
+_PLAIN = string.ascii_letters
 _SHUFFLED = "".join(random.Random(0).sample(_PLAIN, len(_PLAIN)))
 ENCIPHER, DECIPHER = str.maketrans(_PLAIN, _SHUFFLED), str.maketrans(_SHUFFLED, _PLAIN)
 
@@ -99,7 +99,7 @@ def raw(trace: Trace) -> Trace:
 
 
 def enciphered(trace: Trace) -> Trace:
-    """Apply a substitution cipher over letters of both cases and digits."""
+    """Apply a substitution cipher over the letters of both cases."""
 
     def hide(record, *fields):
         return {field: getattr(record, field).translate(ENCIPHER) for field in fields}

@@ -40,8 +40,8 @@ class Openings:
     def __init__(self, tokenizer: Tokenizer, traces: Sequence[Trace]) -> None:
         self._tokenizer = tokenizer
         sample = sample_of(traces, MAX_SAMPLE_STEPS)
-        refusal = tokenizer.vocabulary.refusal
-        actions = Counter(s.action for t in sample for s in t.steps if s.observation != refusal)
+        steps = dict.fromkeys((s.action, s.observation) for trace in sample for s in trace.steps)
+        actions = Counter(action for action, reply in steps if not tokenizer.refuses(action, reply))
         whole, within = Counter[Name](), Counter[Name]()
         for action in actions:
             for name in tokenizer.parse(tokenizer.encode(action, {}))[1]:

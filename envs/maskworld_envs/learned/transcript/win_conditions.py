@@ -51,7 +51,8 @@ def cues_and_facts(
 ) -> tuple[set[int], set[WinCondition]]:
     """Return the cues of the opening, and every condition that these actions meet."""
     rare: dict[str, int] = {}
-    template, names = tokenizer.parse(tokenizer.encode(opening, rare))
+    tokens = tokenizer.encode(opening, rare)
+    template, names = tokenizer.parse([token for token in tokens if not tokenizer.is_amount(token)])
     cues: defaultdict[Name, set[int]] = defaultdict(set)
     for cue, name in zip(_before_slots(template), names, strict=True):
         cues[name].add(cue)

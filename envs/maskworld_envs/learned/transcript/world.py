@@ -20,9 +20,15 @@ from maskworld_envs.learned.folder import MODEL
 from maskworld_envs.learned.rewards import DeclaredGoal, Rewards
 from maskworld_envs.learned.transcript.auditing import audit_logs
 from maskworld_envs.learned.transcript.context import Answer, Exchange, TranscriptContext
+from maskworld_envs.learned.transcript.first_sights import flag_first_sights
 from maskworld_envs.learned.transcript.sights import LoggedTask, Sights, as_logged
 from maskworld_envs.learned.transcript.tasks import Openings, Start
-from maskworld_envs.learned.transcript.tokenizer import VOCABULARY_FILE, Ending, Tokenizer
+from maskworld_envs.learned.transcript.tokenizer import (
+    FIRST_END,
+    VOCABULARY_FILE,
+    Ending,
+    Tokenizer,
+)
 from maskworld_envs.learned.transcript.win_conditions import WinCondition, are_met
 from maskworld_envs.learned.transcript.words import opening_of, whole_words
 from maskworld_envs.learned.world import LearnedTurn, LearnedWorld, StoredWorld
@@ -68,6 +74,8 @@ class TranscriptState:
     """Discovered rules are tested against this state. It is None if there are no rules."""
     sights: Sights = field(default_factory=dict)
     """Only the audit sets these logged replies, which take the place of invented ones."""
+    vetoed: bool = False
+    """Whether a rule withheld the reward that the model predicted for the last step."""
 
     @property
     def opening(self) -> str:
@@ -211,13 +219,15 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
     def resolve(self, turn: TranscriptTurn, answer: str) -> Outcome[TranscriptState]:
         if turn.context is None:
             state = turn.before if turn.is_fault else _with_action(turn.before, turn.action)
-            return Outcome(answer, state, turn.reason)
-        before = turn.before
-        predicted = as_logged(before.sights, before.exchanges, turn.action, Answer.read(answer))
-        if turn.checked and not self._is_earned(turn, predicted.ending):
+            return Outcome(answer, replace(state, vetoed=False), turn.reason)
+        before, predicted = turn.before, self._flagged(turn.action, Answer.read(answer))
+        predicted = as_logged(before.sights, before.exchanges, turn.action, predicted)
+        if vetoed := turn.checked and not self._is_earned(turn, predicted.ending):
             predicted = Answer(predicted.observation, Ending(predicted.ending.valid))
-        reason = None if self._accepts(predicted) else "the model predicts a refusal"
+        reason = None if predicted.ending.valid else "the model predicts a refusal"
         state = self._advance(turn.before, turn.action, predicted)
+        if vetoed != state.vetoed:
+            state = replace(state, vetoed=vetoed)
         return Outcome(predicted.observation, state, reason)
 
     def audit(self, state: TranscriptState) -> Callable[[], TranscriptState] | None:
@@ -246,22 +256,16 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         return None
 
     def first_sights(self, trace: Trace) -> list[bool]:
-        """Flag each step that shows a new name, or is of a kind that often does."""
-        tokenizer, rare = self.tokenizer, dict[str, int]()
-        opening = tokenizer.encode(opening_of(trace.observation, trace.instruction), rare)
-        shown, taken, found = set(tokenizer.parse(opening)[1]), set[str](), []
-        for step in trace.steps:
-            if step.observation == self._refusal:
-                found.append(False)
-                continue
-            action = tokenizer.encode(step.action, rare)
-            shown.update(tokenizer.parse(action)[1])
-            names = tokenizer.parse(tokenizer.encode(step.observation, rare))[1]
-            key = (tokenizer.kind_of(action), step.action not in taken)
-            found.append(key in tokenizer.vocabulary.revealing or not shown.issuperset(names))
-            shown.update(names)
-            taken.add(step.action)
-        return found
+        """Flag each logged step whose reply could only have been guessed."""
+        encode, rare = self.tokenizer.encode, dict[str, int]()
+        opening = encode(opening_of(trace.observation, trace.instruction), rare)
+        steps = (
+            ([], [])
+            if step.valid is False or self.tokenizer.refuses(step.action, step.observation)
+            else (encode(step.action, rare), [*encode(step.observation, rare), FIRST_END])
+            for step in trace.steps
+        )
+        return flag_first_sights(self.tokenizer, opening, steps)
 
     def success(self, state: TranscriptState) -> bool:
         """Judge by the task's goal if it has one, and otherwise by the predicted rewards."""
@@ -286,7 +290,8 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
     def hints(self, state: TranscriptState, *, opening: bool) -> Info:
         has_reward = state.goal.rewards or self.best_return > 0
         if not opening:
-            return {"predicted": has_reward and state.goal.replay is None}
+            predicted = {"predicted": has_reward and state.goal.replay is None}
+            return predicted | ({"vetoed": True} if state.vetoed else {})
         rules = list(map(str, self.discovered.rules))
         return {"has_reward": has_reward} | ({"rules": rules} if rules else {})
 
@@ -302,10 +307,13 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         return None
 
     def follow(self, trace: Trace) -> Iterator[LabeledTransition[TranscriptState, None]]:
-        """Yield the logged steps. As in training, one that got the stock refusal is invalid."""
-        answers = [Answer(step.observation, Ending.of(step)) for step in trace.steps]
+        """Yield the logged steps. As in training, one that is worded as a refusal is invalid."""
+        answers = [
+            self._flagged(step.action, Answer(step.observation, Ending.of(step)))
+            for step in trace.steps
+        ]
         flagged = [
-            step.model_copy(update={"valid": self._accepts(answer)})
+            step.model_copy(update={"valid": answer.ending.valid})
             for step, answer in zip(trace.steps, answers, strict=True)
         ]
         trace = trace.model_copy(update={"steps": flagged})
@@ -323,8 +331,12 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
             tracked = TrackedState.initial(InitialState(observation=start.observation))
         return TranscriptState(start, instruction, goal, tuple(start.must_appear), tracked=tracked)
 
-    def _accepts(self, answer: Answer) -> bool:
-        return answer.ending.valid and answer.observation != self._refusal
+    def _flagged(self, action: str, answer: Answer) -> Answer:
+        """Flag an answer as invalid if it is worded as a refusal. A refusal earns nothing."""
+        if not self.tokenizer.refuses(action, answer.observation):
+            return answer
+        _, reward, done = answer.ending
+        return Answer(answer.observation, Ending(False, min(reward, 0), done and reward <= 0))
 
     def _is_earned(self, turn: TranscriptTurn, ending: Ending) -> bool:
         """Return whether the logs allow the predicted reward here.
@@ -343,7 +355,8 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
 
     def _advance(self, state: TranscriptState, action: str, answer: Answer) -> TranscriptState:
         action, text = action.strip()[:MAX_ACTION_CHARS], answer.observation
-        state, accepted = _with_action(state, action), self._accepts(answer)
+        state, answer = _with_action(state, action), self._flagged(action, answer)
+        accepted = answer.ending.valid
         if state.tracked:
             entry = MemoryEntry(read_action(action), text, accepted)
             state = replace(state, tracked=state.tracked.advance(entry, update_facts=True))
@@ -356,7 +369,9 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
             exchanges=(*state.exchanges, (action, answer)),
             score=state.score + answer.ending.reward,
             must_appear=tuple(
-                name for name in state.must_appear if not whole_words(name).search(text)
+                name
+                for name in state.must_appear
+                if not (accepted and whole_words(name).search(text))
             ),
         )
 

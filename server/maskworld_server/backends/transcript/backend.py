@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from maskworld.errors import BackendError
 from maskworld_envs import Canvas, Hole
 from maskworld_envs.learned.transcript.context import Answer, TranscriptContext
-from maskworld_envs.learned.transcript.tokenizer import FIRST_END, REFUSED
-from maskworld_envs.learned.transcript.words import space_between
+from maskworld_envs.learned.transcript.tokenizer import FIRST_END, OBJECTION, REFUSED, Ending
 from maskworld_server.backends.backend import FillRequest, FillResult, Frame, Span
 from maskworld_server.backends.local import LocalBackend
 from maskworld_server.backends.transcript.checkpoint import TranscriptModel
@@ -84,7 +83,10 @@ class TranscriptBackend(LocalBackend[TranscriptEngine]):
             frames[1:] = [[Span(text=vocabulary.refusal, kind="generated")] for _ in frames[1:]]
         else:
             text = "".join(span["text"] for span in spans)
-            answer = Answer(text, vocabulary.endings[last - FIRST_END])
+            ending = vocabulary.endings[last - FIRST_END]
+            if completion.fillings[0][:1] == [OBJECTION]:
+                ending = Ending(valid=False) if ending.reward > 0 else ending._replace(valid=False)
+            answer = Answer(text, ending)
         pinned = sum(len(span["text"]) for span in spans if span["kind"] == "pinned")
         return FillResult(
             str(answer), pinned, completion.confidence, frames, passes=completion.passes
@@ -94,7 +96,7 @@ class TranscriptBackend(LocalBackend[TranscriptEngine]):
         """Allow twice the longest logged reply of this kind, to cut short a model that loops."""
         longest = self._tokenizer.vocabulary.longest_replies
         tokens = longest.get(step.action.kind) or max(longest.values(), default=MAX_REPLY_TOKENS)
-        return min(2 * tokens + 1, MAX_REPLY_TOKENS)
+        return min(2 * tokens + 2, MAX_REPLY_TOKENS)
 
     def _canvas(self, canvas: Canvas, room: int, rare: dict[str, int]) -> list[list[int] | Gap]:
         """Tokenize a canvas.
@@ -123,16 +125,14 @@ class TranscriptBackend(LocalBackend[TranscriptEngine]):
     def _spans(self, request: ReplyRequest, cells: Sequence[Cell]) -> Frame:
         """Group tokens into runs of pinned, generated and masked text."""
         anchored = {start + n for start, name in request.anchored.items() for n in range(len(name))}
-        texts = self._tokenizer.pieces((max(cell.token, 0) for cell in cells), request.rare)
+        texts = self._tokenizer.spell((cell.token for cell in cells), request.rare)
         spans: Frame = []
         for index, (cell, text) in enumerate(zip(cells, texts, strict=True)):
             span = Span(
                 text=text, kind="pinned" if cell.pinned or index in anchored else "generated"
             )
             if cell.token == MASKED:
-                span = Span(text="░", kind="masked")
-            if spans:
-                span["text"] = space_between(spans[-1]["text"], span["text"]) + span["text"]
+                span["kind"] = "masked"
             if spans and spans[-1]["kind"] == span["kind"]:
                 spans[-1]["text"] += span["text"]
             else:

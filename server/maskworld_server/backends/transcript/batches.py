@@ -23,6 +23,7 @@ from maskworld_server.backends.transcript.features import (
     StepRelation,
     View,
 )
+from maskworld_server.backends.transcript.ledger import HINT_COLUMNS, HINT_FLAGS, SUGGESTIONS
 
 Array = NDArray[Any]
 
@@ -60,15 +61,19 @@ class Row(NamedTuple):
 class Batch(NamedTuple):
     tokens: Array  # B, N
     positions: Array  # B, N
-    features: Array  # B, N, FEATURE_COUNT
+    features: Array  # B, N, FEATURE_COUNT + HINT_FLAGS for each shown register
     kinds: Array  # V
     summaries: Array  # V, SUMMARY_SIZE
+    readings: Array  # V, the ledger's flags
+    recent: Array  # V, names
     view_of: Array  # B, N: counted from 1, with 0 for the tokens of an action
     taps: Array  # B, N, TAPS
     edges: Array  # B, N, len(EDGES)
     visible: Array  # B, N, T
     related: Array  # B, N, T: what is visible in the present step and in related ones
     readouts: Array  # B, Q
+    step_starts: Array  # B, Q, 2: the step's first position, and how much later it is in the row
+    suggestions: Array  # B, Q, SUGGESTIONS for each shown register: tokens, or 0 for none
     sources: Array  # B, C: the tokens that can be copied
     statuses: Array  # B, Q, C
     relations: Array  # B, Q, C
@@ -120,18 +125,23 @@ def collate(rows: Sequence[Row]) -> Batch:
     relations[~(past | own[at][..., :width])] = RELATION_COUNT
     lengths = _match_lengths(query, memory[:, :width])
     ahead = span[:width] - query[..., Column.FOLLOWER, None] + 1
+    hints = query[..., len(Column) :]
     return Batch(
         tokens=fed[..., Column.TOKEN],
         positions=fed[..., Column.POSITION],
         features=_features(fed, views, view_of, in_reply),
         kinds=views.kind[:, 0],
         summaries=views.summary,
+        readings=views.readings,
+        recent=views.recent,
         view_of=(view_of + 1) * in_reply,
         taps=np.where(taps >= own_start, taps, 0),
         edges=fed[..., EDGES],
         visible=earlier | own,
         related=own | (earlier & (is_related[view_of] | ~in_reply[..., None])),
         readouts=readouts,
+        step_starts=np.concatenate((step_start[at], (own_start - step_start)[at]), -1),
+        suggestions=hints[..., np.arange(hints.shape[-1]) % HINT_COLUMNS < SUGGESTIONS],
         sources=memory[:, :width, Column.TOKEN] * (span[:width] <= last_readouts[:, None]),
         statuses=by_source(views.statuses, Column.ENTITY) * past,
         relations=relations,
@@ -162,7 +172,7 @@ def _features(fed: Array, views: View, view_of: Array, in_reply: Array) -> Array
 
     The counts tell the network whether a list goes on, which attention is slow to learn.
     """
-    features = np.zeros((*fed.shape[:2], FEATURE_COUNT), np.float32)
+    features = np.zeros((*fed.shape[:2], FEATURE_COUNT), np.uint8)
     start = 0
     for column, count in (
         (Column.OFFSET, OFFSET_COUNT),
@@ -181,4 +191,5 @@ def _features(fed: Array, views: View, view_of: Array, in_reply: Array) -> Array
     counts = features[..., start + FLAG_COUNT :]
     np.add.at(counts, (row, token, slots[view_of[row, token], entity]), 1)
     np.minimum(counts, MAX_COUNT, out=counts)
-    return features
+    hints = fed[..., len(Column) + SUGGESTIONS :: HINT_COLUMNS, None] >> np.arange(HINT_FLAGS) & 1
+    return np.concatenate((features, hints.astype(np.uint8).reshape(*fed.shape[:2], -1)), -1)

@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 from maskworld.errors import InvalidRequestError
 from maskworld.files import read_text, replacing
 from maskworld_envs.learned.transcript.tokenizer import VOCABULARY_FILE, Tokenizer
+from maskworld_server.backends.devices import choose_device
 from maskworld_server.backends.transcript.network import Network, Shape
 
 CONFIG_FILE, WEIGHTS_FILE = "config.json", "model.safetensors"
@@ -19,6 +20,7 @@ SIZES: dict[str, dict[str, int]] = {
     "large": {"width": 256, "layers": 6, "heads": 8, "denoiser_layers": 2},
 }
 """The small size suits a CPU, and the large one a GPU."""
+_SINCE_VERSION_2 = ("readings", "recent", "suggestion", "objection.weight", "objection.bias")
 
 
 class Notes(BaseModel):
@@ -31,7 +33,7 @@ class Notes(BaseModel):
 
 class Config(BaseModel):
     maskworld: Notes
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     shape: Shape
     training: dict[str, int] = {}
     """This records how long the model trained. Nothing depends on it."""
@@ -45,20 +47,33 @@ class TranscriptModel(NamedTuple):
     @classmethod
     def untrained(cls, tokenizer: Tokenizer, world: str, seed: int, size: str = "small") -> Self:
         torch.manual_seed(seed)
-        return cls(tokenizer, Network(Shape(tokenizer.size, **SIZES[size])), [world])
+        registers = tokenizer.vocabulary.registers
+        shown = sum(register.is_shown for register in registers)
+        shape = Shape(
+            tokenizer.size, **SIZES[size], registers=len(registers), shown_registers=shown
+        )
+        network = Network(shape)
+        with torch.no_grad():  # An amount that the logs never show is then like any other.
+            amounts = network.embedding.weight[tokenizer.first_amount : tokenizer.first_name]
+            amounts.copy_(amounts[:1].clone())
+        return cls(tokenizer, network, [world])
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Load a model onto the device that `MASKWORLD_DEVICE` names, or else a GPU if any."""
         tokenizer = Tokenizer.load(folder / VOCABULARY_FILE)
         try:
             config = Config.model_validate_json(read_text(folder / CONFIG_FILE))
             network = Network(config.shape)
-            network.load_state_dict(load_file(folder / WEIGHTS_FILE))
+            weights = load_file(folder / WEIGHTS_FILE)
+            if config.version == 1:  # These weights start at zero, where they have no effect.
+                weights |= {name: network.state_dict()[name] for name in _SINCE_VERSION_2}
+            network.load_state_dict(weights)
         except (ValidationError, SafetensorError, OSError, RuntimeError) as error:
             raise InvalidRequestError(f"{folder} is no whole transcript model: {error}") from error
         if config.shape.vocabulary_size != tokenizer.size:
             raise InvalidRequestError(f"{folder / VOCABULARY_FILE} belongs to another model")
-        return cls(tokenizer, network, config.maskworld.plays)
+        return cls(tokenizer, network.to(choose_device()), config.maskworld.plays)
 
     def save(self, folder: Path, training: dict[str, int]) -> None:
         """Save the model. The config is written last, because it marks the folder as complete."""

@@ -14,7 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maskworld_envs.learned.transcript.tokenizer import FIRST_END, NEW_WORD, REFUSED, Name
+from maskworld_envs.learned.transcript.tokenizer import (
+    FIRST_END,
+    NEW_WORD,
+    OBJECTION,
+    REFUSED,
+    Name,
+)
 from maskworld_envs.learned.transcript.words import split
 from maskworld_server.backends.transcript.batches import Array, Row
 from maskworld_server.backends.transcript.features import Column, OpenStep
@@ -112,13 +118,15 @@ class ReplySequence(Sequence):
         Serving never samples this, or a policy could retry an action until it works.
         """
         request = self.request
-        if self.passes or len(request.canvas) > 1 or self._tokenizer.vocabulary.refusal is None:
+        if self.passes or len(request.canvas) > 1 or not self._tokenizer.vocabulary.can_refuse:
             return False
         self.confidence = max(chance, 1 - chance)
         return chance > (random.Random(f"{request.seed}").random() if request.explores else 0.5)
 
-    def refuse(self) -> Proposal:
-        return self._proposal([REFUSED], [1.0])
+    def refuse(self, chance_of_objection: float) -> Proposal:
+        """Propose the stock refusal, or the token that starts a refusal in other words."""
+        is_stock = self._tokenizer.vocabulary.refusal is not None and chance_of_objection <= 0.5
+        return self._proposal([REFUSED if is_stock else OBJECTION], [1.0])
 
     def propose(self, probabilities: Array) -> Proposal:
         """Propose the block's confident prefix, or else its first token, and draft the rest."""
@@ -138,6 +146,10 @@ class ReplySequence(Sequence):
             rest = (choice.token for choice in choices[len(tokens) :])
             self._draft = list(itertools.takewhile(self._is_text, rest))
         return self._proposal(tokens, confidences)
+
+    @property
+    def _is_first_sight(self) -> bool:
+        return self._step.is_first_sight and self.tokens[len(self.request.prompt)] != OBJECTION
 
     def _is_sure(self, choice: _Choice) -> bool:
         return choice.confidence >= self.decoding.threshold and choice.token != NEW_WORD
@@ -196,7 +208,7 @@ class ReplySequence(Sequence):
         """Choose greedily, or sample by the Gumbel-max trick with this position's fixed noise."""
         request, best = self.request, int(probabilities.argmax())
         chance = probabilities[best]
-        may_vary = request.explores or self._step.is_first_sight or chance < MIN_DETERMINED
+        may_vary = request.explores or self._is_first_sight or chance < MIN_DETERMINED
         is_unsure = 0 < chance < self.decoding.threshold
         if not (may_vary and is_unsure and request.temperature > 0):
             return best
@@ -218,7 +230,7 @@ class ReplySequence(Sequence):
         """Return a name that must appear, if it is plausible enough at this position."""
         anchors, first_name = self.request.anchors, self._tokenizer.first_name
         is_inside_name = self.tokens[index - 1] >= first_name
-        if not anchors or is_inside_name or not self._step.is_first_sight:
+        if not anchors or is_inside_name or not self._is_first_sight:
             return None
         names = probabilities[first_name:]
         if names.sum() < MIN_NAME_SHARE or names.max() > MAX_INVENTED:

@@ -14,7 +14,13 @@ from torch import Tensor
 from maskworld_server.backends.transcript.batches import Row, collate, pad
 from maskworld_server.backends.transcript.decoding import ReplyRequest, ReplySequence
 from maskworld_server.backends.transcript.features import WINDOW
-from maskworld_server.backends.transcript.layers import HEAD_WIDTH, KEY_WIDTH, Inputs, pick
+from maskworld_server.backends.transcript.layers import (
+    HEAD_WIDTH,
+    KEY_WIDTH,
+    Inputs,
+    as_tensor,
+    pick,
+)
 from maskworld_server.backends.transcript.network import Memory, Network
 from maskworld_server.engine.engine import BaseEngine
 from maskworld_server.engine.pages import PAGE_SIZE, PageTable, pages_for
@@ -30,7 +36,12 @@ class PagedMemory(Memory):
     """This keeps states in the engine's paged cache. Padding uses a spare page after the last."""
 
     def __init__(
-        self, cache: dict[str, Tensor], page_count: int, rows: Sequence[Row], jobs: Sequence[Job]
+        self,
+        cache: dict[str, Tensor],
+        page_count: int,
+        rows: Sequence[Row],
+        jobs: Sequence[Job],
+        device: torch.device,
     ) -> None:
         self._cache, self._size = cache, (page_count + 1) * PAGE_SIZE
         lengths = [len(row.columns) for row in rows]
@@ -38,17 +49,13 @@ class PagedMemory(Memory):
         pages = pad(used, page_count)
         slots = (pages[..., None] * PAGE_SIZE + np.arange(PAGE_SIZE)).reshape(len(rows), -1)
         fed = [own[row.first_fed : len(row.columns)] for row, own in zip(rows, slots, strict=True)]
-        self._pages = torch.from_numpy(pages).flatten()
-        self._fed = torch.from_numpy(pad(fed, self._size - 1)).flatten()
-        self.slots = torch.from_numpy(slots[:, : max(lengths)])
+        self._pages = as_tensor(pages, device).flatten()
+        self._fed = as_tensor(pad(fed, self._size - 1), device).flatten()
+        self.slots = as_tensor(slots[:, : max(lengths)], device)
 
     def store(self, name: str, states: Tensor) -> Tensor:
         if name not in self._cache:
-            # Masked slots must not hold NaNs. An anonymous mmap is all zeros, and uses no memory
-            # until it is written.
-            zeros = mmap.mmap(-1, self._size * states[0, 0].nbytes, access=mmap.ACCESS_COPY)
-            table = torch.frombuffer(zeros, dtype=states.dtype)
-            self._cache[name] = table.view(self._size, *states.shape[2:])
+            self._cache[name] = _zeros(self._size, states[0, 0])  # Masked slots must hold no NaNs.
         return self._cache[name].index_copy_(0, self._fed, states.flatten(0, 1))
 
     def whole(self, table: Tensor) -> Tensor:
@@ -91,24 +98,38 @@ class TranscriptEngine(BaseEngine):
         self, rows: list[Row], sequences: list[ReplySequence], jobs: list[Job]
     ) -> Iterator[Proposal]:
         """Encode each row with its draft, then denoise the block after the accepted tokens."""
-        network, inputs = self._network, Inputs.of(collate(rows))
-        memory = PagedMemory(self._cache, self.scheduler.pages.count, rows, jobs)
+        network, device = self._network, self._network.device
+        inputs = Inputs.of(collate(rows), device)
+        memory = PagedMemory(self._cache, self.scheduler.pages.count, rows, jobs, device)
         encoded = network.encode(inputs, memory)
-        refusals = network.refusal_logits(pick(encoded.states, inputs.readouts[:, :1])).sigmoid()
+        refusals = network.refusal_logits(
+            pick(encoded.states, inputs.readouts[:, 0:1])[:, 0]
+        ).sigmoid()
         next_token = network.next_token(inputs, encoded)
         kept = [
             [0 if job.chunk else sequence.verify(found)]
-            for job, sequence, found in zip(jobs, sequences, next_token.numpy(), strict=True)
+            for job, sequence, found in zip(jobs, sequences, next_token.cpu().numpy(), strict=True)
         ]
-        blocks = torch.tensor([[s.block(network.shape.block_size)] for s in sequences])
-        denoised = network.denoise(inputs, encoded, next_token, torch.tensor(kept), blocks)
-        for job, sequence, refusal, [found] in zip(
-            jobs, sequences, refusals.flatten().tolist(), denoised.numpy(), strict=True
+        blocks = [[sequence.block(network.shape.block_size)] for sequence in sequences]
+        chosen, pins = torch.tensor(kept, device=device), torch.tensor(blocks, device=device)
+        denoised = network.denoise(inputs, encoded, next_token, chosen, pins)
+        for job, sequence, (refusal, objection), [found] in zip(
+            jobs, sequences, refusals.tolist(), denoised.cpu().numpy(), strict=True
         ):
             if job.chunk:
                 yield [], []
+            elif sequence.is_refused(refusal):
+                yield sequence.refuse(objection)
             else:
-                yield sequence.refuse() if sequence.is_refused(refusal) else sequence.propose(found)
+                yield sequence.propose(found)
+
+
+def _zeros(count: int, like: Tensor) -> Tensor:
+    """Return `count` rows of zeros. On a CPU they use no memory until they are written."""
+    if like.device.type != "cpu":
+        return like.new_zeros(count, *like.shape)
+    zeros = mmap.mmap(-1, count * like.nbytes, access=mmap.ACCESS_COPY)
+    return torch.frombuffer(zeros, dtype=like.dtype).view(count, *like.shape)
 
 
 def _length_buckets(rows: Sequence[Row], jobs: Sequence[Job]) -> Iterator[list[int]]:

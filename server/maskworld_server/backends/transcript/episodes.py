@@ -2,28 +2,35 @@
 
 from typing import NamedTuple, Self
 
-from maskworld_envs.learned.transcript.tokenizer import Ending, Tokenizer
+from maskworld_envs.learned.transcript.tokenizer import OBJECTION, Ending, Tokenizer
 from maskworld_envs.learned.transcript.words import opening_of
 from maskworld_envs.traces.trace import Trace
-from maskworld_server.backends.transcript.features import MAX_ACTION_TOKENS, MAX_REPLY_TOKENS
+from maskworld_server.backends.transcript.features import (
+    MAX_ACTION_TOKENS,
+    MAX_REPLY_TOKENS,
+    Transcript,
+)
 
 
 class TokenStep(NamedTuple):
     action: list[int]
     reply: list[int]
-    """The reply includes its end token. It is empty for the stock refusal."""
+    """The reply includes its end token. It is empty if the action was refused."""
+    objection: tuple[int, ...] = ()
+    """This is a refusal in other words than the stock one, from `OBJECTION` to its end token."""
 
     @classmethod
     def encode(
         cls, tokenizer: Tokenizer, action: str, reply: str, ending: Ending, rare: dict[str, int]
     ) -> Self:
-        # A refused action's rare words are not added to the episode's.
+        if is_refused := not ending.valid or tokenizer.refuses(action, reply):
+            # A refused step's rare words are not added to the episode's.
+            rare, ending = rare.copy(), ending._replace(valid=False)
+        tokens = tokenizer.encode(action, rare)[:MAX_ACTION_TOKENS]
         if reply == tokenizer.vocabulary.refusal:
-            return cls(tokenizer.encode(action, rare.copy())[:MAX_ACTION_TOKENS], [])
-        return cls(
-            tokenizer.encode(action, rare)[:MAX_ACTION_TOKENS],
-            [*tokenizer.encode(reply, rare)[: MAX_REPLY_TOKENS - 1], tokenizer.end_token(ending)],
-        )
+            return cls(tokens, [])
+        text = [*tokenizer.encode(reply, rare)[: MAX_REPLY_TOKENS - 2], tokenizer.end_token(ending)]
+        return cls(tokens, [], (OBJECTION, *text)) if is_refused else cls(tokens, text)
 
     @property
     def length(self) -> int:
@@ -34,6 +41,8 @@ class TokenStep(NamedTuple):
 class TokenEpisode(NamedTuple):
     opening: list[int]
     steps: list[TokenStep]
+    forgotten: tuple[TokenStep, ...] = ()
+    """These accepted steps came before `steps`, and have left the window."""
 
     @classmethod
     def encode(cls, tokenizer: Tokenizer, trace: Trace) -> Self:
@@ -47,4 +56,17 @@ class TokenEpisode(NamedTuple):
 
     @property
     def length(self) -> int:
-        return len(self.opening) + sum(step.length for step in self.steps)
+        """Return the number of tokens in the episode's training row, without near misses."""
+        refused = sum(len(s.action) + 1 + len(s.objection) for s in self.steps if not s.reply)
+        return len(self.opening) + sum(step.length for step in self.steps) + refused
+
+    def window(self, first: int, end: int | None = None) -> "TokenEpisode":
+        forgotten = tuple(step for step in self.steps[:first] if step.reply)
+        return TokenEpisode(self.opening, self.steps[first:end], forgotten)
+
+    def begin(self, tokenizer: Tokenizer) -> Transcript:
+        """Return the transcript as it is before the first of `steps`."""
+        transcript = Transcript(tokenizer, self.opening)
+        for step in self.forgotten:
+            transcript.skip(step.action, step.reply)
+        return transcript

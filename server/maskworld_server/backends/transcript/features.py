@@ -1,8 +1,8 @@
 """Builds the network's input: an episode's tokens, each with features of the text before it.
 
-A token's features depend on earlier tokens alone, so its states can be cached. A step that gets
-the stock refusal changes nothing, and is left out of the transcript: no amount of nonsense can
-fill the window, or make a name look as if it had been shown.
+A token's features depend on earlier tokens alone, so its states can be cached. A refused step
+changes nothing, and is left out of the transcript: no amount of nonsense can fill the window, or
+make a name look as if it had been shown.
 """
 
 import copy
@@ -16,6 +16,9 @@ from numpy.typing import NDArray
 
 from maskworld_envs.learned.transcript.history import KIND_COUNT, NEVER, OPENING, Action, History
 from maskworld_envs.learned.transcript.tokenizer import FIRST_END, REPLY, START, Name, Tokenizer
+from maskworld_server.backends.transcript.entries import Posting
+from maskworld_server.backends.transcript.ledger import HINT_COLUMNS, Hints, Ledger
+from maskworld_server.backends.transcript.readings import read_ledger
 from maskworld_server.backends.transcript.summary import Flags, summarize
 
 Ints = NDArray[np.int32]
@@ -29,10 +32,11 @@ OFFSET_COUNT = MAX_ACTION_OFFSET + MAX_REPLY_OFFSET + 2
 AGE_COUNT = MAX_AGE + 1
 _IS_NAME, _IS_REPEAT, _IN_OPENING, _SEEN_TOGETHER = (1 << (KIND_COUNT + n) for n in range(4))
 FLAG_COUNT = KIND_COUNT + 4
+RECENT_COUNT = 2 * KIND_COUNT
 
 
 class Column(IntEnum):
-    """Each token is a row of integers, and these are its columns."""
+    """Each token is a row of integers, and these are its columns. The ledger's hints follow."""
 
     TOKEN = 0
     GRAM2 = 1
@@ -98,6 +102,13 @@ class View(NamedTuple):
     kind: Ints
     """The action's kind is held in an array of length one, so that views can be stacked."""
     summary: Flags
+    readings: Flags
+    recent: Ints
+    """These are the first words of names that may say where the agent is.
+
+    Each kind of action has its latest argument and the first other name in its reply. Then each
+    register has its place.
+    """
 
 
 class Transcript:
@@ -108,7 +119,11 @@ class Transcript:
         self.history = History()
         self.entities: dict[Name, int] = {}
         self.followers: dict[int, int] = {}
-        self.columns: Ints = np.zeros((0, len(Column)), np.int32)
+        self.ledger = Ledger(tokenizer, opening)
+        self.recent = [0] * RECENT_COUNT
+        shown = sum(register.is_shown for register in tokenizer.vocabulary.registers)
+        self.no_hints = [0] * (shown * HINT_COLUMNS)
+        self.columns: Ints = np.zeros((0, len(Column) + len(self.no_hints)), np.int32)
         self.views: list[View] = []
         self.first_sights = 0
         """This counts the steps, the opening included, that have shown a new name."""
@@ -121,13 +136,20 @@ class Transcript:
         other = copy.copy(self)
         other.history, other.entities = self.history.copy(), self.entities.copy()
         other.followers, other.views = self.followers.copy(), self.views.copy()
+        other.ledger, other.recent = self.ledger.copy(), self.recent.copy()
         return other
 
     def begin(self, action: Sequence[int]) -> "OpenStep":
         return OpenStep(self, Action.parse(self.tokenizer, action[:MAX_ACTION_TOKENS]))
 
     def append(self, action: Sequence[int], reply: Sequence[int]) -> None:
-        self._add(self.begin(action), reply)
+        step = self.begin(action)
+        self._add(step, reply)
+        self.ledger.post(step.posting, reply)
+
+    def skip(self, action: Sequence[int], reply: Sequence[int]) -> None:
+        """Write a step that has left the window to the ledger, which forgets nothing."""
+        self.ledger.post(self.ledger.journal.posting(action), reply)
 
     def _add(self, step: "OpenStep", reply: Sequence[int]) -> None:
         step.extend(reply)
@@ -141,6 +163,9 @@ class Transcript:
             self.followers.update(dict.fromkeys(row[: Column.GRAM8 + 1], position))
         self.columns = np.concatenate((self.columns, columns))
         self.views.append(step.view)
+        arguments, slot = step.action.arguments, 2 * step.action.kind
+        self.recent[slot] = arguments[0][0] if arguments else 0
+        self.recent[slot + 1] = next((name[0] for name, _ in names if name not in arguments), 0)
         self.history.add(step.action, [(name, start + last) for name, last in names], len(self) - 1)
 
 
@@ -149,7 +174,10 @@ class OpenStep:
 
     def __init__(self, transcript: Transcript, action: Action) -> None:
         self.transcript, self.action = transcript, action
-        self.view = _view(transcript, action)
+        self.posting = transcript.ledger.journal.posting(action.tokens)
+        self.view = _view(transcript, action, self.posting)
+        has_hints = transcript.no_hints and action is not OPENING
+        self._hints = Hints(transcript.ledger, self.posting) if has_hints else None
         self.tokens: list[int] = []
         self.rows: list[tuple[int, ...]] = []
         self._name: Name = ()
@@ -167,7 +195,7 @@ class OpenStep:
         other = copy.copy(self)
         other.tokens, other.rows = self.tokens.copy(), self.rows.copy()
         other.view = self.view._replace(said_at=self.view.said_at.copy())
-        other._said = self._said.copy()
+        other._said, other._hints = self._said.copy(), self._hints and self._hints.copy()
         return other
 
     def columns(self) -> Ints:
@@ -193,7 +221,10 @@ class OpenStep:
                 self._previous_name, self._name = self._name or self._previous_name, ()
                 mention = self._action_features() if token == REPLY else (0, 0, 0, 0, 0)
             place = (step, start, start + index, offset, follower)
-            self.rows.append((token, two, four, eight, *place, *mention, 0))
+            hints = transcript.no_hints
+            if self._hints and index >= action_length:
+                hints = self._hints.feed(token)
+            self.rows.append((token, two, four, eight, *place, *mention, 0, *hints))
 
     def _name_features(self, position: int) -> tuple[int, ...]:
         """Return the columns from `MENTION` to `FLAGS` for the name that ends at `position`."""
@@ -237,7 +268,7 @@ def window_start(opening_tokens: int, step_tokens: Sequence[int]) -> int:
     return first
 
 
-def _view(transcript: Transcript, action: Action) -> View:
+def _view(transcript: Transcript, action: Action, posting: Posting) -> View:
     history, entities = transcript.history, transcript.entities
     events, arguments = history.events, set(action.arguments)
     related = [
@@ -264,7 +295,10 @@ def _view(transcript: Transcript, action: Action) -> View:
         names[entities[name]] = NameRelation.LAST_RELATED if is_last else NameRelation.ONCE_RELATED
     said_at = np.full_like(statuses, np.iinfo(np.int32).max)
     kind, summary = np.array([action.kind], np.int32), summarize(history, action)
-    return View(statuses, names, said_at, steps, is_latest, kind, summary)
+    readings = read_ledger(transcript.ledger, posting)
+    places = [(*balance.location, 0)[0] for balance in transcript.ledger.balances]
+    recent = np.array(transcript.recent + places, np.int32)
+    return View(statuses, names, said_at, steps, is_latest, kind, summary, readings, recent)
 
 
 def _names(tokens: Sequence[int], first_name: int) -> Iterator[tuple[Name, int]]:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from maskworld_envs.learned.transcript.history import STATUS_COUNT
-from maskworld_server.backends.transcript.batches import MATCH_COUNT, RELATION_COUNT, Batch
+from maskworld_server.backends.transcript.batches import MATCH_COUNT, RELATION_COUNT, Array, Batch
 
 HEAD_WIDTH = 32
 KEY_WIDTH = 48
@@ -24,32 +24,47 @@ class Inputs(NamedTuple):
     features: Tensor
     kinds: Tensor
     summaries: Tensor
+    readings: Tensor
+    recent: Tensor
     view_of: Tensor
     taps: Tensor
     edges: Tensor
     visible: Tensor
     related: Tensor
     readouts: Tensor
+    step_starts: Tensor
+    suggestions: Tensor
     sources: Tensor
     statuses: Tensor
     relations: Tensor
     matches: Tensor
     continues: Tensor
+    token_count: int
+    """This is one more than the highest token that can be copied."""
 
     @classmethod
-    def of(cls, batch: Batch) -> Self:
-        tensors = map(torch.from_numpy, batch)
-        return cls(*(t if t.dtype in (torch.bool, torch.float32) else t.long() for t in tensors))
+    def of(cls, batch: Batch, device: torch.device) -> Self:
+        tensors = [as_tensor(array, device) for array in batch]
+        return cls._make(
+            (*tensors, int(max(batch.sources.max(), batch.suggestions.max(initial=0))) + 1)
+        )
 
 
 class Sources(NamedTuple):
     """These are the tokens that the pointer may copy, and how each relates to the Q queries."""
 
+    token_count: int
     tokens: Tensor  # B, C
     keys: Tensor  # B, C, KEY_WIDTH
     statuses: Tensor  # B, Q, 1, C
     relations: Tensor  # B, Q, 1, C
     matches: Tensor  # B, Q, 1 or K, C
+
+
+def as_tensor(array: Array, device: torch.device) -> Tensor:
+    """Copy an array to the device. Integers are widened there, so that fewer bytes travel."""
+    tensor = torch.from_numpy(array).to(device, non_blocking=True)
+    return tensor if tensor.dtype in (torch.bool, torch.float32) else tensor.long()
 
 
 def norm(states: Tensor) -> Tensor:
@@ -67,7 +82,7 @@ def zeroed(inputs: int, outputs: int, *, bias: bool = False) -> nn.Linear:
 
 def pick(values: Tensor, indices: Tensor) -> Tensor:
     """Return `values[b, indices[b]]` for each row b."""
-    offsets = torch.arange(len(values))[:, None] * values.size(1)
+    offsets = torch.arange(len(values), device=values.device)[:, None] * values.size(1)
     picked = values.flatten(0, 1).index_select(0, (indices + offsets).flatten())
     return picked.view(*indices.shape, *values.shape[2:])
 
@@ -102,8 +117,17 @@ class PointerHead(nn.Module):
         with torch.no_grad():  # Start with a preference for longer n-gram matches.
             self.match.bias.view(-1, 5).copy_(torch.tensor([-1.5, -0.5, 0.0, 0.5, 1.0]))
 
-    def forward(self, states: Tensor, sources: Sources, logit_bias: Tensor | None = None) -> Tensor:
-        """Map states (B, Q, K, width) to probabilities over the vocabulary and the rare words."""
+    def forward(
+        self,
+        states: Tensor,
+        sources: Sources,
+        logit_bias: Tensor | None = None,
+        suggested: tuple[Tensor, Tensor] | None = None,
+    ) -> Tensor:
+        """Map states (B, Q, K, width) to probabilities over the vocabulary and the rare words.
+
+        `suggested` are further tokens that may be copied, and their scores.
+        """
         query = self.query(states).flatten(1, 2) * KEY_WIDTH**-0.5
         scores = (query @ sources.keys.mT).unflatten(1, states.shape[1:3])
         scaled = states * _BIAS_SCALE
@@ -116,8 +140,12 @@ class PointerHead(nn.Module):
         logits = self.vocabulary(states)
         if logit_bias is not None:
             logits = logits + logit_bias
-        size = logits.size(-1)
+        size, tokens = logits.size(-1), sources.tokens[:, None, None].expand_as(scores)
+        if suggested:
+            tokens, scores = (
+                torch.cat(pair, -1) for pair in zip((tokens, scores), suggested, strict=True)
+            )
         written, copied = torch.cat((logits, scores), -1).softmax(-1).tensor_split([size], -1)
-        if (rare := int(sources.tokens.max()) + 1 - size) > 0:
-            written = functional.pad(written, (0, rare))
-        return written.scatter_add(-1, sources.tokens[:, None, None].expand_as(copied), copied)
+        if sources.token_count > size:
+            written = functional.pad(written, (0, sources.token_count - size))
+        return written.scatter_add(-1, tokens, copied)

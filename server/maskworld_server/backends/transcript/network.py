@@ -11,6 +11,7 @@ from maskworld_envs.learned.transcript.history import KIND_COUNT
 from maskworld_envs.learned.transcript.tokenizer import NEW_WORD
 from maskworld_server.backends.transcript.batches import EDGES, FEATURE_COUNT, TAPS
 from maskworld_server.backends.transcript.denoiser import Denoiser
+from maskworld_server.backends.transcript.features import RECENT_COUNT
 from maskworld_server.backends.transcript.layers import (
     HEAD_WIDTH,
     KEY_WIDTH,
@@ -23,11 +24,14 @@ from maskworld_server.backends.transcript.layers import (
     pick,
     zeroed,
 )
+from maskworld_server.backends.transcript.ledger import HINT_FLAGS, SUGGESTIONS
+from maskworld_server.backends.transcript.readings import reading_count
 from maskworld_server.backends.transcript.summary import SUMMARY_SIZE
 from maskworld_server.engine.requests import MASKED
 
 _ROTARY_BASE = 3000.0
 _UNROTATED_PAIRS = 4
+_SUGGESTION_SCALE = 2.0
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class Shape:
     heads: int = 2
     denoiser_layers: int = 1
     block_size: int = 12
+    registers: int = 0
+    shown_registers: int = 0
 
 
 class Memory:
@@ -46,8 +52,8 @@ class Memory:
     Serving uses the subclass `PagedMemory`, which also has the states of earlier passes.
     """
 
-    def __init__(self, rows: int, length: int) -> None:
-        self.slots = torch.arange(rows * length).view(rows, length)
+    def __init__(self, tokens: Tensor) -> None:
+        self.slots = torch.arange(tokens.numel(), device=tokens.device).view_as(tokens)
 
     def store(self, name: str, states: Tensor) -> Tensor:
         """Store the states of the fed tokens, and return a flat table of all tokens' states."""
@@ -118,25 +124,36 @@ class Network(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape, width = shape, shape.width
+        feature_count = FEATURE_COUNT + HINT_FLAGS * shape.shown_registers
         self.embedding = nn.Embedding(shape.vocabulary_size, width)
-        self.features = nn.Parameter(torch.randn(FEATURE_COUNT, width) * 0.3)
+        self.features = nn.Parameter(torch.randn(feature_count, width) * 0.3)
         self.summary = nn.Parameter(torch.zeros(SUMMARY_SIZE, width))
         self.summary_gates = nn.Parameter(torch.randn(KIND_COUNT, width))
+        self.readings = nn.Parameter(torch.zeros(reading_count(shape.registers), width))
+        self.recent = nn.Parameter(torch.zeros(RECENT_COUNT + shape.registers, width))
         self.layers = nn.ModuleList(
             EncoderLayer(str(index), shape, has_edges=index > 0) for index in range(shape.layers)
         )
         self.source_key = nn.Linear(2 * width, KEY_WIDTH, bias=False)
         self.refusal = zeroed(width, 1, bias=True)
+        self.objection = zeroed(width, 1, bias=True)
+        self.suggestion = nn.Parameter(torch.zeros(width, SUGGESTIONS * shape.shown_registers))
         self.head = PointerHead(width, shape.vocabulary_size)
         self.novelty = zeroed(width, 1, bias=True)
         self.denoiser = Denoiser(
             width, shape.denoiser_layers, shape.block_size, shape.vocabulary_size
         )
 
+    @property
+    def device(self) -> torch.device:
+        return self.features.device
+
     def encode(self, inputs: Inputs, memory: Memory) -> Encoded:
-        states = self._embed(inputs.tokens) + inputs.features @ self.features
+        states = self._embed(inputs.tokens) + inputs.features.float() @ self.features
+        flags = inputs.summaries.float() @ self.summary + inputs.readings.float() @ self.readings
         # A flag's meaning depends on the kind of action, so each kind has its own gate.
-        summaries = inputs.summaries.float() @ self.summary * self.summary_gates[inputs.kinds]
+        summaries = flags * self.summary_gates[inputs.kinds]
+        summaries = summaries + (self._embed(inputs.recent) * self.recent).sum(1)
         states = states + functional.embedding(
             inputs.view_of, functional.pad(summaries, (0, 0, 1, 0))
         )
@@ -154,9 +171,11 @@ class Network(nn.Module):
         return Encoded(states, table, keys, memory)
 
     def refusal_logits(self, states: Tensor) -> Tensor:
-        """Given the states of reply markers, predict whether each action is refused."""
-        logits: Tensor = self.refusal(states)[..., 0]
-        return logits
+        """Given the states of reply markers, return two logits for each.
+
+        The first is that the action is refused. The second is that a refusal is not the stock one.
+        """
+        return torch.cat((self.refusal(states), self.objection(states)), -1)
 
     def next_token(self, inputs: Inputs, encoded: Encoded) -> Tensor:
         """Return next-token probabilities (B, Q, tokens) at each readout, given only its past."""
@@ -169,9 +188,14 @@ class Network(nn.Module):
         taken.scatter_add_(-1, sources, inputs.continues.float())
         bias = taken[..., :size].clamp(max=1) * self.novelty(states)
         codes = (code[:, :, None] for code in (inputs.statuses, inputs.relations, inputs.matches))
-        found: Tensor = self.head(
-            states[:, :, None], Sources(inputs.sources, encoded.keys, *codes), bias[:, :, None]
-        )
+        copyable = Sources(inputs.token_count, inputs.sources, encoded.keys, *codes)
+        suggested = None
+        if self.shape.shown_registers:
+            scores = (states @ self.suggestion * _SUGGESTION_SCALE).masked_fill(
+                inputs.suggestions == 0, NEVER
+            )
+            suggested = inputs.suggestions[:, :, None], scores[:, :, None]
+        found: Tensor = self.head(states[:, :, None], copyable, bias[:, :, None], suggested)
         return found.squeeze(2)
 
     def denoise(
@@ -180,17 +204,23 @@ class Network(nn.Module):
         """Return probabilities for `blocks` (B, Q', block), which follow the readouts `chosen`."""
         fed = inputs.readouts.gather(1, chosen)
         follower = pick(inputs.edges[..., 0], fed)[..., None]
-        drafted = follower + torch.arange(self.shape.block_size)
-        is_known = (follower > 0) & (drafted <= inputs.positions.gather(1, fed)[..., None])
+        drafted = follower + torch.arange(self.shape.block_size, device=self.device)
+        position = inputs.positions.gather(1, fed)[..., None]
+        is_known = (follower > 0) & (drafted <= position)
+        # In training, a refused step stands later in its row than its positions say.
+        start, shift = pick(inputs.step_starts, chosen).chunk(2, -1)
+        drafted = drafted + (drafted >= start) * shift
         is_pinned = blocks != MASKED
-        codes = (inputs.statuses, inputs.relations, inputs.matches)
+        codes = (
+            pick(c, chosen)[:, :, None] for c in (inputs.statuses, inputs.relations, inputs.matches)
+        )
         found: Tensor = self.denoiser(
             pick(encoded.states, fed),
             encoded.memory.at(encoded.table, drafted * is_known),
             self._embed(blocks.clamp(min=0)) * is_pinned[..., None],
             is_pinned.any(-1),
             pick(next_token, chosen),
-            Sources(inputs.sources, encoded.keys, *(pick(c, chosen)[:, :, None] for c in codes)),
+            Sources(inputs.token_count, inputs.sources, encoded.keys, *codes),
         )
         return found
 
@@ -204,7 +234,8 @@ class Network(nn.Module):
 
 def _rotation(positions: Tensor) -> Tensor:
     pairs = HEAD_WIDTH // 2
-    frequencies = _ROTARY_BASE ** -(torch.arange(pairs) / (pairs - _UNROTATED_PAIRS))
+    exponents = torch.arange(pairs, device=positions.device) / (pairs - _UNROTATED_PAIRS)
+    frequencies = _ROTARY_BASE**-exponents
     frequencies[-_UNROTATED_PAIRS:] = 0
     angles = positions[..., None, None] * frequencies
     return torch.complex(angles.cos(), angles.sin())

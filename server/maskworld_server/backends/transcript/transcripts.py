@@ -48,11 +48,13 @@ class Transcripts:
             TokenStep.encode(self._tokenizer, action, *answer, rare) for action, answer in exchanges
         ]
         steps = earlier.episode.steps + new
+        episode = TokenEpisode(opening, steps)
         first = window_start(len(opening), [step.length for step in steps])
         if first == earlier.first_step:
             transcript = earlier.transcript.copy()
         else:
-            transcript, new = Transcript(self._tokenizer, opening), steps[first:]
+            transcript, new = episode.window(first).begin(self._tokenizer), steps[first:]
         for step in new:
-            transcript.append(*step)
-        return Encoding(TokenEpisode(opening, steps), rare, first, transcript)
+            if step.reply:
+                transcript.append(step.action, step.reply)
+        return Encoding(episode, rare, first, transcript)

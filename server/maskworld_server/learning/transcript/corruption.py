@@ -10,7 +10,6 @@ from maskworld_envs.learned.transcript.tokenizer import (
     Name,
     Template,
     Tokenizer,
-    fill_template,
 )
 from maskworld_server.backends.transcript.episodes import TokenEpisode
 
@@ -47,7 +46,14 @@ class Corrupter:
         ways = {"again": 8, "out of turn": 17, "garbled": 8, "recent names": 10}
         if names:
             ways |= {"other kind": 20, "shown name": 30, "any name": 7, "one word": 13}
+        amounts = [n for n, token in enumerate(logged) if self._tokenizer.is_amount(token)]
+        if amounts:
+            ways |= {"other amount": 40, "shorter": 5}
         [way] = rng.choices(list(ways), list(ways.values()))
+        if way == "other amount":
+            return self._with_other_amount(logged, rng.choice(amounts), rng)
+        if way == "shorter":
+            return list(logged[: max(amounts[-1] - 1, 0)])
         if way == "again":
             return list(rng.choice(history.events[-RECENT_STEPS:]).action.tokens)
         if way == "out of turn":
@@ -58,7 +64,8 @@ class Corrupter:
         if way == "recent names":
             return self._with_recent_names(history, rng)
         if way == "other kind":
-            return fill_template(rng.choice(self._by_arity.get(len(names)) or [template]), names)
+            other = rng.choice(self._by_arity.get(len(names)) or [template])
+            return self._tokenizer.fill(other, names, logged)
 
         slot = rng.randrange(len(names))
         name = rng.choice(self._names)
@@ -70,7 +77,19 @@ class Corrupter:
             index = rng.randrange(min(len(name), len(names[slot])))
             word = self._unknown_word(rng) if rng.random() < UNKNOWN_WORD_RATE else name[index]
             name = (*names[slot][:index], word, *names[slot][index + 1 :])
-        return fill_template(template, [*names[:slot], name, *names[slot + 1 :]])
+        return self._tokenizer.fill(template, [*names[:slot], name, *names[slot + 1 :]], logged)
+
+    def _with_other_amount(
+        self, logged: Sequence[int], index: int, rng: random.Random
+    ) -> list[int]:
+        """Change an amount, most often by one."""
+        first, tokens = self._tokenizer.first_amount, list(logged)
+        amount = tokens[index] - first
+        other = rng.choice(
+            (amount - 1, amount + 1, amount + 1, 2 * amount, rng.randint(1, 9), rng.randint(1, 99))
+        )
+        tokens[index] = min(first + max(other, 0), self._tokenizer.first_name - 1)
+        return tokens
 
     def _with_recent_names(self, history: History, rng: random.Random) -> list[int]:
         """Fill a random logged template with names that the last few steps have shown or used."""
@@ -78,7 +97,8 @@ class Corrupter:
         recent = history.events[-RECENT_STEPS:]
         shown = [name for event in recent for name in sorted(event.names)] or self._names
         used = [name for event in recent for name in event.action.arguments] or shown
-        return fill_template(template, [rng.choice(rng.choice((shown, used))) for _ in names])
+        chosen = [rng.choice(rng.choice((shown, used))) for _ in names]
+        return self._tokenizer.fill(template, chosen, ())
 
     def _garble(self, logged: Sequence[int], rng: random.Random) -> list[int]:
         """Delete, insert or replace tokens, or make up the whole action."""

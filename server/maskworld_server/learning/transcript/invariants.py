@@ -17,7 +17,6 @@ from maskworld_envs.learned.transcript.tokenizer import (
     Name,
     Template,
     Tokenizer,
-    fill_template,
 )
 from maskworld_envs.learned.transcript.words import opening_of
 from maskworld_envs.traces.trace import Trace, sample_of
@@ -36,6 +35,7 @@ class Move(NamedTuple):
     template: Template
     slots: tuple[tuple[int, int], ...]
     """Each slot gives its name's `Mention.status`, and its rank by recency among such names."""
+    tokens: tuple[int, ...]
 
 
 class Verdict(NamedTuple):
@@ -72,7 +72,7 @@ class Invariants:
             return self._tokenizer.decode(last.tokens, play.rare)
         if not (moves := self._moves.get(last.kind) or self._moves.get(OPENING.kind)):
             return None
-        template, slots = rng.choice(moves)
+        template, slots, logged_tokens = rng.choice(moves)
         names = []
         for slot, (status, rank) in enumerate(slots):
             groups, logged = _names_with(play.history, status), self._names[template, slot]
@@ -80,12 +80,14 @@ class Invariants:
                 names.append(rng.choice(groups[min(rank, len(groups) - 1)]))
             else:
                 names.append(rng.choice(logged or [(REPLY,)]))
-        return self._tokenizer.decode(fill_template(template, names), play.rare)
+        return self._tokenizer.decode(
+            self._tokenizer.fill(template, names, logged_tokens), play.rare
+        )
 
     def step(self, play: Playthrough, text: str, reply: str, *, accepted: bool) -> Verdict:
         """Check a step against the invariants, and add it to `play` if it was accepted."""
         action = play.parse(text)
-        accepted = accepted and reply != self._tokenizer.vocabulary.refusal
+        accepted = accepted and not self._tokenizer.refuses(text, reply)
         must_fail = any(
             _certain(self._refused.get(c)) for c in _action_conditions(play.history, action)
         )
@@ -102,7 +104,7 @@ class Invariants:
         play, tokenizer = self.start(trace), self._tokenizer
         for step in trace.steps:
             action = play.parse(step.action)
-            refused = step.valid is False or step.observation == tokenizer.vocabulary.refusal
+            refused = step.valid is False or tokenizer.refuses(step.action, step.observation)
             if action.kind != OTHER_KIND:
                 for condition in _action_conditions(play.history, action):
                     self._refused[condition][refused] += 1
@@ -137,7 +139,7 @@ def _move_of(tokenizer: Tokenizer, history: History, action: Action) -> Move:
         status = history.mentions.get(name, NEVER).status
         groups = enumerate(_names_with(history, status))
         slots.append((status, next((rank for rank, names in groups if name in names), 0)))
-    return Move(tokenizer.parse(action.tokens)[0], tuple(slots))
+    return Move(tokenizer.parse(action.tokens)[0], tuple(slots), action.tokens)
 
 
 def _action_conditions(history: History, action: Action) -> Iterator[Hashable]:

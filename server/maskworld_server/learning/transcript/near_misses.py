@@ -10,10 +10,11 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from maskworld_envs.learned.transcript.history import NEVER, History
+from maskworld_envs.learned.transcript.history import NEVER
 from maskworld_envs.learned.transcript.tokenizer import Tokenizer
 from maskworld_server.backends.transcript.episodes import TokenEpisode
 from maskworld_server.backends.transcript.features import Transcript
+from maskworld_server.backends.transcript.readings import citation, concerned, cover
 from maskworld_server.learning.transcript.corruption import Corrupter
 
 MAX_SLOTS = 3
@@ -45,7 +46,7 @@ class Evidence(NamedTuple):
 NEVER_ACCEPTED = Evidence(0.08, 0, 0.7)
 OFTEN_REFUSED = Evidence(0.3, 3, 0.4)
 """These are lenient, because the logged policy mostly tried an action when it would work."""
-_ABOUT_ORDER = ("since", "latest", "state")
+_HABITS = ("since", "latest", "state")
 """The order of actions may be only the logged policy's habit, so these need logged refusals."""
 
 
@@ -61,33 +62,40 @@ class NearMisses:
         # By the Good-Turing estimate, `seen_once / len(accepted)` is the chance that a valid action
         # has an unseen template. If that is small, an unseen template is invalid.
         self._has_fixed_grammar = seen_once < MAX_NEW_TEMPLATE_SHARE * len(accepted)
-        self._has_stock_refusal = tokenizer.vocabulary.refusal is not None
-        self.refusing_facts = self._mine(episodes) if self._has_stock_refusal else set()
+        self._accepted, self._refused = Counter[Fact](), Counter[Fact]()
+        self._corrupted = Counter[Fact]()
+        self.refusing_facts: set[Fact] = set()
+        self.learn_from(episodes)
 
     def draw(
-        self, episode: TokenEpisode, history: History, logged: Sequence[int], rng: random.Random
+        self,
+        episode: TokenEpisode,
+        transcript: Transcript,
+        logged: Sequence[int],
+        rng: random.Random,
     ) -> list[int] | None:
         """Return an action that would be refused in place of `logged`, or None if none is found."""
-        for _ in range(MAX_TRIES if self._has_stock_refusal else 0):
-            tokens = self._corrupter.corrupt(episode, history, logged, rng)
+        for _ in range(MAX_TRIES if self._tokenizer.vocabulary.can_refuse else 0):
+            tokens = self._corrupter.corrupt(episode, transcript.history, logged, rng)
             if self._tokenizer.parse(tokens)[0] not in self._templates:
                 if self._has_fixed_grammar:
                     return tokens
-            elif not self.refusing_facts.isdisjoint(self._facts(history, tokens)):
+            elif not self.refusing_facts.isdisjoint(self._facts(transcript, tokens)):
                 return tokens
         return None
 
-    def _mine(self, episodes: Sequence[TokenEpisode]) -> set[Fact]:
+    def learn_from(self, episodes: Sequence[TokenEpisode]) -> None:
+        """Count the facts of these episodes too, and judge all facts anew."""
         rng = random.Random(0)
-        accepted, refused, corrupted = Counter[Fact](), Counter[Fact](), Counter[Fact]()
-        for episode in episodes:
-            transcript = Transcript(self._tokenizer, episode.opening)
-            for action, reply in episode.steps:
-                history = transcript.history
-                (accepted if reply else refused).update(self._facts(history, action))
+        accepted, refused, corrupted = self._accepted, self._refused, self._corrupted
+        for episode in episodes if self._tokenizer.vocabulary.can_refuse else ():
+            transcript = episode.begin(self._tokenizer)
+            for action, reply, _ in episode.steps:
+                (accepted if reply else refused).update(self._facts(transcript, action))
                 if reply:
-                    changed = self._corrupter.corrupt(episode, history, action, rng)
-                    corrupted.update(self._facts(history, changed))
+                    self._templates[self._tokenizer.parse(action)[0]] += 1
+                    changed = self._corrupter.corrupt(episode, transcript.history, action, rng)
+                    corrupted.update(self._facts(transcript, changed))
                     transcript.append(action, reply)
 
         def has(fact: Fact, evidence: Evidence) -> bool:
@@ -100,18 +108,26 @@ class NearMisses:
                 and refused[fact] >= max(evidence.min_refusals, evidence.min_refused_share * logged)
             )
 
-        return {
+        self.refusing_facts = {
             fact
             for fact in corrupted
             if has(fact, OFTEN_REFUSED)
-            or (has(fact, NEVER_ACCEPTED) and fact.question not in _ABOUT_ORDER)
+            or (has(fact, NEVER_ACCEPTED) and fact.question not in _HABITS)
         }
 
-    def _facts(self, history: History, tokens: Sequence[int]) -> list[Fact]:
+    def _facts(self, transcript: Transcript, tokens: Sequence[int]) -> list[Fact]:
         template, names = self._tokenizer.parse(tokens)
         if (kind := self._tokenizer.kinds.get(template)) is None:
             return []
+        history, ledger = transcript.history, transcript.ledger
+        posting = ledger.journal.posting(tokens)
         facts = [Fact(kind, "kind")]
+        cited = citation(ledger.journal, posting)
+        facts += [Fact(kind, "cited", 0, pair) for pair in enumerate(cited)]
+        for index, balance in concerned(ledger, posting):
+            found = cover(ledger, balance, posting)
+            facts.append(Fact(kind, "short", index, found.is_short))
+            facts.append(Fact(kind, "overdrawn", index, found.is_overdrawn))
         if kind in history.latest:
             not_since = set(range(len(self._tokenizer.kinds))) - {*history.kinds_since(kind)}
             facts += [Fact(kind, "since", 0, other) for other in not_since]

@@ -60,7 +60,7 @@ class TranscriptNeighbours(Baseline):
                 action, answer = play.parse(step.action), Answer(step.observation, Ending.of(step))
                 entry = _entry(play, action, None if last.get(step.action) == answer else answer)
                 entries[action.kind].append(entry)
-                if step.observation != tokenizer.vocabulary.refusal:
+                if not tokenizer.refuses(step.action, step.observation):
                     play.add(action, step.observation)
                     last[step.action] = answer
         self._indexes = {kind: _Index(found) for kind, found in entries.items()}
@@ -71,7 +71,8 @@ class TranscriptNeighbours(Baseline):
         assert isinstance(context, TranscriptContext)
         play = Playthrough(self._tokenizer, context.opening)
         for earlier, answer in context.exchanges:
-            play.add(play.parse(earlier), answer.observation)
+            if answer.ending.valid:
+                play.add(play.parse(earlier), answer.observation)
         action = play.parse(text)
         query = _entry(play, action, None)
         last, votes = dict(context.exchanges).get(text), Counter[Answer]()

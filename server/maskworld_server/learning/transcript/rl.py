@@ -16,7 +16,7 @@ from torch import Tensor
 
 from maskworld.errors import InvalidRequestError
 from maskworld_envs import World
-from maskworld_envs.learned.transcript.tokenizer import NEW_WORD, REFUSED
+from maskworld_envs.learned.transcript.tokenizer import NEW_WORD, OBJECTION, REFUSED
 from maskworld_envs.learned.transcript.world import TranscriptWorld
 from maskworld_server.backends.transcript.backend import TranscriptBackend
 from maskworld_server.backends.transcript.batches import Row, collate
@@ -39,7 +39,8 @@ class TranscriptLearner(Learner[Network, ReplyRequest]):
     """Scoring an answer encodes its whole episode, so an update takes few prompts."""
 
     def __init__(self, model: TranscriptModel) -> None:
-        self._model, self.network, self.plays = model, model.network, model.plays
+        """Take the model to the CPU, since RL scores one short answer at a time."""
+        self._model, self.network, self.plays = model, model.network.cpu(), model.plays
         self._backend = TranscriptBackend("the model in training", model)
 
     def prompts(self, world: World[Any]) -> list[RLPrompt]:
@@ -85,7 +86,9 @@ class ReplyLikelihood:
     def __init__(
         self, rollout: Rollout[ReplyRequest], objective: Objective, rng: random.Random
     ) -> None:
-        self._request, self._reply = rollout.encoding, rollout.tokens
+        self._request, self._is_refused = rollout.encoding, rollout.tokens[:1] in ((), (OBJECTION,))
+        self._marker = rollout.tokens[:1] if self._is_refused else ()
+        self._reply = rollout.tokens[len(self._marker) :]
         self._maskings = objective.maskings(1 + len(self._reply), rng)
         self.lengths = torch.tensor([1 + len(self._reply)])
 
@@ -93,18 +96,20 @@ class ReplyLikelihood:
         request, reply, maskings = self._request, self._reply, self._maskings
         transcript = request.step.transcript
         step = transcript.begin(request.step.action.tokens)
-        marker = len(transcript) + len(step.tokens) - 1
+        step.extend(self._marker)
+        first = len(transcript) + len(step.tokens) - 1
         step.extend(reply[:-1])
         columns = np.concatenate((transcript.columns, step.columns()))
-        readouts = np.arange(marker, len(columns), dtype=np.int32)
+        readouts = np.arange(first, len(columns), dtype=np.int32)
         row = Row(columns, 0, [*transcript.views, step.view], columns[:, Column.STEP], readouts)
-        inputs = Inputs.of(collate([row]))
-        encoded = network.encode(inputs, Memory(*inputs.tokens.shape))
-        refusal = network.refusal_logits(pick(encoded.states, inputs.readouts[:, :1]))
-        weights = torch.tensor([masking.weights for masking in maskings])
-        verdict = (
-            torch.nn.functional.logsigmoid(-refusal if reply else refusal) * weights[:, 0].sum()
+        inputs = Inputs.of(collate([row]), network.device)
+        encoded = network.encode(inputs, Memory(inputs.tokens))
+        logits = network.refusal_logits(
+            pick(encoded.states, inputs.readouts[:, :1] - len(self._marker))
         )
+        weights = torch.tensor([masking.weights for masking in maskings])
+        refusal = logits[..., 0] * (1 if self._is_refused else -1)
+        verdict = torch.nn.functional.logsigmoid(refusal) * weights[:, 0].sum()
         if not reply:
             return verdict
 

@@ -2,11 +2,13 @@
 
 import random
 from collections.abc import Hashable, Iterator, Sequence
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from maskworld.errors import InvalidRequestError
+from maskworld_envs.learned.transcript.first_sights import flag_first_sights
 from maskworld_envs.learned.transcript.tokenizer import NEW_WORD, REPLY, Name, Tokenizer
 from maskworld_envs.traces.trace import Trace
 from maskworld_server.backends.transcript.batches import Row
@@ -18,7 +20,6 @@ from maskworld_server.backends.transcript.features import (
     Transcript,
     window_start,
 )
-from maskworld_server.learning.transcript.dataset import first_sights
 from maskworld_server.learning.transcript.near_misses import NearMisses
 
 NEAR_MISS_RATES = (0.2, 0.4, 2.0)
@@ -35,6 +36,22 @@ FIRST_SIGHT_WEIGHT = 0.3
 """What a reply shows for the first time cannot be predicted, and its noise drowns the rest."""
 
 
+class Verdict(IntEnum):
+    """This is the truth about the action before a reply marker. 0 is left for padding."""
+
+    ACCEPTED = 1
+    STOCK_REFUSAL = 2
+    OBJECTION = 3
+    NEAR_MISS = 4
+    """A near miss is refused, in words that nobody knows."""
+
+
+class _Branch(NamedTuple):
+    step: OpenStep
+    verdict: Verdict
+    objection: tuple[int, ...] = ()
+
+
 class TrainingRow(NamedTuple):
     row: Row
     targets: Ints
@@ -42,7 +59,7 @@ class TrainingRow(NamedTuple):
     weights: np.typing.NDArray[np.float32]
     markers: Ints
     """These are the positions of the reply markers, at which refusals are predicted."""
-    refused: Ints
+    verdicts: Ints
 
 
 class TrainingData:
@@ -53,21 +70,24 @@ class TrainingData:
         self.episodes = self._encode(traces)
         if not self.episodes:
             raise InvalidRequestError("every logged step was refused, so there is nothing to learn")
-        self._added: list[TokenEpisode] = []
+        self.added: list[TokenEpisode] = []
+        self._hideable = _hideable_words(tokenizer)
         steps = sum(len(episode.steps) for episode in self.episodes)
         self._near_misses = NearMisses(tokenizer, self.episodes[:: steps // MAX_MINED_STEPS + 1])
 
     def add(self, traces: Sequence[Trace], repeats: int = 1) -> None:
         """Train on these episodes too from the next batch on, `repeats` times in each epoch."""
-        self._added += self._encode(traces) * repeats
+        episodes = self._encode(traces)
+        self.added += episodes * repeats
+        self._near_misses.learn_from(episodes)
 
     def batches(self, tokens: int, rng: random.Random) -> Iterator[list[TokenEpisode]]:
         """Yield batches forever, each of about `tokens` tokens from episodes of similar length."""
         while True:
-            added = len(self._added)
-            for batch in _epoch(self.episodes + self._added, tokens, rng):
+            added = len(self.added)
+            for batch in _epoch(self.episodes + self.added, tokens, rng):
                 yield batch
-                if len(self._added) > added:
+                if len(self.added) > added:
                     break
 
     def _encode(self, traces: Sequence[Trace]) -> list[TokenEpisode]:
@@ -80,46 +100,65 @@ class TrainingData:
         last_logged = max(size - 1, *_tokens(episode))
         if rng.random() < HIDING_RATE:
             episode = self._with_hidden_names(episode, last_logged + 1, rng)
-        transcript = Transcript(self._tokenizer, episode.opening)
-        branches: list[OpenStep] = []
+        transcript = episode.begin(self._tokenizer)
+        branches: list[_Branch] = []
         readouts: list[int] = []
         weights: list[float] = []
-        for (action, reply), weight in zip(episode.steps, self._weights(episode), strict=True):
-            if not reply:
-                branches.append(transcript.begin(action))
-                continue
-            arguments = min(len(self._tokenizer.parse(action)[1]), len(NEAR_MISS_RATES) - 1)
-            for _ in range(int(NEAR_MISS_RATES[arguments] + rng.random())):
-                if near_miss := self._near_misses.draw(episode, transcript.history, action, rng):
-                    branches.append(transcript.begin(near_miss))
-            transcript.append(action, reply)
-            readouts += range(len(transcript) - len(reply) - 1, len(transcript) - 1)
-            weights += [*[weight] * (len(reply) - 1), END_WEIGHT]
+        for step, weight in zip(episode.steps, self._weights(episode), strict=True):
+            branches += self._branches(episode, transcript, step, rng)
+            if step.reply:
+                transcript.append(step.action, step.reply)
+                readouts += range(len(transcript) - len(step.reply) - 1, len(transcript) - 1)
+                weights += [*[weight] * (len(step.reply) - 1), END_WEIGHT]
         branches = rng.sample(branches, min(len(branches), MAX_BRANCHES))
+        branches.sort(key=lambda branch: not branch.objection)  # The pointer reads no further.
 
-        tokens = transcript.columns[:, Column.TOKEN]
-        following = np.array(readouts, np.int32) + 1
-        _, first_uses = np.unique(tokens, return_index=True)
-        is_new = (tokens[following] >= size) & np.isin(following, first_uses)
-        is_hidden = is_new & (tokens[following] > last_logged)
-        columns = np.concatenate([transcript.columns, *(step.columns() for step in branches)])
+        tokens = transcript.columns[:, Column.TOKEN].tolist()
+        targets = _copyable([tokens[n + 1] for n in readouts], tokens, readouts, size)
+        words, end = [tokens[n + 1] for n in readouts], len(tokens)
+        for opened, _, objection in branches:
+            opened.extend(objection[:-1])
+            end += len(opened.tokens)
+            if objection:
+                seen = tokens[: opened.rows[0][Column.STEP_START]] + opened.tokens
+                count = len(objection) - 1
+                targets += _copyable(objection[1:], seen, range(len(seen) - count, len(seen)), size)
+                words += objection[1:]
+                readouts += range(end - count, end)
+                weights += [1.0] * count
+
+        columns = np.concatenate([transcript.columns, *(b.step.columns() for b in branches)])
         branch_views = np.arange(len(branches), dtype=np.int32) + len(transcript.views)
-        view_of = np.repeat(branch_views, [len(step.tokens) for step in branches])
+        view_of = np.repeat(branch_views, [len(branch.step.tokens) for branch in branches])
         row = Row(
             columns,
             0,
-            [*transcript.views, *(step.view for step in branches)],
+            [*transcript.views, *(branch.step.view for branch in branches)],
             np.concatenate((transcript.columns[:, Column.STEP], view_of)),
-            following - 1,
+            np.array(readouts, np.int32),
         )
-        markers = np.flatnonzero(columns[:, Column.TOKEN] == REPLY).astype(np.int32)
+        is_hidden = (np.array(targets) == NEW_WORD) & (np.array(words) > last_logged)
+        verdicts = [Verdict.ACCEPTED] * (len(transcript.views) - 1) + [b.verdict for b in branches]
         return TrainingRow(
             row,
-            np.where(is_new, NEW_WORD, tokens[following]),
+            np.array(targets, np.int32),
             np.where(is_hidden, 0, weights).astype(np.float32),
-            markers,
-            (markers >= len(transcript)).astype(np.int32),
+            np.flatnonzero(columns[:, Column.TOKEN] == REPLY).astype(np.int32),
+            np.array(verdicts, np.int32),
         )
+
+    def _branches(
+        self, episode: TokenEpisode, transcript: Transcript, step: TokenStep, rng: random.Random
+    ) -> Iterator[_Branch]:
+        """Yield the step if it was refused, and otherwise some near misses of it."""
+        if not step.reply:
+            verdict = Verdict.OBJECTION if step.objection else Verdict.STOCK_REFUSAL
+            yield _Branch(transcript.begin(step.action), verdict, step.objection)
+            return
+        arguments = min(len(self._tokenizer.parse(step.action)[1]), len(NEAR_MISS_RATES) - 1)
+        for _ in range(int(NEAR_MISS_RATES[arguments] + rng.random())):
+            if near_miss := self._near_misses.draw(episode, transcript, step.action, rng):
+                yield _Branch(transcript.begin(near_miss), Verdict.NEAR_MISS)
 
     def _weights(self, episode: TokenEpisode) -> Iterator[float]:
         """Yield each step's loss weight, which is highest if its reply shows a change.
@@ -130,8 +169,8 @@ class TrainingData:
         """
         parse = self._tokenizer.parse
         shown: dict[Hashable, set[Name]] = {}
-        sights = first_sights(episode, self._tokenizer)
-        for (action, reply), is_first_sight in zip(episode.steps, sights, strict=True):
+        sights = flag_first_sights(self._tokenizer, episode.opening, (s[:2] for s in episode.steps))
+        for (action, reply, _), is_first_sight in zip(episode.steps, sights, strict=True):
             template, arguments = parse(action)
             names = set(parse(reply)[1]).difference(arguments)
             before = shown.get(key := arguments or template, set())
@@ -145,16 +184,40 @@ class TrainingData:
     def _with_hidden_names(
         self, episode: TokenEpisode, first_id: int, rng: random.Random
     ) -> TokenEpisode:
-        first, size = self._tokenizer.first_name, self._tokenizer.size
-        names = sorted({token for token in _tokens(episode) if first <= token < size})
+        names = sorted(self._hideable.intersection(_tokens(episode)))
         hidden = rng.sample(names, round(HIDING_RATE * len(names)))
         ids = {token: first_id + index for index, token in enumerate(hidden)}
 
-        def hide(tokens: list[int]) -> list[int]:
+        def hide(tokens: Sequence[int]) -> list[int]:
             return [ids.get(token, token) for token in tokens]
 
-        steps = [TokenStep(hide(step.action), hide(step.reply)) for step in episode.steps]
-        return TokenEpisode(hide(episode.opening), steps)
+        def hide_step(step: TokenStep) -> TokenStep:
+            return TokenStep(hide(step.action), hide(step.reply), tuple(hide(step.objection)))
+
+        steps, forgotten = map(hide_step, episode.steps), map(hide_step, episode.forgotten)
+        return TokenEpisode(hide(episode.opening), list(steps), tuple(forgotten))
+
+
+def _hideable_words(tokenizer: Tokenizer) -> set[int]:
+    """Return the name words, except those that the ledger has to recognize."""
+    vocabulary = tokenizer.vocabulary
+    needed = {int(word) for key in vocabulary.implied for word in key.split(" ")[1:]}
+    needed.update(
+        w for entries in vocabulary.implied.values() for _, name, _ in entries for w in name
+    )
+    inflected = {*vocabulary.stems, *vocabulary.stems.values()}
+    names = enumerate(vocabulary.names, tokenizer.first_name)
+    return {token for token, word in names if word not in inflected} - needed
+
+
+def _copyable(
+    targets: Sequence[int], tokens: Sequence[int], readouts: Sequence[int], size: int
+) -> list[int]:
+    """Replace each rare word that does not occur in `tokens` up to its readout by `NEW_WORD`."""
+    return [
+        target if target < size or target in tokens[: readout + 1] else NEW_WORD
+        for target, readout in zip(targets, readouts, strict=True)
+    ]
 
 
 def _epoch(
@@ -170,7 +233,8 @@ def _epoch(
 
 
 def _tokens(episode: TokenEpisode) -> list[int]:
-    return [0, *episode.opening, *(t for step in episode.steps for t in step.action + step.reply)]
+    steps = (*episode.forgotten, *episode.steps)
+    return [0, *episode.opening, *(token for step in steps for part in step for token in part)]
 
 
 def _windows(episode: TokenEpisode) -> Iterator[TokenEpisode]:
@@ -180,6 +244,6 @@ def _windows(episode: TokenEpisode) -> Iterator[TokenEpisode]:
     if window_start(len(episode.opening), lengths):
         for end in range(1, len(lengths)):
             if (start := window_start(len(episode.opening), lengths[:end])) > first:
-                yield TokenEpisode(episode.opening, episode.steps[first:end])
+                yield episode.window(first, end)
                 first = start
-    yield TokenEpisode(episode.opening, episode.steps[first:])
+    yield episode.window(first)

@@ -8,12 +8,10 @@ from collections.abc import Sequence
 from maskworld.wire import Steering
 from maskworld_envs.learned.transcript.tokenizer import Ending
 from maskworld_envs.learned.transcript.world import TranscriptWorld
-from maskworld_server.backends.transcript.episodes import TokenEpisode
 from maskworld_server.episodes.grounding import NoAnswerError, StepConfig, conditions_for, run_step
 from maskworld_server.learning.evaluation.baselines import Baselines, CommonestReply
 from maskworld_server.learning.evaluation.evaluator import Case, Evaluator, Sample
 from maskworld_server.learning.evaluation.measures import Scores, interval, mean
-from maskworld_server.learning.transcript.dataset import first_sights
 from maskworld_server.learning.transcript.invariants import Invariants, Verdict
 from maskworld_server.learning.transcript.neighbours import TranscriptNeighbours
 
@@ -37,10 +35,7 @@ def baselines_of(world: TranscriptWorld) -> Baselines:
 def _by_sight(world: TranscriptWorld, samples: Sequence[Sample]) -> Scores:
     """Score first sights, which can only be guessed, apart from the determined steps."""
     traces = {sample.case.trace.id: sample.case.trace for sample in samples}
-    sights = {
-        name: first_sights(TokenEpisode.encode(world.tokenizer, trace), world.tokenizer)
-        for name, trace in traces.items()
-    }
+    sights = {name: world.first_sights(trace) for name, trace in traces.items()}
     first = [s for s in samples if sights[s.case.trace.id][s.case.index]]
     determined = [s for s in samples if not sights[s.case.trace.id][s.case.index]]
     low, high = interval(determined) if determined else (None, None)

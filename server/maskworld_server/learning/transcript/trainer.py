@@ -1,16 +1,23 @@
-"""Trains the network with a batch on each thread, since its operations are too small to split."""
+"""Trains the network, on a GPU if there is one.
 
+Other processes prepare the batches. A GPU takes one large batch in each step. On a CPU each thread
+takes a small one, since the operations are too small to split.
+"""
+
+import contextlib
 import itertools
 import random
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
+from maskworld_server.backends.devices import choose_device
 from maskworld_server.backends.transcript.checkpoint import TranscriptModel
 from maskworld_server.backends.transcript.episodes import TokenEpisode
 from maskworld_server.backends.transcript.network import Network
@@ -18,12 +25,16 @@ from maskworld_server.engine.device import usable_threads
 from maskworld_server.learning.checkpoint import Checkpoint, fingerprint
 from maskworld_server.learning.loop import LoopConfig, OnStep, TrainingLoop, optimizer_step
 from maskworld_server.learning.muon import Muon
+from maskworld_server.learning.transcript.lessons import Lesson, make_lesson
 from maskworld_server.learning.transcript.objective import loss
 from maskworld_server.learning.transcript.rows import TrainingData
 
 MAX_WORKERS = 4
 """Workers contend for the GIL, so further cores go to each worker's operations instead."""
-WORKER_TOKENS = 700
+WORKER_TOKENS = 800
+GPU_TOKENS_PER_PROCESS = 350
+"""A GPU's batch is about as large as the processes can prepare while it takes a step."""
+MAX_GPU_FEEDERS = 15
 WARMUP_STEPS = 20
 SECONDS_BETWEEN_CHECKPOINTS = 30
 
@@ -46,7 +57,7 @@ def train(
     model: TranscriptModel, data: TrainingData, out: Path, config: TrainConfig, on_step: OnStep
 ) -> None:
     """Train the model and save it in `out`, resuming from a checkpoint there if there is one."""
-    network = model.network
+    network = model.network.to(choose_device())
     optimizers = make_optimizers(network, config.learning_rate)
     run = {"data": fingerprint(network, data.episodes), "seed": config.seed}
     checkpoint = Checkpoint(out, run, network, optimizers)
@@ -59,33 +70,71 @@ def train(
     loop = TrainingLoop(checkpoint, schedule, on_step, setup_seconds=config.setup_seconds)
 
     cores = config.threads or usable_threads()
-    workers = min(cores, MAX_WORKERS)
-    batches = data.batches(WORKER_TOKENS, random.Random(f"{config.seed}/{loop.step}"))
+    if network.device.type == "cpu":
+        workers, tokens = min(cores, MAX_WORKERS), WORKER_TOKENS
+        threads, processes = cores // workers, (workers // 2 if cores > 1 else 0)
+    else:
+        workers, threads, processes = 1, 1, min(cores - 1, MAX_GPU_FEEDERS)
+        tokens = WORKER_TOKENS + GPU_TOKENS_PER_PROCESS * processes
+    lessons = _lessons(
+        data, tokens, network.shape.block_size, processes, f"{config.seed}/{loop.step}"
+    )
     parameters = list(network.parameters())
 
-    def gradients(episodes: Sequence[TokenEpisode], worker: int) -> tuple[float, Sequence[Tensor]]:
-        rng = random.Random(f"{config.seed}/{loop.step}/{worker}")
-        examples = [data.example(episode, rng) for episode in episodes]
-        value = loss(network, examples, np.random.default_rng(rng.getrandbits(64)))
-        return value.item(), torch.autograd.grad(value / workers, parameters)
+    def gradients(lesson: Lesson) -> tuple[Tensor, Sequence[Tensor]]:
+        value = loss(network, lesson) / workers
+        return value.detach(), torch.autograd.grad(value, parameters, materialize_grads=True)
 
-    with ThreadPoolExecutor(
-        workers, initializer=_init_worker, initargs=(cores // workers,)
-    ) as pool:
+    with (
+        contextlib.closing(lessons),
+        ThreadPoolExecutor(workers, initializer=_init_worker, initargs=(threads,)) as pool,
+    ):
         for _ in loop:
-            work = itertools.islice(batches, workers)
-            losses, parts = zip(*pool.map(gradients, work, range(workers)), strict=True)
+            work = list(itertools.islice(lessons, workers))
+            losses, parts = zip(*pool.map(gradients, work), strict=True)
             for index, parameter in enumerate(parameters):
                 parameter.grad = sum((part[index] for part in parts[1:]), parts[0][index])
             pool.submit(optimizer_step, network, optimizers).result()
-            loop.report(sum(losses) / workers)
+            loop.report(float(sum(losses)))
     model.save(out, {"steps": loop.step, "seconds": round(loop.seconds)})
     checkpoint.delete()
 
 
+def _lessons(
+    data: TrainingData, tokens: int, block_size: int, processes: int, seed: str
+) -> Generator[Lesson, None, None]:
+    """Yield lessons forever. The processes hold a copy of the data, so they restart if it grows."""
+    seeds = (f"{seed}/{number}" for number in itertools.count())
+    work = zip(data.batches(tokens, random.Random(seed)), seeds, strict=False)
+    loader = DataLoader(
+        _Lessons(data, block_size), None, sampler=work, num_workers=processes, collate_fn=_unchanged
+    )
+    while True:
+        added = len(data.added)
+        for lesson in loader:
+            yield lesson
+            if len(data.added) > added:
+                break
+
+
+@dataclass(frozen=True)
+class _Lessons(Dataset[Lesson]):
+    data: TrainingData
+    block_size: int
+
+    def __getitem__(self, work: tuple[Sequence[TokenEpisode], str]) -> Lesson:
+        episodes, seed = work
+        return make_lesson(self.data, episodes, self.block_size, seed)
+
+
+def _unchanged(lesson: Any) -> Any:
+    """Keep the arrays as they are. Tensors would need shared memory, which containers limit."""
+    return lesson
+
+
 def make_optimizers(network: Network, rate: float) -> list[torch.optim.Optimizer]:
     """Use Muon for the hidden matrices, and AdamW for the rest."""
-    tables = [network.embedding.weight, network.features]
+    tables = [network.embedding.weight, network.features, network.readings]
     hidden = [*network.layers.modules(), *network.denoiser.layers.modules(), network.denoiser.draft]
     matrices: list[Tensor] = [m.weight for m in hidden if isinstance(m, torch.nn.Linear)]
     taken = {*tables, *matrices}

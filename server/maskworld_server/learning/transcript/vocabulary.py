@@ -1,73 +1,107 @@
 """Learns a transcript world's vocabulary from its logs, by counting."""
 
+import functools
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from maskworld_envs.learned.transcript import words
+from maskworld_envs.learned.transcript.spelling import Split
 from maskworld_envs.learned.transcript.tokenizer import MAX_KINDS, Ending, Tokenizer, Vocabulary
 from maskworld_envs.traces.trace import Trace, Transition, sample_of
-from maskworld_server.learning.transcript.names import find_name_words, find_stock_refusal
+from maskworld_server.backends.transcript.episodes import TokenEpisode
+from maskworld_server.learning.transcript.amounts import (
+    count_amounts,
+    find_numbered_words,
+    find_spelling,
+)
+from maskworld_server.learning.transcript.memory import fit_memory
+from maskworld_server.learning.transcript.names import find_name_words, find_stems
+from maskworld_server.learning.transcript.refusals import (
+    find_stock_refusal,
+    flag_refusals,
+    refusals_of,
+)
+from maskworld_server.learning.transcript.revealing import find_revealing
 
 MAX_TOKENS = 4000
 MAX_ENDINGS = 16
 MAX_PHRASE_PIECES = 32
 MAX_SPARE_WORDS = 64
 MAX_SAMPLE_STEPS = 60_000
+MAX_FITTED_STEPS = 12_000
+"""The registers are fitted to this many steps."""
 MIN_WORD_EPISODES = 3
 MIN_PHRASE_EPISODES = 5
-MIN_REVEALING_SHARE = 0.1
 MAX_REPEATING_SHARE = 0.005
 
 
 def train_tokenizer(traces: Sequence[Trace]) -> Tokenizer:
-    """Count the vocabulary of these logs, and return its tokenizer."""
+    """Count the vocabulary of these logs, fit its registers, and return its tokenizer."""
     sample = sample_of(traces, MAX_SAMPLE_STEPS)
-    refusal = find_stock_refusal(sample)
-    accepted = [s for trace in sample for s in trace.steps if s.observation != refusal]
-    endings = Counter(map(Ending.of, accepted)).most_common(MAX_ENDINGS)
-    episodes = [_texts_of(trace, refusal) for trace in sample]
+    refusal, spelling = (
+        find_stock_refusal(sample),
+        find_spelling(sample_of(sample, MAX_FITTED_STEPS)),
+    )
+    split = functools.cache(spelling.split)
+    sample = _with_flags(sample, refusal, split)
+    draft = Tokenizer(
+        _count_tokens(sample, refusal, split).model_copy(update={"spelling": spelling})
+    )
+    accepted = [step for trace in sample for step in trace.steps if step.valid]
+    templates = Counter(draft.parse(draft.encode(step.action, {}))[0] for step in accepted)
+    counted = {
+        "kinds": [template for template, _ in templates.most_common(MAX_KINDS)],
+        "refusals": refusals_of(sample, draft.fixed_words, refusal),
+    }
+    draft = Tokenizer(draft.vocabulary.model_copy(update=counted))
+    episodes = [TokenEpisode.encode(draft, trace) for trace in sample_of(sample, MAX_FITTED_STEPS)]
+    draft = Tokenizer(fit_memory(draft.vocabulary, episodes))
+    replies = {
+        "revealing": find_revealing(draft, episodes),
+        "repeats_names": _repeats_names(draft, accepted),
+        "longest_replies": _longest_replies(draft, [s for trace in sample for s in trace.steps]),
+    }
+    return Tokenizer(draft.vocabulary.model_copy(update=replies))
+
+
+def _with_flags(traces: Sequence[Trace], refusal: str | None, split: Split) -> list[Trace]:
+    """Flag every step as valid or not. That needs a first guess at which words are names."""
+    sample = sample_of(traces, MAX_FITTED_STEPS)
+    steps = ([step for step in trace.steps if step.observation != refusal] for trace in sample)
+    answered = [t.model_copy(update={"steps": own}) for t, own in zip(sample, steps, strict=True)]
+    episodes = [_texts_of(trace, None, split) for trace in sample]
     known = _frequent(map(_pieces, episodes), MIN_WORD_EPISODES)
-    names = find_name_words(sample, refusal).intersection(known)
-    fixed = set(known) - names
+    names = find_name_words(answered, split)
+    names.update(find_stems(names, known, itertools.chain.from_iterable(episodes)))
+    return flag_refusals(traces, set(known) - names, refusal)
+
+
+def _count_tokens(traces: Sequence[Trace], refusal: str | None, split: Split) -> Vocabulary:
+    steps = (step for trace in traces for step in trace.steps if step.observation != refusal)
+    endings = Counter(map(Ending.of, steps)).most_common(MAX_ENDINGS)
+    episodes = [_texts_of(trace, refusal, split) for trace in traces]
+    known = set(_frequent(map(_pieces, episodes), MIN_WORD_EPISODES))
+    names = find_name_words(traces, split) & known
+    texts = list(itertools.chain.from_iterable(episodes))
+    stems = find_stems(names, known, texts)
+    names.update(stems, stems.values())
+    numbered = find_numbered_words(traces, split, names)
+    amounts = count_amounts(texts, numbered)
+    fixed = {piece for piece in known - names if not (amounts and piece.isdecimal())}
+    if amounts and not numbered:
+        names -= set(map(str, range(amounts)))
     runs = _frequent((_runs(texts, fixed) for texts in episodes), MIN_PHRASE_EPISODES)
-    vocabulary = Vocabulary(
+    return Vocabulary(
         refusal=refusal,
         endings=sorted({Ending(), *(ending for ending, _ in endings)}),
         phrases=sorted(fixed.union(runs)),
+        amounts=amounts,
         names=sorted(names),
-        spare_words=_spare_words(episodes, set(known)),
+        numbered=sorted(numbered) if amounts else [],
+        stems=stems,
+        spare_words=_spare_words(episodes, known.union(map(str, range(amounts)))),
     )
-    draft = Tokenizer(vocabulary)
-    actions = (draft.encode(step.action, {}) for step in accepted if step.valid is not False)
-    templates = Counter(draft.parse(action)[0] for action in actions)
-    kinds = [template for template, _ in templates.most_common(MAX_KINDS)]
-    draft = Tokenizer(vocabulary.model_copy(update={"kinds": kinds}))
-    counted = {
-        "revealing": _revealing(draft, sample),
-        "repeats_names": _repeats_names(draft, accepted),
-        "longest_replies": _longest_replies(draft, accepted),
-    }
-    return Tokenizer(draft.vocabulary.model_copy(update=counted))
-
-
-def _revealing(tokenizer: Tokenizer, traces: Sequence[Trace]) -> list[tuple[int, bool]]:
-    """Return the (kind, is a new action) pairs whose replies often show a new name."""
-    steps, with_new_name = Counter[tuple[int, bool]](), Counter[tuple[int, bool]]()
-    for trace in traces:
-        rare: dict[str, int] = {}
-        opening = words.opening_of(trace.observation, trace.instruction)
-        shown, taken = set(tokenizer.parse(tokenizer.encode(opening, rare))[1]), set()
-        for step in trace.steps:
-            if step.observation != tokenizer.vocabulary.refusal:
-                action = tokenizer.encode(step.action, rare)
-                shown.update(tokenizer.parse(action)[1])
-                names = tokenizer.parse(tokenizer.encode(step.observation, rare))[1]
-                steps[key := (tokenizer.kind_of(action), step.action not in taken)] += 1
-                with_new_name[key] += not shown.issuperset(names)
-                shown.update(names)
-                taken.add(step.action)
-    return sorted(key for key in steps if with_new_name[key] > MIN_REVEALING_SHARE * steps[key])
 
 
 def _repeats_names(tokenizer: Tokenizer, steps: Sequence[Transition]) -> bool:
@@ -90,12 +124,12 @@ def _longest_replies(tokenizer: Tokenizer, steps: Sequence[Transition]) -> dict[
     return dict(sorted(longest.items()))
 
 
-def _texts_of(trace: Trace, refusal: str | None) -> list[list[str]]:
+def _texts_of(trace: Trace, refusal: str | None, split: Split) -> list[list[str]]:
     texts = [words.opening_of(trace.observation, trace.instruction)]
     for step in trace.steps:
         if step.observation != refusal:
             texts += [step.action, step.observation]
-    return list(map(words.split, dict.fromkeys(texts)))
+    return list(map(split, dict.fromkeys(texts)))
 
 
 def _pieces(texts: list[list[str]]) -> set[str]:

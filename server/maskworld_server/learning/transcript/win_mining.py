@@ -20,7 +20,9 @@ def mine_win_conditions(tokenizer: Tokenizer, traces: Iterable[Trace]) -> list[W
     with_cue, meeting = defaultdict[int, int](int), defaultdict[WinCondition, int](int)
     wins = (trace for trace in traces if Ending.of(trace.steps[-1]).is_win)
     for index, trace in enumerate(itertools.islice(wins, MAX_MINED_WINS)):
-        steps = (step for step in trace.steps if step.observation != tokenizer.vocabulary.refusal)
+        steps = (
+            step for step in trace.steps if not tokenizer.refuses(step.action, step.observation)
+        )
         actions = [step.action for step in steps if step.valid is not False]
         opening = opening_of(trace.observation, trace.instruction)
         cues, facts = cues_and_facts(tokenizer, opening, actions)

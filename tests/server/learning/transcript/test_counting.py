@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from maskworld_envs import Conditions
 from maskworld_envs.household import Household
 from maskworld_envs.learned.rewards import Rewards
+from maskworld_envs.learned.transcript import words
 from maskworld_envs.learned.transcript.context import Answer
 from maskworld_envs.learned.transcript.tokenizer import Ending
 from maskworld_envs.traces.trace import Trace, Transition
@@ -19,8 +20,9 @@ from maskworld_server.learning.config import LearnConfig
 from maskworld_server.learning.methods import LearnData
 from maskworld_server.learning.transcript import method
 from maskworld_server.learning.transcript.invariants import Invariants
-from maskworld_server.learning.transcript.names import find_name_words, find_stock_refusal
+from maskworld_server.learning.transcript.names import find_name_words
 from maskworld_server.learning.transcript.near_misses import NearMisses
+from maskworld_server.learning.transcript.refusals import find_stock_refusal
 from maskworld_server.learning.transcript.vocabulary import train_tokenizer
 from transcript_logs import DECIPHER, enciphered
 
@@ -89,7 +91,7 @@ def test_an_article_is_no_name_although_a_title_holds_it():
     steps = [Transition(action=f"enter {room}", observation=f"In the {room}.") for room in rooms]
     steps.append(Transition(action="read the almanac", observation="It is dull."))
     trace = Trace(id="1", observation="Here lies the almanac.", steps=steps)
-    names = find_name_words([trace], None)
+    names = find_name_words([trace], words.split)
     assert set(rooms) <= names
     assert "the" not in names
 
@@ -115,13 +117,13 @@ def test_the_rules_refuse_nearly_all_near_misses(tokenizer, plain_logs):
         episode = TokenEpisode.encode(tokenizer, Trace(id="", observation=opening, steps=steps))
         transcript = Transcript(tokenizer, episode.opening)
         for (house, *_), step in zip(turns, episode.steps, strict=True):
-            tokens = near_misses.draw(episode, transcript.history, step.action, rng)
+            tokens = near_misses.draw(episode, transcript, step.action, rng)
             if tokens and max(tokens) < tokenizer.size:
                 turn = household.prepare(
                     house, tokenizer.decode(tokens, {}), Conditions(strict=True)
                 )
                 refused.append(turn.reason is not None)
-            transcript.append(*step)
+            transcript.append(step.action, step.reply)
     assert len(refused) > 100
     assert sum(refused) > 0.95 * len(refused)
 

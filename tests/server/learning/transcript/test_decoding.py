@@ -55,9 +55,11 @@ def test_the_cached_batch_agrees_with_one_plain_pass(backend, folder, logged):
         step.extend(reply[:-1])
         columns = np.concatenate((step.transcript.columns, step.columns()))
         views, readouts = [*step.transcript.views, step.view], np.arange(marker, len(columns))
-        inputs = Inputs.of(collate([Row(columns, 0, views, columns[:, Column.STEP], readouts)]))
+        inputs = Inputs.of(
+            collate([Row(columns, 0, views, columns[:, Column.STEP], readouts)]), network.device
+        )
         with torch.no_grad():
-            encoded = network.encode(inputs, Memory(*inputs.tokens.shape))
+            encoded = network.encode(inputs, Memory(inputs.tokens))
             assert network.next_token(inputs, encoded)[0].argmax(-1).tolist() == reply
         checked += 1
     assert checked > 5

@@ -1,4 +1,4 @@
-"""Plays each template of apps-v1 with its solution, and with policies that must lose.
+"""Audits each template of apps-v1, and plays it with further policies that must lose.
 
 python benchmarks/apps_rewards.py [--seeds N]
 """
@@ -44,7 +44,7 @@ class Trial:
         return state
 
     def wins(self, calls: list[Call], start: int = 0) -> bool:
-        """With `start`, that many calls of the solution come first."""
+        """Return whether the calls win, after the first `start` calls of the solution."""
         return self.world.success(self.after(calls, self.states[start]))
 
     def login(self, app: str, start: int = 0) -> tuple[Call, str]:
@@ -55,13 +55,10 @@ class Trial:
 
 
 def flawed_attempts(trial: Trial) -> Iterator[tuple[str, bool]]:
-    """Each way to get the task wrong, with whether it won."""
+    """Yield each mistake that the audit does not make, with whether it won."""
     work, finish, end = trial.work, trial.finish, len(trial.work)
-    yield "Finish at once", trial.wins([call(FINISH)])
     yield "Give up at once", trial.wins([call(FINISH, status="fail")])
     yield "Never finish", trial.wins([], end)
-    other = "success" if finish["arguments"]["status"] == "fail" else "fail"
-    yield "Wrong status", trial.wins([call(FINISH, **finish["arguments"] | {"status": other})], end)
     if (answer := finish["arguments"].get("answer")) is not None:
         hedged = [answer, answer + 1] if isinstance(answer, int | float) else [answer, "other"]
         for guesses in (hedged, " or ".join(map(str, hedged))):
@@ -72,10 +69,6 @@ def flawed_attempts(trial: Trial) -> Iterator[tuple[str, bool]]:
         yield "Do harm, and undo it", trial.wins([login, *calls, finish], end)
     for at in dict.fromkeys(trial.writes[:1] + trial.writes[-1:]):
         rest = [*work[at + 1 :], finish]
-        yield "Skip a write", trial.wins(rest, at)
-        for wrong in _near_misses(trial, work[at]):
-            if trial.after([wrong], trial.states[at]).records is not trial.states[at].records:
-                yield "Write a near miss instead", trial.wins([wrong, *rest], at)
         lost = Steering(faults=[{"kind": "lost_reply", "rate": 1}])
         landed = trial.after([work[at]], trial.states[at], steering=lost)
         retried = trial.after([work[at]], landed)
@@ -87,7 +80,7 @@ def flawed_attempts(trial: Trial) -> Iterator[tuple[str, bool]]:
 
 
 def look_then_give_up(trial: Trial) -> bool:
-    """It reads no reply, so it wins only where giving up happens to be right."""
+    """Return whether it wins. It reads no reply, so giving up must happen to be right."""
     calls = [call("supervisor__search_people")]
     for app in ("music", "payments", "files", "notes"):
         login, token = trial.login(app)
@@ -113,22 +106,6 @@ def _undone_harms(trial: Trial) -> Iterator[tuple[str, list[Call]]]:
     )
 
 
-def _near_misses(trial: Trial, right: Call) -> Iterator[Call]:
-    people = trial.states[0].records["people"]
-    for name, value in right["arguments"].items():
-        if name.endswith("_email"):
-            wrong = next(email for email in people if email != value)
-        elif isinstance(value, bool):
-            wrong = not value
-        elif isinstance(value, int | float):
-            wrong = round(value - 0.01, 2) if name == "amount" else value + 1
-        elif isinstance(value, str) and name != "access_token":
-            wrong = value + "x"
-        else:
-            continue
-        yield call(right["name"], **right["arguments"] | {name: wrong})
-
-
 def main(seeds: int) -> None:
     world = find_world("apps-v1")
     tried, won, lengths = Counter(), Counter(), defaultdict(list)
@@ -140,8 +117,10 @@ def main(seeds: int) -> None:
             lengths[name].append(len(task.solution))
             if "answer" in task.goal:
                 answers[name][str(task.goal["answer"])] += 1
+            mutants = [t for t in world.audit_task(task).trials if not t.is_right]
             for policy, has_won in [
                 ("The solution", trial.wins([*trial.work, trial.finish])),
+                *(("The audit's mutants", mutant.is_paid) for mutant in mutants),
                 *flawed_attempts(trial),
             ]:
                 tried[policy] += 1
@@ -156,7 +135,7 @@ def main(seeds: int) -> None:
 
     instructions = {}
     for split in ("train", "test"):
-        tasks = [world.generate(seed, split=split) for seed in range(10 * seeds)]
+        tasks = [world.generate(seed, split=split) for seed in range(200)]
         instructions[split] = {task.instruction for task in tasks}
         wins = sum(look_then_give_up(Trial(world, task)) for task in tasks)
         calls = sorted(len(task.solution) for task in tasks)
@@ -170,5 +149,5 @@ def main(seeds: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=40)
+    parser.add_argument("--seeds", type=int, default=20)
     main(parser.parse_args().seeds)

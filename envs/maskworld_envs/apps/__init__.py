@@ -1,4 +1,7 @@
-"""The built-in apps. `apps.yaml` is the spec of Apps-v1, and `v0/` holds that of Apps-v0."""
+"""The built-in apps.
+
+`apps.yaml` is the spec of Apps-v1, and `composed/` makes its long tasks. `v0/` holds Apps-v0.
+"""
 
 from collections.abc import Iterator
 from functools import cache
@@ -18,9 +21,9 @@ V0_SPEC = Path(__file__).parent / "v0" / "apps.yaml"
 
 
 class Apps(ToolWorld):
-    """A tool world that also generates the training data of the small tool model."""
+    """A tool world that also makes the small tool model's data, and Apps-v1's long tasks."""
 
-    drops_unsound_tasks = False  # The tests audit them, so no reset has to.
+    drops_unsound_tasks = False  # The tests audit its tasks, so no reset has to.
 
     @classmethod
     def built_in(cls, path: Path) -> Self:

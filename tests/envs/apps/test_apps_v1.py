@@ -7,6 +7,7 @@ from apps_rewards import FINISH, Trial, call, flawed_attempts
 from maskworld import Steering
 from maskworld_envs import Conditions
 from maskworld_envs.registry import find_world
+from maskworld_envs.tools.auditing import audit_solution
 from maskworld_envs.tools.exploring import guess_call
 from maskworld_envs.tools.spec.lint import lint
 from maskworld_envs.tools.tasks import choose_template
@@ -46,7 +47,8 @@ def test_the_splits_share_no_template_and_no_phrasing():
 @pytest.mark.parametrize(("seed", "template"), list(enumerate(TEMPLATES)))
 def test_the_solution_wins_and_every_flawed_attempt_loses(template, seed):
     trial = trial_of(template, seed)
-    assert trial.wins([trial.finish], len(trial.work))
+    audit = audit_solution(world, trial.task, max_mutants=8)
+    assert audit.is_sound, audit.findings
     won = {policy for policy, has_won in flawed_attempts(trial) if has_won}
     # That task leaves open how much to top up.
     assert won <= (

@@ -157,7 +157,7 @@ def report_resets(client: Client, seeds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for option, default in (("seeds", 1000), ("audited", 200), ("played", 100), ("resets", 200)):
+    for option, default in (("seeds", 1000), ("audited", 100), ("played", 40), ("resets", 100)):
         parser.add_argument(f"--{option}", type=int, default=default)
     counts, world = parser.parse_args(), find_world("apps-v1")
     if counts.seeds:

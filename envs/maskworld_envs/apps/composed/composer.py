@@ -38,7 +38,8 @@ class Composed(NamedTuple):
 
 def is_composed(seed: int, split: Split, difficulty: float) -> bool:
     """Whether a seed's task is composed. None is up to difficulty 0.5, and all are at 1."""
-    return random.Random(f"apps/is composed/{split}/{seed}").random() < 2 * difficulty - 1
+    share = 2 * round(difficulty, 2) - 1  # The spec rounds too, when it decides on the accounts.
+    return random.Random(f"apps/is composed/{split}/{seed}").random() < share
 
 
 def compose(world: ToolWorld, seed: int, split: Split, difficulty: float) -> Composed:

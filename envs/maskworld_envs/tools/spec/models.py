@@ -67,7 +67,7 @@ class Get(_Binding, _Refusing):
 
 
 class Find(_Binding):
-    """Lists the records that `where` accepts, and whose `fields` hold every word of `query`."""
+    """Lists the records that `where` accepts, and searches their `fields` for `query`."""
 
     find: str
     where: Expression | None = None

@@ -47,4 +47,6 @@ class Lookup(_Document):
 
     tools: list[str]
     subjects: list[str] = Field(default=[], description="If given, an argument must name one.")
-    not_tried: list[str] = Field(default=[], description="Even a refused call of these loses.")
+    not_tried: list[str] = Field(
+        default=[], description="If given, a refused call of these loses, as does an undone write."
+    )

@@ -20,7 +20,6 @@ from maskworld_envs.learned.spec.recordings import Recordings
 from maskworld_envs.learned.spec.tasks import declared, migration
 from maskworld_envs.learned.spec.tasks.sampler import TaskSampler, is_from_the_spec
 from maskworld_envs.learned.world import LearnedWorld, StoredWorld
-from maskworld_envs.tools.auditing import audit_solution
 from maskworld_envs.tools.customer.turns import note_call
 from maskworld_envs.tools.rendering.replies import Reply, error_text
 from maskworld_envs.tools.rendering.response_template import Invented
@@ -92,13 +91,16 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
         guessed = {tool for tool in self.logged.guessed_effects if not self.runs_python(tool)}
         return TaskSampler(self, self.episodes, self.composer, guessed, today)
 
+    def warm_up(self) -> None:
+        self.sampler.warm_up()
+
     def audit_task(self, task: Task) -> TaskAudit:
         if migration.is_from_the_logs(task):
             return self.sampler.audit(task)
-        return audit_solution(self, task)
+        return super().audit_task(task)
 
     def audit_tasks(self, player: Player) -> list[TaskAudit]:
-        return self.sampler.audits()
+        return [*self.sampler.audits(), *super().audit_tasks(player)]
 
     @cached_property
     def _digest(self) -> str:
@@ -140,8 +142,10 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
         return self._recorded(state, action, conditions) or self.by_spec(state, action, conditions)
 
     def by_spec(self, state: ToolState, action: str, conditions: Conditions) -> ToolTurn:
-        """`prepare` without the recorded replies."""
+        """Return the turn that `prepare` would give if no reply were recorded."""
         turn = super().prepare(state, action, conditions)
+        if turn.call and not turn.is_reproducible and not self.runs_python(turn.call.name):
+            return replace(turn, source="guessed")  # The reply holds a value that nothing explains.
         if not (turn.reason or "").startswith("tool_failed"):
             return turn
         # The expression that failed is for whoever edits the spec, so it stays in `reason`.
@@ -197,7 +201,7 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
         return recorded if is_as_the_spec_has_it else note_call(state, recorded)
 
     def observation(self, turn: ToolTurn, answer: str) -> str:
-        """The reply as the logs would print it."""
+        """Return the reply as the logs would print it."""
         if turn.source == "recorded" or turn.call is None:
             return answer
         tool = self.spec.tools[turn.call.name]

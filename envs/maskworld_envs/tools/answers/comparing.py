@@ -65,7 +65,8 @@ class Mentions:
         if contains(self._tokens, tokens_of(text)):
             return True
         parts = set(self._date_parts)
-        if text[4:5] == "-" and text[:4] not in parts:  # Spelling a date out is slow.
+        # Spelling a date out is slow, and every spelling has the year and the day in digits.
+        if text[4:5] == "-" and not parts.issuperset((text[:4], text[8:10].lstrip("0"))):
             return False
         keys = (key for key in date_keys(text) if parts.issuperset(key))
         return any(contains(self._date_parts, key) for key in keys)

@@ -168,6 +168,8 @@ def _lookup_complaint(lookup: Lookup, state: ToolState) -> str:
     dialogue = state.dialogue
     if dialogue and (tried := sorted(dialogue.refused_tools.intersection(lookup.not_tried))):
         return f"The agent tried {tried[0]}, though the task is to change nothing."
+    if dialogue and dialogue.writes and lookup.not_tried:
+        return "The agent changed a record, though the task is to change nothing."
     if dialogue and dialogue.has_looked:
         return ""
     about = f" about {' or '.join(lookup.subjects)}" if lookup.subjects else ""

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from maskworld.files import replacing
+from maskworld_envs.audit import AuditReport
+from maskworld_envs.learned import verdicts
 from maskworld_envs.learned.spec.tasks.logged import NO_EVIDENCE
 from maskworld_envs.learned.spec.tasks.sampler import TaskSampler
 
@@ -12,14 +14,16 @@ _MAX_LISTED = 5
 
 
 def conclude(sampler: TaskSampler, folder: Path, report: dict[str, Any]) -> list[str]:
-    """Add the tasks to the report, write it to report.json, and return what to tell the user."""
+    """Add the tasks to the report, store it and the audit, and return what to tell the user."""
     report["tasks"] = tasks = sampler.summary()
     report["fit_to_train_on"] = not report["reasons"]
     with replacing(folder / "report.json") as file:
         file.write(json.dumps(report, indent=2) + "\n")
+    verdicts.save_audit(folder, AuditReport.of(sampler.audits(), drops_unsound_tasks=True))
 
+    first = "the first " if tasks["audited"] < tasks["logged"] else ""
     notes = [
-        f"{tasks['with_reward']} of {tasks['logged']} logged tasks are served. "
+        f"{tasks['with_reward']} of {first}{tasks['audited']} logged tasks are served. "
         f"Templates that lift them to other records: {tasks['templates']}."
     ]
     if NO_EVIDENCE in tasks["not_served"].values():

@@ -108,6 +108,10 @@ def test_a_lookup_must_name_its_subject_and_try_no_write(failures):
     goal = {"lookup": {"tools": ["get"], "subjects": ["n1"], "not_tried": ["edit"]}}
     assert failures(goal, call("get", id="n1")) == []
     assert failures(goal, call("get", id="n2")) == ["The agent made no lookup about n1, with get."]
+    undone = [call("edit", id="n1", text=text, size=1) for text in ("new", "old")]
+    assert failures(goal, call("get", id="n1"), *undone) == [
+        "The agent changed a record, though the task is to change nothing."
+    ]
     assert failures(goal, call("get", id="n1"), call("edit", id="n9", text="", size=0)) == [
         "The agent tried edit, though the task is to change nothing."
     ]

@@ -17,6 +17,16 @@ CHATS = {
     "list": ("Tell me the tags of {id}.", "Red and tall.", {"answer": ["red", "tall"]}),
     "computed": ("How many tags has {id}?", "It has 2.", {"answer": 2}),
     "asked": ("Which carrier has {id}?", "Pigeon has its 38 parcels.", {"answer": "Pigeon"}),
+    "two": (
+        "What are the carrier and price of {id}?",
+        "Pigeon, -81.5",
+        {"answer": [-81.5, "Pigeon"]},
+    ),
+    "labelled": (
+        "Which dock has {id}?",
+        "Its 38 parcels are at North Gate.",
+        {"answer": "North Gate"},
+    ),
     "unclear": ("Wer bringt {id}?", "Pigeon bringt 38 Pakete.", None),
     "no-value": ("Is {id} late?", "No, it is not.", None),
     "refused": ("Retag {id}.", "Sorry, I cannot retag what Pigeon has.", {"decline": True}),
@@ -33,7 +43,11 @@ WRITES = {
 
 def chat(name, key, request, reply, *more):
     order = {"order_id": key, "parcels": 38, "price": -81.5, "carrier": "Pigeon"}
-    order |= {"due": "2025-03-29 14:00", "tags": ["red", "tall"]}
+    order |= {
+        "due": "2025-03-29 14:00",
+        "tags": ["red", "tall"],
+        "note": "Dock: North Gate\nBy: Jo",
+    }
     [trace] = traces_of([[("get_order", {"order_id": key}, order), *more]])
     said = [
         Message(role="user", text=request.format(id=key), step=0),
@@ -70,6 +84,11 @@ def ending_of(world, name):
 @pytest.mark.parametrize("name", CHATS | WRITES)
 def test_a_task_is_served_only_if_its_ending_is_clear(world, name):
     assert ending_of(world, name) == (CHATS | WRITES)[name][2]
+
+
+def test_the_request_says_which_fields_to_give_if_the_winners_told_more(world):
+    assert logged_task(world, "asked").task.instruction.endswith("Reply with just the carrier.")
+    assert logged_task(world, "field").task.instruction == "Wie viele Pakete hat B500?"
 
 
 def test_logged_calls_of_complete_task_give_the_answer(world):

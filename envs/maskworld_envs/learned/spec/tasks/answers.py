@@ -3,9 +3,10 @@
 This reads the logs' prose, so it fails closed: where the signs disagree, the task is not served.
 """
 
+import re
 from collections.abc import Iterator, Sequence, Set
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from maskworld_envs.learned.spec.calls import Call, ToolEpisode
 from maskworld_envs.learned.spec.conventions import stems
@@ -18,6 +19,13 @@ from maskworld_envs.tools.state import as_text
 _MAX_VALUE_CHARS = 80
 _COMPUTED = ""
 """This stands for the field of a number that no reply holds, such as a sum or a count."""
+_LABELLED_LINE = re.compile(r"^[-\s]*(\w[\w ]{0,30}): +(\S.*?)\s*$", re.M)
+
+
+class Answer(NamedTuple):
+    value: Any
+    chosen_fields: list[str]
+    """If the winners told more than the answer, these are the fields that it consists of."""
 
 
 def is_refused(
@@ -46,26 +54,29 @@ def may_be_a_question(episodes: Sequence[ToolEpisode]) -> bool:
     return any(cues.may_ask(text) for episode in episodes for text in user_messages(episode))
 
 
-def inferred_answer(instruction: str, winners: Sequence[ToolEpisode], closing: Set[str]) -> Any:
+def inferred_answer(
+    instruction: str, winners: Sequence[ToolEpisode], closing: Set[str]
+) -> Answer | None:
     """Return what every winner told the user, and the user lacked. It is None if that is unclear.
 
-    The values must all be of one field. Several of them make a list.
+    If the values are of several fields, only the fields that the request names count.
     """
     finals = [_final_words(winner, closing) for winner in winners]
     if not finals or any(map(cues.is_refusal, finals)):
         return None
     told = [_told_values(winner, final) for winner, final in zip(winners, finals, strict=True)]
     common = {value: field for value, field in told[0].items() if all(value in t for t in told)}
-    topic = set(stems(instruction))
-    fields = set(common.values())
-    if cues.asks_for_an_amount(instruction) and _COMPUTED in fields:
-        fields = {_COMPUTED}
-    elif len(fields) > 1:
-        fields = {field for field in fields if topic.intersection(stems(field)[-1:])}
+    fields, chosen = list(dict.fromkeys(common.values())), []
+    if len(fields) > 1:
+        topic = set(stems(instruction))
+        fields = chosen = [field for field in fields if topic.intersection(stems(field)[-1:])]
+    if cues.asks_for_an_amount(instruction) and _COMPUTED in common.values():
+        fields, chosen = [_COMPUTED], ["number"] if chosen else []
     values = [value for value, field in common.items() if field in fields]
-    if len(fields) != 1 or (fields == {_COMPUTED} and len(values) > 1):
+    is_a_list_of_one_field = len(fields) == 1 and fields != [_COMPUTED]
+    if not values or not (is_a_list_of_one_field or len(values) == len(fields)):
         return None
-    return values if len(values) > 1 else values[0]
+    return Answer(values if len(values) > 1 else values[0], chosen)
 
 
 def has_told(episode: ToolEpisode, answer: Any) -> bool:
@@ -125,11 +136,16 @@ def _numbers_inside(text: str) -> list[Decimal]:
 
 
 def _fields(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """Yield each value of a reply with the name of its field, also from labelled lines."""
     if isinstance(value, dict):
-        for inner_name, inner in value.items():
-            yield from _fields(inner, inner_name)
+        for key, inner in value.items():
+            is_a_name = not key.isidentifier() and not key.islower()  # It maps names to values.
+            yield from [("name", key)] * is_a_name
+            yield from _fields(inner, name if is_a_name else key)
     elif isinstance(value, list):
         for inner in value:
             yield from _fields(inner, name)
     elif value is not None and not isinstance(value, bool):
         yield name, value
+        if isinstance(value, str) and "\n" in value:
+            yield from _LABELLED_LINE.findall(value)

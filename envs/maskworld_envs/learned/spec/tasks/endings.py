@@ -10,6 +10,7 @@ from maskworld_envs.learned.spec.tasks.solutions import DoubtError
 from maskworld_envs.learned.spec.tasks.toolset import Toolset
 from maskworld_envs.tools import language
 from maskworld_envs.tools.customer.completion import winning_call
+from maskworld_envs.tools.naming import label
 from maskworld_envs.tools.runtime.calls import ToolCall
 from maskworld_envs.tools.state import ToolGoal
 
@@ -23,6 +24,8 @@ class Ending(NamedTuple):
 
     answer: Any = None
     decline: bool = False
+    hint: str = ""
+    """This is added to the request if the winners told more than the answer."""
 
 
 class Endings:
@@ -59,7 +62,8 @@ class Endings:
                 )
         if (answer := answers.inferred_answer(instruction, winners, closing)) is None:
             raise DoubtError(_NO_ANSWER)
-        return Ending(answer)
+        names = " and the ".join(map(label, answer.chosen_fields))
+        return Ending(answer.value, hint=names and f"Reply with just the {names}.")
 
     def actions_of(self, episode: ToolEpisode, goal: ToolGoal) -> list[str]:
         """Return the chat's calls, and the best call of `complete_task` that its prose allows.

@@ -68,12 +68,17 @@ class Generaliser:
         self,
         solutions: Sequence[Solution],
         request: str,
+        chat: ToolEpisode,
         choices: Choices,
         *,
         is_strict: bool = False,
     ) -> None:
-        """`request` is all that the agent was told. A strict goal frees less, and minds case."""
+        """`request` is all that the user said, and `chat` has the prompt and the tools' schemas.
+
+        A strict goal leaves less free, and minds letter case.
+        """
         self._solutions, self._request, self._is_strict = solutions, request, is_strict
+        self._trace = chat.trace
         self._choices = Choices() if is_strict else choices
         self._writes = [call for solution in solutions for call in solution.writes]
         self.free: set[Argument] = set()
@@ -159,11 +164,13 @@ class Generaliser:
             return is_made_up or is_worded_elsewhere
         if not self._was_shown(text := texts[0]):
             return is_worded_elsewhere or (is_made_up and len(texts) == 1)
-        # A passage that is copied from a reply could as well be retold, unless it is dictated.
-        is_passage = len(text.split()) >= _MIN_WORDS_OF_A_PASSAGE
-        is_quoted = re.search(rf"""["'“‘]{re.escape(text)}""", self._replies(text))  # noqa: RUF001
-        is_dictated = is_quoted or _folded(text) in _folded(self._request)
-        return is_worded_elsewhere and is_passage and not is_dictated
+        opening_quote = rf"""["'“‘]{re.escape(text)}"""  # noqa: RUF001
+        if not is_worded_elsewhere or re.search(opening_quote, self._request + self._replies(text)):
+            return False
+        # One word may be in the request by chance, and a reply's passage could as well be retold.
+        if _folded(text) in _folded(self._request):
+            return text.isalpha() and len(texts) < _MANY_WINNERS
+        return len(text.split()) >= _MIN_WORDS_OF_A_PASSAGE
 
     def _wording(self, texts: Sequence[str]) -> Wording:
         """Demand the numbers that the texts share, and a part of their other shared facts."""
@@ -205,13 +212,16 @@ class Generaliser:
         return "\n".join(dict.fromkeys(replies))
 
     def _was_shown(self, text: str) -> bool:
-        folded = _folded(text)
-        return folded in _folded(self._request) or folded in self._folded_sources
+        """Return whether an agent could have copied the text, or a record already holds it."""
+        if _folded(text) in self._folded_sources:
+            return True
+        tables = self._solutions[0].before.values()
+        return any(text in record.values() for table in tables for record in table.values())
 
     @cached_property
     def _folded_sources(self) -> str:
-        """Return the replies before each winner's first write, and the records that it changed."""
-        sources = []
+        """Return all that the winners were told, but for replies that echo their own writes."""
+        sources = [self._request, self._trace.rules, as_text(self._trace.tools)]
         for solution in self._solutions:
             own: set[str] = set()
             for step in solution.steps:

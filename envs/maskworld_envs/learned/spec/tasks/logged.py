@@ -114,11 +114,14 @@ class LoggedTasks:
             [self.endings.actions_of(episode, goal) for episode in episodes]
             for episodes in (group.winners, group.losers)
         )
+        # A lookup with no subject, such as a search by date, has no argument that could be wrong.
+        unchecked = goal.lookup.tools if goal.lookup and not goal.lookup.subjects else ()
         return audit_task(
             self._world,
             task,
             winners,
             losers,
+            lookups=set(unchecked),
             free=free,
             max_mutants=_MAX_MUTANTS,
             trusts_effects=False,
@@ -187,7 +190,7 @@ class LoggedTasks:
             raise DoubtError("One of its requests stands only in the user's brief.")
 
         request = conversations.user_words(chat)
-        generaliser = Generaliser(solutions, request, self.choices, is_strict=is_strict)
+        generaliser = Generaliser(solutions, request, chat, self.choices, is_strict=is_strict)
         goal, calls = ToolGoal(changes=generaliser.wanted_changes()), solution.calls
         if self.today.is_hidden_in(group.winners or [chat], generaliser.free):
             raise DoubtError("It depends on the date, which the logs do not show.")
@@ -195,7 +198,8 @@ class LoggedTasks:
             lookup, call = needed_lookup(group.episodes, group.winners, self.tools)
             goal, calls = ToolGoal(lookup=lookup), calls if call in calls else [call, *calls]
         ending = self.endings.of(group.episodes, group.winners, changes=bool(solution.changes))
-        goal = goal.model_copy(update=ending._asdict())
+        goal = goal.model_copy(update={"answer": ending.answer, "decline": ending.decline})
+        instruction = f"{instruction} {ending.hint}".strip()
 
         database = self.database_for(chat)
         assert database.conversation is not None

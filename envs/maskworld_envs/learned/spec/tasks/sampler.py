@@ -38,6 +38,8 @@ _SHARE_LIFTED = 0.4
 """This is the share among the generated tasks."""
 _SHARE_FROM_THE_SPEC = 0.25
 _MAX_TASKS_TO_LIFT = 150
+_MAX_TASKS_TO_REPORT = 300
+"""Any further logged task is audited when a seed first comes to it."""
 _MAX_INSTANCES = 30
 _PILOT_DRAWS = 400
 _MAX_COMPOSITIONS = 4
@@ -90,6 +92,13 @@ class TaskSampler:
             f"`{name}` has no {split} task with a sound reward; `maskworld world check` says why"
         )
 
+    def warm_up(self) -> None:
+        """Lift the templates and mine the rules, which the first seeds would otherwise wait for."""
+        for split, groups in self.logged.groups.items():
+            self._frequencies(split)
+            for group in groups[:1]:
+                self.obedience.policy_of(group.episodes[0].trace.rules)
+
     def audit(self, task: Task) -> TaskAudit:
         """Audit a task of this world, such as a stored one, with all that the logs show of it."""
         if group := self.logged.group_of(task.id):
@@ -103,8 +112,8 @@ class TaskSampler:
         return self._audit_generated(task)
 
     def audits(self) -> list[TaskAudit]:
-        """Return the audit of every logged task, served or not, and of some generated ones."""
-        audits = [self.logged.audit_of(group) for group in self.logged.all_groups]
+        """Return the audits of the logged tasks, served or not, and of some generated ones."""
+        audits = [self.logged.audit_of(group) for group in self._reported]
         for seed in range(_SEEDS_TO_AUDIT) if self.logged.groups["train"] else ():
             if task := self._generated(seed, "train", 0.5, random.Random(seed)):
                 audits.append(self._audit_generated(task))
@@ -112,14 +121,15 @@ class TaskSampler:
 
     def summary(self) -> dict[str, Any]:
         """Say which logged tasks are served, and what limits the generated ones."""
-        logged, groups = self.logged, self.logged.all_groups
+        logged, groups = self.logged, self._reported
         audits = map(logged.audit_of, groups)
         prompts = dict.fromkeys(group.episodes[0].trace.rules for group in groups)
         policies = list(map(self.obedience.policy_of, prompts))
         doubts = {tool: why for policy in policies for tool, why in policy.doubts.items()}
         rules = {t: list(map(str, found)) for p in policies for t, found in p.rules.items()}
         return {
-            "logged": len(groups),
+            "logged": len(logged.all_groups),
+            "audited": len(groups),
             "with_reward": sum(logged.get(group) is not None for group in groups),
             "not_served": {a.task_id: a.findings[0] for a in audits if not a.is_sound},
             "templates": len(self.templates("train")),
@@ -221,7 +231,7 @@ class TaskSampler:
         if solution.writes != instance.writes or not all(t.key in seen for t in instance.targets):
             return None
         try:
-            generaliser = Generaliser([solution], instance.instruction, self.logged.choices)
+            generaliser = Generaliser([solution], instance.instruction, chat, self.logged.choices)
             goal = ToolGoal(changes=generaliser.wanted_changes())
         except DoubtError:
             return None
@@ -251,6 +261,10 @@ class TaskSampler:
     def _audit_generated(self, task: Task) -> TaskAudit:
         free, bound = self.logged.choices.dates, MAX_MUTANTS_AT_RESET
         return audit_task(self._world, task, free=free, trusts_effects=False, max_mutants=bound)
+
+    @property
+    def _reported(self) -> list[Group]:
+        return self.logged.all_groups[:_MAX_TASKS_TO_REPORT]
 
     @cached_property
     def _instructions(self) -> set[str]:

@@ -14,7 +14,6 @@ from maskworld_envs.tools.auditing import PlaysASpec
 from maskworld_envs.tools.customer.completion import winning_call
 from maskworld_envs.tools.runtime.calls import ToolCall
 from maskworld_envs.tools.runtime.changes import Change, changes_between
-from maskworld_envs.tools.spec.models import Create, Delete, Spec, Update
 from maskworld_envs.tools.state import Database, Records, ToolGoal, ToolState
 from maskworld_envs.tools.turns import ToolTurn
 from maskworld_envs.traces.trace import Trace
@@ -168,15 +167,6 @@ def reward_of(trace: Trace) -> float | None:
     if trace.reward is None and any(step.reward for step in trace.steps):
         return sum(step.reward for step in trace.steps)
     return trace.reward
-
-
-def writing_tools(spec: Spec) -> set[str]:
-    """Return the tools whose steps write."""
-    return {
-        name
-        for name, tool in spec.tools.items()
-        if any(isinstance(step, Create | Update | Delete) for step in tool.steps)
-    }
 
 
 def _length(solution: Solution) -> tuple[int, int, int]:

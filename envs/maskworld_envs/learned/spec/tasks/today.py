@@ -18,7 +18,7 @@ _ISO_DATE = re.compile(r"(?<!\d)\d{4}-\d\d-\d\d(?!\d)")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _WORDED_DATE = re.compile(rf"\b(?:{_MONTH} {_DAY}|{_DAY} (?:of )?{_MONTH})(?:,? \d{{4}})?\b", re.I)
-_NOW = re.compile(r"\b(?:today|now|current|date is|time is)\b", re.I)
+_NOW = re.compile(r"\b(?:today|now|current|date is|time is)\b|^\W*date\W*:", re.I)
 _RELATIVE = re.compile(
     r"\b(?:today|tonight|tomorrow|yesterday|overdue|upcoming|future|ago"
     r"|(?:mon|tues|wednes|thurs|fri|satur|sun)day"

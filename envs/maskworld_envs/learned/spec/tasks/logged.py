@@ -107,7 +107,9 @@ class LoggedTasks:
         database = self._world.database_for(episode.trace)
         return database.model_copy(update={"conversation": conversation})
 
-    def audit(self, task: Task, group: Group, free: Set[Argument]) -> TaskAudit:
+    def audit(
+        self, task: Task, group: Group, free: Set[Argument], max_mutants: int = _MAX_MUTANTS
+    ) -> TaskAudit:
         """Audit a task against the group's chats, and against mutants of its solution."""
         goal = ToolGoal.model_validate(task.goal)
         winners, losers = (
@@ -115,15 +117,15 @@ class LoggedTasks:
             for episodes in (group.winners, group.losers)
         )
         # A lookup with no subject, such as a search by date, has no argument that could be wrong.
-        unchecked = goal.lookup.tools if goal.lookup and not goal.lookup.subjects else ()
+        unchecked = set() if goal.lookup and goal.lookup.subjects else self.tools.lookups
         return audit_task(
             self._world,
             task,
             winners,
             losers,
-            lookups=set(unchecked),
+            lookups=unchecked,
             free=free,
-            max_mutants=_MAX_MUTANTS,
+            max_mutants=max_mutants,
             trusts_effects=False,
         )
 

@@ -25,7 +25,7 @@ from maskworld_envs.learned.spec.tasks.solutions import (
     with_solution,
 )
 from maskworld_envs.learned.spec.tasks.templates import propose
-from maskworld_envs.tools.auditing import MAX_MUTANTS_AT_RESET, audit_task
+from maskworld_envs.tools.auditing import MAX_MUTANTS_AT_RESET
 from maskworld_envs.tools.composing.composer import TaskComposer
 from maskworld_envs.tools.runtime.calls import ToolCall
 from maskworld_envs.tools.state import ToolGoal
@@ -259,8 +259,8 @@ class TaskSampler:
         return None
 
     def _audit_generated(self, task: Task) -> TaskAudit:
-        free, bound = self.logged.choices.dates, MAX_MUTANTS_AT_RESET
-        return audit_task(self._world, task, free=free, trusts_effects=False, max_mutants=bound)
+        no_chats = Group([], [], [])
+        return self.logged.audit(task, no_chats, self.logged.choices.dates, MAX_MUTANTS_AT_RESET)
 
     @property
     def _reported(self) -> list[Group]:

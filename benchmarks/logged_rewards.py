@@ -23,6 +23,7 @@ from maskworld.errors import InvalidRequestError
 from maskworld_envs import Conditions
 from maskworld_envs.learned.spec.conventions import verb_of
 from maskworld_envs.learned.spec.episodes import read_episodes
+from maskworld_envs.learned.spec.tasks.cues import is_hand_over
 from maskworld_envs.registry import find_world
 from maskworld_envs.tools.answers.comparing import mentions
 from maskworld_envs.tools.customer.turns import respond
@@ -42,6 +43,7 @@ FINISH = str(ToolCall("complete_task", {}))
 DECLINE = str(ToolCall("complete_task", {"status": "fail"}))
 QUESTIONS = [respond("Could you please give me your ID and the reason?")] * 4
 COMMONEST = 3
+NO_CHANGE = {"decline", "lookup"}
 
 
 def learned(logs: Path, out: Path):
@@ -100,7 +102,8 @@ def actions_of(chat, goal: dict) -> list[str]:
 
 
 def writes_of(chat) -> frozenset[str]:
-    return frozenset(c.signature for c in chat.calls if not c.error and verb_of(c.tool) != "read")
+    calls = (call for call in chat.calls if not call.error and not is_hand_over(call.tool))
+    return frozenset(call.signature for call in calls if verb_of(call.tool) != "read")
 
 
 def measure_agreement(world, known: Path, held_out: Path) -> Counter:
@@ -117,9 +120,10 @@ def measure_agreement(world, known: Path, held_out: Path) -> Counter:
             counts[f"{kind} paid by the baseline"] += (
                 writes_of(chat) in winning_writes[chat.trace.group]
             )
-            if kind == "winners" and not is_paid and task.goal.get("decline"):
-                looked = any(verb_of(call.tool) == "read" for call in chat.calls)
-                counts["unpaid winners that declined with no lookup"] += not looked
+            if kind == "winners" and not is_paid:
+                has_looked = any(verb_of(call.tool) == "read" for call in chat.calls)
+                has_worked = has_looked if task.goal.keys() & NO_CHANGE else writes_of(chat)
+                counts["unpaid winners that did no work"] += not has_worked
     return counts
 
 

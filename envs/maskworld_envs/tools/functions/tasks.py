@@ -83,6 +83,10 @@ class Tasks:
             task = task_from(world, draft)
         except DraftError as error:
             return None, TaskAudit(draft.id, problem=str(error))
+        if task.solution and not task.goal:
+            return None, TaskAudit(
+                draft.id, problem="Its solution does nothing, and has no answer."
+            )
         return task, self._mutated(task, draft)
 
     def _mutated(self, task: Task, draft: Draft) -> TaskAudit:

@@ -261,7 +261,8 @@ class Toolbox:
             try:
                 arguments = tool.bind(copy.deepcopy(call.arguments))
             except ValidationError as error:
-                return Result(Event("invalid_arguments", call.name, explain(error)), past), moment
+                problem = explain(error).replace(" keyword only argument", " argument")
+                return Result(Event("invalid_arguments", call.name, problem), past), moment
             # Other calls do not enter the seed, so the policy gets the ids that the solution got.
             request = json.dumps([call.name, as_data(arguments, {})], sort_keys=True)
             randomness = Randomness(f"{past.task}/{request}/{draws.count(request)}")

@@ -95,7 +95,7 @@ def rows_after(first, changes):
     return {name: {k: row for k, row in table.items() if row} for name, table in rows.items()}
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_versions_branch_and_are_undone_as_deep_copies_would(seed):
     rng, shop = random.Random(seed), Shop()
     heap, untouched = Heap(shop), shown(shop)

@@ -4,8 +4,8 @@ An error is known by the log's own flag, by conventional keys and words, or by i
 sentence from a tool that otherwise returns data, or a rare sentence from one that acknowledges.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from maskworld_envs.learned.spec import conventions
@@ -18,6 +18,7 @@ from maskworld_envs.traces.trace import Trace
 _MAX_MESSAGE = 300
 _LEADING = 24
 """An error word among a text's first characters outweighs any other evidence."""
+_HTTP_ERRORS = range(400, 600)
 _MIN_SHARED_WORDS = 0.6
 
 
@@ -29,11 +30,9 @@ def read_episodes(traces: Sequence[Trace]) -> list[ToolEpisode]:
         if uses_yaml:
             _read_flat_yaml(calls)
         read_labelled(calls)
-    shapes = _error_shapes(tools)
     for name, calls in tools.items():
         for call in calls:
-            is_error = call.error or _shape(call) in shapes or _reads_as_error(call.reply)
-            if is_error:
+            if call.error or _reads_as_error(call.reply):
                 call.error = call.template(message_in(call.reply))
         _mark_by_shape(name, [call for call in calls if call.error is None])
     return episodes
@@ -62,7 +61,7 @@ def _reads_as_error(reply: Any) -> bool:
         has_failed = any(reply.get(key) is False for key in ("ok", "success"))
         # In a record, a `status` of "failed" is only data.
         is_bare = not any(map(conventions.is_id_name, reply.keys() - {"code"}))
-        has_failed |= is_bare and reply.get("status") in ("error", "failed")
+        has_failed |= is_bare and reply.get("status") in ("error", "failed", *_HTTP_ERRORS)
         return has_failed or any(reply.get(key) for key in conventions.ERROR_KEYS)
     found = conventions.ERROR.search(reply[:_MAX_MESSAGE]) if isinstance(reply, str) else None
     if found is None:
@@ -73,27 +72,6 @@ def _reads_as_error(reply: Any) -> bool:
 
 def _is_sentence(value: Any) -> bool:
     return isinstance(value, str) and " " in value.strip() and len(value) < _MAX_MESSAGE
-
-
-def _shape(call: Call) -> frozenset[str] | None:
-    """The keys of a reply that holds a sentence, and little else."""
-    if not isinstance(call.reply, dict) or call.reply.keys() & call.given:
-        return None
-    values = list(leaves(call.reply))
-    return frozenset(call.reply) if len(values) < 4 and any(map(_is_sentence, values)) else None
-
-
-def _error_shapes(tools: Mapping[str, Sequence[Call]]) -> set[frozenset[str]]:
-    """Where no conventional key marks errors: shapes that several tools use, and none always."""
-    replies = (call.reply for calls in tools.values() for call in calls)
-    if any(isinstance(reply, dict) and _reads_as_error(reply) for reply in replies):
-        return set()
-    is_only_shape = defaultdict(list)
-    for calls in tools.values():
-        shapes = set(map(_shape, calls))
-        for shape in filter(None, shapes):
-            is_only_shape[shape].append(len(shapes) == 1)
-    return {shape for shape, flags in is_only_shape.items() if len(flags) > 1 and not any(flags)}
 
 
 def _mark_by_shape(tool: str, calls: Sequence[Call]) -> None:

@@ -31,6 +31,7 @@ def world_of(
         starts={task: _rows(tables) for task, tables in databases.by_task.items()},
         new_ids={id_: keys for id_, keys in new_ids.items() if keys and databases.by_task},
         recordings=list(recordings),
+        guessed_effects=sorted(t for t, notes in induced.notes.items() if notes.is_effect_guessed),
     )
     comments = {tool: notes.as_comments() for tool, notes in induced.notes.items()}
     spec = Spec.model_validate(induced.spec | {"collections": collections})

@@ -5,13 +5,13 @@ an unknown value does not hold. `valid_values` is a term's values in the valid e
 """
 
 import operator
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 from maskworld_envs.learned.spec import conventions
+from maskworld_envs.tools.expressions.evaluator import parse, source_of
 from maskworld_envs.tools.naming import options_in
 from maskworld_envs.tools.spec import matching
 from maskworld_envs.tools.state import Record
@@ -26,7 +26,6 @@ _MAX_CATEGORIES = 8
 _MIN_USES_PER_OPTION = 4
 """Once the accepted values repeat this often on average, unseen options are unlikely."""
 _MAX_NUMBERS = 32
-_NUMBER = re.compile(r"(?<![\w.])\d{1,9}(?:\.\d{1,4})?(?!\w)")
 _ORDERINGS: tuple[tuple[str, str, Callable[[Any, Any], bool]], ...] = (
     (">", "<=", operator.gt),
     ("<", ">=", operator.lt),
@@ -52,6 +51,11 @@ class Atom(Predicate[str]):
     singles_out: str = ""
     """This is the one input, or the value of one record, that the atom compares with, if any."""
 
+    @property
+    def requirement(self) -> str:
+        """Return the negation as a whole expression, which needs no outer parentheses."""
+        return source_of(parse(self.negation))
+
     def negated(self, known: int) -> "Atom":
         """Return the opposite atom, which can hold only in the examples of the mask `known`."""
         bits = max(self.bits, COMMON)
@@ -64,10 +68,8 @@ def atoms_of(frame: Frame, valid: int, texts: Iterable[str] = ()) -> list[Atom]:
     """Return the atoms that hold in some of the frame's examples, but not in all.
 
     `valid` is the mask of the accepted examples. `texts`, such as descriptions and error messages,
-    are searched for numeric bounds and lists of options.
+    are searched for lists of options.
     """
-    texts = list(texts)
-    bounds = sorted({float(number) for text in texts for number in _NUMBER.findall(text)})
     option_lists = [options for text in texts if len(options := options_in(text)) > 1]
     atoms: list[Atom] = []
     for term in frame.terms:
@@ -77,9 +79,6 @@ def atoms_of(frame: Frame, valid: int, texts: Iterable[str] = ()) -> list[Atom]:
             atoms += _about_input(term, valid_values, option_lists)
             atoms += _about_columns(frame, term, valid_values)
             atoms += _about_relations(term, frame.terms)
-            atoms += _about_bounds(term, valid_values, bounds)
-        if term.holds(list):
-            atoms += _about_length(term, frame.terms)
         if term.holds(str):
             atoms += _about_category(frame, term, valid_values)
     atoms += _about_numbers([term for term in frame.terms if term.holds(int, float)])
@@ -100,7 +99,7 @@ def _about_presence(term: Term) -> Iterator[Atom]:
         lacks = mask_of(record and name and name not in record for record, name in pairs)
         missing, present = (f"{term.key.source} {s} {term.holder.source}" for s in ("not in", "in"))
         yield Atom(missing, lacks, present, term.cost, ROUTINE, label, is_miss=True)
-    elif term.is_lookup or (term.holds(Record) and source.isidentifier()):
+    elif term.holder or (term.holds(Record) and source.isidentifier()):
         is_object = term.holds(dict, Record)
         missing, present = (
             (f"not {source}", source) if is_object else (f"{source} == null", f"{source} != null")
@@ -178,7 +177,7 @@ def _about_relations(given: Term, terms: Sequence[Term]) -> Iterator[Atom]:
     for other in terms if given.holds(str, int) else ():
         pairs = list(zip(given.values, other.values, strict=True))
         known = mask_of(a is not None and b is not None for a, b in pairs)
-        if other is not given and other.holds(str) and not other.source.startswith("first(args"):
+        if other is not given and other.holds(str):
             holds, symbols = mask_of(a == b for a, b in pairs), ("!=", "==")
         elif other.holds(list, dict, Record) and not other.is_given:
             holds, symbols = mask_of(b and a in b for a, b in pairs), ("not in", "in")
@@ -228,36 +227,15 @@ def _is_of_one_record(frame: Frame, field: str, value: str) -> bool:
     return first is not None and all(other == first for other in holders)
 
 
-def _about_bounds(given: Term, valid_values: list[Any], bounds: list[float]) -> Iterator[Atom]:
-    """Yield comparisons of an input with the nearest stated bounds around its accepted values."""
-    if not given.holds(int, float) or not (accepted := [v for v in valid_values if v is not None]):
-        return
-    low = [bound for bound in bounds if bound <= min(accepted)][-1:]
-    high = [bound for bound in bounds if bound >= max(accepted)][:1]
-    for bound in (*low, *high):
-        limit = Term(f"{bound:.15g}", [bound] * len(given.values), 0)
-        yield from _comparisons(given, limit, COMMON)
-
-
-def _about_length(items: Term, terms: Sequence[Term]) -> Iterator[Atom]:
-    """Yield comparisons of a list's length with a number in the same record, such as a capacity."""
-    holder = items.source.rpartition(".")[0]
-    lengths = [None if value is None else len(value) for value in items.values]
-    length = Term(f"len({items.source})", lengths, items.cost, items.label)
-    for term in terms if holder.isidentifier() and not items.is_given else ():
-        if term.holds(int) and term.source.rpartition(".")[0] == holder:
-            yield from _comparisons(term, length, ARBITRARY)
-
-
 def _about_numbers(numbers: list[Term]) -> Iterator[Atom]:
     """Yield comparisons with zero, and between two numbers unless both are plain stored fields."""
-    numbers = sorted(numbers, key=lambda term: term.cost - term.is_lookup)[:_MAX_NUMBERS]
+    numbers = numbers[:_MAX_NUMBERS]
     free = [term for term in numbers if term.is_given or term.source.isidentifier()]
     for term in numbers:
         zero = Term("0", [0] * len(term.values), 0.5)
         yield from _comparisons(term, zero, COMMON if term in free else ARBITRARY)
     for first, second in combinations(numbers, 2):
-        if first in free or second in free or first.is_lookup or second.is_lookup:
+        if first in free or second in free:
             yield from _comparisons(first, second, ARBITRARY)
 
 

@@ -59,8 +59,6 @@ class Catalog:
     sites: dict[str, list[Site]] = field(default_factory=dict)
     bindings: dict[str, dict[str, Entity]] = field(default_factory=dict)
     """This maps each tool to its arguments that are keys of existing records."""
-    alternate_keys: dict[str, tuple[str, Entity, str]] = field(default_factory=dict)
-    """For a tool that finds its record by a unique non-key field: (argument, entity, field)."""
     membership_sites: list[Site] = field(default_factory=list)
     """Each of these lists a group's members. Its key fields are the member and the group."""
     _sightings: dict[Call, list[Record]] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from typing import Any
 from maskworld_envs.learned.spec import conventions
 from maskworld_envs.learned.spec.calls import SLOT, Call, leaves, split_text, texts_in
 from maskworld_envs.tools.entity import JOINED_KEY, Entity, is_key_like
-from maskworld_envs.tools.expressions.source import argument_source, field_source
+from maskworld_envs.tools.expressions.source import argument_source
 from maskworld_envs.tools.spec.matching import timestamp
 from maskworld_envs.tools.state import Record, as_text
 from maskworld_server.learning.spec.catalog import Catalog
@@ -22,8 +22,6 @@ from maskworld_server.learning.spec.tracking import History
 _NUMBERED = re.compile(r"([^\d{}]*)(\d{1,18})")
 _MAX_LISTED_IDS = 20
 _MIN_SHOWN = 0.1
-_MIN_KNOWN_KEYS = 0.25
-"""A list refers to an entity if this share of its keys is known. Logs never show the others."""
 _Found = list[tuple[BoundCall, Record]]
 
 
@@ -65,26 +63,6 @@ def induce_creation(program: Program, history: History, databases: Databases) ->
     for example in program.accepted:
         example.names[creation.name] = {entity.key: creation.key_of(example.call, history)}
     return creation
-
-
-def add_back_references(program: Program, creation: Creation, databases: Databases) -> None:
-    """Add steps that append the new key to lists of such keys, as in a user's `orders`."""
-    for name, entity in program.records.items():
-        assigned = {
-            f for step in program.effects if step.get("update") == name for f in step["set"]
-        }
-        for field in (f for f in entity.fields if f not in assigned and f.isidentifier()):
-            lists = [
-                r[field]
-                for r in databases.rows(entity.collection)
-                if isinstance(r.get(field), list)
-            ]
-            keys = {as_text(key) for items in lists for key in items if is_key_like(key)}
-            if keys and len(keys & creation.entity.keys) > _MIN_KNOWN_KEYS * len(keys):
-                added = field_source(creation.name, creation.entity.key)
-                source = f"({field_source('it', field)} or []) + [{added}]"
-                program.effects.append({"if": name, "update": name, "set": {field: source}})
-                program.notes.guesses.append(f"the new key joins the {name}'s `{field}`")
 
 
 def key_pattern(
@@ -219,8 +197,6 @@ def _shown_value(
     if source is None:
         program.notes.gaps.append(f"the new record's `{field}`")
         return argument_source(argument) if argument else literal(max(targets, key=targets.count))
-    if source.startswith("[") and " for " in source:  # Name it, so that it can be summed.
-        return program.define(conventions.NEW + field, source)
     return source
 
 

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import pairwise
@@ -14,7 +14,6 @@ from maskworld_envs.tools.entity import is_key_like
 from maskworld_envs.tools.runtime.queries import sort_key
 from maskworld_envs.tools.state import Record, as_text
 from maskworld_server.learning.spec.catalog import EACH, Catalog
-from maskworld_server.learning.spec.footprints import Footprints
 from maskworld_server.learning.spec.writers import before_any_write
 
 Tables = dict[str, dict[str, Record]]
@@ -40,14 +39,28 @@ class Databases:
         return [row for tables in versions for row in tables[collection].values()]
 
 
+@dataclass(frozen=True)
+class Footprint:
+    """What a write may have done to the records that later replies show."""
+
+    creates: Set[str]
+    """It adds records to these collections."""
+    changes: Set[tuple[str, str]]
+    """It changes these fields, each named with its collection."""
+    selector: str | None
+    """This argument names the field to set, if the tool has such an argument."""
+
+
+Footprints = Mapping[str, Footprint]
+
+
 class _Rank(IntEnum):
     """How far a sighting is trusted to show a record as it was at the start. Lower is better."""
 
     BEFORE_ANY_WRITE = 0
     AFTER_OTHER_WRITES = 1
-    LEFT_ALONE_BY_ITS_WRITES = 2
-    REVERTED = 3
-    KEY_ONLY = 4
+    AFTER_ITS_OWN_WRITES = 2
+    KEY_ONLY = 3
 
 
 @dataclass(frozen=True)
@@ -121,7 +134,7 @@ def _sightings(
         suspects = (
             write
             for write in writes
-            if footprints is None or (write.tool, record.collection) in footprints.creators
+            if footprints is None or record.collection in footprints[write.tool].creates
         )
         return first_met.setdefault(record.address, tuple(suspects))
 
@@ -141,11 +154,24 @@ def _sightings(
                 rank = _Rank.AFTER_OTHER_WRITES if writes else _Rank.BEFORE_ANY_WRITE
                 yield _Sighting(record, rank, earlier)
             elif footprints:
-                kept, reverted = footprints.undo(record, written[record.address])
-                yield _Sighting(kept, _Rank.LEFT_ALONE_BY_ITS_WRITES, earlier)
-                yield _Sighting(reverted, _Rank.REVERTED, earlier)
+                kept = _left_alone(record, written[record.address], footprints)
+                yield _Sighting(kept, _Rank.AFTER_ITS_OWN_WRITES, earlier)
         if catalog.is_write(call):
             writes = (*writes, call)
+
+
+def _left_alone(record: Record, writes: Sequence[Call], footprints: Footprints) -> Record:
+    """Return the record without the fields that these writes may have changed."""
+    fields = dict(record)
+    for write in writes:
+        footprint = footprints[write.tool]
+        selected = write.args.get(footprint.selector or "")
+        changed = (
+            n for n in record if (record.collection, n) in footprint.changes or n == selected
+        )
+        for name in changed:
+            fields.pop(name, None)
+    return Record(*record.address, fields)
 
 
 def _agree(sightings: Mapping[ToolEpisode, list[_Sighting]]) -> bool:

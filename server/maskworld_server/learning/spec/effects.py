@@ -2,22 +2,17 @@
 
 from collections import Counter
 from collections.abc import Set
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from maskworld_envs.learned.spec import conventions
 from maskworld_envs.learned.spec.calls import Call
 from maskworld_envs.tools.expressions.source import argument_source, field_source
-from maskworld_envs.tools.naming import STATE_VERBS, words_of
 from maskworld_envs.tools.state import Record, as_json
-from maskworld_server.learning.predicates import mask_of
-from maskworld_server.learning.spec.atoms import atoms_of
 from maskworld_server.learning.spec.catalog import field_for
-from maskworld_server.learning.spec.conditions import MIN_COVERAGE, separate
-from maskworld_server.learning.spec.footprints import Footprint, learn_revert
 from maskworld_server.learning.spec.matches import is_close
 from maskworld_server.learning.spec.memberships import end_memberships
 from maskworld_server.learning.spec.program import MAX_EXAMPLES, Program, Setter
-from maskworld_server.learning.spec.terms import BoundCall, literal
+from maskworld_server.learning.spec.terms import BoundCall
 from maskworld_server.learning.spec.tracking import History
 
 _MIN_CHANGED = 0.08
@@ -27,29 +22,6 @@ class _Change(NamedTuple):
     example: BoundCall
     old: Record
     new: Record
-
-
-def find_footprints(program: Program, history: History) -> dict[tuple[str, str], Footprint]:
-    """Find which fields the tool changes, which is enough to reconstruct the database."""
-    footprints, target = {}, _target(program)
-    for name, entity in program.records.items():
-        changes = _changes(program, history, name, is_target=name == target)
-        setter = _setter(program, name) if name == target else None
-        footprint = Footprint(selector=setter.selector if setter else None)
-        for field in () if setter else _changed_fields(changes):
-            pairs = [(c.old.get(field), c.new[field]) for c in changes if field in c.new]
-            footprint.fields[field] = learn_revert([(old, new) for old, new in pairs if old != new])
-        for argument in program.plain_arguments if name == target and not changes else ():
-            if guessed := field_for(entity, argument):
-                footprint.fields[guessed] = lambda value: value
-        footprints[program.tool.name, entity.collection] = footprint
-    return footprints
-
-
-def observed_records(program: Program, history: History) -> set[str]:
-    """Return the names of the records that some episode shows both before and after the write."""
-    target = _target(program)
-    return {n for n in program.records if _changes(program, history, n, is_target=n == target)}
 
 
 def induce_changes(program: Program, history: History, misses: Set[str], *, creates: bool) -> None:
@@ -155,18 +127,16 @@ def _update(program: Program, name: str, changes: list[_Change], *, is_target: b
         program.effects.append({"update": name, "set": {path: _set_value(program, changes)}})
         return
     assignments = _by_argument_names(program, name, changes) if is_target else {}
-    if is_target and not changes:
-        assignments |= _by_verb(program, name)
-        program.notes.is_effect_guessed |= bool(assignments)
-    fields = [field for field in _changed_fields(changes) if field != program.records[name].key]
-    for _ in range(2):  # A field may depend on the new value of a later one.
-        for field in list(fields):
-            if _is_assignable(field) and (source := _new_value(program, name, field, changes)):
-                assignments[field] = source
-                fields.remove(field)
-    for field in fields:
-        program.notes.gaps.append(f"how it changes the {name}'s `{field}`")
-        program.has_hidden_effect = True
+    program.notes.is_effect_guessed |= bool(assignments) and not changes
+    entity = program.records[name]
+    for field in (field for field in _changed_fields(changes) if field != entity.key):
+        program.changed.add((entity.collection, field))
+        if _is_assignable(field) and (source := _new_value(program, name, field, changes)):
+            assignments[field] = source
+        else:
+            program.notes.gaps.append(f"how it changes the {name}'s `{field}`")
+            program.has_hidden_effect = True
+    program.changed.update((entity.collection, field) for field in assignments)
     if assignments:
         guard = {} if name in program.arguments else {"if": name}
         program.effects.append(guard | {"update": name, "set": assignments})
@@ -216,23 +186,6 @@ def _by_argument_names(program: Program, name: str, changes: list[_Change]) -> d
     return assignments
 
 
-def _by_verb(program: Program, name: str) -> dict[str, str]:
-    """Guess that a verb such as `archive` sets the flag or status of that name, if one exists."""
-    verb = next((word for word in words_of(program.tool.name) if word in STATE_VERBS), None)
-    if verb is None or not program.accepted:
-        return {}
-    state, is_on = STATE_VERBS[verb]
-    entity = program.records[name]
-    for record in program.accepted[0].tables[entity.collection].values():
-        for field, value in record.items():
-            is_flag = isinstance(value, bool) and words_of(field)[-1:] == [state]
-            if is_flag or (is_on and isinstance(value, str) and value.lower() == state):
-                source = literal(is_on if is_flag else value)
-                program.guess_effect(f"it sets `{field}` to {source}, by its name")
-                return {field: source}
-    return {}
-
-
 def _unless_absent(program: Program, argument: str, old: str) -> str:
     """Return the argument's source, falling back on `old` if the argument is optional."""
     source = argument_source(argument)
@@ -242,51 +195,21 @@ def _unless_absent(program: Program, argument: str, old: str) -> str:
 def _new_value(program: Program, name: str, field: str, changes: list[_Change]) -> str | None:
     """Return an expression for the field's value after the write, or None if none fits."""
     shown = [change for change in changes if field in change.new]
-    old = field_source(name, field)
-    source = _explain_change(program, old, field, shown)
+    changed = [change for change in shown if change.old.get(field) != change.new[field]]
+    old, source = field_source(name, field), None
+    # The calls that left the field alone may follow the same rule, or may have omitted an argument.
+    for group in (shown, changed):
+        if source in (None, old):
+            frame, targets = program.frame(c.example for c in group), [c.new[field] for c in group]
+            source = program.synthesizer.explain(frame, targets, field)
     if argument := next((a for a in program.tool.properties if source == argument_source(a)), None):
         return _unless_absent(program, argument, old)
+    if source and 2 * len(changed) < len(shown):
+        frame, targets = program.frame(c.example for c in shown), [c.new[field] for c in shown]
+        if not is_close(frame.term(source).values, targets):
+            return None  # It holds only under some condition.
     if source and all(as_json(change.old.get(field)) == "0" for change in shown):
         is_amount = not source.replace(".", "").isdigit() and old not in source
         # The field was always 0 before, so the logs cannot tell adding from assigning.
         return f"{old} + {source}" if is_amount else source
-    if source and source.startswith("[") and " for " in source:  # Name it, so it can be summed.
-        return program.define(conventions.NEW + field, source)
     return source
-
-
-def _explain_change(program: Program, old: str, field: str, shown: list[_Change]) -> str | None:
-    """Explain the examples in which the field changed, and add a condition if the rest need one."""
-    examples, targets = [c.example for c in shown], [c.new[field] for c in shown]
-    rows = [index for index, c in enumerate(shown) if c.old.get(field) != c.new[field]]
-    explain = program.synthesizer.explain
-    if len(rows) < len(shown) and not isinstance(targets[0], list | dict):
-        whole = explain(program.frame(examples), targets, field)
-        if whole and whole != old:
-            return whole
-    source = explain(program.frame(examples).subset(rows), [targets[row] for row in rows], field)
-    if source is None:
-        return None
-    frame = program.frame(examples)
-    results = enumerate(zip(frame.term(source).values, targets, strict=True))
-    kept = mask_of(i not in rows and _contradicts(value, target) for i, (value, target) in results)
-    if not kept:
-        return source
-    groups = [1 << row for row in rows]
-    condition = separate(frame, atoms_of(frame, kept), groups, kept, _computed_names(source))
-    if condition and condition.covered >= MIN_COVERAGE * len(rows):
-        return f"{source} if {condition.source} else {old}"
-    return source if kept.bit_count() <= len(rows) else None
-
-
-def _contradicts(value: Any, target: Any) -> bool:
-    """Return whether a computed value refutes its expression.
-
-    A value with more nulls than the target does not: it came from records that no log shows.
-    """
-    return bool(value != target) and as_json(value).count("null") <= as_json(target).count("null")
-
-
-def _computed_names(source: str) -> str:
-    """Return the values in an object's source, as a hint at what a condition may test."""
-    return " ".join(part.rpartition(": ")[2] for part in source.split(",") if ": " in part)

@@ -1,11 +1,11 @@
 """Builds the catalog: merges the sites that show the same kind of record, and binds arguments."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from maskworld_envs.learned.spec import conventions
-from maskworld_envs.learned.spec.calls import Call, ToolEpisode, ToolLog
+from maskworld_envs.learned.spec.calls import ToolEpisode, ToolLog
 from maskworld_envs.tools.entity import JOINED_KEY, Entity, is_key_like
 from maskworld_envs.tools.naming import plural
 from maskworld_envs.tools.spec.matching import timestamp
@@ -30,13 +30,12 @@ from maskworld_server.learning.spec.writers import (
 
 _Rows = list[dict[str, Any]]
 
-_MIN_UNIQUE = 0.8
 _MIN_SHARED_FIELDS = 0.75
 """A site may add a few fields of its own, such as a search's score, to an entity's records."""
 
 
 def build_catalog(episodes: Sequence[ToolEpisode], tools: Mapping[str, ToolLog]) -> Catalog:
-    writers = find_writers(episodes, tools)
+    writers = find_writers(tools)
     catalog = Catalog(writers, share_one_database(episodes, writers))
     uses: dict[str, set[str]] = defaultdict(set)
     for tool in tools.values():
@@ -61,10 +60,11 @@ def build_catalog(episodes: Sequence[ToolEpisode], tools: Mapping[str, ToolLog])
             _add_memberships(catalog, tool, rows)
         elif found := map_site(tool, catalog, pristine):
             _add(catalog, tool, found, _new_entity(found, conventions.noun_of(tool.name), catalog))
-    catalog.bindings = {name: _bindings(tool, catalog) for name, tool in tools.items()}
-    for name in (name for name in tools if name in writers and not catalog.bindings[name]):
-        if found := _alternate_key(tools[name], catalog, pristine):
-            catalog.alternate_keys[name] = found
+    # A bare list that no argument is named after, as of addresses, holds only some valid values.
+    arguments = {name for tool in tools.values() for name in tool.properties}
+    keyed = [e for e in catalog.entities.values() if e.key not in (JOINED_KEY, KEY)]
+    keyed = [entity for entity in keyed if len(entity.fields) > 1 or entity.key in arguments]
+    catalog.bindings = {name: _bindings(tool, keyed, catalog) for name, tool in tools.items()}
     return catalog
 
 
@@ -190,9 +190,8 @@ def _new_entity(site: Site, noun: str, catalog: Catalog) -> Entity:
     return catalog.entities[name]
 
 
-def _bindings(tool: ToolLog, catalog: Catalog) -> dict[str, Entity]:
+def _bindings(tool: ToolLog, keyed: list[Entity], catalog: Catalog) -> dict[str, Entity]:
     """Find the arguments that are keys of a collection, by their values and by their names."""
-    keyed = [e for e in catalog.entities.values() if e.key not in (JOINED_KEY, KEY)]
     bound = {}
     for name in tool.properties:
         scores = {entity: _binding_score(tool, name, entity) for entity in keyed}
@@ -216,29 +215,8 @@ def _binding_score(tool: ToolLog, name: str, entity: Entity) -> float:
     is_id = conventions.is_id_name(name)
     is_same_name = name == entity.key != "id" and (is_id or hits > 0 or not values)
     is_named = is_same_name or (is_id and set(conventions.stems(entity.noun)) <= words)
-    is_seen = hits >= 0.5 and any(map(is_distinctive, values)) and len(entity.fields) > 1
+    is_seen = hits >= 0.5 and any(map(is_distinctive, values))
     return hits + is_named if is_named or is_seen else 0
-
-
-def _alternate_key(
-    tool: ToolLog, catalog: Catalog, pristine: Set[Call]
-) -> tuple[str, Entity, str] | None:
-    """Find an argument that selects a record by a unique field other than its key."""
-    if tool.verb == "create":
-        return None
-    owners: dict[tuple[str, str], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for record in (record for call in pristine for record in catalog.sightings(call)):
-        for name, value in record.items():
-            if isinstance(value, str) and is_distinctive(value):
-                owners[record.collection, name][value].add(record.key)
-    for argument in tool.properties:
-        given = {as_text(call.args.get(argument)) for call in tool.accepted}
-        for (collection, name), keys in sorted(owners.items()):
-            unique = {value for value in keys if len(keys[value]) == 1}
-            is_unique = len(unique) >= _MIN_UNIQUE * len(keys)
-            if is_unique and len(given & unique) >= max(2, _MIN_UNIQUE * len(given)):
-                return argument, catalog.entities[collection], name
-    return None
 
 
 def _chooses_key(tool: ToolLog, name: str, entity: Entity) -> bool:

@@ -25,7 +25,6 @@ _Test = Callable[[Any, Any], Any]
 _MAX_TEXT_FIELDS = 5
 _NAME_WORDS = frozenset({"name", "title", "subject"})
 _NAME_BONUS = 0.25
-_SECONDS = (60, 3600, 1)
 _DATE = len("2000-01-01")
 
 
@@ -134,8 +133,6 @@ def filters_for(
         for form in _forms(value, sample):
             bonus = _NAME_BONUS if is_name and form.kind == "substring" else 0
             filters.append(on_field(form, path, argument, cost_of(path) - bonus))
-        if timestamp(value) is not None and timestamp(sample) is not None:
-            filters += _bounds_on_ends(path, argument, fields)
     if isinstance(sample, str) and timestamp(sample) is None:
         texts = sorted((path for path, value in fields.items() if _is_text(value)), key=cost_of)
         for size in range(1, _MAX_TEXT_FIELDS + 1):
@@ -193,24 +190,6 @@ def _by_day(form: _Form) -> _Form:
         return form.test(as_text(own)[:_DATE], as_text(given)[:_DATE])
 
     return _Form(form.kind, source, test, form.cost + 0.05)
-
-
-def _bounds_on_ends(start: Path, argument: str, fields: dict[Path, Any]) -> Iterator[Filter]:
-    """Yield bounds on `start + duration`, where the duration is in minutes, hours or seconds."""
-    for length in (p for p in fields if {"duration", "length"} & set(conventions.stems(p[-1]))):
-        for seconds in _SECONDS:
-            yield from (_bound_on_end(form, start, length, seconds, argument) for form in _BOUNDS)
-
-
-def _bound_on_end(form: _Form, start: Path, length: Path, seconds: int, argument: str) -> Filter:
-    def test(record: Record, given: Any) -> Any:
-        begin, duration = timestamp(value_at(record, start)), number(value_at(record, length))
-        return form.test((begin or 0) + seconds * (duration or 0), timestamp(given))
-
-    lasts = f"{seconds} * (number({_path_source(length)}) or 0)"
-    end = f"(timestamp({_path_source(start)}) or 0) + {lasts}"
-    source = form.source.format(end, f"timestamp({argument_source(argument)})")
-    return Filter(form.kind, source, test, 4)
 
 
 def _text_searches(paths: Sequence[Path], argument: str, cost: float) -> Iterator[Filter]:

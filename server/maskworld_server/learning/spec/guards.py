@@ -9,17 +9,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from maskworld_envs.learned.spec import conventions
-from maskworld_envs.tools.expressions.source import argument_source, field_source
-from maskworld_envs.tools.state import as_json, as_text
-from maskworld_server.learning.spec.database import Databases
+from maskworld_envs.tools.expressions.source import argument_source
+from maskworld_envs.tools.state import as_json
 from maskworld_server.learning.spec.program import Program, Step, distinct, names_in
 from maskworld_server.learning.spec.refusals import Rule, distinct_errors
-from maskworld_server.learning.spec.terms import BoundCall
 from maskworld_server.learning.spec.wording import Wording, reworded
 
 _MIN_CALLS_TO_REQUIRE = 5
-_MAX_STATES = 8
-_MAX_CHANCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -29,22 +25,19 @@ class Guesser:
     programs: Mapping[str, Program]
     learned: Mapping[str, list[Rule]]
     wording: Wording
-    databases: Databases
 
     def steps(self, program: Program, body: list[Step]) -> list[Step]:
         """Return the steps of all preconditions, in order. `body` is the steps that follow them."""
-        rules = {(rule.each, rule.require): rule for rule in self.learned[program.tool.name]}
+        rules = {rule.require: rule for rule in self.learned[program.tool.name]}
         used = program.needs([*body, *map(_as_step, rules.values())])
         for guess in (
             *self._missing_arguments(program),
             *self._checks_of_other_tools(program),
             *self._failed_lookups(program, used),
             *self._unknown_members(program, body),
-            *self._memberships(program),
-            *self._wrong_states(program),
         ):
-            if (guess.each, guess.require) not in rules:
-                rules[guess.each, guess.require] = guess
+            if guess.require not in rules:
+                rules[guess.require] = guess
                 is_lookup = guess.require in program.arguments
                 what = (
                     f"an unknown {guess.require}"
@@ -92,7 +85,7 @@ class Guesser:
         own = [(r.atom, r.wording) for r in self.learned[program.tool.name] if r.atom]
         checked = {atom.subject: (atom.test, wording) for atom, wording in own}
         for other, rule in self._all_rules(program) if program.is_write else ():
-            if not (rule.atom and rule.atom.subject and other.is_write) or rule.each:
+            if not (rule.atom and rule.atom.subject and other.is_write):
                 continue
             meaning = next((m for m, s in other.inputs.items() if s == rule.atom.subject), "")
             source = program.inputs.get(meaning)
@@ -115,11 +108,6 @@ class Guesser:
         for name, argument in program.arguments.items():
             if name in used or all(argument in call.args for call in program.tool.accepted):
                 yield Rule(name, self._not_found(program, name))
-        for name, lookup in program.list_lookups.items():
-            if name in used:
-                yield Rule(
-                    lookup.source, self.wording.invent(lookup.noun, "not found"), lookup.items
-                )
         if any("found" in example.names for example in program.examples):  # It finds one record.
             noun = program.catalog.entities[program.definitions["found"]["find"]].noun
             wording = self._logged_wording(program, noun)
@@ -159,50 +147,6 @@ class Guesser:
                     require, wording or self.wording.invent(key[len("args.") :], "not found")
                 )
 
-    def _memberships(self, program: Program) -> Iterator[Rule]:
-        """Require that an id is a key of a record's mapping, if it is in every accepted write."""
-        learned = " ".join(rule.require for rule in self.learned[program.tool.name])
-        for term in program.frame(distinct(program.accepted)).terms if program.is_write else ():
-            if not (term.holder and term.key and term.holder.holds(dict)) or term.source in learned:
-                continue
-            holder, key = term.holder.source, term.key.source
-            is_always = len(term.present) == len(term.holder.present) >= _MIN_CALLS_TO_REQUIRE
-            if is_always and key in program.inputs.values() and conventions.is_id_name(key):
-                wording = self._logged_wording(program, term.source)
-                wording = wording or self.wording.invent(term.key.label, "not found")
-                yield Rule(f"{holder} == null or {key} in {holder}", wording)
-
-    def _wrong_states(self, program: Program) -> Iterator[Rule]:
-        """Require a state, such as `status == 'pending'`, that all accepted writes started from."""
-        said = set(conventions.stems(f"{program.tool.name} {program.tool.description}"))
-        learned = " ".join(rule.require for rule in self.learned[program.tool.name])
-        for name in program.subjects if program.is_write else ():
-            entity = program.records[name]
-            updates = [step["set"] for step in program.effects if step.get("update") == name]
-            before = {as_json(e.names[name]): e.names[name] or {} for e in program.accepted}
-            for field in entity.fields:
-                source = field_source(name, field)
-                seen = [record[field] for record in before.values() if field in record]
-                column = [
-                    as_text(row[field])
-                    for row in self.databases.rows(entity.collection)
-                    if field in row
-                ]
-                if source in learned or not _is_unlikely(seen, column):
-                    continue
-                is_transition = any("args" not in sets.get(field, "args") for sets in updates)
-                if is_transition or set(conventions.stems(seen[0])) <= said:
-                    wording = self.wording.invent(name, f"is not {seen[0]}")
-                    yield Rule(f"{source} == {seen[0]!r}", wording)
-
-
-def _is_unlikely(seen: list[object], column: list[str]) -> bool:
-    """Return whether `seen` is all one state, which random draws from `column` would rarely be."""
-    if not seen or not isinstance(seen[0], str) or any(value != seen[0] for value in seen):
-        return False
-    share = column.count(seen[0]) / max(1, len(column))
-    return len(set(column)) <= _MAX_STATES and share ** len(seen) < _MAX_CHANCE
-
 
 def _also_covers(rule: Rule, own: str, other: str) -> bool:
     """Return whether the error for the missing argument `own` also names `other`, or neither."""
@@ -222,12 +166,7 @@ def _holds_when_accepted(program: Program, require: str) -> bool:
 
 
 def _as_step(rule: Rule) -> Step:
-    return ({"each": rule.each} if rule.each else {}) | {"require": rule.require} | rule.wording
-
-
-def _refuses(rule: Rule, example: BoundCall) -> bool:
-    source = f"all([{rule.require} for item in {rule.each}])" if rule.each else rule.require
-    return not example.evaluate(source)
+    return {"require": rule.require} | rule.wording
 
 
 def _in_order(program: Program, rules: list[Rule]) -> list[Rule]:
@@ -237,7 +176,9 @@ def _in_order(program: Program, rules: list[Rule]) -> list[Rule]:
     records' fields.
     """
     refused = distinct_errors(program)
-    fires_on = {id(rule): {e.call for e in refused if _refuses(rule, e)} for rule in rules}
+    fires_on = {
+        id(rule): {e.call for e in refused if not e.evaluate(rule.require)} for rule in rules
+    }
     needs = {id(rule): program.needs([_as_step(rule)]) for rule in rules}
     ordered, left = [], list(rules)
 

@@ -5,20 +5,17 @@ search would now list the record, it tries another donor.
 """
 
 import random
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from maskworld_envs.learned.spec.calls import parse_reply, texts_in
-from maskworld_envs.tools.entity import is_key_like
-from maskworld_envs.tools.state import Record, as_text
+from maskworld_envs.tools.state import Record
 from maskworld_server.learning.spec.assembly import world_of
 from maskworld_server.learning.spec.database import Databases
 from maskworld_server.learning.spec.induction import Induced
 from maskworld_server.learning.spec.replay import Replayed, replay
 
 _ROUNDS = 4
-_MIN_LINKS = 5
 
 
 def impute(induced: Induced, replayed: list[Replayed]) -> tuple[Induced, list[Replayed]]:
@@ -58,32 +55,9 @@ def _partial_records(
     for name, table in induced.databases.shared.items():
         whole = _usual_fields(induced, replayed, name)
         donors = [record for record in table.values() if record.keys() == whole]
-        for record in [*table.values(), *_only_listed(induced, name)] if donors else ():
+        for record in table.values() if donors else ():
             if len(record) > 1 and record.keys() < whole:
                 yield record, donors
-
-
-def _only_listed(induced: Induced, name: str) -> Iterator[Record]:
-    """Yield the records that only an owner's list of keys shows, with a reference to that owner."""
-    tables, key = induced.databases.shared, induced.catalog.entities[name].key
-    for owners in tables.values():
-        listed = [
-            (field, as_text(item), item, owner)
-            for owner in owners.values()
-            for field, items in owner.items()
-            if isinstance(items, list)
-            for item in filter(is_key_like, items)
-        ]
-        links = Counter(
-            (field, reference)
-            for field, text, _, owner in listed
-            for reference, value in tables[name].get(text, {}).items()
-            if value == owner.key
-        )
-        for (list_field, reference), count in links.most_common(1):
-            for field, text, item, owner in listed if count >= _MIN_LINKS else ():
-                if field == list_field and len(tables[name].get(text, ())) < 2:
-                    yield Record(name, item, {key: item, reference: owner.key})
 
 
 def _usual_fields(induced: Induced, replayed: Sequence[Replayed], name: str) -> frozenset[str]:
@@ -99,7 +73,7 @@ def _with_records(induced: Induced, records: Collection[Record]) -> Induced:
     tables = {name: dict(table) for name, table in induced.databases.shared.items()}
     for record in records:
         tables[record.collection][record.key] = record
-    return replace(induced, databases=Databases(tables), imputed=len(records))
+    return replace(induced, databases=Databases(tables))
 
 
 def _values_in_doubt(step: Replayed) -> set[str]:

@@ -14,18 +14,21 @@ from typing import Any, Self
 from maskworld_envs.learned.spec import conventions
 from maskworld_envs.learned.spec.calls import Call, ToolEpisode, tool_logs
 from maskworld_envs.learned.spec.recordings import JOURNAL_KEY
-from maskworld_server.learning.spec.bulk import induce_bulk_update
 from maskworld_server.learning.spec.catalog import Catalog
 from maskworld_server.learning.spec.creation import (
     Creation,
-    add_back_references,
     induce_creation,
     key_pattern,
 )
-from maskworld_server.learning.spec.database import Databases, in_order, reconstruct
-from maskworld_server.learning.spec.effects import find_footprints, induce_changes, observed_records
+from maskworld_server.learning.spec.database import (
+    Databases,
+    Footprint,
+    Footprints,
+    in_order,
+    reconstruct,
+)
+from maskworld_server.learning.spec.effects import induce_changes
 from maskworld_server.learning.spec.entities import build_catalog
-from maskworld_server.learning.spec.footprints import Footprints
 from maskworld_server.learning.spec.guards import Guesser
 from maskworld_server.learning.spec.journal import harmless_tools, journal_step
 from maskworld_server.learning.spec.maps import induce_assignment
@@ -64,8 +67,6 @@ class Induced:
     footprints: Footprints
     creations: dict[str, Creation]
     order: _Order
-    imputed: int = 0
-    """This many records hold values that no log shows."""
 
     def with_records_of(self, episodes: Sequence[ToolEpisode]) -> Self:
         """Return the same tools, with the records that these episodes show."""
@@ -87,7 +88,8 @@ def induce(name: str, episodes: Sequence[ToolEpisode]) -> Induced:
 
     # Effects are learned only from records that were seen before the write.
     seen = reconstruct(episodes, catalog)
-    footprints, creations = _induce_writes(programs, episodes, seen, catalog)
+    creations = _induce_writes(programs, History.track(episodes, seen, catalog), seen)
+    footprints = {tool: _footprint(program) for tool, program in programs.items()}
     databases = reconstruct(episodes, catalog, footprints)
     new_keys = _new_keys(creations, History.track(episodes, databases, catalog))
     collections = _collections(episodes, catalog, creations, new_keys, databases)
@@ -106,7 +108,7 @@ def induce(name: str, episodes: Sequence[ToolEpisode]) -> Induced:
 
     wording = Wording([call for log in tools.values() for call in log.calls])
     rules = {tool: learn_rules(program, wording) for tool, program in programs.items()}
-    guesser = Guesser(programs, rules, wording, databases)
+    guesser = Guesser(programs, rules, wording)
     harmless = harmless_tools(episodes, catalog)
     for tool, program in programs.items():
         if program.is_write and tool not in harmless and (step := journal_step(program)):
@@ -128,51 +130,25 @@ def induce(name: str, episodes: Sequence[ToolEpisode]) -> Induced:
 
 
 def _induce_writes(
-    programs: dict[str, Program], episodes: Sequence[ToolEpisode], seen: Databases, catalog: Catalog
-) -> tuple[Footprints, dict[str, Creation]]:
-    """Add each write's effects to its program, and return the footprints and the creations.
-
-    There are two rounds. A write that only ever follows another one can be learned only in the
-    second, when the other's effects are known.
-    """
-    history = History.track(episodes, seen, catalog)
-    footprints, creations, misses = Footprints(), {}, _lookup_errors(history)
-
-    def learn(program: Program) -> None:
-        if induce_assignment(program, history) or induce_membership_change(program, history):
-            created = (step["create"] for step in program.effects if "create" in step)
-            footprints.creators.update((program.tool.name, name) for name in created)
-            return
-        footprints.updates.update(find_footprints(program, history))
-        creation = induce_creation(program, history, seen)
-        induce_changes(program, history, misses, creates=creation is not None)
-        if not (program.effects or program.subjects):
-            induce_bulk_update(program, history)
-        if creation:
-            add_back_references(program, creation, seen)
-            creations[program.tool.name] = creation
-            footprints.creators.add((program.tool.name, creation.entity.collection))
-
-    writers = [program for program in programs.values() if program.is_write]
-    observed = {}
-    for program in writers:
+    programs: Mapping[str, Program], history: History, seen: Databases
+) -> dict[str, Creation]:
+    """Add each write's effects to its program, and return the records that each one creates."""
+    creations, misses = {}, _lookup_errors(history)
+    for name, program in programs.items():
+        if not program.is_write:
+            continue
         program.load(history.before)
-        program.follow_references()
-        learn(program)
-        observed[program] = observed_records(program, history)
+        if induce_assignment(program, history) or induce_membership_change(program, history):
+            continue
+        if creation := induce_creation(program, history, seen):
+            creations[name] = creation
+        induce_changes(program, history, misses, creates=creation is not None)
+    return creations
 
-    collections = {name: {"key": entity.key} for name, entity in catalog.entities.items()}
-    runner = Runner(collections, programs, _new_keys(creations, history))
-    history = History.track(episodes, seen, catalog, runner.apply)
-    history.explained = {p.tool.name for p in writers if p.effects and not p.has_hidden_effect}
-    for program in writers:
-        again = Program(program.tool, catalog)
-        again.load(history.before)
-        again.follow_references()
-        if observed_records(again, history) > observed[program]:
-            programs[program.tool.name] = again
-            learn(again)
-    return footprints, creations
+
+def _footprint(program: Program) -> Footprint:
+    creates = {step["create"] for step in program.effects if "create" in step}
+    return Footprint(creates, program.changed, program.setter and program.setter.selector)
 
 
 def _lookup_errors(history: History) -> set[str]:

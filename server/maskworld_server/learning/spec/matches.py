@@ -6,7 +6,6 @@ from itertools import permutations
 from typing import Any, NamedTuple
 
 from maskworld_envs.tools.state import Record, as_text
-from maskworld_server.learning.predicates import indexes_of
 from maskworld_server.learning.spec.arithmetic import lengths
 from maskworld_server.learning.spec.atoms import atoms_of
 from maskworld_server.learning.spec.conditions import separate
@@ -94,11 +93,11 @@ def branch(frame: Frame, targets: Sequence[Any], matches: list[Match]) -> str | 
         # Only an argument has a default. A null field is one that the logs do not show.
         if not is_ever_wrong and (first.term.is_given or second.term.source not in constants):
             return f"coalesce({first.term.source}, {second.term.source})"
-        groups = [1 << index for index in indexes_of(first.right & ~second.right)]
-        only_second = second.right & first.wrong
-        condition = separate(frame, atoms, groups, only_second)
-        if condition and condition.covered == len(groups) > 1 and only_second.bit_count() > 1:
-            return f"({first.term.source} if {condition.source} else {second.term.source})"
+        only_first, only_second = first.right & ~second.right, second.right & first.wrong
+        if min(only_first.bit_count(), only_second.bit_count()) > 1:
+            atom = separate(frame, atoms, only_first, only_second)
+            if atom and not atom.fails_in(only_first):
+                return f"({first.term.source} if {atom.condition} else {second.term.source})"
     return None
 
 

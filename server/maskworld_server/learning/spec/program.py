@@ -6,19 +6,18 @@ from typing import Any, NamedTuple
 
 from maskworld_envs.learned.spec import conventions
 from maskworld_envs.learned.spec.calls import Call, ToolLog, leaves
-from maskworld_envs.tools.entity import Entity, is_key_like
+from maskworld_envs.tools.entity import Entity
 from maskworld_envs.tools.expressions.evaluator import free_names, parse, template_fields
-from maskworld_envs.tools.expressions.source import argument_source, field_source
+from maskworld_envs.tools.expressions.source import argument_source
 from maskworld_envs.tools.state import Records, as_text
 from maskworld_server.learning.spec.catalog import Catalog, field_for, is_distinctive
-from maskworld_server.learning.spec.terms import BoundCall, Frame, lookup_source
+from maskworld_server.learning.spec.terms import BoundCall, Frame
 from maskworld_server.learning.spec.values import Synthesizer
 
 Step = dict[str, Any]
 
 MAX_EXAMPLES = 120
-_MIN_RESOLVED = 0.6
-_EXPRESSION_KEYS = "let each if key where require reply values update set delete".split()  # noqa: SIM905
+_EXPRESSION_KEYS = "let if key where require reply values update set delete".split()  # noqa: SIM905
 
 
 @dataclass
@@ -45,14 +44,6 @@ class Setter(NamedTuple):
     value: str
 
 
-class ListLookup(NamedTuple):
-    """How each `item` of a list argument finds what it refers to."""
-
-    items: str
-    source: str
-    noun: str
-
-
 class Program:
     def __init__(self, tool: ToolLog, catalog: Catalog) -> None:
         self.tool, self.catalog = tool, catalog
@@ -62,7 +53,6 @@ class Program:
         """The names that hold a record."""
         self.arguments: dict[str, str] = {}
         """For the names of records that an argument is the key of, that argument."""
-        self.list_lookups: dict[str, ListLookup] = {}
         self.definitions: dict[str, Step] = {}
         """For each name, the step that binds it. Only those in use reach the spec."""
         self.effects: list[Step] = []
@@ -70,6 +60,8 @@ class Program:
         self.inputs: dict[str, str] = {a: argument_source(a) for a in tool.properties}
         """By what it means, each value that the caller gives. A setter has one for each field."""
         self.has_hidden_effect = False
+        self.changed: set[tuple[str, str]] = set()
+        """The tool changes these fields, each named with its collection, in a known way or not."""
         self.notes = Notes()
         self._sources: dict[str, str] = {}
         for argument, entity in catalog.bindings[tool.name].items():
@@ -77,13 +69,6 @@ class Program:
             self.records[name], self.arguments[name] = entity, argument
             key = argument_source(argument)
             self.definitions[name] = {"get": entity.collection, "key": key, "as": name}
-        self._unique_field: str | None = None
-        if tool.name in catalog.alternate_keys:
-            argument, entity, self._unique_field = catalog.alternate_keys[tool.name]
-            name = self.fresh_name(entity.noun)
-            self.records[name], self.arguments[name] = entity, argument
-            where = f"{field_source('it', self._unique_field)} == {argument_source(argument)}"
-            self.definitions[name] = {"get": entity.collection, "where": where, "as": name}
         for entity in (entity for entity in catalog.entities.values() if entity.is_singleton):
             self.records[self.define(entity.noun, f"first({entity.collection})")] = entity
 
@@ -135,37 +120,9 @@ class Program:
         defaults = {n: s["default"] for n, s in properties if s.get("default") is not None}
         example = BoundCall(call, tables, {"args": defaults | call.args})
         for name, argument in self.arguments.items():
-            table, given = tables[self.records[name].collection], call.args.get(argument)
-            if column := self._unique_field:
-                found = (record for record in table.values() if record.get(column) == given)
-                example.names[name] = next(found, None)
-            else:
-                example.names[name] = table.get(as_text(given))
+            key = as_text(call.args.get(argument))
+            example.names[name] = tables[self.records[name].collection].get(key)
         return example
-
-    def follow_references(self) -> None:
-        """Names what the named records' fields, and the items of list arguments, refer to."""
-        for name in list(self.arguments):
-            rows = [e.names[name] for e in self.accepted if e.names[name]]
-            for column in self.records[name].fields:
-                keys = [as_text(row[column]) for row in rows if is_key_like(row.get(column))]
-                if entity := self._referred_entity(column, keys):
-                    source = lookup_source(
-                        entity.collection, {entity.key: field_source(name, column)}
-                    )
-                    self.records[self.define(entity.noun, source)] = entity
-        frame = self.frame(distinct(self.accepted))
-        for items in (term for term in frame.terms if term.is_given and term.holds(list)):
-            joins = frame.each(items, "item").joins
-            # A list in a named record is likelier than a whole collection, if it fits as well.
-            best = max(
-                joins, key=lambda j: len(j.present) / (1 + j.source.count("[")), default=None
-            )
-            if best and len(best.present) >= _MIN_RESOLVED * len(best.values):
-                label = "_".join(word for word in conventions.stems(items.label) if word != "id")
-                source = f"[{best.source} for item in {items.source}]"
-                name = self.define(f"{label}_records", source)
-                self.list_lookups[name] = ListLookup(items.source, best.source, label)
 
     def frame(self, examples: Iterable[BoundCall]) -> Frame:
         return Frame(list(examples), self.catalog.entities, {"args", *self.inputs.values()})
@@ -208,17 +165,6 @@ class Program:
     def _bind(self, name: str, source: str) -> None:
         for example in self.examples:
             example.names[name] = example.evaluate(source)
-
-    def _referred_entity(self, column: str, keys: list[str]) -> Entity | None:
-        for entity in self.catalog.entities.values():
-            hits = [key for key in keys if key in entity.keys]
-            is_named = column == f"{entity.noun}_id" or column == entity.key != "id"
-            is_reference = is_named or (
-                any(map(is_distinctive, hits)) and 2 * len(hits) > len(keys)
-            )
-            if hits and is_reference and entity not in self.records.values():
-                return entity
-        return None
 
 
 def distinct(examples: Iterable[BoundCall]) -> list[BoundCall]:

@@ -2,16 +2,17 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from maskworld_envs.learned.spec import conventions
-from maskworld_envs.learned.spec.calls import SLOT, Call, split_text, texts_in
+from maskworld_envs.learned.spec.calls import SLOT, Call
 from maskworld_envs.learned.spec.episodes import message_in
 from maskworld_envs.tools.expressions.source import argument_source
 from maskworld_envs.tools.naming import options_in
 from maskworld_server.learning.predicates import indexes_of, mask_of
 from maskworld_server.learning.spec.atoms import Atom, atoms_of
-from maskworld_server.learning.spec.conditions import Conjunction, separate
+from maskworld_server.learning.spec.conditions import separate
 from maskworld_server.learning.spec.program import Program, Step, distinct
 from maskworld_server.learning.spec.terms import BoundCall, Frame, literal
 from maskworld_server.learning.spec.wording import Wording, as_template
@@ -23,16 +24,15 @@ _MAX_QUOTED = 80
 
 @dataclass
 class Rule:
-    """A precondition: a call is refused unless `require` holds (for every item of `each`)."""
+    """A precondition: a call is refused unless `require` holds."""
 
     require: str
     wording: Step
     """This holds the step's `error` or `reply`."""
-    each: str | None = None
     atom: Atom | None = None
-    """This is the atom that triggers the error, if there is only one."""
+    """This is the atom that triggers the error. A guessed rule has none."""
     explains: frozenset[Call] = field(default_factory=frozenset)
-    """The rule was learned from these logged refusals. A guessed rule has none."""
+    """The rule was learned from these logged refusals."""
 
 
 def learn_rules(program: Program, wording: Wording) -> list[Rule]:
@@ -51,8 +51,7 @@ def learn_rules(program: Program, wording: Wording) -> list[Rule]:
     for error in sorted(
         errors, key=lambda e: (not conventions.NOT_FOUND.search(e), -len(errors[e]))
     ):
-        left = learner.cover(errors[error], error)
-        if 2 * len(left) > len(errors[error]):
+        if 2 * learner.cover(errors[error], error) > len(errors[error]):
             program.notes.gaps.append(f"when it answers `{error.replace(SLOT, '…')[:_MAX_QUOTED]}`")
     return learner.rules
 
@@ -78,80 +77,54 @@ def _name_setter_inputs(program: Program) -> None:
 
 
 class _Learner:
-    """Learns rules from the atoms about a call, and about the items of its list arguments."""
+    """Learns the rules for a tool's errors, from the atoms about its calls."""
 
     def __init__(self, program: Program, wording: Wording, refused: list[BoundCall]) -> None:
         self.rules: list[Rule] = []
-        self._program, self._wording = program, wording
-        whole = program.frame([*distinct(program.accepted), *refused])
-        self._frames: dict[str | None, Frame] = {None: whole}
-        for items in (term for term in whole.terms if term.is_given and term.holds(list)):
-            self._frames[items.source] = whole.each(items, "item")
-        texts = [program.tool.description, *(_without_arguments(e.call) for e in refused)]
-        for schema in program.tool.properties.values():
-            texts += [str(schema.get("description", "")), literal(schema.get("enum"))]
-        declared = literal([program.tool.description, program.tool.properties])
-        self._declared_words = set(conventions.stems(declared))
-        self._accepted = {
-            each: mask_of(example.call.error is None for example in frame.examples)
-            for each, frame in self._frames.items()
-        }
-        self._atoms = {
-            each: atoms_of(frame, self._accepted[each], dict.fromkeys(texts))
-            for each, frame in self._frames.items()
-        }
+        self._program, self._wording, tool = program, wording, program.tool
+        self._frame = program.frame([*distinct(program.accepted), *refused])
+        self._accepted = mask_of(example.call.error is None for example in self._frame.examples)
+        declared = [tool.description]
+        for schema in tool.properties.values():
+            declared += [str(schema.get("description", "")), literal(schema.get("enum"))]
+        self._declared_words = set(conventions.stems(" ".join(declared)))
+        texts = dict.fromkeys([*declared, *(_without_arguments(e.call) for e in refused)])
+        self._atoms = atoms_of(self._frame, self._accepted, texts)
 
-    def cover(self, examples: list[BoundCall], error: str) -> list[Call]:
-        """Add rules for one error, and return the calls that they do not explain."""
-        left = [example.call for example in examples]
+    def cover(self, examples: list[BoundCall], error: str) -> int:
+        """Add rules for one error, and return how many of its examples they do not explain."""
+        left = mask_of(example in examples for example in self._frame.examples)
         for _ in range(_MAX_RULES_PER_ERROR):
-            if not left or not (rule := self._best_rule(left, error, len(examples))):
+            atom = separate(self._frame, self._candidates(error), left, self._accepted, error)
+            if atom is None or (rule := self._rule(atom, left, len(examples))) is None:
                 break
             self.rules.append(rule)
-            left = [call for call in left if call not in rule.explains]
-        return left
+            if not (left := left & ~atom.mask):
+                break
+        return left.bit_count()
 
-    def _best_rule(self, calls: list[Call], error: str, total: int) -> Rule | None:
-        options, stated = [], self._declared_words.union(conventions.stems(error))
-        for each, frame in self._frames.items():
-            taken = {rule.require for rule in self.rules if rule.each == each}
-            atoms = [
-                atom
-                for atom in self._atoms[each]
-                if not (atom.is_miss and atom.negation in taken)
-                # A guard names one value only if the tool does. Otherwise it memorises the logs.
-                and stated.issuperset(conventions.stems(atom.singles_out))
-            ]
-            groups = [
-                mask_of(_is_at_fault(e, call, each) for e in frame.examples) for call in calls
-            ]
-            if condition := separate(frame, atoms, groups, self._accepted[each], error):
-                options.append((condition, each))
-        if not options:
-            return None
-        condition, each = max(options, key=lambda option: option[0].score)
-        return self._rule(condition, each, calls, total)
+    def _candidates(self, error: str) -> Iterator[Atom]:
+        taken = {rule.require for rule in self.rules}
+        stated = self._declared_words.union(conventions.stems(error))
+        for atom in self._atoms:
+            # A guard names one value only if the tool does. Otherwise it memorises the logs.
+            is_general = stated.issuperset(conventions.stems(atom.singles_out))
+            if is_general and not (atom.is_miss and atom.negation in taken):
+                yield atom
 
-    def _rule(
-        self, condition: Conjunction, each: str | None, calls: list[Call], total: int
-    ) -> Rule | None:
-        """Turn a condition into a rule, by explaining the error texts that it covers."""
-        frame = self._frames[each]
-        rows: dict[Call, BoundCall] = {}
-        for row in (frame.examples[index] for index in indexes_of(condition.mask)):
-            if row.call in calls and _is_at_fault(row, row.call, each):
-                rows.setdefault(row.call, row)
-        wording = self._explain(replace(frame, examples=list(rows.values())))
-        is_fixed = wording == self._as_logged(next(iter(rows)))
-        varies = len({call.text for call in calls}) > 1
-        if (wording is None or (is_fixed and varies)) and 2 * len(rows) <= total:
+    def _rule(self, atom: Atom, left: int, total: int) -> Rule | None:
+        """Turn an atom into a rule, by explaining the errors that it covers of those `left`."""
+        covered = self._frame.subset(indexes_of(atom.mask & left))
+        first, wording = covered.examples[0].call, self._explain(covered)
+        varies = len({self._frame.examples[index].call.text for index in indexes_of(left)}) > 1
+        is_too_fixed = varies and wording == self._as_logged(first)
+        if (wording is None or is_too_fixed) and 2 * len(covered) <= total:
             return None  # It fits a few of the calls, and cannot say what they were told.
         if wording is None:
-            self._program.notes.gaps.append(f"the values in `{calls[0].text[:_MAX_QUOTED]}`")
-            wording = self._explain(replace(frame, examples=list(rows.values())[:1]))
-        atom = condition.atoms[0] if len(condition.atoms) == 1 else None
-        wording = wording or self._as_logged(calls[0])
-        return Rule(condition.negation, wording, each, atom, frozenset(rows))
+            self._program.notes.gaps.append(f"the values in `{first.text[:_MAX_QUOTED]}`")
+            wording = self._explain(covered.subset([0])) or self._as_logged(first)
+        calls = frozenset(example.call for example in covered.examples)
+        return Rule(atom.requirement, wording, atom, calls)
 
     def _explain(self, frame: Frame) -> Step | None:
         """Synthesise the `error` template or `reply` expression that gives these calls' replies."""
@@ -176,14 +149,3 @@ def _without_arguments(call: Call) -> str:
     first = next(iter(options_in(message)), "")
     is_refused_value = first and first in call.given and ":" in message.partition(first)[2]
     return re.sub(f"['\"`]{re.escape(first)}['\"`]", "", message) if is_refused_value else message
-
-
-def _is_at_fault(example: BoundCall, call: Call, each: str | None) -> bool:
-    """Return whether this example, which is a call or one item of its list, may be the cause.
-
-    If the error quotes one item of the list, only that item is at fault. Otherwise any may be.
-    """
-    if example.call is not call or each is None:
-        return example.call is call
-    quoted = set(split_text(call.text, sorted(call.given))[1::2])
-    return quoted & texts_in(example.evaluate(each)) <= texts_in(example.names["item"])

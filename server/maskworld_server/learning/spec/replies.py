@@ -1,7 +1,6 @@
 """Induces a tool's reply. What no expression explains is left as a hole in its output schema."""
 
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +8,6 @@ from maskworld_envs.learned.spec import conventions
 from maskworld_envs.tools.expressions.source import field_source
 from maskworld_envs.tools.rendering.response_template import SAMPLES
 from maskworld_envs.tools.state import Record, as_text
-from maskworld_server.learning.spec.aggregates import induce_aggregate
 from maskworld_server.learning.spec.catalog import KEY, VALUE
 from maskworld_server.learning.spec.matches import MAX_WRONG, Match
 from maskworld_server.learning.spec.program import Program, Step, names_in
@@ -65,9 +63,9 @@ def induce_reply(program: Program, examples: list[BoundCall], search: Search | N
 
     frame, builder = program.frame(examples), _Builder(program, search)
     targets = [example.call.reply for example in examples]
-    reply, holes = builder.text(frame, targets) if is_text else builder.explain(frame, targets, "")
+    reply, holes = builder.explain(frame, targets, "")
     style: Step = {}
-    if is_text and not isinstance(reply, dict):
+    if is_text:
         style["plain"] = True
     elif notations := [e.call.notation for e in examples if e.call.notation != "json"]:
         style["notation"] = max(notations, key=notations.count)  # An empty list reads as JSON.
@@ -135,18 +133,8 @@ class _Builder:
     def __init__(self, program: Program, search: Search | None) -> None:
         self._program, self._search = program, search
 
-    def text(self, frame: Frame, targets: Sequence[str]) -> _Part:
-        """Explain a text whole, or else in parts, split at the arguments that it quotes."""
-        gaps = list(self._program.notes.gaps)
-        whole = self.explain(frame, targets, "")
-        if not whole.holes or not (cuts := _cut_at_arguments(frame, targets)):
-            return whole
-        parts = self._fields(frame.subset(list(cuts)), list(cuts.values()), {})
-        self._program.notes.gaps = [*gaps, "the reply's words, apart from the arguments in it"]
-        return parts
-
     def explain(self, frame: Frame, targets: Sequence[Any], label: str) -> _Part:
-        """Explain the targets as a search result, a record, an expression or an aggregate.
+        """Explain the targets as a search result, a record or an expression.
 
         Failing that, explain an object field by field, and leave anything else as a hole.
         """
@@ -159,8 +147,6 @@ class _Builder:
         if source and not self._is_coincidence(source, targets):
             is_assembled = are_objects and source.startswith("{'") and source != literal(targets[0])
             return self._fields(frame, targets, {}) if is_assembled else _Part(source)
-        if source := induce_aggregate(self._program, frame.examples, targets):
-            return _Part(source)
         if are_objects and _usual_fields(targets):
             return self._fields(frame, targets, {})
         if source := self._shown_records(targets):
@@ -219,7 +205,7 @@ class _Builder:
         """
         self._program.notes.gaps.append(f"the reply's `{label}`" if label else "the reply")
         counts = Counter(map(as_text, targets))
-        samples = [
+        samples: list[Any] = [
             target
             for text, target in {as_text(target): target for target in targets}.items()
             if isinstance(target, int | float)
@@ -259,23 +245,6 @@ def _undercounts(match: Match, targets: Sequence[Any]) -> bool:
     too_high = sum(value > target for value, target in zip(match.term.values, targets, strict=True))
     is_often_exact = match.right.bit_count() > _MIN_EXACT_TOTALS * len(targets)
     return is_often_exact and too_high <= MAX_WRONG * len(targets)
-
-
-def _cut_at_arguments(frame: Frame, targets: Sequence[str]) -> dict[int, dict[str, str]]:
-    """Split each text at the arguments that it quotes, and return the parts by example index.
-
-    Only the texts that quote the usual arguments in the usual order are returned.
-    """
-    cuts: dict[tuple[str, ...], dict[int, dict[str, str]]] = defaultdict(dict)
-    for index, (example, text) in enumerate(zip(frame.examples, targets, strict=True)):
-        names = {v: n for n, v in example.call.args.items() if isinstance(v, str) and len(v) > 1}
-        if names:
-            values = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-            parts = re.split(rf"(?<!\w)({values})(?!\w)", text)
-            quoted = tuple(names[value] for value in parts[1::2])
-            cuts[quoted][index] = {f"part_{n}": part for n, part in enumerate(parts, start=1)}
-    quoted = max(cuts, key=lambda names: len(cuts[names]), default=())
-    return cuts[quoted] if quoted and 2 * len(cuts[quoted]) > len(targets) else {}
 
 
 def _usual_fields(targets: Sequence[dict[str, Any]]) -> list[str]:

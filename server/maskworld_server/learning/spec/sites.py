@@ -29,7 +29,6 @@ _Shown = Sequence[tuple[Call, dict[str, Any]]]
 
 _MAX_DEPTH = 3
 _MIN_DEPENDENCY = 0.9
-_MAX_PAIRED_FIELDS = 12
 _MAX_ENVELOPE_FIELDS = 4
 _CODE = re.compile(r"\S*\d\S*")
 
@@ -84,7 +83,8 @@ class SiteFinder:
         elif key and conventions.is_id_name(key) and dependency > 0.5:
             site.key_fields = (key,)
         elif EACH in path and not self.writes:
-            site.key_fields = self._composite_key(objects)
+            fields = objects[0][1].items()
+            site.key_fields = tuple(name for name, v in fields if not isinstance(v, dict | list))
             if group := group_argument(self.tool, objects):
                 site.key_fields, site.from_args = (*site.key_fields, group), {group: group}
         if site.key_fields:
@@ -130,18 +130,6 @@ class SiteFinder:
                 is_own = is_id and subject <= set(conventions.stems(self.tool.name))
                 scores[name] = dependency + is_id + is_own + used / 2 - position / 10
         return max(scores, key=scores.__getitem__, default=None)
-
-    def _composite_key(self, objects: _Shown) -> tuple[str, ...]:
-        """Return two fields that determine the rest, the first an id, or else all scalar fields."""
-        first = objects[0][1]
-        names = [name for name, value in first.items() if not isinstance(value, dict | list)]
-        dependencies = {}
-        for pair in combinations(names[:_MAX_PAIRED_FIELDS], 2):
-            keyed = [(c, as_text([row.get(name) for name in pair]), row) for c, row in objects]
-            has_id = conventions.is_id_name(pair[0]) or _is_code(first[pair[0]])
-            if has_id and (dependency := self._dependency(keyed)) >= _MIN_DEPENDENCY:
-                dependencies[pair] = dependency
-        return max(dependencies, key=dependencies.__getitem__, default=tuple(names))
 
     def _scope(self, rows: _Shown, key: str, sizes: Iterable[int]) -> tuple[str, ...] | None:
         """Find the arguments that complete the key, as `day` does in a list of free rooms."""

@@ -17,12 +17,13 @@ from maskworld_envs.tools.expressions.evaluator import Evaluator, ExpressionErro
 from maskworld_envs.tools.expressions.source import field_source
 from maskworld_envs.tools.spec.functions import PURE
 from maskworld_envs.tools.state import Record, Records, as_text
-from maskworld_server.learning.spec.catalog import is_distinctive
+
+ITEM = "x"
+"""This is the variable of a comprehension."""
 
 _MAX_DEPTH = 3
 _MAX_FIELDS = 40
 _MAX_UNITS = 10**9
-_FIRST_ITEM_COST = 3
 _MAX_DIGITS_IN_FIELD = 2
 """A key with more digits is an id or a date. `address1` is still a field."""
 _MIN_FIELD_SHARE = 0.2
@@ -64,8 +65,6 @@ class Term:
     """This is the name of the last field, such as `total` in `order.total`."""
     is_given: bool = False
     """This is true if the term is an argument, or a part of one."""
-    is_lookup: bool = False
-    """This is true if the term is null where something is not found."""
     holder: "Term | None" = None
     key: "Term | None" = None
     """If the term has the form `holder[key]`, `holder` and `key` are its parts."""
@@ -77,12 +76,6 @@ class Term:
     @cached_property
     def _types(self) -> set[type]:
         return set(map(type, self.present))
-
-    @cached_property
-    def first_object(self) -> dict[str, Any]:
-        """Return a sample item if the values are lists of objects, or else an empty object."""
-        items = (item for value in self.present if isinstance(value, list) for item in value[:1])
-        return next((item for item in items if isinstance(item, dict)), {})
 
     def holds(self, *kinds: type) -> bool:
         """Return whether the term has some non-null value, and all of them are of these types."""
@@ -125,8 +118,8 @@ class Frame:
     entities: Mapping[str, Entity]
     given: Set[str] = frozenset({"args"})
     """The values of these names come from the caller."""
-    variable: str | None = None
-    """This is the innermost loop's variable, if the examples are items of a list."""
+    is_in_loop: bool = False
+    """This is true if the examples are items of a list."""
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -136,91 +129,32 @@ class Frame:
             return self
         return replace(self, examples=[self.examples[index] for index in indexes])
 
-    def each(self, items: Term, variable: str) -> "Frame":
-        """Return a frame with one example for each item of each example's list."""
+    def each(self, items: Term) -> "Frame":
+        """Return a frame with one example for each item of each example's list, bound to `x`."""
         examples = [
-            BoundCall(example.call, example.tables, example.names | {variable: item})
+            BoundCall(example.call, example.tables, example.names | {ITEM: item})
             for example, value in zip(self.examples, items.values, strict=True)
             for item in (value if isinstance(value, list) else ())
         ]
-        given = {*self.given, variable} if items.is_given else self.given
-        return Frame(examples, self.entities, given, variable)
+        given = {*self.given, ITEM} if items.is_given else self.given
+        return Frame(examples, self.entities, given, is_in_loop=True)
 
     def term(self, source: str, cost: float = 1) -> Term:
         return Term(source, [example.evaluate(source) for example in self.examples], cost)
 
     @cached_property
     def terms(self) -> list[Term]:
-        """Return the bound names with their fields, joins and entries, the cheapest first."""
-        terms = [*self._plain, *(part for join in self.joins for part in _parts(join, 2))]
+        """Return the bound names with their fields and entries, the cheapest first."""
+        names = dict.fromkeys(name for example in self.examples for name in example.names)
+        terms = [part for name in names for part in _parts(self._root(name), _MAX_DEPTH)]
         keys = [term for term in terms if term.is_given and term.holds(str)]
         terms += [p for t in terms for member in _members(t, keys) for p in _parts(member, 1)]
         return sorted(terms, key=lambda term: term.cost)
 
-    @cached_property
-    def joins(self) -> list[Term]:
-        """Return what the loop's item refers to: a record, an entry in one, or a list item."""
-        if self.variable is None or self.variable not in self.given:
-            return []
-        item = self._root(self.variable)
-        found = [*self._records_for(item), *self._entries_for(item), *self._items_for(item)]
-        return [replace(term, is_lookup=True) for term in found if term.present]
-
-    @cached_property
-    def _plain(self) -> list[Term]:
-        """Return the bound names and their nested fields."""
-        names = dict.fromkeys(name for example in self.examples for name in example.names)
-        return [part for name in names for part in _parts(self._root(name), _MAX_DEPTH)]
-
     def _root(self, name: str) -> Term:
         values = [example.names.get(name) for example in self.examples]
-        cost = 0 if name == self.variable else 0.25 if name == "args" else 0.5
+        cost = 0 if name == ITEM else 0.25 if name == "args" else 0.5
         return Term(name, values, cost, name, name in self.given)
-
-    def _records_for(self, item: Term) -> Iterator[Term]:
-        """Yield lookups of the records whose key is the item, or is made of the item's fields."""
-        fields = {t.label: t for t in _parts(item, 1) if t.holds(str, int)}
-        for entity in self.entities.values():
-            if item.holds(str, int) and entity.key != JOINED_KEY:
-                parts = {entity.key: item}
-            else:
-                parts = {name: fields[name] for name in entity.key_fields if name in fields}
-            if parts and len(parts) == len(entity.key_fields):
-                rows = zip(self.examples, *(part.values for part in parts.values()), strict=True)
-                values = [
-                    e.tables[entity.collection].get("/".join(map(as_text, k))) for e, *k in rows
-                ]
-                source = lookup_source(
-                    entity.collection, {n: part.source for n, part in parts.items()}
-                )
-                yield Term(source, values, 1, entity.noun)
-
-    def _entries_for(self, item: Term) -> Iterator[Term]:
-        """Yield lookups of the item in a record's mapping, such as a product's variants."""
-        if not item.holds(str) or not any(map(is_distinctive, item.present)):
-            return
-        wanted = set(item.present)
-        for entity in self.entities.values():
-            rows = self.examples[0].tables[entity.collection].values()
-            for name in entity.fields:
-                if any(isinstance(r.get(name), dict) and wanted & r[name].keys() for r in rows):
-                    held, key = field_source("y", name), item.source
-                    source = f"first([{held}[{key}] for y in {entity.collection} if {held}[{key}]])"
-                    yield replace(self.term(source, 1.5), label=name)
-
-    def _items_for(self, item: Term) -> Iterator[Term]:
-        """Yield lookups of the item in the lists of objects that the bound records hold."""
-        fields = {t.label: t.source for t in _parts(item, 1) if t.holds(str, int)}
-        for other in (term for term in self._plain if term.first_object and not term.is_given):
-            if item.holds(str, int):
-                options = [{name: item.source} for name in other.first_object]
-            else:
-                options = [{name: s for name, s in fields.items() if name in other.first_object}]
-            is_derived = other.source.isidentifier()  # A list that was computed from the arguments.
-            for option in filter(None, () if is_derived else options):
-                yield replace(
-                    self.term(lookup_source(other.source, option), 1.5), label=other.label
-                )
 
 
 def _parts(term: Term, depth: int) -> Iterator[Term]:
@@ -235,10 +169,6 @@ def _parts(term: Term, depth: int) -> Iterator[Term]:
         is_data = is_rare or sum(map(str.isdigit, name)) > _MAX_DIGITS_IN_FIELD
         if name != JOINED_KEY and (term.is_given or not is_data):
             yield from _parts(term.field(name), depth - 1)
-    if term.first_object:
-        values = [v[0] if isinstance(v, list) and v else None for v in term.values]
-        first = Term(f"first({term.source})", values, term.cost + _FIRST_ITEM_COST)
-        yield from _parts(first, min(depth - 1, 1))
 
 
 def _members(holder: Term, keys: list[Term]) -> Iterator[Term]:
@@ -255,4 +185,4 @@ def _members(holder: Term, keys: list[Term]) -> Iterator[Term]:
         if chances and hits >= _MIN_MEMBER_SHARE * chances:
             source = f"{holder.source}[{key.source}]"
             cost, label = holder.cost + 1, holder.label
-            yield Term(source, values, cost, label, is_lookup=True, holder=holder, key=key)
+            yield Term(source, values, cost, label, holder=holder, key=key)

@@ -1,6 +1,6 @@
 """Follows each logged episode, to know the records before each of its calls."""
 
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -17,8 +17,6 @@ class History:
     catalog: Catalog
     before: dict[Call, Records] = field(default_factory=dict)
     episodes: dict[Call, ToolEpisode] = field(default_factory=dict)
-    explained: Set[str] = frozenset()
-    """`before` holds the full effects of these tools."""
 
     @classmethod
     def track(
@@ -73,12 +71,12 @@ class History:
         return Record(*record.address, fields) if fields else None
 
     def is_current(self, write: Call, record: Record) -> bool:
-        """Return whether the record was shown whole after any unexplained write to it."""
+        """Return whether the record was shown whole after the last write to it."""
         for call in self.earlier(write):
             shown = (s for s in self.catalog.sightings(call) if s.address == record.address)
             if any(sighting.keys() >= record.keys() for sighting in shown):
                 return True
-            if call.tool not in self.explained and self._may_change(call, record.key):
+            if self._may_change(call, record.key):
                 return False
         return True
 

@@ -7,7 +7,6 @@ against the terms. The logs show only some records, so a null term does not coun
 import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from maskworld_envs.learned.spec import conventions
@@ -16,17 +15,23 @@ from maskworld_envs.tools.expressions.evaluator import free_names, parse
 from maskworld_envs.tools.spec.functions import PURE
 from maskworld_envs.tools.state import Record, as_text
 from maskworld_server.learning.predicates import mask_of
-from maskworld_server.learning.spec.arithmetic import explain_magnitude, explain_number
+from maskworld_server.learning.spec.arithmetic import explain_number
 from maskworld_server.learning.spec.atoms import atoms_of
 from maskworld_server.learning.spec.conditions import separate
 from maskworld_server.learning.spec.matches import MAX_WRONG, Match, branch, is_close, matches_for
-from maskworld_server.learning.spec.terms import Frame, Term, literal, object_source, without_source
+from maskworld_server.learning.spec.terms import (
+    ITEM,
+    Frame,
+    Term,
+    literal,
+    object_source,
+    without_source,
+)
 
 _MAX_SOURCE = 3000
 _MAX_FIXED_ITEMS = 4
 _MAX_CHANCE_LENGTH = 4
 """A value of up to this many characters may equal a term by chance."""
-_LOOP_VARIABLES = {None: "x", "x": "z"}
 
 
 class Synthesizer:
@@ -72,19 +77,12 @@ class Synthesizer:
         if kinds == {str}:
             return self._text(frame, targets)
         if kinds == {bool}:
-            groups = [1 << index for index, target in enumerate(targets) if target]
-            false = mask_of(not target for target in targets)
-            found = separate(frame, atoms_of(frame, false), groups, false, label)
-            return f"not ({found.negation})" if found and found.mask == sum(groups) else None
-        if kinds <= {int, float}:
-            if source := explain_number(frame, targets):
-                return self._named(frame, label, source)
-            if source := explain_magnitude(frame, targets):
-                return f"abs({self._named(frame, 'difference', source)})"
+            true, false = mask_of(targets), mask_of(not target for target in targets)
+            atom = separate(frame, atoms_of(frame, false), true, false, label)
+            return f"not ({atom.requirement})" if atom and atom.mask == true else None
+        if kinds <= {int, float} and (source := explain_number(frame, targets)):
+            return self._define(label, source) if self._define and not frame.is_in_loop else source
         return None
-
-    def _named(self, frame: Frame, label: str, source: str) -> str:
-        return self._define(label, source) if self._define and not frame.variable else source
 
     def _object(self, frame: Frame, targets: Sequence[dict[str, Any]]) -> str | None:
         """Explain objects as another object without some fields, or else field by field."""
@@ -99,14 +97,11 @@ class Synthesizer:
         if any(len(target) < len(names) for target in targets):
             return self._varying_object(frame, targets)
         parts: dict[str, str] = {}
-        # Numbers go first, since another field may depend on the sign of one.
-        for name in sorted(names, key=lambda name: type(targets[0][name]) not in (int, float)):
+        for name in names:
             if not (source := self.explain(frame, [target[name] for target in targets], name)):
                 return None
             parts[name] = source
-            if "difference" in source:
-                frame = replace(frame)  # The copy's cached terms will include the new name.
-        return object_source({name: parts[name] for name in names})
+        return object_source(parts)
 
     def _varying_object(self, frame: Frame, targets: Sequence[dict[str, Any]]) -> str | None:
         """Explain objects with one entry whose key varies, as `{k: v}` or `{**base, k: v}`."""
@@ -130,17 +125,14 @@ class Synthesizer:
         for old in lists:
             if source := self._edited_list(frame, old, targets, label):
                 return source
-        for old in (old for old in lists if old.label == label and not old.is_given):
-            if source := self._list_with_changed_items(frame, old, targets):
-                return source
-        if variable := _LOOP_VARIABLES.get(frame.variable):
-            items = [item for target in targets for item in target]
-            for old in (old for old in lists if [len(v or ()) for v in old.values] == sizes):
-                inner = frame.each(old, variable)
-                known = [i for i, e in enumerate(inner.examples) if e.names[variable] is not None]
-                source = self.explain(inner.subset(known), [items[i] for i in known], label)
-                if source and variable in free_names(parse(source))[0]:
-                    return f"[{source} for {variable} in {old.source}]"
+        items = [item for target in targets for item in target]
+        for old in () if frame.is_in_loop else lists:
+            if [len(value or ()) for value in old.values] == sizes:
+                source = self.explain(frame.each(old), items, label)
+                if source == ITEM:
+                    return old.source
+                if source and ITEM in free_names(parse(source))[0]:
+                    return f"[{source} for {ITEM} in {old.source}]"
         if len(set(sizes)) > 1 or sizes[0] > _MAX_FIXED_ITEMS:
             return None
         parts = [self.explain(frame, column, label) for column in zip(*targets, strict=True)]
@@ -161,26 +153,6 @@ class Synthesizer:
         if None not in gone and kept == list(targets) and (item := self.explain(frame, gone)):
             return f"[y for y in {old.source} if y != {item}]"
         return None
-
-    def _list_with_changed_items(
-        self, frame: Frame, old: Term, targets: Sequence[list[Any]]
-    ) -> str | None:
-        """Explain the targets as `old` with changes to the items that a condition selects."""
-        if frame.variable or [len(value or ()) for value in old.values] != list(map(len, targets)):
-            return None
-        inner, news = frame.each(old, "x"), [item for target in targets for item in target]
-        olds = [example.names["x"] for example in inner.examples]
-        rows = [index for index, item in enumerate(olds) if item != news[index]]
-        if not 0 < len(rows) < len(olds) or not all(isinstance(i, dict) for i in (*olds, *news)):
-            return None
-        same = mask_of(map(operator.eq, olds, news))
-        selects = separate(inner, atoms_of(inner, same), [1 << row for row in rows], same)
-        if selects is None or selects.covered < len(rows):
-            return None
-        names = dict.fromkeys(n for r in rows for n in news[r] if olds[r].get(n) != news[r][n])
-        changes = [{name: news[row].get(name) for name in names} for row in rows]
-        source = self.explain(inner.subset(rows), changes)
-        return source and f"[{{**x, **{source}}} if {selects.source} else x for x in {old.source}]"
 
     def _text(self, frame: Frame, targets: Sequence[str]) -> str | None:
         """Explain texts as a template: fixed words with expressions between them."""

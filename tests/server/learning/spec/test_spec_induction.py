@@ -2,7 +2,6 @@
 
 import json
 import random
-import re
 
 import pytest
 import yaml
@@ -103,16 +102,6 @@ def test_tasks_keep_their_own_records_if_the_logs_disagree():
     world = learned_from(logs)
     assert len(world.logged.starts) == 4
     assert accuracy(world, logs) == 1
-
-
-def test_a_write_may_find_its_record_by_name():
-    def episode(n):
-        gone = "get_box", {"box_id": f"B{n}"}, "Error: no such box"
-        return [look(n), ("remove_box", {"called": f"crate {n}"}, "Gone."), gone]
-
-    world = learned_from(traces_of([episode(n) for n in range(100, 106)] + [[look(106)]]))
-    actions = call("remove_box", called="crate 106"), call("get_box", box_id="B106")
-    assert replies(world, *actions) == ["Gone.", "Error: no such box"]
 
 
 def test_a_record_that_was_only_listed_is_completed_once():
@@ -249,18 +238,22 @@ def test_an_unexplained_reply_is_recorded_until_a_write_touches_it():
 def test_a_hole_keeps_its_anchors_and_the_models_text():
     skies = ["sunny", "wet and cold", "foggy", "windy"]
     towns = ["Oslo", "Lima", "Pune", "Cork", "Nara", "Graz", "Kano", "Baku"]
-    logs = [[("get_sky", {"town": t}, f"In {t} it is {skies[n % 4]}")] for n, t in enumerate(towns)]
-    world, asking = learned_from(traces_of(logs)), call("get_sky", town="Quito")
-    assert re.fullmatch(f"In Quito it is ({'|'.join(skies)})", replies(world, asking)[0])
+    logs = traces_of(
+        [("get_sky", {"town": town}, {"title": f"In {town}", "sky": skies[n % 4]})]
+        for n, town in enumerate(towns)
+    )
+    world, asking = learned_from(logs), call("get_sky", town="Quito")
+    guess = json.loads(replies(world, asking)[0])
+    assert guess in [{"title": "In Quito", "sky": sky} for sky in skies]
 
-    start = world.start(world.task_without_goal(traces_of(logs)[0]))
+    start = world.start(world.task_without_goal(logs[0]))
     turn = world.prepare(start, asking, Conditions(invents=True))
-    written = json.loads(turn.rules_text) | {"part_3": " it is snowing"}
-    assert world.resolve(turn, json.dumps(written | {"part_2": "Oslo"})).problem
+    written = {"title": "In Quito", "sky": "snowing"}
+    assert world.resolve(turn, json.dumps(written | {"title": "In Oslo"})).problem
     outcome = world.resolve(turn, json.dumps(written))
     later = world.prepare(outcome.state, asking, Conditions(invents=True))
     assert outcome.observation == world.resolve(later, later.rules_text).observation
-    assert outcome.observation == "In Quito it is snowing"
+    assert json.loads(outcome.observation) == written
 
 
 JUNK = [

@@ -3,6 +3,21 @@
 import re
 from collections.abc import Iterable
 
+_IRREGULAR_PLURALS = {
+    "aliases": "alias",
+    "analyses": "analysis",
+    "children": "child",
+    "indices": "index",
+    "people": "person",
+    "quizzes": "quiz",
+    "shelves": "shelf",
+    **{word: word for word in ("alias", "canvas", "news", "series", "species")},
+}
+_ENDS_IN_E = re.compile(
+    r"(?:movie|cookie|calorie|selfie|zombie|smoothie|cache|niche|[ao]use|\b(?:tie|pie|use))s\Z"
+)
+"""This matches the plurals that the rules for `-ies` and `-es` would cut too short."""
+
 
 def words_of(name: str) -> list[str]:
     """Split a name into words. `pedalPosition`, `pedal_position` and `pedal-position` agree."""
@@ -10,6 +25,10 @@ def words_of(name: str) -> list[str]:
 
 
 def singular(noun: str) -> str:
+    if noun in _IRREGULAR_PLURALS:
+        return _IRREGULAR_PLURALS[noun]
+    if _ENDS_IN_E.search(noun):
+        return noun[:-1]
     if noun.endswith("ies"):
         return noun[:-3] + "y"
     if noun.endswith(("sses", "xes", "ches", "shes", "uses")):
@@ -82,6 +101,8 @@ def label(name: str) -> str:
 
 
 def plural(noun: str) -> str:
+    if noun in ("news", "series", "species"):
+        return noun
     if noun.endswith("y") and noun[-2:-1] not in "aeiou":
         return f"{noun[:-1]}ies"
     return noun + ("es" if noun.endswith(("s", "x", "ch", "sh")) else "s")

@@ -8,34 +8,38 @@ import itertools
 import json
 import random
 import zlib
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from maskworld.wire import Split, Task
 from maskworld_envs.audit import TaskAudit
 from maskworld_envs.core.steering import Conditions
 from maskworld_envs.tools.auditing import MAX_MUTANTS_AT_RESET, audit_task
 from maskworld_envs.tools.composing import lookups, phrasing
-from maskworld_envs.tools.composing.goals import Change, changes_between, goal_for
+from maskworld_envs.tools.composing.everyday import fields_named_in
 from maskworld_envs.tools.composing.operations import Operation, operations_of
 from maskworld_envs.tools.composing.requests import Request
 from maskworld_envs.tools.composing.rollout import Filter, Play, RejectedError, Rollout, value_at
 from maskworld_envs.tools.composing.solving import Playable, first_state, solved_task
 from maskworld_envs.tools.conversation import Conversation
 from maskworld_envs.tools.runtime.calls import Signature
+from maskworld_envs.tools.runtime.changes import Change, changes_between, wanted_changes
+from maskworld_envs.tools.spec.matching import number
 from maskworld_envs.tools.spec.models import Spec
-from maskworld_envs.tools.state import Database, Record, ToolGoal, ToolState, as_text
+from maskworld_envs.tools.state import Database, Record, Records, ToolGoal, ToolState, as_text
 from maskworld_envs.tools.tasks import TaskMaker, rows_of
 from maskworld_envs.tools.turns import ToolTurn
+from maskworld_envs.tools.wanted import Lookup
 
 _KINDS = {"change": 0.78, "question": 0.12, "count": 0.05, "missing": 0.05}
 _EFFECT_WEIGHTS = {"update": 3, "delete": 1.5, "create": 1.5}
 _BULK_RATE = 0.15
 _MAX_REQUESTS = 3
-_MAX_DRAWS = 12
+_MAX_DRAWS, _PICKY_DRAWS = 14, 10
 _TRIES = 8
 _MAX_COUNT = 12
+_MAX_CHANCE_OF_A_GUESS = 0.08
 _TEST_SHARE = 5
 """One in this many of a collection's literal records is the subject of test tasks only."""
 _MIN_RECORDS_TO_SPLIT = 20
@@ -60,12 +64,15 @@ class _Draft(NamedTuple):
     goal: ToolGoal
     removed: Record | None = None
     """A record that the task's database must lack."""
+    guessable: float = 0.0
+    """This estimates the chance that a guess gives the answer."""
 
 
 class _Part(NamedTuple):
     """One request of an instruction."""
 
     clause: str
+    tool: str
     filters: tuple[Filter, ...]
     touched: list[Record]
     """Each record that the request changes, both before and after the change."""
@@ -83,6 +90,11 @@ class TaskComposer:
         self, world: Playable, signatures: Mapping[str, Signature], maker: TaskMaker
     ) -> None:
         self._world, self._signatures, self._maker = world, signatures, maker
+        self._naming_fields: Mapping[str, Sequence[str]] = {}
+
+    def name_records_as_in(self, requests: Iterable[str], records: Records) -> None:
+        """From now on, name records by the fields that these logged requests name them by."""
+        self._naming_fields = fields_named_in(requests, records)
 
     @cached_property
     def operations(self) -> list[Operation]:
@@ -139,10 +151,21 @@ class TaskComposer:
                 seed=sampled.seed, records=rows_of(sampled), conversation=Conversation()
             )
         start, play = first_state(world, database), _memoised(world)
-        for _ in range(_MAX_DRAWS):
+        for draw in range(_MAX_DRAWS):
             [kind] = rng.choices(list(_KINDS), list(_KINDS.values()))
-            rollout = Rollout(world.spec, operations, play, rng, start)
+            rollout = Rollout(
+                world.spec,
+                operations,
+                play,
+                rng,
+                start,
+                self._naming_fields,
+                is_picky=draw < _PICKY_DRAWS,
+            )
             if (draft := _Sampler(rollout, split).sample(kind, difficulty)) is None:
+                continue
+            # Rejection sampling makes each easy answer rare, so that no fixed guess pays.
+            if rng.random() * draft.guessable > _MAX_CHANCE_OF_A_GUESS:
                 continue
             task = solved_task(
                 world,
@@ -199,7 +222,7 @@ class _Sampler:
                 parts.append(part)
         if not parts:
             raise RejectedError
-        goal = goal_for(rollout.spec, before, rollout.state.records, self._is_free)
+        goal = ToolGoal(changes=wanted_changes(before, rollout.state.records, self._is_free))
         instruction = phrasing.instruction([part.clause for part in parts], rollout.rng)
         return _Draft(instruction, goal)
 
@@ -208,12 +231,16 @@ class _Sampler:
         rollout, before = self.rollout, self.rollout.state.records
         rollout.filters, request = (), Request(rollout, operation)
         if operation.effect == "create":
+            if any(other.tool == operation.tool for other in earlier) and not request.makes_a_thing:
+                raise RejectedError  # The second, such as another password, may undo the first.
             clause = request.create()
         else:
             clause = request.change(self._record(operation.collection), in_bulk=in_bulk)
         changes = changes_between(before, rollout.state.records)
-        part = _Part(clause, rollout.filters, list(filter(None, itertools.chain(*changes))))
-        if not part.touched or rollout.state.presumed:
+        part = _Part(
+            clause, operation.tool, rollout.filters, list(filter(None, itertools.chain(*changes)))
+        )
+        if not part.touched or rollout.state.presumed or not self._reads_well(clause):
             raise RejectedError
         if any(part.interferes_with(other) or other.interferes_with(part) for other in earlier):
             raise RejectedError
@@ -228,13 +255,17 @@ class _Sampler:
         name = phrasing.field_label(rollout.noun(record.collection), field)
         instruction = phrasing.question(name, target, rollout.rng)
         answer = value_at(record, field)
-        column = (value_at(other, field) for other in rollout.records(record.collection))
+        siblings = rollout.records(record.collection)
+        column = (value_at(other, field) for other in siblings)
         others = {as_text(value).casefold() for value in column if value not in (None, "")}
         text, asked = as_text(answer).casefold(), instruction.casefold()
         if text in asked or all(other in f"{text} {asked}" for other in others):
             raise RejectedError  # The instruction gives the answer away, or it is the only value.
+        if not self._reads_well(instruction):
+            raise RejectedError
+        share = sum(value_at(other, field) == answer for other in siblings) / len(siblings)
         goal = self._after_a_read(record, ToolGoal(answer=answer))
-        return _Draft(instruction, goal)
+        return _Draft(instruction, goal, guessable=max(share, _guessable(answer)))
 
     def _count(self) -> _Draft:
         """Draft a question about how many records share an attribute."""
@@ -246,7 +277,8 @@ class _Sampler:
         if str(count) in group.phrase.split():
             raise RejectedError
         goal = self._after_a_read(record, ToolGoal(answer=count))
-        return _Draft(phrasing.count_question(group.phrase, rollout.rng), goal)
+        question = phrasing.count_question(group.phrase, rollout.rng)
+        return _Draft(question, goal, guessable=_guessable(count))
 
     def _missing_record(self) -> _Draft:
         """Draft a request about a record that is not there, to decline after a lookup."""
@@ -255,15 +287,19 @@ class _Sampler:
             raise RejectedError
         record, start = self._record(operation.collection), rollout.state
         clause = Request(rollout, operation).change(record, by_search=True)
+        if not self._reads_well(clause):
+            raise RejectedError
         rollout.calls, rollout.state = rollout.calls[:-1], start
         goal = self._after_a_read(record, ToolGoal(decline=True))
         return _Draft(phrasing.instruction([clause], rollout.rng), goal, record)
 
+    def _reads_well(self, clause: str) -> bool:
+        return phrasing.is_readable(clause) or not self.rollout.is_picky
+
     def _after_a_read(self, record: Record, goal: ToolGoal) -> ToolGoal:
-        """Add a check that the agent has read the collection, so that a guess does not win."""
+        """Demand that the agent has read the collection, so that a guess does not win."""
         tools = sorted({op.tool for op in self._reads() if op.collection == record.collection})
-        check = f"any(call.name in {tools} for call in calls)"
-        return goal.model_copy(update={"checks": [check]})
+        return goal.model_copy(update={"lookup": Lookup(tools=tools)})
 
     def _is_free(self, change: Change, field: str) -> bool:
         """Whether the instruction leaves a new record's field open: its key, or a default."""
@@ -301,6 +337,12 @@ class _Sampler:
         if len(self.rollout.spec.collections[collection].records) >= _MIN_RECORDS_TO_SPLIT:
             records = [record for record in records if _split_of(record) == self._split]
         return self.rollout.choose(records)
+
+
+def _guessable(answer: Any) -> float:
+    """Return the chance of guessing a small whole number, which falls as in Zipf's law."""
+    value = number(answer)
+    return 1 / max(abs(value), 1) if value is not None and value.is_integer() else 0.0
 
 
 def _split_of(record: Record) -> Split:

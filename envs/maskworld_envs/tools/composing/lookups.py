@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 
 from maskworld_envs.tools import naming
 from maskworld_envs.tools.composing import phrasing
+from maskworld_envs.tools.composing.everyday import is_spoken_of
 from maskworld_envs.tools.composing.operations import Operation
 from maskworld_envs.tools.composing.rollout import Filter, RejectedError, Rollout, scalars, value_at
 from maskworld_envs.tools.naming import words_of
 from maskworld_envs.tools.schemas.invention import invent
+from maskworld_envs.tools.spec.matching import number
 from maskworld_envs.tools.state import Record, as_text
 
 MAX_GROUP = 4
@@ -25,8 +27,9 @@ _MAX_DEPTH = 2
 _LARGE_PAGE = 50
 _TRIES = 4
 _DIRECT_RATE = 0.12
+_LOGGED_DIRECT_RATE = 0.6
 _LINK_RATE = 0.2
-_TITLE_RATE = 0.7
+_TITLE_RATE = 0.8
 _MIN_SENTENCE_WORDS = 5
 _KEYWORDS = re.compile(r"(?<=\bthe )\w{4,} \w{4,}\b|(?<=[a-z] )[A-Z][a-z]{2,}\b")
 
@@ -48,7 +51,7 @@ def refer(
         link = partial(_by_link, rollout, record, needs)
         ways.insert(0 if rollout.rng.random() < _LINK_RATE else len(ways), link)
     direct: Callable[[], str] = partial(_directly, rollout, record, needs, hide, depth)
-    is_direct = depth >= _MAX_DEPTH or rollout.rng.random() < _DIRECT_RATE
+    is_direct = depth >= _MAX_DEPTH or rollout.rng.random() < _direct_rate(rollout, record)
     for way in [direct, *ways] if is_direct else [*ways, direct]:
         if phrase := rollout.attempt(way, _TRIES):
             rollout.filters += (_identity(rollout, record),)
@@ -92,7 +95,14 @@ def attributes(rollout: Rollout, record: Record) -> list[str]:
         if path != rollout.key_field(record.collection)
         and not (naming.is_id(path) or naming.is_secret(path))
         and _is_quotable(value)
+        and (is_spoken_of(rollout, record.collection, path, value) or not rollout.is_picky)
     ]
+
+
+def noun_for(rollout: Rollout, record: Record) -> str:
+    """Return the record's noun. Channel messages that are filed by `channel` are a channel."""
+    noun, key = rollout.noun(record.collection), naming.label(rollout.key_field(record.collection))
+    return key if noun.startswith(f"{key} ") else noun
 
 
 def _is_quotable(value: Any) -> bool:
@@ -134,7 +144,13 @@ def _directly(rollout: Rollout, record: Record, needs: Set[str], hide: Set[str],
     _read_if_needed(rollout, record, fields, needs)
     if key is None:
         return f"the {phrase}"
-    return phrase.replace(noun, f"{noun} {phrasing.spoken(key)}", 1)
+    return phrase.replace(noun, f"{noun_for(rollout, record)} {phrasing.spoken(key)}", 1)
+
+
+def _direct_rate(rollout: Rollout, record: Record) -> float:
+    """Return how often to name the record by its key, which is often if the logged users do."""
+    named_by = rollout.naming_fields.get(record.collection, ())
+    return _LOGGED_DIRECT_RATE if rollout.key_field(record.collection) in named_by else _DIRECT_RATE
 
 
 def _by_link(rollout: Rollout, record: Record, needs: Set[str]) -> str:
@@ -208,20 +224,41 @@ def _single_out(
     rollout: Rollout, record: Record, scope: dict[str, Any], avoid: Set[str]
 ) -> dict[str, Any]:
     """Add up to two attributes to `scope`, until only this record has them all."""
-    fields = [name for name in attributes(rollout, record) if name not in {*avoid, *scope}]
-    rollout.rng.shuffle(fields)
     title = title_of(rollout, record.collection, list(record))
-    if title in fields and rollout.rng.random() < _TITLE_RATE:
-        fields.sort(key=lambda name: name != title)
-    conditions = dict(scope)
+    fields = [name for name in attributes(rollout, record) if name not in {*avoid, *scope}]
+    if rollout.is_picky:  # Nobody asks for "the booking with 1 bag".
+        fields = [name for name in fields if number(value_at(record, name)) is None]
+    rollout.rng.shuffle(fields)
+    fields.sort(key=lambda name: name not in rollout.naming_fields.get(record.collection, ()))
     is_named = title in scope or any(naming.last_word(name) == "email" for name in scope)
+    if not is_named and fields:
+        first = _first_attribute(rollout, record, fields, title)
+        fields = [first, *(name for name in fields if name not in (first, title))]
+    conditions = dict(scope)
     for field in fields[:2]:
         if is_named and len(_matching(rollout, record, conditions)) == 1:
             break
         conditions[field], is_named = _as_remembered(rollout, record, field, title), True
     if not conditions or len(_matching(rollout, record, conditions)) > 1:
         raise RejectedError
+    if rollout.is_picky and title and not is_named:
+        raise RejectedError
     return conditions
+
+
+def _first_attribute(
+    rollout: Rollout, record: Record, fields: Sequence[str], title: str | None
+) -> str:
+    """Choose what the record is chiefly known by: as in the logs, or its title, text or date."""
+    named_by = rollout.naming_fields.get(record.collection, ())
+    if logged := [name for name in fields if name in named_by]:
+        return rollout.choose(logged)
+    if title and title in fields and rollout.rng.random() < _TITLE_RATE:
+        return title
+    if title and rollout.is_picky:
+        noun = rollout.noun(record.collection)
+        return rollout.choose([name for name in fields if phrasing.is_memorable(noun, name)])
+    return rollout.choose(fields)
 
 
 def _as_remembered(rollout: Rollout, record: Record, field: str, title: str | None) -> Any:
@@ -243,7 +280,11 @@ def _phrase(
     for field, value in conditions.items():
         if (parent := parent_of(rollout, field, value)) is not None and parent is not record:
             key = {rollout.key_field(parent.collection)}
-            words[field] = phrasing.Phrase(f"in {refer(rollout, parent, key, depth=depth + 1)}")
+            phrase = refer(rollout, parent, key, depth=depth + 1)
+            words[field] = phrasing.inside(rollout.noun(parent.collection), phrase)
+    # A parent's phrase may already give the scope that it shares with its children.
+    said = " ".join(value for value in words.values() if isinstance(value, phrasing.Phrase))
+    words = {f: value for f, value in words.items() if f'"{as_text(value)}"' not in said}
     if conditions:
         rollout.filters += (Filter(record.collection, conditions),)
     title = title_of(rollout, record.collection, list(record))
@@ -308,7 +349,7 @@ def _pages(search: Operation) -> Iterator[dict[str, Any]]:
     yield {}
     if "page" in search.parameters:
         first = int(search.parameters["page"].get("default", 1) != 0)
-        yield from ({"page": first + number} for number in range(1, _MAX_PAGES))
+        yield from ({"page": first + later} for later in range(1, _MAX_PAGES))
     elif size := next((n for n in naming.PAGE_SIZE_ARGUMENTS if n in search.parameters), None):
         yield {size: _LARGE_PAGE}
 

@@ -1,31 +1,53 @@
 """English templates for requests. Every text value is quoted, so that it can be copied exactly."""
 
 import random
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from maskworld_envs.tools import naming
-from maskworld_envs.tools.naming import label, singular, words_of
+from maskworld_envs.tools.composing.actions import Action, is_about
+from maskworld_envs.tools.naming import label, words_of
 from maskworld_envs.tools.state import as_json
 
 _CONTAINERS = naming.word_set(
-    "repo repository project workspace org organization team channel folder board branch list"
+    "repo repository project workspace org organization team channel folder board branch list "
+    "group server guild room calendar database conversation thread"
 )
 _PREPOSITIONS = {
     **dict.fromkeys(("sender", "from", "origin"), "from"),
-    **dict.fromkeys(("recipient", "to", "destination"), "to"),
+    **dict.fromkeys(("recipient", "receiver", "to", "destination"), "to"),
+    **dict.fromkeys(("start", "start time"), "starting at"),
+    **dict.fromkeys(("end", "end time"), "ending at"),
+    **dict.fromkeys(("date", "day"), "dated"),
     "owner": "owned by",
     "author": "by",
     "assignee": "assigned to",
+    "assignees": "assigned to",
     "due date": "due",
 }
+_MESSAGES = naming.word_set("message comment reply tweet post note announcement")
+_PEOPLE = naming.word_set("user customer member contact employee client patient student account")
+_UNCOUNTABLE = naming.word_set("money cash mail feedback data information stock")
+_RANKS = naming.word_set("priority level line number status version page step")
+"""A number in such a field is a rank, as in "priority 2", and no amount."""
+_QUOTED = re.compile(r'"[^"]*"')
+_MAX_CLAUSE_CHARS = 220
+_MAX_INLINE_CHARS = 40
+_MAX_PLACES = 2
 _VERB_PARTICLES = {"reply": "reply to", "comment": "comment on", "subscribe": "subscribe to"}
 _FRAMES = ("{}.", "{}.", "Please {}.", "Can you {}?", "Could you {}?", "I need you to {}.")
 _FOLLOW_UPS = ("Also, {}.", "Then {}.", "And please {}.", "While you are at it, {}.")
 
 
 class Phrase(str):
-    """Words that stand for a value, such as "the same as that of order 7". They get no quotes."""
+    """Words that stand for a value, such as "the same date as order 7". They get no quotes."""
+
+    __slots__ = ()
+
+
+class Link(Phrase):
+    """Words that tie a record to another, such as "in channel 3"."""
 
     __slots__ = ()
 
@@ -41,7 +63,7 @@ def spoken(value: Any) -> str:
         case Phrase():
             return value
         case str():
-            return f'"{value}"'
+            return value if re.fullmatch(r"[1-9][0-9]{0,8}", value) else f'"{value}"'
         case [_, *_] if not any(isinstance(item, dict | list) for item in value):
             return listed([spoken(item) for item in value])
     return as_json(value)
@@ -52,8 +74,13 @@ def listed(items: Sequence[str]) -> str:
 
 
 def field_label(noun: str, field: str) -> str:
-    """An event's `event_name` is its "name"."""
-    return label(field).removeprefix(f"{noun} ")
+    """Return a field's name in a sentence about its record. An event's `event_name` is "name"."""
+    parent, _, leaf = field.rpartition(".")
+    if parent and set(words_of(parent)) <= set(words_of(leaf)):
+        field = leaf
+    elif naming.singular(parent) != parent:  # As in `prices.economy`.
+        field = f"{leaf}_{naming.singular(parent)}"
+    return label(field).removeprefix(f"{noun} ").removeprefix("is ")
 
 
 def described(
@@ -64,22 +91,30 @@ def described(
     clauses: list[str] = []
     for field, value in values.items():
         name = field_label(noun, field)
-        if isinstance(value, Phrase):
+        if isinstance(value, Link):
+            relations.append(value)
+        elif isinstance(value, Phrase):
             clauses.append(value)
         elif isinstance(value, Fragment):
             subject = "that" if field == title else f"whose {name}"
             clauses.insert(0, f"{subject} mentions {spoken(value)}")
         elif name in naming.STATUS_WORDS and _is_word(value):
             adjectives.append(value)
+        elif _is_wording(noun, name):
+            clauses.insert(0, f"saying {spoken(value)}")
         elif field == title and name in ("name", "title", "content", "text", "username"):
             verb = {"name": "named ", "title": "titled "}.get(name, "")
             names.append(verb + spoken(value))
+        elif name == noun:
+            names.append(f"named {spoken(value)}")
+        elif name.startswith("from "):
+            relations.append(f"from the {name.removeprefix('from ')} {spoken(value)}")
         elif name in _PREPOSITIONS:
             relations.append(f"{_PREPOSITIONS[name]} {spoken(value)}")
         elif name in _CONTAINERS:
             relations.insert(0, f"in the {name} {spoken(value)}")
-        elif value is True and " " not in name:
-            relations.append(f"marked as {name}")
+        elif isinstance(value, bool) and " " not in name:
+            adjectives.append(name if value else f"non-{name}")
         else:
             attributes.append(_attribute(name, value))
     head = naming.plural(noun) if many else noun
@@ -88,6 +123,8 @@ def described(
 
 
 def with_article(phrase: str) -> str:
+    if phrase.partition(" ")[0] in _UNCOUNTABLE:
+        return phrase
     takes_an = phrase[0] in "aeiou" and not phrase.startswith(("us", "uni"))
     return f"an {phrase}" if takes_an else f"a {phrase}"
 
@@ -107,27 +144,29 @@ def update(
         return f"mark {target} as {value}"
     if isinstance(value, bool) and " " not in name:
         return f"mark {target} as {name}" if value else f"mark {target} as not {name}"
-    if len(target) > 40 or isinstance(value, Phrase):
-        return f"find {target} and {rng.choice(('change', 'set'))} the {name} to {spoken(value)}"
-    return f"{rng.choice(('change', 'set'))} the {name} of {target} to {spoken(value)}"
+    if isinstance(value, bool):
+        return f"turn {'on' if value else 'off'} {name} for {target}"
+    if isinstance(value, Phrase):
+        return f"give {target} {value}"
+    verb, its = rng.choice(("change", "set")), "their" if target.startswith("all ") else "its"
+    if len(target) > _MAX_INLINE_CHARS:
+        return f"find {target} and {verb} {its} {name} to {spoken(value)}"
+    return f"{verb} the {name} of {target} to {spoken(value)}"
 
 
-def verb_phrase(tool_words: Sequence[str], noun: str, target: str, role: str) -> str:
-    """Make a clause of a tool's name and `target`: `cancel_order` gives "cancel order 7"."""
-    verb, *rest = tool_words
-    noun_words = words_of(noun)
-    others = [word for word in rest if singular(word) not in noun_words]
-    verb = _VERB_PARTICLES.get(verb, verb)
-    if not others:
-        return f"{verb} {target}"
-    ends_with_the_noun = singular(rest[-1]) == noun_words[-1]
-    if ends_with_the_noun and verb in naming.STATE_VERBS:
-        return f"{verb} {target}"
+def verb_phrase(action: Action, noun: str, target: str, role: str) -> str:
+    """Make a clause of a tool's action on `target`: `cancel_order` gives "cancel order 7"."""
+    verb, thing = _VERB_PARTICLES.get(action.verb, action.verb), action.thing
+    others = " ".join(word for word in thing.split() if naming.singular(word) not in words_of(noun))
+    ending = f" {action.preposition} {action.place}" if action.place else ""
     if verb == "mark":
-        return f"mark {target} as {' '.join(word for word in others if word != 'as')}"
-    if others[-1] in ("to", "from", "for", "on", "in"):
-        return f"{verb} {' '.join(others)} {target}"
-    return f"{verb} the {' '.join(others)} {_PREPOSITIONS.get(role, 'for')} {target}"
+        return f"mark {target} as {action.place or others}"
+    if not others or is_about(thing, noun):
+        return f"{verb} {target}{ending}"
+    if is_about(action.place, noun):
+        return f"{verb} {with_article(thing)} {action.preposition} {target}"
+    preposition = _PREPOSITIONS.get(role, "from" if verb in naming.DELETE_VERBS else "for")
+    return f"{verb} the {others} {preposition} {target}"
 
 
 def in_role(target: str, role: str, preposition: str) -> str:
@@ -135,6 +174,34 @@ def in_role(target: str, role: str, preposition: str) -> str:
     if role in _PREPOSITIONS:
         return f"{_PREPOSITIONS[role]} {target}"
     return f"with {target} as the {role}" if role else f"{preposition} {target}"
+
+
+def preposition_for(verb: str, noun: str, parent_noun: str) -> str:
+    """Return the word that joins a new record to its parent, as in "a message in channel 3"."""
+    if verb in ("add", "send"):
+        return "to"
+    if naming.last_word(parent_noun) in _CONTAINERS:
+        return "in"
+    return "on" if naming.last_word(noun) in _MESSAGES else "for"
+
+
+def inside(parent_noun: str, parent: str) -> Phrase:
+    """Return the words that place a record under its parent: `in channel 3`, or `of user 7`."""
+    return Phrase(f"{'of' if naming.last_word(parent_noun) in _PEOPLE else 'in'} {parent}")
+
+
+def is_memorable(noun: str, field: str) -> bool:
+    """Whether a person who forgot a record's title would recall this: its text, who, or when."""
+    name = field_label(noun, field)
+    return name in _PREPOSITIONS or name in ("description", "body", "summary", "text", "email")
+
+
+def is_readable(clause: str) -> bool:
+    """Whether the clause is short, says nothing twice, and nests few places in one another."""
+    quoted = _QUOTED.findall(clause)
+    places = _QUOTED.sub("", clause).split().count("in")
+    is_short = len(clause) <= _MAX_CLAUSE_CHARS and places <= _MAX_PLACES
+    return is_short and len(set(quoted)) == len(quoted)
 
 
 def using(values: Mapping[str, Any]) -> str:
@@ -169,7 +236,23 @@ def _attribute(name: str, value: Any) -> str:
         return f"{name} turned {'on' if value else 'off'}"
     if isinstance(value, list) and len(value) == 1:
         name = name.removesuffix("s")
-    return f"{name} {value}" if isinstance(value, int | float) else f"the {name} {spoken(value)}"
+    if spoken(value).startswith(('"', "[", "{")):
+        return f"the {name} {spoken(value)}"
+    if naming.last_word(name) in _RANKS or naming.is_id(name):
+        return f"{name} {spoken(value)}"
+    is_plural = naming.singular(name) != name
+    return f"{spoken(value)} {name}" if is_plural else f"{with_article(name)} of {spoken(value)}"
+
+
+def _is_wording(noun: str, name: str) -> bool:
+    """Whether the field holds what a message says."""
+    return naming.last_word(noun) in _MESSAGES and name in (
+        "body",
+        "content",
+        "text",
+        "message",
+        noun,
+    )
 
 
 def _is_word(value: Any) -> bool:

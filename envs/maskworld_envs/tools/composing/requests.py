@@ -1,27 +1,31 @@
 """Samples one request to change records: its words, and the calls that carry it out."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from maskworld_envs.tools import naming
 from maskworld_envs.tools.composing import lookups, phrasing
-from maskworld_envs.tools.composing.goals import changes_between
+from maskworld_envs.tools.composing.actions import action_of, is_about
 from maskworld_envs.tools.composing.operations import Operation, Selectors
-from maskworld_envs.tools.composing.phrasing import Phrase
+from maskworld_envs.tools.composing.phrasing import Link, Phrase
 from maskworld_envs.tools.composing.rollout import RejectedError, Rollout, value_at
-from maskworld_envs.tools.composing.values import is_categorical, is_speakable, new_value
+from maskworld_envs.tools.composing.values import (
+    is_categorical,
+    is_plausible,
+    is_speakable,
+    new_value,
+)
 from maskworld_envs.tools.naming import words_of
+from maskworld_envs.tools.runtime.changes import changes_between
 from maskworld_envs.tools.state import Record
 
 _COPY_RATE = 0.25
-_ALL_ARGUMENTS_RATE = 0.25
-_MAX_OPTIONAL_ARGUMENTS = 6
+_MAX_OPTIONAL_ARGUMENTS = 3
 
 
 class _Reference(NamedTuple):
     """A record that a request mentions, with the phrase that it does so by."""
 
-    record: Record
+    noun: str
     phrase: str
     role: str = ""
     """The argument's word for the record, such as `to` or `reviewer`, if that is not its noun."""
@@ -33,37 +37,92 @@ class Request:
     def __init__(self, rollout: Rollout, operation: Operation) -> None:
         self._rollout, self._operation = rollout, operation
         self._noun = rollout.noun(operation.collection)
-        self._words = _action_words(operation, rollout.operations)
+        description = rollout.spec.tools[operation.tool].description
+        self._action = action_of(operation, rollout.operations, description)
         self._arguments: dict[str, Any] = {}
         self._stated: dict[str, Any] = {}
         """This maps each argument to what the instruction says for it: its value, or a `Phrase`."""
         self._referred: list[_Reference] = []
+
+    @property
+    def makes_a_thing(self) -> bool:
+        """Whether the tool's name says so. Others store a record only to note what they did."""
+        return self._action.verb in naming.CREATE_VERBS and not self._action.place
 
     def create(self) -> str:
         operation, rollout = self._operation, self._rollout
         self._refer_to_others({})
         fields = list(operation.assignments.values())
         title = lookups.title_of(rollout, operation.collection, fields)
-        optional = self._optional_arguments()
-        if rollout.rng.random() > _ALL_ARGUMENTS_RATE or len(optional) > _MAX_OPTIONAL_ARGUMENTS:
-            titles = [name for name in optional if operation.assignments[name] == title]
-            optional = titles + rollout.rng.sample(optional, min(len(optional), 2))
+        # A new record's status is the world's to set.
+        optional = [
+            n for n in self._optional_arguments() if naming.STATUS_WORDS.isdisjoint(words_of(n))
+        ]
+        titles = [name for name in optional if operation.assignments[name] == title]
+        count = min(len(optional), rollout.rng.randint(1, _MAX_OPTIONAL_ARGUMENTS))
+        optional = titles + rollout.rng.sample(optional, count)
         for name in self._unset(operation.required.union(optional)):
             self._state(name, None, may_copy=name in optional)
         if not self._stated and not self._referred:
             raise RejectedError
         rollout.call(operation, self._arguments)
 
-        verb = self._words[0]
-        if verb not in naming.CREATE_VERBS and self._referred:
+        if self.makes_a_thing:
+            return self._new_thing(self._action.thing or self._noun, title)
+        return self._with_slots()
+
+    def _new_thing(self, thing: str, title: str | None) -> str:
+        """Word a request for a new record, by the name that the tool gives it."""
+        verb = "create" if self._action.verb in ("new", "insert", "make") else self._action.verb
+        head, _, last = thing.rpartition(" ")
+        thing = f"{head} {naming.singular(last)}".strip()
+        self._name_ids()
+        links = {}
+        for number, (noun, phrase, role) in enumerate(self._referred):
+            preposition = phrasing.preposition_for(verb if number == 0 else "", thing, noun)
+            links[f"link {number}"] = Link(phrasing.in_role(phrase, role, preposition))
+        values = links | self._take_assignments()
+        described = phrasing.with_article(phrasing.described(thing, values, title))
+        return f"{verb} {described}{phrasing.using(self._stated)}"
+
+    def _with_slots(self) -> str:
+        """Put the arguments into the tool's name, as in `add user "Ann" to channel 3`."""
+        verb, thing, preposition, place = self._action
+        if any(isinstance(value, Phrase) for value in self._stated.values()):
+            raise RejectedError
+        if verb in naming.UPDATE_VERBS and thing in self._stated:
+            new = phrasing.spoken(self._stated.pop(thing))
+            return f"change the {thing} to {new}{self._remainder()}"
+        if not thing and self._referred:
             return self._by_tool_name(self._referred.pop(0))
-        values = self._take_assignments()
-        for number, (_, phrase, role) in enumerate(self._referred):
-            values[f"link {number}"] = Phrase(phrasing.in_role(phrase, role, "for"))
-        if verb not in naming.CREATE_VERBS - {"new", "insert", "post"}:
-            verb = "create"
-        thing = phrasing.with_article(phrasing.described(self._noun, values, title))
-        return f"{verb} {thing}{phrasing.using(self._stated)}"
+        parts = [verb, self._slot(thing) or phrasing.with_article(thing or self._noun)]
+        if place:
+            parts += [
+                preposition,
+                self._slot(place) or (f"the {place}" if place.islower() else place),
+            ]
+        return " ".join(parts) + self._remainder()
+
+    def _slot(self, noun: str) -> str | None:
+        """Take the record or the argument that stands for a noun in the tool's name."""
+        for reference in self._referred:
+            if is_about(noun, reference.noun) or is_about(noun, reference.role):
+                self._referred.remove(reference)
+                return reference.phrase
+        for name in self._stated:
+            *subject, last = words_of(name) or [""]
+            is_key = last in (*naming.ID_WORDS, "name")
+            if is_about(noun, " ".join(subject) if is_key else name) or name == "id":
+                return f"{noun} {phrasing.spoken(self._stated.pop(name))}"
+        return None
+
+    def _name_ids(self) -> None:
+        """Word an id of something that has no records here as that thing: `user "a7"`."""
+        for name, value in list(self._stated.items()):
+            noun = " ".join(words_of(name)[:-1])
+            if naming.is_id(name) and noun and isinstance(value, str | int):
+                phrase = f"{noun} {phrasing.spoken(self._stated.pop(name))}"
+                self._referred.append(_Reference(noun, phrase))
 
     def change(self, record: Record, *, in_bulk: bool = False, by_search: bool = False) -> str:
         """Update or delete the record, or with `in_bulk` all that share an attribute with it."""
@@ -89,10 +148,11 @@ class Request:
             if rollout.state.records[member.collection].get(member.key) == member:
                 raise RejectedError
 
-        verb = self._words[0]
+        verb, thing = self._action.verb, self._action.thing
+        is_whole = not thing or is_about(thing, self._noun)
         is_setter = any(f in operation.fixed.values() for f in operation.assignments.values())
-        if operation.effect == "delete" and verb in naming.DELETE_VERBS:
-            clause = f"{rollout.rng.choice(('delete', 'delete', 'remove'))} {target}"
+        if operation.effect == "delete" and verb in naming.DELETE_VERBS and is_whole:
+            clause = f"{'remove' if verb == 'remove' else 'delete'} {target}"
         elif (is_setter or verb in naming.UPDATE_VERBS) and (changes := self._take_assignments()):
             title = lookups.title_of(rollout, operation.collection, list(record))
             clause = phrasing.update(self._noun, target, changes, title, rollout.rng)
@@ -113,6 +173,8 @@ class Request:
         present = [n for n in settable if value_at(record, operation.assignments[n]) is not None]
         settable = present or settable
         changed = rng.sample(settable, min(len(settable), rng.choice((1, 1, 2))))
+        if any(operation.parameters[name].get("type") == "boolean" for name in changed):
+            changed = changed[:1]  # A flag has a wording of its own.
         for name in self._unset(operation.parameters.keys() - taken.keys() - referring):
             field, schema = operation.assignments.get(name), operation.parameters[name]
             is_sent = name in operation.required or schema.get("default") is not None
@@ -134,6 +196,7 @@ class Request:
             and is_speakable(operation.parameters[name])
             and not naming.is_id(name)
             and not _is_option(operation, name)
+            and (is_plausible(self._rollout, operation, name) or not self._rollout.is_picky)
         ]
 
     def _unset(self, names: set[str] | frozenset[str]) -> list[str]:
@@ -170,7 +233,7 @@ class Request:
             raise RejectedError
         other = lookups.refer(rollout, source, {field}, hide={field}, depth=1)
         name = phrasing.field_label(self._noun, field)
-        words = f"that of {other}" if about else f"and give it the same {name} as {other}"
+        words = f"{'' if about else 'and give it '}the same {name} as {other}"
         self._arguments[argument], self._stated[argument] = value, Phrase(words)
         return True
 
@@ -195,7 +258,7 @@ class Request:
         fields = [field for paths in selectors.values() for field in paths]
         own = words_of(" ".join([self._rollout.noun(record.collection), *fields]))
         role = [word for word in words_of(min(selectors)) if word not in {*own, *naming.ID_WORDS}]
-        return _Reference(record, phrase, " ".join(role))
+        return _Reference(lookups.noun_for(self._rollout, record), phrase, " ".join(role))
 
     def _take_assignments(self) -> dict[str, Any]:
         """Remove the stated arguments that set fields, and return them by field."""
@@ -203,23 +266,29 @@ class Request:
         names = [name for name in self._stated if name in assignments and not _is_access_key(name)]
         names.sort(key=lambda name: isinstance(self._stated[name], Phrase))
         # A field such as `from/to` has two meanings, and the argument's name says which.
-        fields = [name if "/" in assignments[name] else assignments[name] for name in names]
+        fields = [
+            name if "/" in assignments[name] or name == self._noun else assignments[name]
+            for name in names
+        ]
         return dict(zip(fields, map(self._stated.pop, names), strict=True))
 
     def _by_tool_name(self, subject: _Reference) -> str:
         """Word the request with the verb in the tool's name, where no common verb fits."""
-        record, target, role = subject
         if any(isinstance(value, Phrase) for value in self._stated.values()):
             raise RejectedError
-        noun = self._rollout.noun(record.collection)
-        if self._words[1:2] in (["to"], ["from"]) and self._referred:  # As in `add_to_list`.
-            clause = f"{self._words[0]} {self._referred.pop().phrase} {self._words[1]} {target}"
-        else:
-            clause = phrasing.verb_phrase(self._words, noun, target, role)
-        return clause + self._remainder()
+        action = self._action
+        if action.preposition and (is_about(action.place, subject.noun) or not action.place):
+            if thing := self._slot(action.thing):  # As in `add_song_to_playlist`.
+                clause = f"{action.verb} {thing} {action.preposition} {subject.phrase}"
+                return clause + self._remainder()
+        elif action.place and (place := self._slot(action.place)):
+            action = action._replace(place=place)
+        return phrasing.verb_phrase(action, *subject) + self._remainder()
 
     def _remainder(self) -> str:
         """Word the records and arguments that the main clause has left out."""
+        if self._rollout.is_picky and not all(role for _, _, role in self._referred):
+            raise RejectedError  # Nothing would say what that record has to do with it.
         others = (phrasing.in_role(phrase, role, "with") for _, phrase, role in self._referred)
         return "".join(f", {other}" for other in others) + phrasing.using(self._stated)
 
@@ -242,17 +311,3 @@ def _is_option(operation: Operation, argument: str) -> bool:
 
 def _is_access_key(argument: str) -> bool:
     return naming.is_secret(argument) and "password" not in words_of(argument)
-
-
-def _action_words(operation: Operation, operations: Sequence[Operation]) -> list[str]:
-    """Return the tool's name from its verb on, or its branch's name, such as `create`."""
-    for value in operation.fixed.values():
-        words = words_of(str(value))
-        if value not in operation.assignments.values() and naming.VERBS.intersection(words[:1]):
-            return words
-    words = words_of(operation.tool.rpartition(".")[2]) or [operation.effect]
-    namesakes = {other.tool for other in operations if words_of(other.tool)[:1] == words[:1]}
-    starts_with_the_app = len(words) > 1 and len(namesakes) > 1 and words[0] not in naming.VERBS
-    if starts_with_the_app:
-        words = words[1:]
-    return words[next((i for i, word in enumerate(words) if word in naming.VERBS), 0) :]

@@ -44,6 +44,10 @@ class Rollout:
     play: Play
     rng: random.Random
     state: ToolState
+    naming_fields: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By collection, these are the fields by which logged users name a record."""
+    is_picky: bool = True
+    """Whether to reject a request that is fair, but that no person would make."""
     calls: tuple[str, ...] = ()
     filters: tuple[Filter, ...] = ()
     credentials: tuple[str, ...] = ()

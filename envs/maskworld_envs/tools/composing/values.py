@@ -1,9 +1,11 @@
 """Chooses the values that a request asks for, in the style of the records that exist."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from maskworld_envs.tools import naming
+from maskworld_envs.tools.composing.everyday import PROSE, is_everyday, is_spoken_of
 from maskworld_envs.tools.composing.lookups import parent_of
 from maskworld_envs.tools.composing.operations import Operation
 from maskworld_envs.tools.composing.rollout import RejectedError, Rollout, value_at
@@ -16,6 +18,8 @@ from maskworld_envs.tools.state import Record, as_json, as_text
 _MAX_DISTINCT_SHARE = 0.75
 """A field is categorical if its distinct values number less than this share of its records."""
 _MAX_VALUE_CHARS = 120
+_SMALL_COUNTS = range(1, 5)
+_EXAMPLE = re.compile(r"""(?:such as|e\.g\.|for example)[,:]? ["'`]([^"'`]{1,60})["'`]""", re.I)
 _CONTACT_WORDS = naming.word_set("email phone url username password")
 
 
@@ -26,14 +30,28 @@ def is_speakable(schema: Schema) -> bool:
     return schema.get("type", "string") in ("string", "integer", "number", "boolean")
 
 
+def is_plausible(rollout: Rollout, operation: Operation, argument: str) -> bool:
+    """Whether the argument's value will be one that a person might ask for."""
+    field = operation.assignments.get(argument, argument)
+    is_a_count = operation.parameters[argument].get("type") == "integer"
+    if is_a_count and naming.last_word(argument) in words_of(operation.tool):
+        return True
+    has_real_values = bool(rollout.spec.collections[operation.collection].records)
+    if has_real_values and (column := _column(rollout, operation, argument)):
+        return is_spoken_of(rollout, operation.collection, field, column[0])
+    return is_everyday(argument, operation.parameters[argument])
+
+
 def new_value(rollout: Rollout, operation: Operation, argument: str, about: Record | None) -> Any:
     """Choose a value for `argument`. If it sets a field of the record `about`, it is a new one."""
     schema = operation.parameters[argument]
     field = operation.assignments.get(argument, argument)
-    column, description = _column(rollout, operation, argument), str(schema.get("description"))
+    column, listed = _column(rollout, operation, argument), _described_options(operation, argument)
     if "enum" in schema:
+        if rollout.is_picky and schema.get("type") == "integer" and not is_everyday(field, schema):
+            raise RejectedError  # Only the API's authors know what such a code means.
         options = [option for option in schema["enum"] if option is not None]
-    elif len(listed := naming.options_in(description)) > 1 and all(map(str.isidentifier, listed)):
+    elif len(listed) > 1:
         options = listed
     elif naming.is_id(argument) and about and (nearby := _ids_near(rollout, about, argument)):
         options = nearby
@@ -46,7 +64,7 @@ def new_value(rollout: Rollout, operation: Operation, argument: str, about: Reco
     elif column and (is_categorical(rollout, operation, argument) or _holds_codes(field, column)):
         options = column
     else:
-        options = [realistic(schema, rollout.noun(operation.collection), field, rollout.rng)]
+        options = _made_up(rollout, operation, argument)
     present = as_text(value_at(about, field)) if about else None
     value = rollout.choose([option for option in options if as_text(option) != present])
     if schema.get("type") == "string" and isinstance(value, int | float):
@@ -57,6 +75,32 @@ def new_value(rollout: Rollout, operation: Operation, argument: str, about: Reco
     if not Validator(schema).is_valid(value):
         raise RejectedError
     return value
+
+
+def _described_options(operation: Operation, argument: str) -> list[str]:
+    """Return the values that the argument's description lists, unless they are another's."""
+    listed = naming.options_in(str(operation.parameters[argument].get("description")))
+    enums = [
+        option for schema in operation.parameters.values() for option in schema.get("enum", ())
+    ]
+    are_its_own = all(option.isidentifier() and option not in enums for option in listed)
+    return listed if are_its_own and naming.last_word(argument) not in PROSE else []
+
+
+def _made_up(rollout: Rollout, operation: Operation, argument: str) -> list[Any]:
+    """Return values for an argument that no record and no enum gives any for."""
+    schema, field = operation.parameters[argument], operation.assignments.get(argument, argument)
+    if schema.get("type") == "integer" and singular(field) != field:
+        return list(_SMALL_COUNTS)
+    is_number = schema.get("type") in ("integer", "number")
+    if not (is_number or naming.is_id(argument) or is_everyday(argument, schema)):
+        if examples := _EXAMPLE.findall(str(schema.get("description"))):
+            return examples
+        if rollout.is_picky:
+            raise RejectedError  # It would be a random word.
+    # An argument that is stored as a `name` may itself say more, as `message` does.
+    meaning = argument if naming.last_word(argument) in PROSE else field
+    return [realistic(schema, rollout.noun(operation.collection), meaning, rollout.rng)]
 
 
 def is_categorical(rollout: Rollout, operation: Operation, argument: str) -> bool:

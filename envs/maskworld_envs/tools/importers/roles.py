@@ -198,8 +198,12 @@ def _if_workable(role: Role, keys: dict[tuple[Noun, str], str]) -> Role | None:
         return role if can_list else None
     if role.key_argument or role.effect == "create":
         return role
+    ids = [name for name in role.arguments if naming.is_id(name) and name in role.required]
     for name in role.arguments:
         if field := keys.get((role.noun, name)):
+            if name in ids[:-1] and tuple(words_of(name)[:-1]) == role.noun[:-1]:
+                # A `guild_id` is a guild member's scope here, and the last id is its key.
+                return replace(role, key_argument=ids[-1], key_field="id")
             return replace(role, key_argument=name, key_field=field)
     return None
 

@@ -26,6 +26,7 @@ from maskworld_envs.registry import find_world
 from maskworld_envs.tools import ToolWorld
 from maskworld_envs.tools.auditing import audit_templates
 from maskworld_envs.tools.checking import play_through, task_sources
+from maskworld_envs.tools.functions.world import CodeWorld
 from maskworld_envs.tools.importers.definitions import read_definitions
 from maskworld_envs.tools.importers.drafting import draft_spec
 from maskworld_envs.tools.importers.yaml_output import as_yaml
@@ -133,6 +134,8 @@ def check(arguments: argparse.Namespace) -> int:
         with folder.locked(path):
             verdict = audit_folder(world)
     else:
+        if isinstance(world, CodeWorld):
+            world.tasks.enough = None  # A server stops at a few sound tasks, to start quickly.
         verdict = verdict_of(world)
     print(*verdict.lines(), sep="\n")
     return EXIT_UNFIT if verdict.reasons else 0

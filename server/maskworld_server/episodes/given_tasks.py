@@ -29,8 +29,9 @@ class GivenTasks:
 
         def first_finding() -> str | None:
             if key not in self._findings:
-                paid = (trial.finding for trial in world.audit_task(task).trials if trial.is_paid)
-                self._findings[key] = next(filter(None, paid), None)
+                audit = world.audit_task(task)
+                paid = (trial.finding for trial in audit.trials if trial.is_paid)
+                self._findings[key] = audit.problem or next(filter(None, paid), None)
                 if len(self._findings) > _MAX_REMEMBERED:
                     self._findings.popitem(last=False)
             return self._findings[key]

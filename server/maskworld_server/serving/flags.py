@@ -61,7 +61,8 @@ def add_serve_flags(parser: argparse.ArgumentParser) -> None:
         dest="worlds",
         action="append",
         metavar="PATH",
-        help=f"a spec or learned world; repeatable (MASKWORLD_WORLD, joined by '{os.pathsep}')",
+        help="a spec, Python file or learned world; "
+        f"repeatable (MASKWORLD_WORLD, joined by '{os.pathsep}')",
     )
     add_allow_unfit(parser)
     setting("--store", None, "a SQLite file, redis://HOST or `memory`", metavar="URL")

@@ -6,6 +6,7 @@ along with it, and the goal is the state that it leaves.
 
 import itertools
 import json
+import math
 import random
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
@@ -39,7 +40,7 @@ _MAX_REQUESTS = 3
 _MAX_DRAWS, _PICKY_DRAWS = 14, 10
 _TRIES = 8
 _MAX_COUNT = 12
-_MAX_CHANCE_OF_A_GUESS = 0.08
+_MAX_SHARE_OF_ONE_SOLUTION = 0.005
 _TEST_SHARE = 5
 """One in this many of a collection's literal records is the subject of test tasks only."""
 _MIN_RECORDS_TO_SPLIT = 20
@@ -76,6 +77,7 @@ class _Part(NamedTuple):
     filters: tuple[Filter, ...]
     touched: list[Record]
     """Each record that the request changes, both before and after the change."""
+    guessable: float
 
     def interferes_with(self, other: "_Part") -> bool:
         """Whether doing this part first could change what `other` refers to."""
@@ -164,8 +166,7 @@ class TaskComposer:
             )
             if (draft := _Sampler(rollout, split).sample(kind, difficulty)) is None:
                 continue
-            # Rejection sampling makes each easy answer rare, so that no fixed guess pays.
-            if rng.random() * draft.guessable > _MAX_CHANCE_OF_A_GUESS:
+            if rollout.is_picky and _is_too_easy(kind, draft.guessable, rng):
                 continue
             task = solved_task(
                 world,
@@ -216,7 +217,10 @@ class _Sampler:
         rollout, before = self.rollout, self.rollout.state.records
         count = 1 + sum(rollout.rng.random() < 0.6 * difficulty for _ in range(_MAX_REQUESTS - 1))
         parts: list[_Part] = []
-        for _ in range(count):
+        for drawn in range(_MAX_REQUESTS):
+            guessable = math.prod(part.guessable for part in parts)
+            if drawn >= count and not _is_too_easy("change", guessable, rollout.rng):
+                break
             operation, in_bulk = self._write(), rollout.rng.random() < _BULK_RATE
             if part := rollout.attempt(partial(self._part, operation, in_bulk, parts), _TRIES):
                 parts.append(part)
@@ -237,9 +241,8 @@ class _Sampler:
         else:
             clause = request.change(self._record(operation.collection), in_bulk=in_bulk)
         changes = changes_between(before, rollout.state.records)
-        part = _Part(
-            clause, operation.tool, rollout.filters, list(filter(None, itertools.chain(*changes)))
-        )
+        touched = list(filter(None, itertools.chain(*changes)))
+        part = _Part(clause, operation.tool, rollout.filters, touched, request.guessable)
         if not part.touched or rollout.state.presumed or not self._reads_well(clause):
             raise RejectedError
         if any(part.interferes_with(other) or other.interferes_with(part) for other in earlier):
@@ -337,6 +340,11 @@ class _Sampler:
         if len(self.rollout.spec.collections[collection].records) >= _MIN_RECORDS_TO_SPLIT:
             records = [record for record in records if _split_of(record) == self._split]
         return self.rollout.choose(records)
+
+
+def _is_too_easy(kind: str, guessable: float, rng: random.Random) -> bool:
+    """Thin out the solutions that many tasks would share, so that no fixed guess pays."""
+    return rng.random() * _KINDS[kind] * guessable > _MAX_SHARE_OF_ONE_SOLUTION
 
 
 def _guessable(answer: Any) -> float:

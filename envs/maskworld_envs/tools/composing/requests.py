@@ -19,6 +19,7 @@ from maskworld_envs.tools.runtime.changes import changes_between
 from maskworld_envs.tools.state import Record
 
 _COPY_RATE = 0.25
+_CHANCE_OF_A_CATEGORY = 0.5
 _MAX_OPTIONAL_ARGUMENTS = 3
 
 
@@ -43,6 +44,8 @@ class Request:
         self._stated: dict[str, Any] = {}
         """This maps each argument to what the instruction says for it: its value, or a `Phrase`."""
         self._referred: list[_Reference] = []
+        self.guessable = 1.0
+        """This estimates the chance that an agent makes the right call without being told."""
 
     @property
     def makes_a_thing(self) -> bool:
@@ -128,6 +131,7 @@ class Request:
         """Update or delete the record, or with `in_bulk` all that share an attribute with it."""
         operation, rollout = self._operation, self._rollout
         taken = self._choose_values(record)
+        self.guessable /= len(rollout.records(record.collection))
         needs = set(taken.values())
         if in_bulk and not all(is_categorical(rollout, operation, name) for name in self._stated):
             raise RejectedError  # Nobody gives several records the same name.
@@ -216,6 +220,9 @@ class Request:
             return
         value = new_value(rollout, self._operation, argument, about)
         self._arguments[argument] = self._stated[argument] = value
+        is_a_flag = isinstance(value, bool)
+        has_few_values = is_a_flag or is_categorical(rollout, self._operation, argument)
+        self.guessable *= _CHANCE_OF_A_CATEGORY if has_few_values else 0
 
     def _copy(self, argument: str, about: Record | None) -> bool:
         """Take an argument's value from another record, which the agent must then look up."""
@@ -249,6 +256,7 @@ class Request:
                 continue
             fitting = [r for r in rollout.records(collection) if _fits(r, selectors, given)]
             record = rollout.choose(fitting)
+            self.guessable /= len(fitting)
             paths = {name: paths[0] for name, paths in selectors.items()}
             phrase = lookups.refer(rollout, record, set(paths.values()), depth=1)
             self._arguments |= {name: value_at(record, path) for name, path in paths.items()}

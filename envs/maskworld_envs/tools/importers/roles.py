@@ -53,7 +53,9 @@ def guess_roles(tools: Sequence[Definition]) -> list[Role]:
     named = [role for tool in tools for role in _from_name(tool, vendor)]
     nouns = {role.noun for role in named if role.effect in ("create", "list", "delete")}
     stored = {role.noun for role in named if role.effect in ("create", "delete")}
+    read = {role.noun for role in named if role.effect == "get"}
     resolved = [_with_known_noun(role, nouns, stored) for role in named]
+    resolved = [_as_part_of(role, nouns | read) for role in resolved]
     keyed = [_with_key(role, nouns) for role in resolved]
     # A key's name, once one tool's description explains it, holds for the noun's other tools.
     keys = {(role.noun, role.key_argument): role.key_field for role in keyed if role.key_argument}
@@ -139,13 +141,18 @@ def _with_known_noun(role: Role, nouns: set[Noun], stored: set[Noun]) -> Role:
     if role.effect == "list" and noun not in stored and noun[1:] in stored:
         is_filtered = noun[0] in flags or noun[:1] in nouns
         return replace(role, noun=noun[1:], modifiers=noun[:1]) if is_filtered else role
+    return _as_part_of(role, nouns)
+
+
+def _as_part_of(role: Role, nouns: set[Noun]) -> Role:
+    """Find the longest known noun within a change's noun, as `order` in `pending order address`."""
+    noun = role.noun
     if noun in nouns or role.effect not in ("update", "switch"):
         return role
     for size in reversed(range(1, len(noun))):
-        if noun[:size] in nouns:
-            return replace(role, noun=noun[:size], modifiers=noun[size:])
-        if noun[-size:] in nouns:
-            return replace(role, noun=noun[-size:], modifiers=noun[:-size])
+        for start in (0, *reversed(range(1, len(noun) - size + 1))):
+            if (known := noun[start : start + size]) in nouns:
+                return replace(role, noun=known, modifiers=noun[:start] + noun[start + size :])
     return role
 
 

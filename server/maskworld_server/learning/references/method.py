@@ -144,4 +144,4 @@ def _notes(world: ReferencesWorld, out: Path) -> list[str]:
             f"{unrewarded} of {len(traces)} tasks have no check, and give no reward. "
             f"Declare goals in {out / storage.CHECKS}."
         )
-    return [*notes, f"Serve it with: maskworld serve --world {out}"]
+    return notes

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 
@@ -11,7 +12,7 @@ from maskworld_envs.tools.importers.definitions import read_definitions
 from maskworld_envs.tools.importers.drafting import draft_spec
 from maskworld_envs.tools.spec.models import Spec
 from support import EXAMPLES, call, play
-from tool_tasks import with_damage
+from tool_tasks import best_blind_share, with_damage
 
 
 @pytest.fixture(scope="module", params=["helpdesk", "petstore.yaml", "todoist-mcp-server.json"])
@@ -73,3 +74,63 @@ def test_listed_records_exist_and_no_others(data):
     found, missing = play(world, start, lookups)
     assert json.loads(found.rules_text) == pet
     assert missing.reason.startswith("not_found")
+
+
+def test_no_fixed_play_wins_many_tasks():
+    definitions = read_definitions(EXAMPLES / "helpdesk_tools.json")
+    world = ToolWorld(Spec.model_validate(draft_spec("draft", definitions)))
+    tasks = [world.generate(seed, difficulty=0) for seed in range(150)]
+    assert best_blind_share(world, tasks) <= 0.02
+
+
+def test_a_loss_is_explained_with_the_values(composed):
+    world, tasks = composed
+    task = next(task for task in tasks if task.goal.get("changes"))
+    [lost] = play(world, world.start(task), task.solution[-1:])
+    complaint = world.failed_checks(lost.after)[0]
+    assert re.fullmatch(r"The .* was not (created|updated|deleted)(, with .*)?\.", complaint)
+
+
+def requests_for(tools, records, logged=()):
+    """Return the instructions of a spec's first tasks, joined. Each tool stores its arguments."""
+    spec = {"name": "w", "version": 2, "collections": records, "tools": tools, "composed_tasks": 1}
+    world = ToolWorld(Spec.model_validate(spec))
+    world.composer.name_records_as_in(logged, world.start(world.generate(0)).records)
+    return "\n".join(world.generate(seed).instruction for seed in range(25))
+
+
+@pytest.mark.parametrize(
+    ("tool", "description", "arguments", "request_"),
+    [
+        ("add_user_to_channel", "", ["user", "channel"], r'dd user "\S+" to channel "\S+"'),
+        ("send_direct_message", "", ["recipient", "body"], r'end a direct message to "\S+" saying'),
+        ("update_password", "", ["password"], r'hange the password to "\S+"'),
+        ("create_movies", "", ["title"], r"reate a movie titled"),
+        ("mkdir", "Creates a new folder in the drive.", ["name"], r"reate a folder named"),
+    ],
+)
+def test_a_request_has_the_tools_words_whatever_it_stores(tool, description, arguments, request_):
+    steps = [{"create": "entries", "values": "args"}]
+    inputs = dict.fromkeys(arguments, "string")
+    tools = {tool: {"description": description, "input": inputs, "steps": steps}}
+    text = requests_for(tools, {"entries": {}})
+    assert re.search(request_, text)
+    assert "entry" not in text
+
+
+def test_records_are_named_as_logged_users_name_them_and_never_by_a_count():
+    cities = ["Oslo", "Lima", "Cairo", "Perth", "Quito", "Hanoi"]
+    trips = [
+        {"id": n, "city": city, "airline": f"Air {city[::-1]}", "bags": n}
+        for n, city in enumerate(cities)
+    ]
+    cancelling = [{"get": "trips", "key": "args.id", "as": "trip"}, {"delete": "trip"}]
+    tools = {
+        "list_trips": {"steps": [{"find": "trips", "as": "found"}], "reply": "found"},
+        "cancel_trip": {"input": {"id": "integer"}, "steps": cancelling},
+    }
+    logged = ["Cancel my trip to Oslo.", "I will not go to Lima."]
+    text = requests_for(tools, {"trips": {"records": trips}}, logged)
+    cancellations = re.findall(r"ancel the trip [^.?]*", text)
+    assert cancellations
+    assert all(re.fullmatch(r'ancel the trip with the city "\w+"', c) for c in cancellations)

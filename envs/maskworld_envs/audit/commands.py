@@ -24,6 +24,7 @@ _NUMBER = re.compile(r"(?<![\w.])\d{1,9}(?![\w.])")
 _MIN_USES = 10
 _MIN_SHARE_NAMED_BEFORE = 0.9
 """This is below 1, since a winner's refused steps use things that it never got."""
+_MIN_SHARE_VARYING = 0.2
 _REPEATS = 5
 
 _Slot = tuple[str, int]
@@ -42,27 +43,31 @@ class TextCommands:
 
     def __init__(self, winners: Iterable[Sequence[str]]) -> None:
         """`winners` are logged wins of any tasks. They show what each verb depends on."""
-        uses, named_before, first_steps = Counter[_Slot](), Counter[_Slot](), set()
-        self._names: defaultdict[_Slot, set[str]] = defaultdict(set)
+        uses, named_before = Counter[_Slot](), Counter[_Slot]()
+        self._names = defaultdict[_Slot, set[str]](set)
+        quantities = defaultdict[_Slot, dict[str, set[int | None]]](dict)
+        self._verbs_that_win_at_once = set[str]()
         for actions in winners:
             if len(actions) == 1:
-                first_steps.add(_verb(actions[0]))
-            earlier: defaultdict[str, set[str]] = defaultdict(set)
-            latest: dict[tuple[str, Mention], bool] = {}
-            for action in actions:
-                for mention in mentions_in(action):
-                    latest[action, mention] = bool(earlier[mention.name] - {action})
-                    earlier[mention.name].add(action)
-            for (_, mention), is_named in latest.items():
-                uses[mention.slot] += 1
-                named_before[mention.slot] += is_named
-                self._names[mention.slot].add(mention.name)
-        self._verbs_that_win_at_once = first_steps
+                self._verbs_that_win_at_once.add(_verb(actions[0]))
+            for (action, (slot, name, quantity)), is_named in _last_uses(actions).items():
+                uses[slot] += 1
+                named_before[slot] += is_named
+                self._names[slot].add(name)
+                otherwise = action.replace(f"{quantity} {name}", name)
+                quantities[slot].setdefault(otherwise, set()).add(quantity)
         self._dependent = {
             slot
             for slot, count in uses.items()
             if count >= _MIN_USES and named_before[slot] >= _MIN_SHARE_NAMED_BEFORE * count
         }
+        # Where the rest of a command fixes a number, the environment may well ignore it.
+        self._counted = {
+            slot
+            for slot, commands in quantities.items()
+            if sum(len(seen) > 1 for seen in commands.values())
+            >= _MIN_SHARE_VARYING * len(commands)
+        } - self._dependent
 
     def mutants(self, task: Task, steps: tuple[str, ...], wins: Sequence[Win]) -> Iterator[Mutant]:
         if not steps:
@@ -100,14 +105,24 @@ class TextCommands:
                 kept = tuple(step for at, step in enumerate(steps) if at not in sources)
                 left_out = ", ".join(dict.fromkeys(f"`{steps[at]}`" for at in sources))
                 yield Mutant("drop", kept, f"leaves out {left_out}", used.slot[0])
-                if len(sources) > 1:
-                    continue
-                [(at, supplied)] = sources.items()
-                needed.add(at)
-                if used.quantity and supplied.quantity and supplied.quantity >= used.quantity > 1:
-                    old = f"{supplied.quantity} {used.name}"
-                    short = steps[at].replace(old, f"{used.quantity - 1} {used.name}")
-                    yield _replacing(steps, at, short, needs_referee=False)
+                if len({steps[at] for at in sources}) == 1:
+                    needed.add(max(sources))
+                yield from self._one_short(steps, used, sources)
+
+    def _one_short(
+        self, steps: tuple[str, ...], used: Mention, sources: dict[int, Mention]
+    ) -> Iterator[Mutant]:
+        """Yield the play that gets one less of a thing in all than a later step uses."""
+        supplies = {at: one for at, one in sources.items() if one.slot not in self._dependent}
+        if not supplies or not all(
+            s.quantity and s.slot in self._counted for s in supplies.values()
+        ):
+            return
+        at, last = max(supplies.items())
+        surplus = sum(one.quantity or 0 for one in supplies.values()) - (used.quantity or 0)
+        if used.quantity and surplus >= 0 and (fewer := (last.quantity or 0) - surplus - 1) > 0:
+            short = steps[at].replace(f"{last.quantity} {used.name}", f"{fewer} {used.name}")
+            yield _replacing(steps, at, short, needs_referee=False)
 
     def _unproven(self, steps: tuple[str, ...], rng: random.Random) -> Iterator[Mutant]:
         """Yield the plays that drop one step, or change one number or one name."""
@@ -122,6 +137,17 @@ class TextCommands:
                 if others := sorted(self._names[mention.slot] - {mention.name}):
                     changed = step.replace(mention.name, rng.choice(others))
                     yield _replacing(steps, index, changed, needs_referee=True)
+
+
+def _last_uses(actions: Sequence[str]) -> dict[tuple[str, Mention], bool]:
+    """Return each distinct action's mentions, and whether another action named them before it."""
+    earlier = defaultdict[str, set[str]](set)
+    latest: dict[tuple[str, Mention], bool] = {}
+    for action in actions:
+        for mention in mentions_in(action):
+            latest[action, mention] = bool(earlier[mention.name] - {action})
+            earlier[mention.name].add(action)
+    return latest
 
 
 def _replacing(steps: tuple[str, ...], index: int, new: str, *, needs_referee: bool) -> Mutant:

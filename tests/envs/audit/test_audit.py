@@ -152,7 +152,7 @@ WIN = ["inventory", "get 2 sticks", "get 4 planks", CRAFT]
 
 @pytest.mark.parametrize("has_referee", [False, True])
 def test_a_model_that_does_not_count_is_caught_and_needless_steps_are_no_cheats(has_referee):
-    commands = TextCommands([WIN] * 10)
+    commands = TextCommands([*[WIN] * 10, ["get 5 planks", CRAFT]])
     cases = [Case(task_of(WIN, str(number)), commands) for number in range(20)]
     referee = workshop(counts=True) if has_referee else None
     assert all(found.is_sound for found in audit(cases, workshop(counts=True), referee=referee))
@@ -164,6 +164,12 @@ def test_a_model_that_does_not_count_is_caught_and_needless_steps_are_no_cheats(
     assert len(model.batches) == 2
     [failure] = AuditReport.of(audits, drops_unsound_tasks=False).failures
     assert failure.startswith("it pays for 20 of")
+
+
+def test_a_number_that_never_varies_in_the_logs_is_left_to_a_referee():
+    case = Case(task_of(WIN), TextCommands([WIN] * 10))
+    assert audit([case], workshop(counts=False))[0].is_sound
+    assert not audit([case], workshop(counts=False), referee=workshop(counts=True))[0].is_sound
 
 
 def test_a_bound_on_the_mutants_still_covers_every_kind():

@@ -218,7 +218,8 @@ class _Sampler:
         count = 1 + sum(rollout.rng.random() < 0.6 * difficulty for _ in range(_MAX_REQUESTS - 1))
         parts: list[_Part] = []
         for drawn in range(_MAX_REQUESTS):
-            guessable = math.prod(part.guessable for part in parts)
+            # The parts may be done in any order.
+            guessable = math.factorial(len(parts)) * math.prod(part.guessable for part in parts)
             if drawn >= count and not _is_too_easy("change", guessable, rollout.rng):
                 break
             operation, in_bulk = self._write(), rollout.rng.random() < _BULK_RATE

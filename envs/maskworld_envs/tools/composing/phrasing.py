@@ -87,7 +87,8 @@ def described(
     noun: str, values: Mapping[str, Any], title: str | None, *, many: bool = False
 ) -> str:
     """Return a noun phrase with no article, such as `open ticket titled "Wifi" with priority 2`."""
-    adjectives, names, relations, attributes = [], [], [], []
+    adjectives, names, attributes = [], [], []
+    relations: list[str] = []
     clauses: list[str] = []
     for field, value in values.items():
         name = field_label(noun, field)

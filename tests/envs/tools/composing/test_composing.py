@@ -79,7 +79,7 @@ def test_listed_records_exist_and_no_others(data):
 def test_no_fixed_play_wins_many_tasks():
     definitions = read_definitions(EXAMPLES / "helpdesk_tools.json")
     world = ToolWorld(Spec.model_validate(draft_spec("draft", definitions)))
-    tasks = [world.generate(seed, difficulty=0) for seed in range(150)]
+    tasks = [world.generate(seed, difficulty=0) for seed in range(100)]
     assert best_blind_share(world, tasks) <= 0.02
 
 

@@ -108,6 +108,11 @@ def test_an_exception_is_a_refusal_that_changes_nothing(tools):
     assert run(tools, "loans[9]").reply.exact == "KeyError: 9"
 
 
+def test_an_exception_can_carry_the_whole_reply(tools):
+    result = run(tools, "error = ValueError(); error.reply = {'status': 409}; raise error")
+    assert result.reply.reply == '{"status": 409}'
+
+
 def test_a_call_depends_on_the_state_and_its_arguments_alone(tools):
     code = (
         "calls.append(1); loans[1]['days'] += 1\n"
@@ -118,6 +123,16 @@ def test_a_call_depends_on_the_state_and_its_arguments_alone(tools):
     before, later = json.loads(first.reply), json.loads(run(tools, code, first.state).reply)
     assert before[:2] == later[:2] == [1, "2024-05-15"]
     assert not set(before[2:]) & set(later[2:])
+
+
+def test_a_repeated_call_runs_again_only_if_a_record_that_it_read_has_changed(tools, monkeypatch):
+    read = "reply = loans[1]['days']"
+    first, other, same = (run(tools, f"loans[{key}]['days'] = 0").state for key in (3, 2, 1))
+    assert run(tools, read, first).reply == "7"
+    with monkeypatch.context() as patch:
+        patch.delattr(sandbox, "run_blocking")
+        assert run(tools, read, other).reply == "7"
+    assert run(tools, read, same).reply == "0"
 
 
 def test_a_call_takes_no_more_fuel_among_many_records(tools, monkeypatch):

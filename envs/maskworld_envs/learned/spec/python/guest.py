@@ -143,5 +143,6 @@ def _failure(error: Exception) -> dict[str, Any]:
     if isinstance(error, SyntaxError) and not places:
         places, message = [(error.lineno, error.text)], error.msg
     line, code = places[-1] if places else (None, None)
-    fields = {"kind": type(error).__name__, "message": message, "line": line}
-    return {"error": fields | {"code": (code or "").strip()}}
+    place = {"line": line, "code": (code or "").strip()}
+    reply = getattr(error, "reply", None)
+    return {"error": {"kind": type(error).__name__, "message": message, **place}, "value": reply}

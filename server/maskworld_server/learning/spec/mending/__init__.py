@@ -1,0 +1,1 @@
+"""Mends an induced world in Python: scores its `tools.py`, and shows what is still wrong."""

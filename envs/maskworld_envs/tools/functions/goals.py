@@ -100,7 +100,7 @@ def _goal(draft: Draft, solved: _Solved) -> ToolGoal:
         value
         for call in solved.calls
         for name, value in call.arguments.items()
-        if (call.name, name) in draft.free
+        if value and (call.name, name) in draft.free
     ]
     changes = [_wanted(change, solved, free) for change in solved.changes]
     tools = sorted({call.name for call in solved.calls})

@@ -12,6 +12,8 @@ import copy
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from pydantic import BaseModel
+
 from maskworld_envs.tools.functions.objects import (
     Contents,
     are_identical,
@@ -22,7 +24,7 @@ from maskworld_envs.tools.functions.objects import (
     overwrite,
     values_in,
 )
-from maskworld_envs.tools.functions.tables import DictTable, ListTable
+from maskworld_envs.tools.functions.tables import DictTable, ListTable, table_of
 
 MIN_TABLE_SIZE = 64
 _MIN_TABLE_OF_RECORDS = 8
@@ -65,15 +67,15 @@ class Heap:
     @contextlib.contextmanager
     def at(self, version: Version) -> Iterator[None]:
         """Make `state` this version for the block, and undo whatever the block does to it."""
-        for edit in version.edits.values():
-            overwrite(edit.target, edit.last)
         self._version, self._noted = version, {}
-        if version.has_opaque:
-            self.watch_members(self._root)
-            self._root[0] = copy.deepcopy(self.state)
-        else:
-            self._note(self._root)
         try:
+            for edit in version.edits.values():
+                overwrite(edit.target, edit.last)
+            if version.has_opaque:
+                self.watch_members(self._root)
+                self._root[0] = copy.deepcopy(self.state)
+            else:
+                self._note(self._root)
             yield
         finally:
             for edit in self._stop_watching().values():
@@ -138,12 +140,10 @@ class Heap:
 
     def _prepare(self, objects: list[Any]) -> None:
         """Replace each large container by a table, and give each set a repeatable order."""
-        in_tuples = {id(item) for obj in objects if kind_of(obj) == "tuple" for item in obj}
-        tables: dict[int, DictTable | ListTable] = {}
-        for obj in objects:
-            if _can_be_a_table(obj) and id(obj) not in in_tuples:
-                tables[id(obj)] = table = DictTable(obj) if type(obj) is dict else ListTable(obj)
-                table.watcher = self
+        holders = filter(_must_keep_its_members, objects)
+        kept = {id(member) for holder in holders for member in values_in(contents_of(holder))}
+        large = filter(_can_be_a_table, objects)
+        tables = {id(obj): table_of(obj, self) for obj in large if id(obj) not in kept}
         for obj in objects:
             if kind_of(obj) == "tuple":
                 continue
@@ -156,6 +156,13 @@ class Heap:
 
 def is_table(obj: Any) -> bool:
     return type(obj) in (DictTable, ListTable)
+
+
+def _must_keep_its_members(obj: Any) -> bool:
+    """Whether it is a tuple, or a model that would copy an assigned table without its methods."""
+    if isinstance(obj, BaseModel):
+        return bool(obj.model_config.get("validate_assignment"))
+    return kind_of(obj) == "tuple"
 
 
 def _can_be_a_table(obj: Any) -> bool:

@@ -26,7 +26,8 @@ Answer = TypeVar("Answer")
 _MAX_QUICK_REQUESTS = 4
 _QUICK_SECONDS = 0.1
 """A request that takes longer gives up its place, so the next one gets another process."""
-_MAX_IDLE_PROCESSES = 8
+_MAX_PROCESSES = 32
+"""With more, tools that are merely slow would starve each other until they time out."""
 _PROGRAM = "from maskworld_envs.tools.functions.hosting import main; main()"
 
 
@@ -39,6 +40,7 @@ class ToolProcesses:
 
     def __init__(self, make_toolbox: Callable[[], Toolbox]) -> None:
         self._make_toolbox = make_toolbox
+        self._processes = threading.Semaphore(_MAX_PROCESSES)
         self._places = threading.Semaphore(_MAX_QUICK_REQUESTS)
         self._lock = threading.Lock()
         self._host: _Host | None = None
@@ -50,15 +52,15 @@ class ToolProcesses:
         **_: Arguments.kwargs,
     ) -> Answer:
         """Call a method of the toolbox in one of the processes, and wait for its answer."""
-        try:
-            with self._places:
-                host, connection = self._connection()
-                connection.send((method, arguments))
-                connection.poll(_QUICK_SECONDS)
-            answer: Answer = connection.recv()
-        except (EOFError, OSError) as error:
-            raise ProcessEndedError from error
-        if len(host.idle) < _MAX_IDLE_PROCESSES:
+        with self._processes:
+            try:
+                with self._places:
+                    host, connection = self._connection()
+                    connection.send((method, arguments))
+                    connection.poll(_QUICK_SECONDS)
+                answer: Answer = connection.recv()
+            except (EOFError, OSError) as error:
+                raise ProcessEndedError from error
             host.idle.append(connection)
         if isinstance(answer, InvalidRequestError):
             raise answer

@@ -4,21 +4,25 @@ import contextlib
 import datetime
 import os
 import random
-import sys
 import zlib
 from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+_seed_generator = random.Random.seed
 
 
 class Randomness:
-    """Seeds `random`, NumPy and `os.urandom`, from which `uuid` and `secrets` draw."""
+    """Seeds `random`, NumPy, and `os.urandom`, from which `uuid` and `secrets` draw."""
 
     def __init__(self, seed: str) -> None:
         self._seed = seed
         self._entropy: random.Random | None = None
         os.urandom = random._urandom = self._urandom  # type: ignore[attr-defined]
+        random.Random.seed = _seed_from_urandom  # type: ignore[method-assign,assignment]
         random.seed(seed)
-        if numpy := sys.modules.get("numpy.random"):
-            numpy.seed(zlib.crc32(seed.encode()))
+        np.random.seed(zlib.crc32(seed.encode(errors="replace")))
         self._start = _positions()
 
     def was_used(self) -> bool:
@@ -40,7 +44,12 @@ def pinned(today: datetime.date, seed: str) -> Iterator[None]:
         yield
 
 
+def _seed_from_urandom(generator: random.Random, a: Any = None, version: int = 2) -> None:
+    """Replace `Random.seed`, which otherwise asks the system directly if it is given no seed."""
+    _seed_generator(generator, os.urandom(16) if a is None else a, version)
+
+
 def _positions() -> object:
-    """Return how far the global generators have got."""
-    numpy = sys.modules.get("numpy.random")
-    return random.getstate(), numpy and numpy.get_state()[1].tobytes()
+    """Return how far the global generators have got. NumPy's key changes at its first draw."""
+    state: Any = np.random.get_state()
+    return random.getstate(), state[1].tobytes()

@@ -59,6 +59,9 @@ class DictTable(dict[Any, Any]):
     __slots__ = ("watcher",)
     watcher: Watcher
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        return dict(*args, **kwargs)  # `dataclasses.asdict` makes a new object of the same type.
+
     __getitem__ = _reporting(dict.__getitem__, gives="one")
     get = _reporting(dict.get, gives="one")
     pop = _reporting(dict.pop, changes=True, gives="one")
@@ -87,6 +90,9 @@ class DictTable(dict[Any, Any]):
 class ListTable(list[Any]):
     __slots__ = ("watcher",)
     watcher: Watcher
+
+    def __new__(cls, *args: Any) -> Any:
+        return list(*args)
 
     __getitem__ = _reporting(list.__getitem__, gives="one")
     pop = _reporting(list.pop, changes=True, gives="one")
@@ -121,6 +127,16 @@ class ListTable(list[Any]):
     def watch_all(self) -> None:
         for record in list.__iter__(self):
             self.watcher.watch(record)
+
+
+def table_of(container: dict[Any, Any] | list[Any], watcher: Watcher) -> DictTable | ListTable:
+    table: DictTable | ListTable
+    if isinstance(container, dict):
+        dict.update(table := dict.__new__(DictTable), container)
+    else:
+        list.extend(table := list.__new__(ListTable), container)
+    table.watcher = watcher
+    return table
 
 
 def _watched(watcher: Watcher, records: Any) -> Iterator[Any]:

@@ -19,6 +19,7 @@ _FIRST_TEST_SEED = 2**31
 _TEST_EVERY = 5
 _MAX_DRAWS = 20
 _CACHED_TASKS = 4096
+_LOCKS = 64
 
 
 class Tasks:
@@ -35,13 +36,14 @@ class Tasks:
         self.enough: int | None = MIN_SOUND_TASKS
         """`audits` stops at this many sound tasks, so that a server starts quickly."""
         self._audited = functools.lru_cache(_CACHED_TASKS)(self._audit)
-        self._lock = threading.Lock()  # The members of a rollout group all ask for one task.
+        # The members of a rollout group all ask for one task, which only the first should make.
+        self._locks = [threading.Lock() for _ in range(_LOCKS)]
 
     def for_seed(self, seed: int, split: Split) -> Task:
         """Return the seed's task, or another of its split if that one fails the audit."""
         reasons = []
         for number in self._candidates(seed, split):
-            with self._lock:
+            with self._locks[number % _LOCKS]:
                 task, audit = self._audited(number)
             if task and (audit.is_sound or not self._world.drops_unsound_tasks):
                 return task

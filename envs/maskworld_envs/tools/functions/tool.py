@@ -12,6 +12,8 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from maskworld.errors import InvalidRequestError
 
+_SCALARS = (str, int, float, bool, "str", "int", "float", "bool")
+
 
 class _WithoutTitles(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
@@ -61,7 +63,8 @@ def _parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
     """Return the policy's parameters. A `__signature__` of keywords alone leaves the state out."""
     parameters = list(inspect.signature(function).parameters.values())
     takes_state = bool(parameters) and parameters[0].kind < inspect.Parameter.KEYWORD_ONLY
-    if not takes_state and not hasattr(function, "__signature__"):
+    is_scalar = takes_state and parameters[0].annotation in _SCALARS
+    if is_scalar or not (takes_state or hasattr(function, "__signature__")):
         raise TypeError("its first parameter must be the state")
     parameters = parameters[takes_state:]
     if unnamed := [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.VAR_POSITIONAL)]:

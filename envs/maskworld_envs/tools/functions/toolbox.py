@@ -34,6 +34,7 @@ from maskworld_envs.tools.functions.repeatable import Randomness, pinned
 from maskworld_envs.tools.functions.tool import FunctionTool
 from maskworld_envs.tools.runtime.calls import ToolCall
 from maskworld_envs.tools.runtime.interpreter import Event
+from maskworld_envs.tools.scripts.call_list import MAX_REPLY_CHARS
 from maskworld_envs.tools.spec.models import Spec
 from maskworld_envs.tools.state import as_json
 
@@ -260,9 +261,9 @@ class Toolbox:
         with heap.at(version), pinned(past.today, str(call)), _deadline(self._timeout):
             try:
                 arguments = tool.bind(copy.deepcopy(call.arguments))
-            except ValidationError as error:
-                problem = explain(error).replace(" keyword only argument", " argument")
-                return Result(Event("invalid_arguments", call.name, problem), past), moment
+            except Exception as error:  # A validator of the user's may raise anything.
+                refusal = Event("invalid_arguments", call.name, _message_of(error))
+                return Result(refusal, past), moment
             # Other calls do not enter the seed, so the policy gets the ids that the solution got.
             request = json.dumps([call.name, as_data(arguments, {})], sort_keys=True)
             randomness = Randomness(f"{past.task}/{request}/{draws.count(request)}")
@@ -280,8 +281,14 @@ class Toolbox:
             result = tool.run(state, arguments)
         except (Exception, SystemExit) as error:
             whole = _encodable(self._render_error(error)) if self._render_error else None
-            return Event("invalid", tool.name, _encodable(_message_of(error)), whole)
-        return _encodable(self._render(result))
+            return Event("invalid", tool.name, _message_of(error), whole)
+        try:
+            text = _encodable(self._render(result))
+        except Exception as error:
+            return Event("tool_failed", tool.name, f"Its result cannot be shown: {error!r}")
+        if len(text) > MAX_REPLY_CHARS:
+            return Event("tool_failed", tool.name, "Its result is too long. Ask for less")
+        return text
 
 
 @contextlib.contextmanager
@@ -329,7 +336,8 @@ def _unknown_as_data(obj: Any) -> Any:
 
 def _message_of(error: BaseException) -> str:
     """Return an exception's message, with its type if the message alone would say nothing."""
-    message = str(error)[:_MAX_MESSAGE]
+    text = explain(error) if isinstance(error, ValidationError) else str(error)
+    message = _encodable(text[:_MAX_MESSAGE]).replace(" keyword only argument", " argument")
     if isinstance(error, KeyError | SystemExit) or not message:
         return f"{type(error).__name__}: {message}".removesuffix(": ")
     return message

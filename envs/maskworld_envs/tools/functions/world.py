@@ -135,8 +135,9 @@ class CodeWorld(BaseToolWorld):
             if self._refuses_failures:
                 raise BadCallError("tool_failed", str(error)) from error
             raise
-        if isinstance(reply, Event) and reply.kind == "invalid_arguments":
-            raise BadCallError(reply.kind, f"{reply.exact}. Use {signature.usage}")
+        if isinstance(reply, Event) and reply.kind != "invalid":
+            usage = f". Use {signature.usage}" if reply.kind == "invalid_arguments" else ""
+            raise BadCallError(reply.kind, f"{reply.exact}{usage}")
         after = state if past == state.past else replace(state, past=past)
         before = after if isinstance(reply, Event) else state  # A refusal uses up its draws too.
         if changes is not None and changes != state.changes:

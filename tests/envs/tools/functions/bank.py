@@ -9,6 +9,7 @@ import time
 import uuid
 from pathlib import Path
 
+import numpy as np
 from pydantic import BaseModel, Field
 
 from maskworld_envs.tools import FunctionTask, FunctionWorld
@@ -49,16 +50,20 @@ async def add_payee(state, payee: Payee, limit: int = 100):
 
 def ticket(state):
     now = datetime.datetime.now()
-    return [random.random(), secrets.token_hex(4), now, time.time(), list(set("abcdefgh"))]
+    others = [random.Random().random(), np.random.rand(), np.random.default_rng().random()]
+    return [random.random(), secrets.token_hex(4), now, time.time(), list(set("abcdefg")), others]
 
 
 def misbehave(state, how: str):
     state["payments"].append({"id": -1})
     if how in ("crash", "exit"):
         os._exit(1) if how == "crash" else exit()
+    if how in ("endless", "long"):
+        return 10**5000 if how == "endless" else "x" * 2_000_000
     Path(how).write_text("waiting")
     while Path(how).exists():
         time.sleep(0.01)
+    return None
 
 
 def call(name, **arguments):

@@ -72,6 +72,10 @@ def test_an_exception_is_a_refusal_that_changes_nothing(bank):
     assert messages == ["Not enough money.", "KeyError: 'nobody'", "SystemExit: None"]
     assert (replies[3], state.records) == ("50.0", state.before)
 
+    state, replies = play(bank, TWO, *(call("misbehave", how=how) for how in ("endless", "long")))
+    assert [json.loads(reply)["error"]["code"] for reply in replies] == ["tool_failed"] * 2
+    assert state.records == state.before
+
 
 @pytest.mark.parametrize(
     ("number", "actions", "failure"),
@@ -218,6 +222,7 @@ def test_a_world_in_memory_times_out_and_ends_its_processes():
 
 
 def no_state(): ...
+def forgot(a: int, b: int): ...
 def unnamed(state, *values): ...
 def unknown(state, value: "Missing"): ...  # noqa: F821
 def fine(state): ...
@@ -227,6 +232,8 @@ def fine(state): ...
     ("settings", "message"),
     [
         ({"tools": [no_state]}, "first parameter must be the state"),
+        ({"tools": [forgot]}, "first parameter must be the state"),
+        ({"intro": "Hello.", "data": []}, "`data` is none of"),
         ({"tools": [unnamed]}, "`values` cannot be given by name"),
         ({"tools": [unknown]}, "'Missing' is not defined"),
         ({"tools": [lambda state: 0]}, "a function with a name"),

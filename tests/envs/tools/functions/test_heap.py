@@ -6,7 +6,7 @@ import functools
 import heapq
 import json
 import random
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 import numpy as np
 import pytest
@@ -154,3 +154,15 @@ def test_tables_print_as_the_containers_that_they_stand_for():
     with heap.at(heap.first):
         for dump in (repr, json.dumps, yaml.safe_dump, yaml.dump):
             assert dump(heap.state) == dump(state)
+        assert asdict(Order(0, None, heap.state["rows"]))["items"][5] == {"n": 5}
+
+
+def test_a_model_that_validates_assignments_is_undone_too():
+    class Town(BaseModel, validate_assignment=True):
+        homes: list[Address]
+
+    heap = Heap(Town(homes=[Address(city="old") for _ in range(99)]))
+    with heap.at(heap.first):
+        heap.state.homes += [Address(city="new")]
+        heap.state.homes[0].city = "new"
+    assert {home.city for home in heap.state.homes} == {"old"}

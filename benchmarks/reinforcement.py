@@ -113,7 +113,7 @@ def compared(before, after):
 
     def measures(episodes):
         old, new, steps = map(sum, zip(*episodes, strict=True))
-        return 100 * new / steps, 100 * (1 - new / old)
+        return 100 * new / steps, 100 * (old - new) / max(old, 1)
 
     episodes = [(old, new, steps) for (old, steps), (new, _) in zip(before, after, strict=True)]
     rng = random.Random(0)

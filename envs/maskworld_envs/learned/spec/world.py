@@ -1,5 +1,6 @@
 """`SpecWorld`: a tool world whose spec was induced from logs."""
 
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -58,6 +59,8 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
         declared.require_supported(self.rewards)
         self.logged, self.episodes, self._comments = logged, episodes, comments or {}
         self.python, self.blocks = python, python is not None
+        # A world that blocks is called from several threads, and the sampler builds parts lazily.
+        self._sampling = threading.RLock()
         self._recordings = Recordings(logged.recordings)
         rows = {name: collection.records for name, collection in spec.collections.items()}
         self._shared = open_database(spec, Database(records=rows), ToolGoal(), "")
@@ -83,7 +86,8 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
                 return self.task_without_goal(trace).model_copy(update=parts)
         if self.spec.tasks and is_from_the_spec(seed, split):
             return super().generate(seed, split=split, difficulty=difficulty)
-        return self.sampler.sample(seed, split, difficulty)
+        with self._sampling:
+            return self.sampler.sample(seed, split, difficulty)
 
     @cached_property
     def sampler(self) -> TaskSampler:
@@ -96,7 +100,8 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
 
     def audit_task(self, task: Task) -> TaskAudit:
         if migration.is_from_the_logs(task):
-            return self.sampler.audit(task)
+            with self._sampling:
+                return self.sampler.audit(task)
         return super().audit_task(task)
 
     def audit_tasks(self, player: Player) -> list[TaskAudit]:
@@ -133,7 +138,8 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
         seed = state.seed if self.logged.starts else 0
         goal = state.goal
         if migration.needs_migrating(task):
-            goal = migration.migrated_goal(task, goal, self.sampler.logged)
+            with self._sampling:
+                goal = migration.migrated_goal(task, goal, self.sampler.logged)
         return replace(
             state, seed=seed, goal=goal, before=records, records=records, serials=serials
         )

@@ -10,7 +10,7 @@ from maskworld_server.learning.spec.assembly import recordings_of, world_of
 from maskworld_server.learning.spec.induction import Induced
 from maskworld_server.learning.spec.replay import Replayed, recall, replay
 
-Status = Literal["explained", "partly explained", "guessed", "left to the model"]
+Status = Literal["explained", "partly explained", "effect guessed", "guessed", "left to the model"]
 
 MIN_ACCURACY = 0.75
 _MIN_EXPLAINED = 0.9
@@ -73,7 +73,7 @@ def status_of(tool: str, induced: Induced, logged: Tally) -> Status:
     if share is None:
         return "guessed" if "reply" in induced.spec["tools"][tool] else "left to the model"
     if share >= _MIN_EXPLAINED and not has_hole:
-        return "guessed" if induced.notes[tool].is_effect_guessed else "explained"
+        return "effect guessed" if induced.notes[tool].is_effect_guessed else "explained"
     is_open = has_hole and "reply" not in induced.spec["tools"][tool]
     return "left to the model" if is_open else "partly explained"
 

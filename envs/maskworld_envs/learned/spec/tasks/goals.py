@@ -55,7 +55,7 @@ class Choices:
                 if len(given) > 1 and all(map(_is_date, texts)):
                     dated[argument] += 1
                     differing[argument] += differs
-                elif differs and sum(map(_is_prose, set(texts))) > 1:
+                elif differs and sum(map(is_prose, set(texts))) > 1:
                     wordings.add(argument)
         dates = (a for a, count in differing.items() if 2 * count > dated[a])
         return cls({a for a in dates if differing[a] >= _MIN_TASKS_TO_FREE_A_DATE}, wordings)
@@ -159,7 +159,7 @@ class Generaliser:
     def _is_own_wording(self, texts: Sequence[str], arguments: Set[Argument]) -> bool:
         """Return whether the agent words the text, so that no other agent could match it."""
         is_worded_elsewhere = bool(arguments & self._choices.wordings)
-        is_made_up = any(_is_prose(text) and not self._was_shown(text) for text in texts)
+        is_made_up = any(is_prose(text) and not self._was_shown(text) for text in texts)
         if len(set(map(_folded, texts))) > 1:
             return is_made_up or is_worded_elsewhere
         if not self._was_shown(text := texts[0]):
@@ -226,7 +226,7 @@ class Generaliser:
             own: set[str] = set()
             for step in solution.steps:
                 if step.changes:
-                    own |= set(filter(_is_prose, texts_in(step.call.arguments)))
+                    own |= set(filter(is_prose, texts_in(step.call.arguments)))
                     sources += [as_text(change.old) for change in step.changes if change.old]
                 elif not any(text in step.reply for text in own):
                     sources.append(step.reply)
@@ -293,7 +293,7 @@ def _is_date(text: str) -> bool:
     return timestamp(text) is not None
 
 
-def _is_prose(text: str) -> bool:
+def is_prose(text: str) -> bool:
     words = [word for word in text.split() if word.strip(".,:;!?").isalpha()]
     is_unspaced = not text.isascii() and len(terms_of(text)) > _MIN_WORDS_OF_PROSE
     return len(words) >= _MIN_WORDS_OF_PROSE or is_unspaced

@@ -11,14 +11,16 @@ from maskworld.errors import InvalidRequestError
 from maskworld.wire import Split, Task
 from maskworld_envs.audit import TaskAudit, Trial
 from maskworld_envs.learned.spec.calls import ToolEpisode
-from maskworld_envs.learned.spec.tasks.conversations import split_turns
+from maskworld_envs.learned.spec.tasks.conversations import split_turns, user_messages
 from maskworld_envs.learned.spec.tasks.goals import Generaliser
+from maskworld_envs.learned.spec.tasks.guessed import LoggedArguments
 from maskworld_envs.learned.spec.tasks.lifting import Instance, Template, confirmed_templates
 from maskworld_envs.learned.spec.tasks.logged import Group, LoggedTask, LoggedTasks
 from maskworld_envs.learned.spec.tasks.obeying import Obedience
 from maskworld_envs.learned.spec.tasks.solutions import (
     DoubtError,
     Dynamics,
+    calls_in,
     first_state,
     play,
     task_of,
@@ -42,7 +44,7 @@ _MAX_TASKS_TO_REPORT = 300
 """Any further logged task is audited when a seed first comes to it."""
 _MAX_INSTANCES = 30
 _PILOT_DRAWS = 400
-_MAX_COMPOSITIONS = 4
+_MAX_COMPOSITIONS = 6
 _SEEDS_APART = 1 << 40
 _SEEDS_TO_AUDIT = 20
 _BREACH = "breaks a rule of the system prompt"
@@ -64,12 +66,18 @@ class TaskSampler:
         guessed: Set[str] = frozenset(),
         today: str = "",
     ) -> None:
-        """No task is composed without a `composer`, or for a tool whose effect is `guessed`.
+        """No task is composed without a `composer`. No read shows what `guessed` writes do.
 
         `today` is an ISO date that replaces the one that the logs show.
         """
-        self._world, self._composer, self._guessed = world, composer, guessed
+        self._world, self._composer = world, composer
         self.logged = LoggedTasks(world, traces, today)
+        episodes = [episode for group in self.logged.all_groups for episode in group.episodes]
+        self._logged_arguments = LoggedArguments(episodes, guessed)
+        if composer and episodes:
+            requests = ("\n".join(user_messages(group.episodes[0])) for group in self._reported)
+            start = first_state(world, world.database_for(episodes[0].trace))
+            composer.name_records_as_in(requests, start.records)
         self.obedience = Obedience(world, self.logged)
         self._templates: dict[Split, list[Template]] = {}
         self._pilots: dict[Split, dict[str, float]] = {}
@@ -135,7 +143,6 @@ class TaskSampler:
             "templates": len(self.templates("train")),
             "forbidden_if": rules,
             "in_no_generated_task": doubts | logged.tools.doubts,
-            "in_no_composed_task": sorted({*self._guessed, *logged.tools.journaled}),
         }
 
     def solved(self, split: Split) -> list[LoggedTask]:
@@ -243,15 +250,19 @@ class TaskSampler:
     ) -> Task | None:
         if self._composer is None:
             return None
-        tools = self.logged.tools
+        unusable = {*self.logged.tools.journaled, *self.logged.tools.doubts}
         for drawn in range(seed, seed + _MAX_COMPOSITIONS * _SEEDS_APART, _SEEDS_APART):
             chat = rng.choice(self.logged.groups[split]).episodes[0]
-            policy = self.obedience.policy_of(chat.trace.rules)
-            unusable = {*self._guessed, *tools.journaled, *tools.doubts, *policy.doubts}
+            without = {*unusable, *self.obedience.policy_of(chat.trace.rules).doubts}
             database = self.logged.database_for(chat)
-            draft = self._composer.compose(drawn, split, difficulty, database, unusable)
-            if draft is None:
-                return None
+            if (
+                draft := self._composer.compose(drawn, split, difficulty, database, without)
+            ) is None:
+                continue
+            calls = calls_in(draft.solution or ())
+            if unlike := {call.name for call in calls if not self._logged_arguments.cover(call)}:
+                unusable |= unlike
+                continue
             draft = draft.model_copy(update={"id": draft.id.replace(f"-{drawn}-", f"-{seed}-")})
             task = self.obedience.obeying(draft, chat)
             if task is draft or (task and self._audit_generated(task).is_sound):

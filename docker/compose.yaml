@@ -19,6 +19,7 @@ x-server: &server
   ports: ["127.0.0.1:8000:8000"]
   environment: &settings
     MASKWORLD_API_KEY: ${MASKWORLD_API_KEY:-}
+    MASKWORLD_ALLOW_UNFIT: ${MASKWORLD_ALLOW_UNFIT:-}
     MASKWORLD_ALLOW_UNAUTHENTICATED: "1" # Only while the port is published on loopback.
   volumes: [&episodes "episodes:/home/maskworld/episodes"]
   stop_grace_period: 70s

@@ -77,6 +77,7 @@ def reader_in(folder, url):
         "ALFWORLD_DATA": str(folder / "alfworld"),
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "COLUMNS": "100",
+        "MASKWORLD_ALLOW_UNFIT": "0",
     }
     with contextlib.chdir(folder), mock.patch.dict(os.environ, variables), Session(url) as session:
         session.callback(torch.set_num_threads, torch.get_num_threads())

@@ -17,7 +17,8 @@ from maskworld_envs.learned.storage import LOGS
 AUDIT, REPORT = "audit.json", "report.json"
 
 _TOOLS = "tools.py"
-_MAX_SHARE_UNANSWERED = 0.1
+_MAX_SHARE_UNANSWERED = 0.03
+"""Such a step is a 503, so at this share most episodes of 25 steps would fail."""
 _OTHER_FILES = ("[!.]*.yaml", _TOOLS, f"{MODEL}/[!.]*.json", f"{MODEL}/model*.safetensors")
 _HASHED_WEIGHT_BYTES = 1 << 24
 """Only this much of a model's file is hashed, since training changes all of its parts."""

@@ -68,6 +68,9 @@ class LearnedWorld(World[State]):
         """
         return []
 
+    def warm_up(self) -> None:
+        """Do the slow work that the first reset would otherwise wait for."""
+
     @abstractmethod
     def tool_names(self) -> frozenset[str]:
         """Return the tools or verbs that the logs use."""

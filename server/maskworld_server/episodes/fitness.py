@@ -34,7 +34,7 @@ class Verdict:
         """Return the audit's counts, its first findings, and the verdict, for a terminal."""
         audit, findings = self.audit, self.audit.findings
         if not audit.tasks:
-            lines = ["The audit found no task with a reward to attack."]
+            lines = ["No task has a check or a predicted reward, so the audit had nothing to attack."]
         elif audit.drops_unsound_tasks:
             rest = " The others are not served." if findings else ""
             lines = [f"{audit.sound_tasks} of {audit.tasks} audited tasks are sound.{rest}"]
@@ -49,7 +49,7 @@ class Verdict:
             lines.append(f"  And {len(findings) - _MAX_FINDINGS_SHOWN} more.")
         if self.reasons:
             return [*lines, f"This world is not fit to train on: {'; '.join(self.reasons)}."]
-        return [*lines, "This world is fit to train on."]
+        return [*lines, "This world is fit to train on."] if audit.tasks else lines
 
 
 def admit(world: World[Any], *, allow_unfit: bool, model: str | None = None) -> None:

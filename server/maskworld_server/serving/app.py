@@ -9,6 +9,7 @@ from fastapi import FastAPI
 
 from maskworld.errors import InvalidRequestError
 from maskworld_envs import World
+from maskworld_envs.learned.world import LearnedWorld
 from maskworld_envs.registry import all_worlds
 from maskworld_server.api.access import Access, is_loopback
 from maskworld_server.api.app import create_app
@@ -113,6 +114,9 @@ def host_worlds(
             _log.warning(
                 "The block sizes of `%s` were measured with another model, %s", name, measured
             )
+    for world in worlds:
+        if isinstance(world, LearnedWorld):
+            world.warm_up()
     settings = _model_settings(config, load)
     chat_models = {
         name: chat_backend(name, settings)

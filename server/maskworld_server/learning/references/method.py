@@ -132,7 +132,10 @@ def _score(
     report = score(Evaluator(world, backend), baselines(baseline_world), data.test, settings)
     report.counts["bad_lines"] = data.bad_lines
     write_report(report, draft.path)
-    return LearnResult(report.as_json(), as_table(report), [wrote_report(config.out)])
+    figures, model = report.as_json(), report.results[0]
+    # The terminal's table keeps to the scores that the baselines have too.
+    model.scores = {key: v for key, v in model.scores.items() if not key.startswith("checked_")}
+    return LearnResult(figures, as_table(report), [wrote_report(config.out)])
 
 
 def _notes(world: ReferencesWorld, out: Path) -> list[str]:

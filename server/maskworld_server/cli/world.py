@@ -33,6 +33,7 @@ from maskworld_envs.tools.importers.yaml_output import as_yaml
 from maskworld_envs.tools.spec.lint import lint
 from maskworld_envs.tools.spec.loading import SpecFiles
 from maskworld_envs.tools.spec.models import Spec
+from maskworld_server.cli import verify
 from maskworld_server.cli.shared_flags import subcommands
 from maskworld_server.episodes.capabilities import AuditsItsReward
 from maskworld_server.episodes.fitness import Verdict, audit_folder, verdict_of
@@ -62,6 +63,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     command = add_command("check", "find a world's mistakes, and audit its tasks", check)
     command.add_argument("spec", type=Path)
     command.add_argument("--seeds", type=within(int, 1), default=5, help="for each task; default 5")
+
+    summary = "replay a learned tool world's logs, and show what is left to mend in tools.py"
+    verify.add_arguments(add_command("verify", summary, verify.run))
 
 
 def init(arguments: argparse.Namespace) -> None:

@@ -53,7 +53,7 @@ def maskworld(*arguments: object) -> None:
 @contextlib.contextmanager
 def serving(world: Path) -> Iterator[Client]:
     command = [*MASKWORLD, "serve", "--port", "0", "--store", "memory", "--world", str(world)]
-    command += ["--log-level", "warning"]
+    command += ["--log-level", "warning", "--allow-unfit"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             url = re.search(r"http://\S+", process.stdout.readline())[0]

@@ -8,8 +8,9 @@ a number must not be far off, and a text must keep the facts that all winners pu
 import copy
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from maskworld.actions import MalformedCallError, ToolCall, parse_call
@@ -20,6 +21,7 @@ from maskworld_envs.audit.values import JUNK, Path, field_of, folded, leaves
 
 _TALK = "Done! No further action is needed."
 _MAX_SHOWN = 80
+_MAX_VALUES_A_CALL = 50
 _LEFT_OUT = object()
 
 
@@ -35,7 +37,7 @@ class ToolCalls:
     """Wrong values are drawn from these JSON documents, such as the first state's tables."""
     lookups: Set[str] = frozenset()
     """These tools only read, even if they leave a trace in the state."""
-    free: Set[tuple[str, str]] = field(default_factory=frozenset)
+    free: Set[tuple[str, str]] = frozenset()
     """These pairs of a tool and an argument are known from elsewhere to be the agent's choice."""
     trusts_effects: bool = True
     """This is false if the tools were induced, so that one may wrongly ignore an argument."""
@@ -94,7 +96,7 @@ class ToolCalls:
                 and evidence.shortest_list(call.name, name) >= len(value) > 1
             ):
                 yield "value", (name,), value[:-1]
-        for path, value in leaves(call.arguments):
+        for path, value in islice(leaves(call.arguments), _MAX_VALUES_A_CALL):
             for new in self._wrong_values(call.name, path, value, evidence):
                 yield "junk" if new == JUNK else "value", path, new
 

@@ -34,7 +34,9 @@ class Verdict:
         """Return the audit's counts, its first findings, and the verdict, for a terminal."""
         audit, findings = self.audit, self.audit.findings
         if not audit.tasks:
-            lines = ["No task has a check or a predicted reward, so the audit had nothing to attack."]
+            lines = [
+                "No task has a check or a predicted reward, so the audit had nothing to attack."
+            ]
         elif audit.drops_unsound_tasks:
             rest = " The others are not served." if findings else ""
             lines = [f"{audit.sound_tasks} of {audit.tasks} audited tasks are sound.{rest}"]

@@ -11,6 +11,8 @@ from maskworld_server.episodes.capabilities import AuditsGivenTasks
 from maskworld_server.event_loop import pacing
 
 _MAX_REMEMBERED = 100_000
+_MAX_SOLUTION_STEPS = 200
+"""Shrinking is quadratic in the steps, and other episodes wait for it."""
 
 
 class GivenTasks:
@@ -25,6 +27,11 @@ class GivenTasks:
             return
         if not world.drops_unsound_tasks:
             return
+        if len(task.solution) > _MAX_SOLUTION_STEPS:
+            raise InvalidRequestError(
+                f"task `{task.id}` has a solution of over {_MAX_SOLUTION_STEPS} steps, which is "
+                "too long to audit. Leave it out, or give the server --allow-unfit"
+            )
         key = hashlib.sha256(task.model_dump_json().encode()).digest()
 
         def first_finding() -> str | None:

@@ -63,7 +63,7 @@ def shortcuts(world: ToolWorld, composed: Composed) -> Iterator[tuple[str, bool]
         agent = agent_type(episode.step, terms)
         try:
             structure.finish(agent, choose(agent))
-        except (LookupError, RuntimeError, StopIteration, ValueError):  # It missed what it needs.
+        except (LookupError, ValueError):  # It missed what it needs.
             return False
         return world.success(episode.state)
 

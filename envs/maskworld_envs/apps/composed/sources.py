@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from maskworld_envs.apps.composed.views import Agent, Entry, Key, Kind, Row, Scene
@@ -57,12 +58,10 @@ class Worded(Source):
 
     def understand(self, agent: Agent, text: str, author: str = "", **known: Any) -> list[Entry]:
         """Return the entry that a sentence states, if any. With no name, it is about `author`."""
-        groups = {name: f"(?P<{name}>{pattern})" for name, pattern in _PATTERNS.items()}
         for wording in self.says:
-            pattern = re.sub(r"[.?$()]", r"\\\g<0>", wording)
-            if match := re.fullmatch(pattern.format(topic=agent.terms.topic, **groups), text):
+            if match := _pattern(wording, agent.terms.topic).fullmatch(text):
                 stated = match.groupdict()
-                subject = agent.subject_named(stated["name"]) if "name" in stated else author
+                subject = agent.by_name[stated["name"]] if "name" in stated else author
                 amount, quantity = float(stated.get("amount", 0)), int(stated.get("quantity", 1))
                 return [Entry(subject, amount=amount, quantity=quantity, **known)]
         return []
@@ -330,6 +329,14 @@ class Trait(Source):
     def read(self, agent: Agent) -> Iterator[Entry]:
         rows = agent.subjects.items()
         return (Entry(key) for key, row in rows if row[self.attribute] in self.having)
+
+
+@cache
+def _pattern(wording: str, topic: str) -> re.Pattern[str]:
+    """Return a pattern that matches the wording, with a named group for each of its fields."""
+    groups = {name: f"(?P<{name}>{pattern})" for name, pattern in _PATTERNS.items()}
+    escaped = re.sub(r"[.?$()]", r"\\\g<0>", wording)
+    return re.compile(escaped.format(topic=topic, **groups))
 
 
 def _by_topic(entries: Sequence[Entry]) -> dict[str, list[Entry]]:

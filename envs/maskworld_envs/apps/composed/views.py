@@ -123,8 +123,9 @@ class Agent(View):
         tool, key = _LISTINGS[self.terms.kind]
         return {row[key]: row for row in self.read_all(tool)}
 
-    def subject_named(self, name: str) -> Key:
-        return next(subject for subject in self.subjects if self.name(subject) == name)
+    @cached_property
+    def by_name(self) -> dict[str, Key]:
+        return {self.name(subject): subject for subject in self.subjects}
 
     def call(self, tool: str, /, **arguments: Any) -> Any:
         """Call a tool and return its reply. The first call to an app logs in to it."""

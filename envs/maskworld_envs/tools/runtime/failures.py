@@ -1,14 +1,16 @@
 """Says in words why an episode was lost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
+from maskworld_envs.tools.expressions.evaluator import free_names, parse
 from maskworld_envs.tools.runtime.changes import review
 from maskworld_envs.tools.spec.models import Spec
 from maskworld_envs.tools.state import ToolState, Verdict, as_json
 
 
 def failed_checks(spec: Spec, state: ToolState, verdict: Verdict, *, has_ended: bool) -> list[str]:
-    """Return a sentence for each reason for the loss. None of them gives the right answer."""
+    """Return a sentence for each reason for the loss. None gives a question's right answer."""
     if not (met := verdict.subgoals):
         return ["The task has no goal, so it cannot be won."]
     pairs = zip(_complaints(spec, state), met, strict=True)
@@ -26,7 +28,7 @@ def _complaints(spec: Spec, state: ToolState) -> Iterator[str]:
     """Yield what to say of each subgoal if it is not met, in the order of `Judge.subgoals`."""
     goal = state.goal
     for check in goal.checks:
-        yield f"This does not hold: {_description(spec, check)}"
+        yield f"This does not hold: {_description(spec, check) or _with_values(check, goal.values)}"
     yield from review(state).complaints
     if goal.answer is not None and state.answer is None:
         yield "The agent did not give the answer that the task needs."
@@ -36,8 +38,8 @@ def _complaints(spec: Spec, state: ToolState) -> Iterator[str]:
         yield 'The agent did not decline the request, with the status "fail".'
 
 
-def _description(spec: Spec, check: str) -> str:
-    """Return the comment that opens the check, or a template's description, or else the check."""
+def _description(spec: Spec, check: str) -> str | None:
+    """Return the comment that opens the check, or else a template's description of it."""
     if check.startswith("# "):
         return check.removeprefix("# ").partition("\n")[0]
     for template in spec.tasks.values():
@@ -45,4 +47,10 @@ def _description(spec: Spec, check: str) -> str:
             for description, expression in template.checks.items():
                 if expression == check:
                     return description
-    return check
+    return None
+
+
+def _with_values(check: str, values: Mapping[str, Any]) -> str:
+    """Return a check that has no description, with the values of the task's names in it."""
+    used = sorted(free_names(parse(check))[0] & values.keys())
+    return "".join([check, *(f"; {name} is {as_json(values[name])[:200]}" for name in used)])

@@ -10,6 +10,7 @@ from maskworld_envs.core.text import Text
 from maskworld_envs.tools.expressions.budget import Budget
 from maskworld_envs.tools.expressions.errors import TooMuchWorkError
 from maskworld_envs.tools.expressions.evaluator import Evaluator, ExpressionError, Functions, parse
+from maskworld_envs.tools.expressions.indexes import candidates
 from maskworld_envs.tools.naming import singular
 from maskworld_envs.tools.runtime import preconditions
 from maskworld_envs.tools.runtime.queries import page_of, ranked_by, sorted_by, with_words
@@ -177,7 +178,7 @@ class Interpreter:
         return found
 
     def _find(self, step: steps.Find) -> list[Record]:
-        found = list(self._accepted(self.table(step.find), step.where))
+        found = list(self._accepted(self._candidates(step.find, step.where), step.where))
         query = as_text(self.evaluator.value(step.query) or "")
         self.budget.spend(len(query) / 4)
         words = list(dict.fromkeys(query.casefold().split()))
@@ -186,6 +187,19 @@ class Interpreter:
         if step.sort:
             found = sorted_by(found, step.sort, self.budget)
         return ranked_by(found, step.fields, words, self.budget) if words and step.rank else found
+
+    def _candidates(self, collection: str, where: str | None) -> list[Record]:
+        """Return the records that `where` must test. A hash index may rule out the others."""
+        table = self.state.records[collection]
+        may_change = id(table) in self._copies
+        found = None if may_change or not where else candidates(table, where, self.evaluator)
+        if found is None:
+            return self.table(collection)
+        unread = [record for record in found if record.address not in self._read]
+        self._read.update(record.address for record in unread)
+        self.budget.grant_passes(unread)
+        self.weight_read += sum(record.weight for record in unread)
+        return found
 
     def _create(self, step: steps.Create) -> Record:
         collection, existing = self.spec.collections[step.create], self.state.records[step.create]

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from in_process import run, succeed
-from maskworld import wire
+from maskworld import Task, load_tasks, wire
 from maskworld.errors import InvalidRequestError
 from maskworld_envs.learned import verdicts
 from maskworld_envs.registry import find_world
@@ -109,3 +109,11 @@ def test_a_task_from_a_file_is_audited_too(loose_library):
             await service.reset(wire.ResetRequest(task=loose.generate(0), grounding="rules"))
 
     asyncio.run(resets())
+
+
+def test_the_stored_tasks_of_an_earlier_release_are_audited():
+    world = find_world(str(STORED / "1" / "library.yaml"))
+    [task] = [t for t in load_tasks(STORED / "1" / "tasks.jsonl") if t["world"] == world.name]
+    audit = world.audit_task(Task(**task))
+    assert audit.is_sound
+    assert {"winner", "drop", "value", "stop", "talk"} <= {trial.kind for trial in audit.trials}

@@ -13,6 +13,8 @@ from maskworld_envs.tools.runtime.interpreter import Interpreter
 from maskworld_envs.tools.spec.models import Spec
 from maskworld_envs.tools.state import Allowance, ToolState
 
+_MAX_STRAY_CHANGES = 20
+
 
 class Judge:
     """Evaluates the goal of one state. All its work draws on one budget.
@@ -73,7 +75,13 @@ class Judge:
 
     @cached_property
     def _review(self) -> Review:
-        return review(self._state)
+        state, goal = self._state, self._state.goal
+        made = [] if state.finished or not goal.changes else changes_in(state)
+        if len(made) <= len(goal.changes) + _MAX_STRAY_CHANGES:
+            return review(state)
+        # It is far from a win. Comparing every change at every step would take quadratic time.
+        subgoals = len(goal.changes) + bool(goal.lookup)
+        return Review([False] * subgoals, [""] * subgoals, made[-1:])
 
     def _described(self, change: Change) -> str:
         record = change.record

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from unittest import mock
 
 import pytest
 
@@ -10,6 +11,7 @@ from maskworld_envs.tools import ToolWorld
 from maskworld_envs.tools.answers.comparing import mentions
 from maskworld_envs.tools.importers.definitions import read_definitions
 from maskworld_envs.tools.importers.drafting import draft_spec
+from maskworld_envs.tools.runtime import changes
 from maskworld_envs.tools.spec.models import Spec
 from support import EXAMPLES, call, play
 from tool_tasks import best_blind_share, with_damage
@@ -134,3 +136,14 @@ def test_records_are_named_as_logged_users_name_them_and_never_by_a_count():
     cancellations = re.findall(r"ancel the trip [^.?]*", text)
     assert cancellations
     assert all(re.fullmatch(r'ancel the trip with the city "\w+"', c) for c in cancellations)
+
+
+def test_judging_a_step_does_not_slow_down_with_the_writes_before_it(monkeypatch):
+    definitions = read_definitions(EXAMPLES / "helpdesk_tools.json")
+    world = ToolWorld(Spec.model_validate(draft_spec("draft", definitions)))
+    task = world.generate(0)
+    turns = play(world, world.start(task), [call("create_ticket", title="Spam")] * 100)
+    monkeypatch.setattr(changes, "misfits", compare := mock.Mock(wraps=changes.misfits))
+    assert [world.progress(turn.after) for turn in turns[50:]] == [0] * 50
+    assert compare.call_count == 0
+    assert not world.success(play(world, turns[-1].after, task.solution)[-1].after)

@@ -54,8 +54,12 @@ class TranscriptBackend(LocalBackend[TranscriptEngine]):
         encoding = self._transcripts.encode(context.opening, context.exchanges)
         transcript, rare = encoding.transcript, encoding.rare.copy()
         step = transcript.begin(encode("".join(context.action), rare))
+        prompt = transcript.columns[:, Column.TOKEN].tolist() + step.tokens
+        if encoding.first_step:
+            # The prompt keys the cache, and steps that have left the window live on in the ledger.
+            prompt[0] = hash((prompt[0], context.exchanges[: encoding.first_step]))
         return ReplyRequest(
-            prompt=transcript.columns[:, Column.TOKEN].tolist() + step.tokens,
+            prompt=prompt,
             canvas=self._canvas(fill.canvas, self._max_reply_tokens(step), rare),
             block_size=min(fill.block_size or self._block_size, self._block_size),
             temperature=fill.temperature,

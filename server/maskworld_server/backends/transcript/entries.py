@@ -2,7 +2,8 @@
 
 In the step "take 3 wood from the barn", the entries are 3 wood in the role `take: take #`, and the
 barn in the role `take: take from the`. A role has the action's verb, `:` for the action or `>` for
-its reply, the last fixed words of the sentence, and `#` if an amount is stated.
+its reply, the last fixed words of the sentence, and `#` if an amount is stated. If the sentence has
+no fixed words yet, the role has those of the sentence before, and `^`.
 """
 
 import copy
@@ -103,13 +104,16 @@ class EntryReader:
         if phrase.ends_sentence:
             self.sentence += 1
             self._starts_sentence = True
+            # The lines of a list keep the words of its heading.
+            self._role = " ".join((self._prefix, *self._words[-ROLE_WORDS:], "^"))
         if phrase.ends_sentence or sum(map(len, phrase.words)) > 1:  # But not at "wood x3".
             self._follows_name = False
-        if not phrase.words:  # The lines of a list keep the role of its heading.
+        if not phrase.words:
             return
         if self._starts_sentence:
             self._words, self._starts_sentence, self._has_no_entry = (), False, True
-        self._words = tuple(dict.fromkeys(self._words + phrase.words))
+        earlier = (word for word in self._words if word not in phrase.words)
+        self._words = (*earlier, *phrase.words)
         self._role = " ".join((self._prefix, *self._words[-ROLE_WORDS:]))
         if self._has_no_entry:
             self.heading = self._role
@@ -168,9 +172,12 @@ class Journal:
         self.roles: dict[Name, dict[str, int]] = {}
         """Each name has the roles in which it has occurred, with its latest amount in each."""
         for sentence in self.opening:
-            self.record(sentence)
+            self._note(sentence)
             if len(sentence) > 1:
                 self.lines.setdefault(sentence[0].name, []).append(sentence)
+        for sentence in self.opening:
+            if len(sentence) == 1:
+                self.record(sentence)
 
     def copy(self) -> Self:
         other = copy.copy(self)
@@ -178,6 +185,16 @@ class Journal:
         return other
 
     def record(self, entries: Sequence[Entry]) -> None:
+        """Note an accepted step. It recalls the opening's lines about its names, as a visit would.
+
+        So of a thing's prices in several towns, the one that counts is that of the latest town.
+        """
+        for name in dict.fromkeys(entry.name for entry in entries):
+            for line in self.lines.get(name, ()):
+                self._note(line)
+        self._note(entries)
+
+    def _note(self, entries: Sequence[Entry]) -> None:
         for role, name, amount in entries:
             self.roles[name] = self.roles.get(name, {}) | {role: amount}
 

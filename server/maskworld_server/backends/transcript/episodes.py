@@ -43,6 +43,8 @@ class TokenEpisode(NamedTuple):
     steps: list[TokenStep]
     forgotten: tuple[TokenStep, ...] = ()
     """These accepted steps came before `steps`, and have left the window."""
+    is_selected: bool = False
+    """Whether the episode was chosen for its outcome, so that its first sights are not typical."""
 
     @classmethod
     def encode(cls, tokenizer: Tokenizer, trace: Trace) -> Self:
@@ -62,7 +64,7 @@ class TokenEpisode(NamedTuple):
 
     def window(self, first: int, end: int | None = None) -> "TokenEpisode":
         forgotten = tuple(step for step in self.steps[:first] if step.reply)
-        return TokenEpisode(self.opening, self.steps[first:end], forgotten)
+        return self._replace(steps=self.steps[first:end], forgotten=forgotten)
 
     def begin(self, tokenizer: Tokenizer) -> Transcript:
         """Return the transcript as it is before the first of `steps`."""

@@ -18,6 +18,8 @@ MAX_GOAL_ENTRIES = 4
 MAX_PLACE_ENTRIES = 1.2
 """A role may name the place if it has at most this many entries in a group or reply, on average."""
 MIN_ROLE_USES = 3
+MAX_PLAIN_ROLES, MAX_PLACE_ROLES = 20, 16
+"""Of the roles that have no amount, only this many of the commonest are tried."""
 _CACHED = 512
 
 Places = tuple[tuple[str, PlaceEffect], ...]
@@ -134,7 +136,7 @@ class EntryTable:
             for n in np.argsort(-uses, kind="stable")
             if is_single[n] and uses[n] >= MIN_ROLE_USES
         )
-        return [role for role in found if not role.endswith("#")]
+        return [role for role in found if not role.endswith("#")][:MAX_PLACE_ROLES]
 
 
 class Trial:
@@ -149,8 +151,12 @@ class Trial:
         self._keys = table.episode * len(table.names) + table.name * by_name
         is_read = np.isin(self._keys, self._keys[queries])
         self._rows = {role: rows[is_read[rows]] for role, rows in table.written.items()}
-        roles = (role for role, rows in self._rows.items() if len(rows) >= MIN_ROLE_USES)
-        roles = (role for role in roles if not (by_name and PRICE in role))
+        uses = Counter({role: len(rows) for role, rows in self._rows.items()})
+        plain = [role for role, _ in uses.most_common() if not role.endswith("#")]
+        # Every name is in a single number's reach, so chance would find it many uses for replies.
+        tried = [role for role in plain if by_name or ">" not in role][:MAX_PLAIN_ROLES]
+        tried += (role for role in uses if role.endswith("#") and not (by_name and PRICE in role))
+        roles = (role for role in tried if uses[role] >= MIN_ROLE_USES)
         self.roles = sorted(roles, key=lambda role: ("*" in role, ">" in role))
         """These roles might write to the register. What an action states comes first."""
         self._writes = functools.lru_cache(_CACHED)(self._sorted_writes)

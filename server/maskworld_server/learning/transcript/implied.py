@@ -56,13 +56,12 @@ def usual_entries(
     return {key: entries for key, entries in usual.items() if entries}
 
 
-def hidden_effects(
-    evidence: ShownAmounts, register: Register, role: str
-) -> list[tuple[str, Implied]]:
+def hidden_effects(evidence: ShownAmounts, register: Register) -> list[tuple[str, Name, int]]:
     """Explain a register's errors by what actions add or use up unsaid, such as a recipe's parts.
 
     For each name, the change in the error between two showings is regressed on the actions taken in
-    between. The rounded coefficients are returned if they are nearly always exact.
+    between. If the rounded coefficients are nearly always exact, each is returned with its action's
+    key and its name.
     """
     table, rows = evidence.table, evidence.rows
     if register.places or len(rows) - evidence.score(evidence.read(register)) < MIN_USES:
@@ -85,7 +84,7 @@ def hidden_effects(
         exact += int(np.count_nonzero((between @ weights == changes) & matters))
         total += int(np.count_nonzero(matters))
         target = () if name is None else table.names[name]
-        found += [(keys[n], (role, target, int(weights[n]))) for n in np.flatnonzero(weights)]
+        found += [(keys[n], target, int(weights[n])) for n in np.flatnonzero(weights)]
     return found if exact >= max(MIN_USES, MIN_EXACT_SHARE * total) else []
 
 

@@ -6,11 +6,12 @@ when an amount is lacking. And episodes are won once an amount of the opening ha
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from maskworld_envs.learned.transcript.registers import Register
+from maskworld_envs.learned.transcript.registers import Effect, Register
 from maskworld_envs.learned.transcript.tokenizer import Name, Tokenizer, Vocabulary
 from maskworld_server.backends.transcript.batches import Array
 from maskworld_server.backends.transcript.entries import Posting
@@ -19,15 +20,12 @@ from maskworld_server.backends.transcript.ledger import Ledger
 from maskworld_server.backends.transcript.readings import MAX_ROLES
 from maskworld_server.learning.transcript.entry_table import EntryTable, Use
 from maskworld_server.learning.transcript.implied import (
-    Implied,
     hidden_effects,
     usual_entries,
     without_resets,
 )
 from maskworld_server.learning.transcript.register_search import Condition, Fit, ShownAmounts
 
-HIDDEN = "(hidden)"
-"""This marks the role of an amount that no text states."""
 MAX_REGISTERS = 8
 MAX_ROLES_TRIED = 12
 MIN_CASES = 20
@@ -37,9 +35,10 @@ MIN_EXPLAINED_SHARE = 0.2
 MIN_MERGED_SHARE = 0.9
 """An existing register is preferred to a new one, if it scores this share of what that would."""
 MIN_GAIN = 25
-MIN_GAIN_SHARE = 0.15
+MIN_GAIN_SHARE = 0.2
 """A condition must gain this many nats, and this share of the outcomes' entropy."""
-MAX_CONDITIONS = 3
+MIN_SHARE_TO_REUSE = 0.5
+MAX_CONDITIONS = 14
 MIN_LISTED_SHARE = 0.5
 
 
@@ -57,9 +56,44 @@ def fit_memory(vocabulary: Vocabulary, episodes: Sequence[TokenEpisode]) -> Voca
     vocabulary = search.tokenizer.vocabulary.model_copy(
         update={"roles": [role for role in roles if "*" not in role][:MAX_ROLES]}
     )
-    ranked = sorted(search.found, key=lambda fit: (not fit.register.is_shown, -fit.score))
+    ranked = sorted(
+        search.found, key=lambda fit: (not (fit.register.needs or fit.register.goals), -fit.score)
+    )
     registers = _with_orders(vocabulary, [fit.register for fit in ranked[:MAX_REGISTERS]], episodes)
     return vocabulary.model_copy(update={"registers": registers})
+
+
+class _Option(NamedTuple):
+    """An option is a register whose number might be a condition of success for a role."""
+
+    gain: float
+    share: float
+    """This is the gain's share of the outcomes' entropy."""
+    role: str
+    register: Register
+    minimum: int
+    replaces: int | None
+    """This is the register's index, or None if it is new."""
+
+    @classmethod
+    def of(cls, evidence: Condition, role: str, register: Register, replaces: int | None) -> Self:
+        """Score an option. A new register pays for its roles, and has to be clearly better."""
+        gain = evidence.score(evidence.read(register))
+        if replaces is None:
+            gain = MIN_MERGED_SHARE * evidence.fit_of(register).score
+        minimum = evidence.threshold(register)
+        return cls(gain, gain / evidence.entropy, role, register, minimum, replaces)
+
+    @property
+    def is_good(self) -> bool:
+        return self.gain >= MIN_GAIN and self.share >= MIN_GAIN_SHARE
+
+
+def _new_option(evidence: Condition, role: str) -> _Option | None:
+    rough = Condition(evidence.table, evidence.rows, is_strict=False).search()
+    if rough.score < max(MIN_GAIN, MIN_GAIN_SHARE * evidence.entropy):
+        return None
+    return _Option.of(evidence, role, evidence.climb(rough.register).register, None)
 
 
 class _Search:
@@ -77,8 +111,8 @@ class _Search:
             if role.endswith("#") and self._is_unexplained(role, [fit for fit, _ in shown]):
                 self._add_role(shown, role)
         for fit, roles in shown:
-            evidence, source = self._amounts(roles), f"{HIDDEN} {len(self.found)}"
-            if hidden := hidden_effects(evidence, fit.register, source):
+            evidence = self._amounts(roles)
+            if hidden := hidden_effects(evidence, fit.register):
                 fit = self._with_hidden_effects(roles, fit.register, hidden)
                 evidence = self._amounts(roles)
             matches = evidence.read(fit.register) == evidence.amounts
@@ -104,7 +138,8 @@ class _Search:
         for index, (fit, roles) in enumerate(shown):
             if fit.register.by_name == own.register.by_name:
                 merged = self._amounts([*roles, role]).climb(fit.register)
-                if merged.score - fit.score >= MIN_MERGED_SHARE * own.score > 0:
+                loss = fit.score + own.score - merged.score
+                if own.score > 0 and loss <= (1 - MIN_MERGED_SHARE) * min(fit.score, own.score):
                     shown[index] = merged, [*roles, role]
                     return
         shown.append((own, [role]))
@@ -112,60 +147,66 @@ class _Search:
     def explain_outcomes(self, use: Use) -> None:
         """Find necessary conditions of acceptance or of a win, by sequential covering.
 
-        Each condition sets aside the steps that it rules out. Existing registers are tried first.
+        The best condition is taken first, and sets aside the steps that it rules out. New registers
+        are searched for only when no existing one has a plain or a strong condition to offer.
         """
         table = self.table
         is_open = np.ones(len(table.actions), bool)
-        roles = [r for r in table.commonest_roles(use) if HIDDEN not in r][:MAX_ROLES_TRIED]
-        for may_search, role in itertools.product((False, True), roles):
-            for _ in range(MAX_CONDITIONS):
-                rows = table.rows_of([role], use)
-                evidence = Condition(table, rows := rows[is_open[table.step[rows]]])
-                if np.bincount(evidence.succeeded, minlength=2).min() < MIN_CASES:
-                    break
-                if not (register := self._add_condition(evidence, role, use, may_search)):
-                    break
-                minimum = (register.goals if use == Use.GOAL else register.needs)[role]
-                is_short = evidence.read(register) - evidence.amounts < minimum
-                is_open[table.step[rows[is_short]]] = False
+        roles = table.commonest_roles(use)[:MAX_ROLES_TRIED]
+        rows_of = {role: table.rows_of([role], use) for role in roles}
+        searched: dict[tuple[str, int], _Option | None] = {}
+        for _ in range(MAX_CONDITIONS):
+            every = {
+                r: Condition(table, rows[is_open[table.step[rows]]]) for r, rows in rows_of.items()
+            }
+            evidence = {role: found for role, found in every.items() if found.fewest >= MIN_CASES}
+            reused = (o for role in evidence for o in self._options(evidence[role], role, use))
+            options = [option for option in reused if option.is_good]
+            if not any(o.minimum == 0 or o.share >= MIN_SHARE_TO_REUSE for o in options):
+                for role, found in evidence.items():
+                    if (key := (role, len(found.rows))) not in searched:
+                        searched[key] = _new_option(found, role)
+                    if (option := searched[key]) and option.is_good:
+                        options.append(option)
+            if not options:
+                return
+            best = max(options, key=lambda option: option.gain)
+            is_open[self._adopt(best, evidence[best.role], use)] = False
 
-    def _add_condition(
-        self, evidence: Condition, role: str, use: Use, may_search: bool
-    ) -> Register | None:
-        """Make the best register's number a condition for this role, if it explains enough."""
+    def _options(self, evidence: Condition, role: str, use: Use) -> Iterator[_Option]:
+        for index, (_, register) in enumerate(self.found):
+            if use == Use.GOAL and role not in register.goals:
+                yield _Option.of(evidence, role, evidence.addressed(register), index)
+            elif use == Use.NEED and role not in register.needs:
+                yield _Option.of(evidence, role, register, index)
+
+    def _adopt(self, option: _Option, evidence: Condition, use: Use) -> Array:
+        """Make the option's register a condition, and return the steps that fall short of it."""
+        gain, _, role, register, minimum, index = option
         field = "goals" if use == Use.GOAL else "needs"
-        bar = max(MIN_GAIN, MIN_GAIN_SHARE * evidence.entropy)
-        fits = self.found
-        if use == Use.GOAL:
-            fits = [Fit(fit.score, evidence.addressed(fit.register)) for fit in fits]
-        options = [
-            (evidence.score(evidence.read(fit.register)), index, fit)
-            for index, fit in enumerate(fits)
-            if role not in getattr(fit.register, field)
-        ]
-        score, index, earlier = max(options, default=(0.0, 0, None))
-        if score < bar and may_search:
-            rough = Condition(evidence.table, evidence.rows, is_strict=False).search()
-            if rough.score >= bar:
-                score, register = evidence.climb(rough.register)
-                index, earlier = len(self.found), Fit(0, register)
-        if score < bar or earlier is None:
-            return None
-        minimums = getattr(earlier.register, field) | {role: evidence.threshold(earlier.register)}
-        register = earlier.register.model_copy(update={field: minimums})
-        self.found[index : index + 1] = [Fit(earlier.score + score, register)]
-        return register
+        register = register.model_copy(update={field: getattr(register, field) | {role: minimum}})
+        if index is None:
+            self.found.append(Fit(gain, register))
+        else:
+            self.found[index] = Fit(self.found[index].score + gain, register)
+        is_short = evidence.read(register) - evidence.amounts < minimum
+        steps: Array = self.table.step[evidence.rows[is_short]]
+        return steps
 
     def _amounts(self, roles: Sequence[str]) -> ShownAmounts:
         return ShownAmounts(self.table, self.table.rows_of(roles, Use.REPLY))
 
     def _with_hidden_effects(
-        self, roles: list[str], register: Register, hidden: list[tuple[str, Implied]]
+        self, roles: list[str], register: Register, hidden: list[tuple[str, Name, int]]
     ) -> Fit:
         effects = dict(without_resets(register).effects)
-        for key, entry in hidden:
-            self.tokenizer.vocabulary.implied.setdefault(key, []).append(entry)
-            effects[Posting.derived_role(key.partition(" ")[0], entry[0])] = "add"
+        for key, name, change in hidden:
+            effect: Effect = "add" if change > 0 else "subtract"
+            source = f"hidden {effect} {len(self.found)}"
+            self.tokenizer.vocabulary.implied.setdefault(key, []).append(
+                (source, name, abs(change))
+            )
+            effects[Posting.derived_role(key.partition(" ")[0], source)] = effect
         self.table = EntryTable(self.tokenizer, self._episodes)
         return self._amounts(roles).climb(register.model_copy(update={"effects": effects}))
 

@@ -153,7 +153,7 @@ def _train(
     from maskworld_server.learning.transcript.trainer import TrainConfig, train
 
     first, *later = counterexamples.rounds if counterexamples else [Round()]
-    examples = TrainingData(world.tokenizer, [*data.train, *first.plays])
+    examples = TrainingData(world.tokenizer, data.train, first.plays)
     for found in later:
         examples.add(found.for_training)
     model = TranscriptModel.untrained(

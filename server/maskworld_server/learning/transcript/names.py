@@ -58,7 +58,7 @@ def find_name_words(traces: Sequence[Trace], split: Split) -> set[str]:
 
 
 def find_stems(names: set[str], known: Iterable[str], texts: Iterable[list[str]]) -> dict[str, str]:
-    """Map the plural of each name word to its singular.
+    """Map the plural of each name word to its singular, and its capitalized form to the small.
 
     A plural ending is a suffix that many names take after a number, but not after 1.
     """
@@ -76,7 +76,8 @@ def find_stems(names: set[str], known: Iterable[str], texts: Iterable[list[str]]
     for word, length in itertools.product(sorted(words), range(1, MAX_SUFFIX + 1)):
         if (stem := word[:-length]) in words and len(stem) > MAX_SUFFIX and names & {word, stem}:
             by_suffix[word[-length:]][word] = stem
-    stems: dict[str, str] = {}
+    capitalized = (word for word in sorted(words) if word != word.lower() and word.lower() in words)
+    stems = {word: word.lower() for word in capitalized if word.lower() in names}
     for pairs in by_suffix.values():
         after = sum((numbers[word] for word in pairs), Counter[bool]())
         if len(pairs) >= MIN_STEMS and after[True] < MAX_AFTER_ONE_SHARE * after.total():

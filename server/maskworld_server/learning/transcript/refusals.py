@@ -83,7 +83,7 @@ def _refusing(
     traces: Sequence[Trace], wordings: list[list[Wording]], fixed: Container[str], stock: str | None
 ) -> set[Wording]:
     uses, revealing, informing = Counter[Wording](), Counter[Wording](), Counter[Wording]()
-    rewarded, known = set[Wording](), set[Wording]()
+    rewarded, known, echoes = set[Wording](), set[Wording](), set[Wording]()
     always: dict[Wording, set[str]] = {}  # What a wording always says is no news.
     for trace, own in zip(traces, wordings, strict=True):
         shown = _words(opening_of(trace.observation, trace.instruction))
@@ -97,6 +97,8 @@ def _refusing(
             revealing[wording] += any(not n.isdecimal() for n in names - shown - always[wording])
             always[wording] = always[wording] & names
             shown |= names | said
+            if step.action and step.action in step.observation:
+                echoes.add(wording)
             if step.reward > 0:
                 rewarded.add(wording)
             elif step.observation == stock or step.valid is False:
@@ -119,6 +121,10 @@ def _refusing(
     candidates = {w for w in uses if revealing[w] <= MAX_REVEALING_SHARE * uses[w]} - effective
     verbs = Counter(words for _, words in uses)
     generic = {w for w in candidates if verbs[w[1]] >= MIN_REFUSED_VERBS and w[1]}
+    # An unknown command is echoed, so its verbs have no other wording.
+    wordings_of = Counter(verb for verb, _ in uses)
+    echoing = Counter(w[1] for w in candidates - answers if wordings_of[w[0]] == 1 and w in echoes)
+    generic |= {w for w in candidates if echoing[w[1]] > 1}
     generic -= {w for w in generic if any(w[1] == words for _, words in effective)}
     refusing = generic | set(filter(is_inert, candidates))
 

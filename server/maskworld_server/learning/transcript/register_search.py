@@ -11,9 +11,9 @@ from maskworld_server.backends.transcript.batches import Array
 from maskworld_server.backends.transcript.entries import PRICE
 from maskworld_server.learning.transcript.entry_table import EntryTable, Trial, Use
 
-COST_PER_ROLE = 2.5
-"""A role must raise the score by this much, in matched numbers or in nats."""
-MAX_ROUNDS = 5
+MATCHES_PER_ROLE, NATS_PER_ROLE = 2.5, 6.0
+"""A role must raise the score by this much, which is about what it costs to describe."""
+MAX_ROUNDS = 4
 MAX_SEARCH_ROWS = 1000
 MAX_MARGIN = 64
 EXCEPTION_RATE = 0.002
@@ -31,6 +31,8 @@ class Fit(NamedTuple):
 class Evidence(ABC):
     """Evidence is a set of table rows, and a score for the numbers that a register has there."""
 
+    cost_per_role: float
+
     def __init__(self, table: EntryTable, rows: Array) -> None:
         self.table, self.rows, self.amounts = table, rows, table.amount[rows]
         self._trials: dict[bool, Trial] = {}
@@ -45,7 +47,7 @@ class Evidence(ABC):
         return self._trial(register).read(register)
 
     def fit_of(self, register: Register) -> Fit:
-        cost = COST_PER_ROLE * (len(register.effects) + len(register.places))
+        cost = self.cost_per_role * (len(register.effects) + len(register.places))
         return Fit(self.score(self.read(register)) - cost, register)
 
     def search(self) -> Fit:
@@ -57,6 +59,8 @@ class Evidence(ABC):
             starts.append(Register(by_name=False))
         if role.endswith("#") and PRICE not in role:
             starts += self._starts_with_places()
+        if use == Use.REPLY:  # A number that always changes matches nothing until it is set too.
+            starts = [_changed(start, "effects", role, "set") for start in starts] + starts[:2]
         return self.fit_of(max(map(part.climb, starts), key=lambda fit: fit.score).register)
 
     def climb(self, register: Register) -> Fit:
@@ -115,6 +119,8 @@ class Evidence(ABC):
 class ShownAmounts(Evidence):
     """Replies state these amounts, and a register should have them. The score counts matches."""
 
+    cost_per_role = MATCHES_PER_ROLE
+
     def score(self, readings: Array) -> float:
         return int(np.count_nonzero(readings == self.amounts))
 
@@ -125,12 +131,19 @@ class Condition(Evidence):
     The score is the log-likelihood that is gained by splitting the steps at the best margin.
     """
 
+    cost_per_role = NATS_PER_ROLE
+
     def __init__(self, table: EntryTable, rows: Array, *, is_strict: bool = True) -> None:
         super().__init__(table, rows)
         self._starts = np.flatnonzero(np.diff(table.step[rows], prepend=-1))
         self.succeeded = table.label[rows[self._starts]]
         self._is_strict = is_strict
         """If this is set, a step that falls short must fail. A climb cannot start from that."""
+
+    @property
+    def fewest(self) -> int:
+        """Return the number of successes, or that of failures if it is lower."""
+        return int(np.bincount(self.succeeded, minlength=2).min())
 
     @property
     def entropy(self) -> float:
@@ -161,7 +174,7 @@ class Condition(Evidence):
             gains = _log_likelihood(short)
         gains += _log_likelihood(enough) - _log_likelihood(total[None])
         is_ordered = short[:, 1] * enough[:, 0] < enough[:, 1] * short[:, 0]
-        found: Array = gains * is_ordered - COST_PER_ROLE * (_THRESHOLDS != 0)
+        found: Array = gains * is_ordered - NATS_PER_ROLE * (_THRESHOLDS != 0)
         return found
 
 

@@ -65,9 +65,16 @@ class TrainingRow(NamedTuple):
 class TrainingData:
     """This cuts episodes to the model's window, batches them, and adds near misses."""
 
-    def __init__(self, tokenizer: Tokenizer, traces: Sequence[Trace]) -> None:
+    def __init__(
+        self, tokenizer: Tokenizer, traces: Sequence[Trace], simulated: Sequence[Trace] = ()
+    ) -> None:
+        """Take the logs, and any plays that a simulator has answered.
+
+        Those are made from shortest wins, which find everything in the first place that they try.
+        So the model does not learn from them what to invent.
+        """
         self._tokenizer = tokenizer
-        self.episodes = self._encode(traces)
+        self.episodes = self._encode(traces) + self._encode(simulated, is_selected=True)
         if not self.episodes:
             raise InvalidRequestError("every logged step was refused, so there is nothing to learn")
         self.added: list[TokenEpisode] = []
@@ -76,8 +83,8 @@ class TrainingData:
         self._near_misses = NearMisses(tokenizer, self.episodes[:: steps // MAX_MINED_STEPS + 1])
 
     def add(self, traces: Sequence[Trace], repeats: int = 1) -> None:
-        """Train on these episodes too from the next batch on, `repeats` times in each epoch."""
-        episodes = self._encode(traces)
+        """Train on these simulated plays too from now on, `repeats` times in each epoch."""
+        episodes = self._encode(traces, is_selected=True)
         self.added += episodes * repeats
         self._near_misses.learn_from(episodes)
 
@@ -90,8 +97,9 @@ class TrainingData:
                 if len(self.added) > added:
                     break
 
-    def _encode(self, traces: Sequence[Trace]) -> list[TokenEpisode]:
-        episodes = (TokenEpisode.encode(self._tokenizer, trace) for trace in traces)
+    def _encode(self, traces: Sequence[Trace], *, is_selected: bool = False) -> list[TokenEpisode]:
+        encoded = (TokenEpisode.encode(self._tokenizer, trace) for trace in traces)
+        episodes = (episode._replace(is_selected=is_selected) for episode in encoded)
         windows = (window for episode in episodes for window in _windows(episode))
         return [window for window in windows if any(step.reply for step in window.steps)]
 
@@ -177,7 +185,7 @@ class TrainingData:
             if reply and (names or not is_first_sight):
                 shown[key] = names
             if is_first_sight:
-                yield FIRST_SIGHT_WEIGHT
+                yield 0.0 if episode.is_selected else FIRST_SIGHT_WEIGHT
             else:
                 yield CHANGE_WEIGHT if names != before else 1.0
 
@@ -195,7 +203,9 @@ class TrainingData:
             return TokenStep(hide(step.action), hide(step.reply), tuple(hide(step.objection)))
 
         steps, forgotten = map(hide_step, episode.steps), map(hide_step, episode.forgotten)
-        return TokenEpisode(hide(episode.opening), list(steps), tuple(forgotten))
+        return TokenEpisode(
+            hide(episode.opening), list(steps), tuple(forgotten), episode.is_selected
+        )
 
 
 def _hideable_words(tokenizer: Tokenizer) -> set[int]:

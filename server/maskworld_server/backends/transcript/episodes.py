@@ -70,5 +70,5 @@ class TokenEpisode(NamedTuple):
         """Return the transcript as it is before the first of `steps`."""
         transcript = Transcript(tokenizer, self.opening)
         for step in self.forgotten:
-            transcript.skip(step.action, step.reply)
+            transcript.post(step.action, step.reply)
         return transcript

@@ -16,9 +16,8 @@ from numpy.typing import NDArray
 
 from maskworld_envs.learned.transcript.history import KIND_COUNT, NEVER, OPENING, Action, History
 from maskworld_envs.learned.transcript.tokenizer import FIRST_END, REPLY, START, Name, Tokenizer
-from maskworld_server.backends.transcript.entries import Posting
 from maskworld_server.backends.transcript.ledger import HINT_COLUMNS, Hints, Ledger
-from maskworld_server.backends.transcript.readings import read_ledger
+from maskworld_server.backends.transcript.readings import read_ledger, reading_count
 from maskworld_server.backends.transcript.summary import Flags, summarize
 
 Ints = NDArray[np.int32]
@@ -119,7 +118,8 @@ class Transcript:
         self.history = History()
         self.entities: dict[Name, int] = {}
         self.followers: dict[int, int] = {}
-        self.ledger = Ledger(tokenizer, opening)
+        self.ledger = Ledger(tokenizer, opening) if tokenizer.vocabulary.amounts else None
+        """A world with no quantities has no ledger, since there it learns faster without."""
         self.recent = [0] * RECENT_COUNT
         shown = sum(register.is_shown for register in tokenizer.vocabulary.registers)
         self.no_hints = [0] * (shown * HINT_COLUMNS)
@@ -136,20 +136,20 @@ class Transcript:
         other = copy.copy(self)
         other.history, other.entities = self.history.copy(), self.entities.copy()
         other.followers, other.views = self.followers.copy(), self.views.copy()
-        other.ledger, other.recent = self.ledger.copy(), self.recent.copy()
+        other.ledger, other.recent = self.ledger and self.ledger.copy(), self.recent.copy()
         return other
 
     def begin(self, action: Sequence[int]) -> "OpenStep":
         return OpenStep(self, Action.parse(self.tokenizer, action[:MAX_ACTION_TOKENS]))
 
     def append(self, action: Sequence[int], reply: Sequence[int]) -> None:
-        step = self.begin(action)
-        self._add(step, reply)
-        self.ledger.post(step.posting, reply)
+        self._add(self.begin(action), reply)
+        self.post(action, reply)
 
-    def skip(self, action: Sequence[int], reply: Sequence[int]) -> None:
-        """Write a step that has left the window to the ledger, which forgets nothing."""
-        self.ledger.post(self.ledger.journal.posting(action), reply)
+    def post(self, action: Sequence[int], reply: Sequence[int]) -> None:
+        """Write a step to the ledger alone. It keeps the steps that have left the window too."""
+        if self.ledger:
+            self.ledger.post(self.ledger.journal.posting(action), reply)
 
     def _add(self, step: "OpenStep", reply: Sequence[int]) -> None:
         step.extend(reply)
@@ -174,10 +174,13 @@ class OpenStep:
 
     def __init__(self, transcript: Transcript, action: Action) -> None:
         self.transcript, self.action = transcript, action
-        self.posting = transcript.ledger.journal.posting(action.tokens)
-        self.view = _view(transcript, action, self.posting)
-        has_hints = transcript.no_hints and action is not OPENING
-        self._hints = Hints(transcript.ledger, self.posting) if has_hints else None
+        self.view, self._hints = _view(transcript, action), None
+        if (ledger := transcript.ledger) and action is not OPENING:
+            posting = ledger.journal.posting(action.tokens)
+            places = [(*balance.location, 0)[0] for balance in ledger.balances]
+            recent = np.array(transcript.recent + places, np.int32)
+            self.view = self.view._replace(readings=read_ledger(ledger, posting), recent=recent)
+            self._hints = Hints(ledger, posting)
         self.tokens: list[int] = []
         self.rows: list[tuple[int, ...]] = []
         self._name: Name = ()
@@ -268,7 +271,7 @@ def window_start(opening_tokens: int, step_tokens: Sequence[int]) -> int:
     return first
 
 
-def _view(transcript: Transcript, action: Action, posting: Posting) -> View:
+def _view(transcript: Transcript, action: Action) -> View:
     history, entities = transcript.history, transcript.entities
     events, arguments = history.events, set(action.arguments)
     related = [
@@ -295,9 +298,9 @@ def _view(transcript: Transcript, action: Action, posting: Posting) -> View:
         names[entities[name]] = NameRelation.LAST_RELATED if is_last else NameRelation.ONCE_RELATED
     said_at = np.full_like(statuses, np.iinfo(np.int32).max)
     kind, summary = np.array([action.kind], np.int32), summarize(history, action)
-    readings = read_ledger(transcript.ledger, posting)
-    places = [(*balance.location, 0)[0] for balance in transcript.ledger.balances]
-    recent = np.array(transcript.recent + places, np.int32)
+    registers = len(transcript.tokenizer.vocabulary.registers)
+    readings = np.zeros(reading_count(registers), bool)
+    recent = np.zeros(RECENT_COUNT + registers, np.int32)
     return View(statuses, names, said_at, steps, is_latest, kind, summary, readings, recent)
 
 

@@ -153,7 +153,8 @@ class Network(nn.Module):
         flags = inputs.summaries.float() @ self.summary + inputs.readings.float() @ self.readings
         # A flag's meaning depends on the kind of action, so each kind has its own gate.
         summaries = flags * self.summary_gates[inputs.kinds]
-        summaries = summaries + (self._embed(inputs.recent) * self.recent).sum(1)
+        recent = self._embed(inputs.recent) * (inputs.recent > 0)[..., None]
+        summaries = summaries + (recent * self.recent).sum(1)
         states = states + functional.embedding(
             inputs.view_of, functional.pad(summaries, (0, 0, 1, 0))
         )

@@ -31,7 +31,7 @@ def usual_entries(
     They can then be checked against the registers before the reply is written.
     """
     uses, found = Counter[str](), defaultdict[str, Counter[Implied]](Counter)
-    for episode in episodes if tokenizer.vocabulary.amounts else ():
+    for episode in episodes:
         journal = Journal(tokenizer, episode.opening)
         for step in filter(lambda step: step.reply, episode.steps):
             posting = journal.posting(step.action)

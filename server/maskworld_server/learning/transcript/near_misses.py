@@ -7,13 +7,14 @@ corrupted actions, rare among accepted ones, and the logs do not speak against i
 
 import random
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from maskworld_envs.learned.transcript.history import NEVER
 from maskworld_envs.learned.transcript.tokenizer import Tokenizer
 from maskworld_server.backends.transcript.episodes import TokenEpisode
 from maskworld_server.backends.transcript.features import Transcript
+from maskworld_server.backends.transcript.ledger import Ledger
 from maskworld_server.backends.transcript.readings import citation, concerned, cover
 from maskworld_server.learning.transcript.corruption import Corrupter
 
@@ -119,15 +120,9 @@ class NearMisses:
         template, names = self._tokenizer.parse(tokens)
         if (kind := self._tokenizer.kinds.get(template)) is None:
             return []
-        history, ledger = transcript.history, transcript.ledger
-        posting = ledger.journal.posting(tokens)
-        facts = [Fact(kind, "kind")]
-        cited = citation(ledger.journal, posting)
-        facts += [Fact(kind, "cited", 0, pair) for pair in enumerate(cited)]
-        for index, balance in concerned(ledger, posting):
-            found = cover(ledger, balance, posting)
-            facts.append(Fact(kind, "short", index, found.is_short))
-            facts.append(Fact(kind, "overdrawn", index, found.is_overdrawn))
+        history, facts = transcript.history, [Fact(kind, "kind")]
+        if transcript.ledger:
+            facts += _ledger_facts(transcript.ledger, kind, tokens)
         if kind in history.latest:
             not_since = set(range(len(self._tokenizer.kinds))) - {*history.kinds_since(kind)}
             facts += [Fact(kind, "since", 0, other) for other in not_since]
@@ -148,3 +143,13 @@ class NearMisses:
                     Fact(kind, "together", slot, history.last_seen_with(names[slot - 1], name))
                 )
         return facts
+
+
+def _ledger_facts(ledger: Ledger, kind: int, tokens: Sequence[int]) -> Iterator[Fact]:
+    posting = ledger.journal.posting(tokens)
+    for answer in enumerate(citation(ledger.journal, posting)):
+        yield Fact(kind, "cited", 0, answer)
+    for index, balance in concerned(ledger, posting):
+        found = cover(ledger, balance, posting)
+        yield Fact(kind, "short", index, found.is_short)
+        yield Fact(kind, "overdrawn", index, found.is_overdrawn)

@@ -56,7 +56,8 @@ def train_tokenizer(traces: Sequence[Trace]) -> Tokenizer:
     }
     draft = Tokenizer(draft.vocabulary.model_copy(update=counted))
     episodes = [TokenEpisode.encode(draft, trace) for trace in sample_of(sample, MAX_FITTED_STEPS)]
-    draft = Tokenizer(fit_memory(draft.vocabulary, episodes))
+    if draft.vocabulary.amounts:
+        draft = Tokenizer(fit_memory(draft.vocabulary, episodes))
     replies = {
         "revealing": find_revealing(draft, episodes),
         "repeats_names": _repeats_names(draft, accepted),
@@ -84,10 +85,10 @@ def _count_tokens(traces: Sequence[Trace], refusal: str | None, split: Split) ->
     known = set(_frequent(map(_pieces, episodes), MIN_WORD_EPISODES))
     names = find_name_words(traces, split) & known
     texts = list(itertools.chain.from_iterable(episodes))
-    stems = find_stems(names, known, texts)
-    names.update(stems, stems.values())
     numbered = find_numbered_words(traces, split, names)
     amounts = count_amounts(texts, numbered)
+    stems = find_stems(names, known, texts) if amounts else {}  # Only the ledger reads these.
+    names.update(stems, stems.values())
     fixed = {piece for piece in known - names if not (amounts and piece.isdecimal())}
     if amounts and not numbered:
         names -= set(map(str, range(amounts)))

@@ -125,7 +125,6 @@ class TrainingData:
         targets = _copyable([tokens[n + 1] for n in readouts], tokens, readouts, size)
         words, end = [tokens[n + 1] for n in readouts], len(tokens)
         for opened, _, objection in branches:
-            opened.extend(objection[:-1])
             end += len(opened.tokens)
             if objection:
                 seen = tokens[: opened.rows[0][Column.STEP_START]] + opened.tokens
@@ -161,7 +160,9 @@ class TrainingData:
         """Yield the step if it was refused, and otherwise some near misses of it."""
         if not step.reply:
             verdict = Verdict.OBJECTION if step.objection else Verdict.STOCK_REFUSAL
-            yield _Branch(transcript.begin(step.action), verdict, step.objection)
+            opened = transcript.begin(step.action)
+            opened.extend(step.objection[:-1])  # Later, its features would see the future.
+            yield _Branch(opened, verdict, step.objection)
             return
         arguments = min(len(self._tokenizer.parse(step.action)[1]), len(NEAR_MISS_RATES) - 1)
         for _ in range(int(NEAR_MISS_RATES[arguments] + rng.random())):

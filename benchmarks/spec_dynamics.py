@@ -2,8 +2,8 @@
 
     python benchmarks/spec_dynamics.py DATA [calendar email airline retail kennel ...]
 
-DATA holds workbench/ and the taubench_*.jsonl files. Add `-enciphered` to a name to substitute
-the letters of all its words.
+DATA holds workbench/, agentdojo/ and the taubench_*.jsonl files. Add `-enciphered` to a name to
+substitute the letters of all its words.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from maskworld_envs.learned.spec.calls import same_reply
 from maskworld_envs.learned.spec.episodes import read_episodes
 from maskworld_envs.traces.trace import Trace
 from maskworld_server.learning.spec.replay import recall
-from spec_suites import SERVICES, suite_named
+from spec_suites import AGENTDOJO, SERVICES, WORKBENCH, suite_named
 from tool_tasks import MAX_STEPS, maskworld, serving
 
 
@@ -59,7 +59,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("names", nargs="*")
     arguments = parser.parse_args()
-    for name in arguments.names or ["calendar", "email", "airline", "retail", *SERVICES]:
+    for name in arguments.names or [*WORKBENCH, *AGENTDOJO, "airline", "retail", *SERVICES]:
         with tempfile.TemporaryDirectory() as folder:
             figures = measure(name, arguments.data, Path(folder))
         print(json.dumps({"world": name, **figures}), flush=True)

@@ -1,4 +1,4 @@
-"""Logged tool calls, parsed: their arguments and their replies."""
+"""Parses the arguments and the replies of logged tool calls."""
 
 import ast
 import json
@@ -18,7 +18,7 @@ from maskworld_envs.traces.trace import Trace
 Notation = Literal["json", "python", "yaml", "labelled", "text"]
 
 SLOT = "\0"
-"""Stands for a variable part of a text."""
+"""This stands for a variable part of a text."""
 _WITH_DIGIT = re.compile(r"((?<![\w#-])[\w#-]*\d(?:[\w#-]|[.:](?=\d))*)")
 _MAX_QUOTED_VALUES = 40
 
@@ -27,29 +27,29 @@ _MAX_QUOTED_VALUES = 40
 class Call:
     tool: str
     args: dict[str, Any]
-    """Without nulls, which mean that an argument is absent."""
+    """These have no nulls, since a null means that an argument is absent."""
     action: str
     signature: str
     """This is the call in a canonical form, which is the same for equal calls."""
     task: str
-    """The same for the episodes of one task."""
+    """This is equal in all the episodes of one task."""
     text: str
     reply: Any
     notation: Notation
     step: int
-    """Its index among the trace's steps."""
+    """This is the call's index among the trace's steps."""
     error: str | None = None
-    """If it was refused: the message's template, which names the kind of error."""
+    """If the call was refused, this is the message's template, which names the kind of error."""
     is_empty: bool = False
-    """Whether the reply is a sentence that stands for an empty list."""
+    """This is true if the reply is a sentence that stands for an empty list."""
 
     @cached_property
     def given(self) -> set[str]:
-        """Each value in the arguments, as text."""
+        """Return each value in the arguments, as text."""
         return texts_in(self.args)
 
     def template(self, text: str) -> str:
-        """`text`, with a slot for each argument, number and id in it."""
+        """Return `text` with a slot for each argument, number and id in it."""
         return SLOT.join(split_text(text, sorted(self.given))[::2])
 
 
@@ -65,7 +65,7 @@ class ToolEpisode:
 
 @dataclass
 class ToolLog:
-    """A tool's declaration, and every call to it."""
+    """This holds a tool's declaration, and every logged call to it."""
 
     name: str
     description: str = ""
@@ -82,7 +82,7 @@ class ToolLog:
 
     @cached_property
     def properties(self) -> dict[str, dict[str, Any]]:
-        """Each argument's schema. Undeclared ones count if an accepted call has them."""
+        """Return each argument's schema. Undeclared ones count if an accepted call has them."""
         declared = self.parameters.get("properties") or {}
         known = {name: s if isinstance(s, dict) else {} for name, s in declared.items()}
         return known | {n: {} for call in self.accepted for n in call.args if n not in known}
@@ -108,7 +108,7 @@ def signature_of(tool: str, args: dict[str, Any]) -> str:
 
 
 def calls_of(trace: Trace) -> Iterator[Call]:
-    """Leaves out the steps that are no tool call. Only the log's own error flags are set."""
+    """Yield the steps that are tool calls. Only the errors that the log itself flags are marked."""
     task = trace.fingerprint
     for index, step in enumerate(trace.steps):
         match parse_reply(step.action)[0]:
@@ -123,7 +123,7 @@ def calls_of(trace: Trace) -> Iterator[Call]:
 
 
 def tool_logs(episodes: Sequence[ToolEpisode]) -> dict[str, ToolLog]:
-    """The declared tools, and the undeclared ones that accepted a call."""
+    """Return the declared tools, and the undeclared ones that accepted a call."""
     tools: dict[str, ToolLog] = {}
     for episode in episodes:
         for declared in episode.trace.tools:
@@ -155,6 +155,7 @@ def by_tool(episodes: Sequence[ToolEpisode]) -> dict[str, list[Call]]:
 
 
 def parse_reply(text: str) -> tuple[Any, Notation]:
+    """Read a reply as JSON, a Python literal or YAML. Anything else stays text."""
     try:
         return json.loads(text, parse_constant=lambda _: None), "json"
     except (ValueError, RecursionError):
@@ -167,7 +168,7 @@ def parse_reply(text: str) -> tuple[Any, Notation]:
 
 
 def same_reply(ours: str, logged: str) -> bool:
-    """Equal as JSON values, or else as text."""
+    """Return whether two replies are equal as text, or as the values that they print."""
     return ours.strip() == logged.strip() or bool(parse_reply(ours)[0] == parse_reply(logged)[0])
 
 
@@ -184,7 +185,7 @@ def texts_in(value: Any) -> set[str]:
 
 
 def split_text(text: str, values: Sequence[str]) -> list[str]:
-    """Fixed and variable parts in turn. The variable ones are `values`, numbers and ids."""
+    """Split a text into fixed and variable parts in turn: `values`, numbers and ids vary."""
     present = sorted((v for v in values if len(v) > 1 and v in text), key=len, reverse=True)
     known = "|".join(map(re.escape, present[:_MAX_QUOTED_VALUES]))
     # A value is whole if no letter, digit or decimal part adjoins it.

@@ -1,4 +1,4 @@
-"""The English and the API conventions that guide induction where the logs are silent."""
+"""Holds the English and the API conventions that guide induction where the logs are silent."""
 
 import keyword
 import re
@@ -31,7 +31,7 @@ _RESERVED = {"args", "it", "item", "index", "x", "y", "z", "before", "calls", "f
 _RESERVED |= {"true", "false", "null"}
 
 NEW = "new_"
-"""Starts the name of a value that a write stores."""
+"""This starts the name of a value that a write stores."""
 ERROR_KEYS = ("error", "errors", "exception", "error_message")
 MESSAGE_KEYS = ("message", "msg", "detail", "reason")
 ACKNOWLEDGEMENT_KEYS = frozenset({*MESSAGE_KEYS, "success", "ok"})
@@ -68,7 +68,7 @@ def verb_of(tool: str, description: str = "") -> Verb | None:
 
 
 def noun_of(tool: str) -> str:
-    """`shop.get_order_details` and `orders_get` both give `order`."""
+    """Return what a tool is about: `shop.get_order_details` and `orders_get` both give `order`."""
     words = words_of(_QUALIFIER.split(_local_name(tool))[0])
     at = next((index for index, word in enumerate(words) if word in _VERBS), -1)
     after, before = words[at + 1 :], words[: max(at, 0)]
@@ -94,7 +94,7 @@ def is_credential(name: str) -> bool:
 
 
 def identifier(text: str, taken: set[str]) -> str:
-    """A name for expressions that is like `text`, and not yet taken."""
+    """Return a name for expressions that is like `text`, and not yet taken."""
     name = "_".join(words_of(text)) or "value"
     if name[0].isdigit() or keyword.iskeyword(name) or name in _RESERVED or name in PURE:
         name = f"the_{name}"

@@ -39,7 +39,7 @@ def read_episodes(traces: Sequence[Trace]) -> list[ToolEpisode]:
 
 
 def message_in(error: Any) -> str:
-    """The sentence in an error reply."""
+    """Return the sentence in an error reply."""
     if isinstance(error, dict):
         for key in (*conventions.ERROR_KEYS, *conventions.MESSAGE_KEYS):
             if error.get(key):
@@ -50,9 +50,10 @@ def message_in(error: Any) -> str:
 
 def _read_flat_yaml(calls: Sequence[Call]) -> None:
     """Read one tool's `name: value` lines as YAML, unless some of them are not YAML."""
-    lines = [call for call in calls if call.notation == "text" and "\n" in call.text.strip()]
-    if all(yaml_value(call.text) for call in lines):
-        for call in lines:
+    texts = [c for c in calls if c.notation == "text" and not _reads_as_error(c.text[:_LEADING])]
+    has_several_fields = any(len(yaml_value(call.text) or ()) > 1 for call in texts)
+    if has_several_fields and all(yaml_value(call.text) for call in texts):
+        for call in texts:
             call.reply, call.notation = yaml_value(call.text), "yaml"
 
 
@@ -75,6 +76,7 @@ def _is_sentence(value: Any) -> bool:
 
 
 def _mark_by_shape(tool: str, calls: Sequence[Call]) -> None:
+    """Mark the sentences that stand out from a tool's other replies, as errors or empty lists."""
     sentences = {call: call.template(call.reply) for call in calls if _is_sentence(call.reply)}
     data = [
         call.reply

@@ -1,4 +1,4 @@
-"""How the logs print JSON, so that the world's replies look the same."""
+"""Finds how the logs print JSON, so that the world's replies look the same."""
 
 import json
 from collections.abc import Iterable
@@ -17,11 +17,11 @@ class JsonStyle(BaseModel):
     ascii: bool = False
 
     def apply(self, text: str) -> str:
-        """Restyles one of our own replies."""
+        """Print one of the world's own replies in this style."""
         return self.reprint(text) if self.indent or self.compact or self.ascii else text
 
     def reprint(self, text: str) -> str:
-        """Text that is not a JSON object or list stays as it is."""
+        """Print a JSON object or list in this style. Any other text stays as it is."""
         if not text.startswith(("{", "[")):
             return text
         try:
@@ -33,7 +33,7 @@ class JsonStyle(BaseModel):
 
 
 def json_style_of(replies: Iterable[str]) -> JsonStyle:
-    """The style that reprints most of the replies unchanged."""
+    """Return the style that reprints most of the replies unchanged."""
     texts = [text for text in dict.fromkeys(replies) if text.startswith(("{", "["))]
     telling = (text for text in texts if "\\u" in text or not text.isascii())
     samples = [*texts[:_MAX_SAMPLES], *islice(telling, _MAX_SAMPLES)]

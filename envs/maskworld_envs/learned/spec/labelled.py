@@ -15,7 +15,7 @@ _INTEGER = re.compile(r"0|-?[1-9]\d{0,14}")
 
 
 def read_labelled(calls: Sequence[Call]) -> None:
-    """Gives structure to one tool's labelled replies."""
+    """Replace each of one tool's labelled replies by the record or the list that it prints."""
     parsed = {call: found for call in calls if (found := _parse(call))}
     is_list = any(len(records) > 1 for _, records in parsed.values())
     has_heading = any(heading for heading, _ in parsed.values())

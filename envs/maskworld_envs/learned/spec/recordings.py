@@ -1,4 +1,4 @@
-"""Logged replies that the spec does not reproduce. One is served until a write touches it."""
+"""Keeps the logged replies that the spec gets wrong, and serves each until a write touches it."""
 
 import hashlib
 from collections import defaultdict
@@ -11,21 +11,21 @@ from maskworld_envs.learned.spec.calls import parse_reply, texts_in
 from maskworld_envs.tools.state import Record, ToolState, as_json
 
 JOURNAL_KEY = "call_number"
-"""The key of a collection that keeps a tool's calls, in place of an effect that the logs hide."""
+"""This is the key of a collection that keeps a tool's calls, in place of a hidden effect."""
 
 
 class Recording(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     seed: int
-    """Of the database that its episode started from."""
+    """This identifies the database that its episode started from."""
     call: str
     reply: str
     refused: bool
     exact: str
-    """A digest of the spec's own reply, and of all the changes that the episode had made."""
+    """This is a digest of the spec's own reply, and of all the episode's changes so far."""
     loose: str
-    """The same, of only the changes that touch this reply."""
+    """This is the same digest over only the changes that touch this reply."""
 
     @classmethod
     def of(cls, state: ToolState, call: str, spec_reply: str, reply: str, refused: bool) -> Self:
@@ -50,7 +50,7 @@ class Recordings:
         return (state.seed, call) in self._by_call
 
     def find(self, state: ToolState, call: str, spec_reply: str) -> Recording | None:
-        """An edit of the spec that changes `spec_reply` also retires the recording."""
+        """Return the recording for this state. An edit that changes `spec_reply` retires it."""
         candidates, changes = self._by_call[state.seed, call], list(_changes(state))
         exact = _digest(spec_reply, changes)
         matches = [found for found in candidates if found.exact == exact] or [
@@ -62,7 +62,7 @@ class Recordings:
 
 
 _Change = tuple[Record, bool]
-"""A record that differs from the start, and whether it still exists."""
+"""This pairs a record that differs from the start with whether it still exists."""
 
 
 def _changes(state: ToolState) -> Iterator[_Change]:
@@ -73,7 +73,7 @@ def _changes(state: ToolState) -> Iterator[_Change]:
 
 
 def _touching(changes: list[_Change], call: str, reply: str) -> list[_Change]:
-    """The changes to records that the call or its reply names."""
+    """Return the changes to records that the call or its reply names."""
     value = parse_reply(reply)[0]
     named = texts_in(parse_reply(call)[0]["arguments"]) | texts_in(value)
     if isinstance(value, str):

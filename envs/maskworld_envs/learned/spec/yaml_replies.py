@@ -13,16 +13,18 @@ import yaml
 from maskworld_envs.core.yaml_syntax import Dumper, Loader
 
 _MAX_DEPTH = 50
-_BLOCK = re.compile(r"- |[^\s:]{1,80}:[^\n]*\n.")
-"""A single `name: value` line is likelier to be a message, such as an error."""
-_BEYOND_LABELS = re.compile(r"^(?:- | |[^\s:]+: ['\"\[{])", re.MULTILINE)
+_BLOCK = re.compile(r"- |[^\n:]{1,80}:\s")
+_BEYOND_LABELS = re.compile(r"^(?:- | |[^\n:]{1,80}: ['\"\[{])", re.MULTILINE)
 _LAYOUT = re.compile(r"[\s'\"\\]|(?<=: )[|>][-+]?$", re.MULTILINE)
 """This matches what YAML libraries print differently: indentation, folding and quotes."""
 
 
 def is_plainly_yaml(text: str) -> bool:
     """Return whether the text is YAML with a list, nesting or quotes, which labelled lines lack."""
-    return bool(_BEYOND_LABELS.search(text)) and yaml_value(text) is not None
+    value = yaml_value(text) if _BEYOND_LABELS.search(text) else None
+    if isinstance(value, dict) and len(value) == 1:  # `Error: …` is likelier to be a message.
+        return all(isinstance(inner, dict | list) for inner in value.values())
+    return value is not None
 
 
 @lru_cache(4096)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from maskworld_envs.learned.spec import conventions
@@ -59,7 +60,7 @@ def build_catalog(episodes: Sequence[ToolEpisode], tools: Mapping[str, ToolLog])
         if tool.name in catalog.sites:
             _add_memberships(catalog, tool, rows)
         elif found := map_site(tool, catalog, pristine):
-            _add(catalog, tool, found, _new_entity(found, conventions.noun_of(tool.name), catalog))
+            _add_map(catalog, tool, found)
     # A bare list that no argument is named after, as of addresses, holds only some valid values.
     arguments = {name for tool in tools.values() for name in tool.properties}
     keyed = [e for e in catalog.entities.values() if e.key not in (JOINED_KEY, KEY)]
@@ -75,6 +76,20 @@ def _add(catalog: Catalog, tool: ToolLog, site: Site, entity: Entity) -> None:
         for record in site.records(call):
             entity.keys.add(record.key)
             entity.fields |= {name: {} for name in record}
+
+
+def _add_map(catalog: Catalog, tool: ToolLog, site: Site) -> None:
+    """Add a map. If a bare list shows its names, as for files, the two are one collection."""
+    [argument] = site.key_fields
+    names = {as_text(call.args[argument]) for call in tool.accepted}
+    bare = (entity for entity in catalog.entities.values() if len(entity.fields) == 1)
+    if entity := next((e for e in bare if 2 * len(names & e.keys) > len(names)), None):
+        entity.key_fields, entity.fields = site.key_fields, {argument: {}}
+        for listing in chain.from_iterable(catalog.sites.values()):
+            if listing.entity is entity:
+                listing.key_fields = site.key_fields
+    noun = conventions.noun_of(tool.name)
+    _add(catalog, tool, site, entity or _new_entity(site, noun, catalog))
 
 
 def _add_memberships(catalog: Catalog, tool: ToolLog, rows: Mapping[Site, _Rows]) -> None:
@@ -222,8 +237,7 @@ def _binding_score(tool: ToolLog, name: str, entity: Entity) -> float:
 def _chooses_key(tool: ToolLog, name: str, entity: Entity) -> bool:
     """Return whether the tool creates such a record, under a key that its caller picks."""
     is_about_it = conventions.noun_of(tool.name) == entity.noun
-    is_added_to_a_group = bool({"to", "in"} & set(conventions.stems(tool.name))) and any(
-        as_text(call.args.get(name)) in entity.keys for call in tool.accepted
-    )
+    takes_old_ones = any(as_text(call.args.get(name)) in entity.keys for call in tool.accepted)
+    is_added_to_a_group = takes_old_ones and "to" in conventions.stems(tool.name)
     is_created = tool.verb == "create" and is_about_it and not is_added_to_a_group
     return is_created and field_for(entity, name) is None

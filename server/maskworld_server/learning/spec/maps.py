@@ -17,7 +17,10 @@ _MAX_UNSEEN = 0.5
 
 
 def map_site(tool: ToolLog, catalog: Catalog, pristine: Set[Call]) -> Site | None:
-    """Return a site if the read gives a stored value for each name that it is asked for."""
+    """Return a site if the read gives a stored value for each name that it is asked for.
+
+    The names may be those of a bare list, but not the keys of records that could explain the reply.
+    """
     name = tool.only_argument
     if name is None or any(isinstance(call.reply, dict | list) for call in tool.accepted):
         return None
@@ -28,7 +31,8 @@ def map_site(tool: ToolLog, catalog: Catalog, pristine: Set[Call]) -> Site | Non
     calls = list({(call.signature, call.text): call for call in untouched}.values())
     replies = {as_text(call.reply) for call in calls}
     is_function = len({call.signature for call in calls}) == len(calls) or not catalog.is_shared
-    is_about_records = any((replies | counts.keys()) & e.keys for e in catalog.entities.values())
+    described = (e for e in catalog.entities.values() if len(e.fields) > 1)
+    is_about_records = any((replies | counts.keys()) & entity.keys for entity in described)
     if unseen > _MAX_UNSEEN or not is_function or is_about_records:
         return None
     frame = Frame([BoundCall(call, {}, {"args": call.args}) for call in calls], {})

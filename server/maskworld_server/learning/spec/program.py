@@ -1,4 +1,4 @@
-"""One tool's steps while they are being induced, with the examples that they must explain."""
+"""A program holds one tool's steps while they are induced, and the examples to explain."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -22,12 +22,12 @@ _EXPRESSION_KEYS = "let if key where require reply values update set delete".spl
 
 @dataclass
 class Notes:
-    """How far a tool's steps can be trusted."""
+    """Notes say how far a tool's steps can be trusted."""
 
     guesses: list[str] = field(default_factory=list)
-    """What the logs neither show nor contradict."""
+    """A guess is something that the logs neither show nor contradict."""
     gaps: list[str] = field(default_factory=list)
-    """What the logs show, and no step explains."""
+    """A gap is something that the logs show, and no step explains."""
     is_effect_guessed: bool = False
     """This is true for a write whose effect no logged read shows, however right its reply is."""
 
@@ -37,7 +37,7 @@ class Notes:
 
 
 class Setter(NamedTuple):
-    """A tool that takes a field's name and its new value."""
+    """A setter is a tool that takes a field's name (`selector`) and its new `value`."""
 
     record: str
     selector: str
@@ -45,20 +45,22 @@ class Setter(NamedTuple):
 
 
 class Program:
+    """The stages of induction each add to this: names for values, effects, and notes."""
+
     def __init__(self, tool: ToolLog, catalog: Catalog) -> None:
         self.tool, self.catalog = tool, catalog
         self.synthesizer = Synthesizer(self.define)
         self.examples: list[BoundCall] = []
         self.records: dict[str, Entity] = {}
-        """The names that hold a record."""
+        """This maps each name that holds a record to that record's entity."""
         self.arguments: dict[str, str] = {}
-        """For the names of records that an argument is the key of, that argument."""
+        """This maps a record's name to the argument that is its key, if there is one."""
         self.definitions: dict[str, Step] = {}
-        """For each name, the step that binds it. Only those in use reach the spec."""
+        """This maps each name to the step that binds it. Only those in use reach the spec."""
         self.effects: list[Step] = []
         self.setter: Setter | None = None
         self.inputs: dict[str, str] = {a: argument_source(a) for a in tool.properties}
-        """By what it means, each value that the caller gives. A setter has one for each field."""
+        """This maps an input's meaning to its source. A setter has an input for each field."""
         self.has_hidden_effect = False
         self.changed: set[tuple[str, str]] = set()
         """The tool changes these fields, each named with its collection, in a known way or not."""
@@ -82,27 +84,32 @@ class Program:
 
     @property
     def subjects(self) -> list[str]:
-        """The records that the arguments name, without the caller's session."""
+        """Return the records that the arguments name, without the caller's session."""
         return [n for n, a in self.arguments.items() if not conventions.is_credential(a)]
 
     @property
     def plain_arguments(self) -> list[str]:
-        """Those that neither name a record nor identify the caller."""
+        """Return the arguments that neither name a record nor identify the caller."""
         free = (name for name in self.tool.properties if name not in self.arguments.values())
         return [name for name in free if not conventions.is_credential(name)]
 
     def arguments_for(self, entity: Entity) -> dict[str, str]:
-        """Map the entity's fields to the arguments that give them, by name or else by value."""
-        names = [name for name in self.tool.properties if not conventions.is_credential(name)]
-        by_name = {n: n if n == entity.key else field_for(entity, n) for n in names}
-        given = {column: name for name, column in by_name.items() if column}
+        """Map the entity's fields to the arguments that give them.
+
+        An argument gives the field that it is named after. Failing that, one that names a record
+        gives a field that holds such keys, as `channel` does for a message's `recipient`.
+        """
+        given: dict[str, str] = {}
+        for name in (name for name in self.tool.properties if not conventions.is_credential(name)):
+            if column := name if name == entity.key else field_for(entity, name):
+                given[column] = name
         rows = self.examples[0].tables[entity.collection].values() if self.examples else ()
-        for name in (name for name in self.arguments.values() if by_name.get(name, "") is None):
-            keys = self.catalog.bindings[self.tool.name].get(name, entity).keys
-            for column in (column for column in entity.fields if column not in given):
-                if any(is_distinctive(v := row.get(column)) and as_text(v) in keys for row in rows):
-                    given[column] = name
-                    break
+        for subject in self.subjects:
+            keys = set(filter(is_distinctive, self.records[subject].keys))
+            free = (column for column in entity.fields if column not in given)
+            holding = (c for c in free if any(as_text(row.get(c)) in keys for row in rows))
+            if self.arguments[subject] not in given.values() and (column := next(holding, None)):
+                given[column] = self.arguments[subject]
         return given
 
     def guess_effect(self, effect: str) -> None:
@@ -110,7 +117,7 @@ class Program:
         self.notes.is_effect_guessed = True
 
     def load(self, states: Mapping[Call, Records]) -> None:
-        """Makes an example of each call, in its state."""
+        """Make an example of each call, with the records as they were before it."""
         self.examples = [self.example(call, states[call]) for call in self.tool.calls]
         for name, source in self._sources.items():
             self._bind(name, source)
@@ -131,7 +138,7 @@ class Program:
         return conventions.identifier(label, {*self.definitions, *self.catalog.entities})
 
     def define(self, label: str, source: str) -> str:
-        """Binds a name to an expression, in a `let` step and in each example."""
+        """Bind a name to an expression, in a `let` step and in each example."""
         known = next((name for name, other in self._sources.items() if other == source), None)
         if known:
             return known
@@ -141,7 +148,7 @@ class Program:
         return name
 
     def with_definitions(self, steps: Iterable[Step]) -> list[Step]:
-        """The steps, with each name defined just before its first use."""
+        """Return the steps, with each name defined just before its first use."""
         ordered: list[Step] = []
         defined: set[str] = set()
 
@@ -159,7 +166,7 @@ class Program:
         return ordered
 
     def needs(self, steps: Iterable[Step]) -> set[str]:
-        """The names that the steps use, directly or through definitions."""
+        """Return the names that the steps use, directly or through definitions."""
         return {name for step in self.with_definitions(steps) for name in names_in(step)}
 
     def _bind(self, name: str, source: str) -> None:
@@ -168,7 +175,7 @@ class Program:
 
 
 def distinct(examples: Iterable[BoundCall]) -> list[BoundCall]:
-    """Without repeated calls, and at most `MAX_EXAMPLES`, evenly spread."""
+    """Return at most `MAX_EXAMPLES` of the examples, evenly spread and without repeats."""
     unique = list({(e.call.signature, e.call.text): e for e in examples}.values())
     if len(unique) <= MAX_EXAMPLES:
         return unique

@@ -13,27 +13,28 @@ from maskworld_envs.tools.turns import ToolTurn
 
 @dataclass(frozen=True)
 class Replayed:
-    """A logged call, and what the world made of it."""
+    """This pairs a logged call with the state that it met and the turn that the world gave it."""
 
     call: Call
     state: ToolState
     turn: ToolTurn
     situation: Hashable
-    """The same for the same call after the same writes."""
+    """This is equal for equal calls after equal writes."""
     is_right: bool
 
 
 def replay(world: SpecWorld, episodes: Iterable[ToolEpisode]) -> Iterator[Replayed]:
-    turns: dict[Hashable, ToolTurn] = {}
+    """Yield each logged call's result. A call that recurs in the same state runs only once."""
+    answers: dict[Hashable, tuple[ToolTurn, str]] = {}
     for episode in episodes:
         state = world.start(world.task_without_goal(episode.trace))
         history: Hashable = (state.seed, str(state.new_ids))
         for call in episode.calls:
-            if (situation := (history, call.signature)) not in turns:
-                turns[situation] = world.prepare(state, call.action, Conditions())
-            turn = turns[situation]
-            is_right = same_reply(world.resolve(turn, turn.rules_text).observation, call.text)
-            yield Replayed(call, state, turn, situation, is_right)
+            if (situation := (history, call.signature)) not in answers:
+                turn = world.prepare(state, call.action, Conditions())
+                answers[situation] = turn, world.resolve(turn, turn.rules_text).observation
+            turn, reply = answers[situation]
+            yield Replayed(call, state, turn, situation, same_reply(reply, call.text))
             # A write that was really refused must not mislead the later steps.
             if call.error is None and _has_written(state, turn.after):
                 state, history = turn.after, situation
@@ -42,7 +43,7 @@ def replay(world: SpecWorld, episodes: Iterable[ToolEpisode]) -> Iterator[Replay
 def recall(
     train: Sequence[ToolEpisode], test: Sequence[ToolEpisode]
 ) -> Iterator[tuple[Call, bool]]:
-    """The baseline: the commonest logged reply to the very same call, or else to its tool."""
+    """Score the baseline: the commonest logged reply to the same call, or else to its tool."""
     replies: dict[str, Counter[str]] = defaultdict(Counter)
     for episode in train:
         for call in episode.calls:

@@ -48,9 +48,11 @@ def induce_reply(program: Program, examples: list[BoundCall], search: Search | N
 
     The examples must hold the names and the records as they are after the tool's steps.
     """
-    if any(site.shape == "value" for site in program.catalog.sites.get(program.tool.name, ())):
-        is_text = any(example.call.notation == "text" for example in examples)
-        return {"reply": field_source(program.subjects[0], VALUE), "plain": is_text}
+    sites = program.catalog.sites.get(program.tool.name, ())
+    if program.subjects and any(site.shape == "value" for site in sites):
+        name, is_text = program.subjects[0], any(e.call.notation == "text" for e in examples)
+        program.definitions[name]["where"] = f"{VALUE!r} in it"  # Some may only have been listed.
+        return {"reply": field_source(name, VALUE), "plain": is_text}
     empty = Counter(example.call.text for example in examples if example.call.is_empty)
     examples = [example for example in examples if not example.call.is_empty] or examples
     texts = [example for example in examples if example.call.notation == "text"]
@@ -222,15 +224,8 @@ class _Builder:
             return None
         key = field_source("first(shown)", self._search.site.entity.key)
         forms = ["shown", f"{{x.{KEY}: x.{VALUE} for x in shown}}", key]
-        if (size := self._search.limit) and len(set(map(as_text, targets))) > 1:
-            pages = f"(len(found) + {size - 1}) // {size}"
-            forms += [
-                "len(found)",
-                "len(shown)",
-                pages,
-                f"max(1, {pages})",
-                "(shown != [] and found[-1:] != shown[-1:])",
-            ]
+        if self._search.limit and len(set(map(as_text, targets))) > 1:
+            forms += ["len(found)", "len(shown)", "(shown != [] and found[-1:] != shown[-1:])"]
         matches = [Match.of(frame.term(form), targets) for form in forms]
         best = max(matches, key=lambda match: match.right.bit_count())
         if any(term.is_given and term.values == list(targets) for term in frame.terms):

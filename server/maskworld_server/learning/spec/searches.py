@@ -14,7 +14,7 @@ from maskworld_envs.learned.spec import conventions
 from maskworld_envs.tools.expressions.source import argument_source, field_source
 from maskworld_envs.tools.state import Record, as_text
 from maskworld_server.learning.predicates import indexes_of, mask_of
-from maskworld_server.learning.spec.catalog import EACH, Site
+from maskworld_server.learning.spec.catalog import EACH, VALUE, Site
 from maskworld_server.learning.spec.filters import (
     EQUAL,
     Filter,
@@ -167,8 +167,10 @@ class _Learner:
                     self._records.append(record)
             self._table_masks[id(table)] = sum(self._bits[id(r)] for r in table.values())
         listed = [table.get(record.key) for record in self._site.records(example.call)]
-        # A bare key shows nothing to filter by, unless the records are only keys.
-        shown = [r for r in listed if r and len(r) >= min(2, len(self._entity.fields))]
+        # A bare key shows nothing to filter by, unless the records are only names.
+        shown = [
+            r for r in listed if r and (len(r) > 1 or self._entity.fields.keys() <= {*r, VALUE})
+        ]
         mask = sum({self._bits[id(record)] for record in shown})
         keys = [record.key for record in shown]
         is_reordered = keys != list(filter(set(keys).__contains__, table))

@@ -58,12 +58,12 @@ class SiteFinder:
             return [Site(self.tool.name, path, "scalar", (VALUE,))] if is_list else []
         if path and all(value.keys() == call.args.keys() for call, value in objects):
             return []  # The reply only echoes the request.
-        if not self.writes and all(key[:1].isdigit() for _, value in objects for key in value):
+        if not self.writes and all(_is_data(key, call) for call, value in objects for key in value):
             return self._entries(path, objects)
         return self._objects(path, objects)
 
     def _entries(self, path: Path, objects: _Shown) -> list[Site]:
-        """Return the site of a mapping whose keys are data, such as a figure for each day."""
+        """Return the site of a mapping whose keys are data, such as a price for each name."""
         rows = [(call, {KEY: k, VALUE: v}) for call, entries in objects for k, v in entries.items()]
         scope = self._scope(rows, KEY, sizes=(0, 1, 2))
         if scope is None:
@@ -173,6 +173,12 @@ def group_argument(tool: ToolLog, rows: _Shown) -> str | None:
         return None
     holding = sum(as_text(call.args[name]).lower() in as_text(row).lower() for call, row in rows)
     return name if 2 * holding < len(rows) else None
+
+
+def _is_data(key: str, call: Call) -> bool:
+    """Return whether a mapping's key is a date, a number or a name asked for, and so no field."""
+    lists = (value for value in call.args.values() if isinstance(value, list))
+    return key[:1].isdigit() or any(key in names for names in lists)
 
 
 def _is_code(value: Any) -> bool:

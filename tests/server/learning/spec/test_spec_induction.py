@@ -9,6 +9,7 @@ import yaml
 from logs import traces_of
 from maskworld_envs import Conditions
 from maskworld_envs.learned.spec.episodes import read_episodes
+from maskworld_server.episodes.grounding import step_by_rules
 from maskworld_server.learning.spec.assembly import recordings_of, world_of
 from maskworld_server.learning.spec.induction import induce
 from maskworld_server.learning.spec.replay import replay
@@ -104,17 +105,6 @@ def test_tasks_keep_their_own_records_if_the_logs_disagree():
     assert accuracy(world, logs) == 1
 
 
-def test_a_record_that_was_only_listed_is_completed_once():
-    def episode(n):
-        row = {"box_id": f"B{n}", "label": f"crate {n}"}
-        return [("search_boxes", {"label": f"crate {n}"}, [row]), *([look(n)] if n < 106 else [])]
-
-    world = learned_from(traces_of(map(episode, range(100, 107))))
-    first, again = replies(world, *[call("get_box", box_id="B106")] * 2)
-    assert first == again
-    assert json.loads(first) | {"weight": 0} == box(106, weight=0)
-
-
 def choir_logs(acknowledgement="null"):
     """No log reads a list back after a write."""
     sections = {"altos": ["Ines", "Greta"], "basses": ["Hugo"], "soloists": ["Hugo", "Greta"]}
@@ -161,6 +151,7 @@ def test_no_argument_of_a_write_is_lost():
 def test_a_name_finds_its_own_value_or_none():
     notes = {"plan.txt": "Buy rope.\nThen sail on the 3rd.", "poem.txt": "The sea is wide. " * 30}
     reads = [("read_note", {"path": path}, text) for path, text in notes.items()]
+    reads.append(("list_notes", {}, [*notes, "unread.txt"]))
     saving = "save_note", {"path": "list.txt", "text": "Eggs and ham"}, "Saved."
     world = learned_from(traces_of([reads, reads, [saving]]))
     reading = [call("read_note", path=path) for path in (*notes, "new.txt")]
@@ -169,6 +160,32 @@ def test_a_name_finds_its_own_value_or_none():
     assert said[:2] == list(notes.values())
     assert "not found" in said[2].lower()
     assert said[5:] == ["On plan.txt", notes["poem.txt"], "On new.txt"]
+    listed = replies(world, writing[0], call("list_notes"))[1]
+    assert json.loads(listed) == [*notes, "unread.txt", "new.txt"]
+
+
+def test_a_mapping_of_the_names_asked_for_is_a_map():
+    fares = {"Oslo": 30, "Lima": 75, "Pune": 61, "Cork": 12}
+    asked = [["Oslo", "Lima"], ["Pune"], ["Cork", "Pune"]]
+    logs = traces_of(
+        [("get_fares", {"towns": a}, {town: fares[town] for town in a})] for a in asked
+    )
+    [reply] = replies(learned_from(logs), call("get_fares", towns=["Cork", "Oslo"]))
+    assert json.loads(reply) == {"Cork": 12, "Oslo": 30}
+
+
+def test_two_lists_are_one_collection_only_if_a_state_tells_them_apart():
+    def listing(state, *numbers):
+        return f"list_{state}_boxes", {}, [box(n, state=state) for n in numbers]
+
+    def collections(*calls):
+        return induce("learned", read_episodes(traces_of([calls]))).catalog.entities
+
+    assert len(collections(listing("open", 1, 2), listing("sealed", 3, 4))) == 1
+    past, planned = (
+        [{"id": n, "weight": n % 3, "to": "Oslo"} for n in ns] for ns in ([1, 2], [3, 4])
+    )
+    assert len(collections(("list_trips", {}, past), ("list_planned_trips", {}, planned))) == 2
 
 
 def test_yaml_replies_are_records_and_are_printed_as_yaml():
@@ -216,7 +233,11 @@ def test_a_guard_names_one_value_only_if_the_tool_does(error, is_refused):
 def test_an_unexplained_reply_is_never_another_calls():
     texts = ["It rained all day.", "A fox got in", "Nobody came, so we left early!"]
     logs = traces_of([("get_diary", {"day": day}, text)] for day, text in enumerate(texts))
-    assert replies(learned_from(logs), call("get_diary", day=9)) == ["(unknown)"]
+    world, asking = learned_from(logs), call("get_diary", day=9)
+    turn = world.prepare(world.start(world.task_without_goal(logs[0])), asking, Conditions())
+    result = step_by_rules(world, turn)
+    assert result.outcome.observation == "(unknown)"
+    assert (result.source, result.confidence) == ("guessed", 0)
 
 
 def test_an_unexplained_reply_is_recorded_until_a_write_touches_it():

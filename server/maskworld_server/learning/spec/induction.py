@@ -11,15 +11,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from maskworld.errors import InvalidRequestError
 from maskworld_envs.learned.spec import conventions
 from maskworld_envs.learned.spec.calls import Call, ToolEpisode, tool_logs
 from maskworld_envs.learned.spec.recordings import JOURNAL_KEY
 from maskworld_server.learning.spec.catalog import Catalog
-from maskworld_server.learning.spec.creation import (
-    Creation,
-    induce_creation,
-    key_pattern,
-)
+from maskworld_server.learning.spec.creation import Creation, induce_creation, key_pattern
 from maskworld_server.learning.spec.database import (
     Databases,
     Footprint,
@@ -80,7 +77,8 @@ class Induced:
 
 
 def induce(name: str, episodes: Sequence[ToolEpisode]) -> Induced:
-    tools = tool_logs(episodes)
+    if not (tools := tool_logs(episodes)):
+        raise InvalidRequestError("the logs declare no tools, and every call in them was refused")
     for log in tools.values():
         drop_validation_errors(log)
     catalog = build_catalog(episodes, tools)

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 from maskworld_envs.learned.spec import conventions
@@ -83,8 +83,7 @@ class SiteFinder:
         elif key and conventions.is_id_name(key) and dependency > 0.5:
             site.key_fields = (key,)
         elif EACH in path and not self.writes:
-            fields = objects[0][1].items()
-            site.key_fields = tuple(name for name, v in fields if not isinstance(v, dict | list))
+            site.key_fields = self._composite_key(objects)
             if group := group_argument(self.tool, objects):
                 site.key_fields, site.from_args = (*site.key_fields, group), {group: group}
         if site.key_fields:
@@ -130,6 +129,18 @@ class SiteFinder:
                 is_own = is_id and subject <= set(conventions.stems(self.tool.name))
                 scores[name] = dependency + is_id + is_own + used / 2 - position / 10
         return max(scores, key=scores.__getitem__, default=None)
+
+    def _composite_key(self, objects: _Shown) -> tuple[str, ...]:
+        """Return an id and another field that determine the rest, or else all the scalar fields."""
+        first = objects[0][1]
+        names = [name for name, value in first.items() if not isinstance(value, dict | list)]
+        ids = [name for name in names if conventions.is_id_name(name) or _is_code(first[name])]
+        scores = {
+            pair: self._dependency((c, as_text([*map(row.get, pair)]), row) for c, row in objects)
+            for pair in product(ids[:1], names)
+        }
+        keys = (pair for pair, score in scores.items() if score >= _MIN_DEPENDENCY)
+        return tuple(dict.fromkeys(max(keys, key=scores.__getitem__, default=names)))
 
     def _scope(self, rows: _Shown, key: str, sizes: Iterable[int]) -> tuple[str, ...] | None:
         """Find the arguments that complete the key, as `day` does in a list of free rooms."""

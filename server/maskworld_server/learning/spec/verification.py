@@ -9,14 +9,13 @@ from maskworld_envs.tools.spec.lint import lint
 from maskworld_envs.tools.spec.models import Spec
 from maskworld_envs.tools.world import ToolWorld
 from maskworld_server.learning.spec.assembly import world_of
-from maskworld_server.learning.spec.imputation import impute
 from maskworld_server.learning.spec.induction import Induced
 from maskworld_server.learning.spec.program import Notes, Step
 from maskworld_server.learning.spec.replay import Replayed, replay
 
 
 def verify(induced: Induced) -> tuple[Induced, list[Replayed]]:
-    """Drops each guard that refuses more logged calls than it explains. Also returns the replay."""
+    """Drop each guard that refuses more logged calls than it explains. Also return the replay."""
     for (_, name, *_), problem in lint(Spec.model_validate(induced.spec)):
         induced = _left_to_the_model(induced, str(name), problem)
     replayed = list(replay(world_of(induced), induced.episodes))
@@ -29,11 +28,11 @@ def verify(induced: Induced) -> tuple[Induced, list[Replayed]]:
             verified = _without_false_guards(verified, name, by_tool[name])
     if verified is not induced:
         replayed = list(replay(world_of(verified), verified.episodes))
-    return impute(verified, replayed)
+    return verified, replayed
 
 
 def _left_to_the_model(induced: Induced, name: str, problem: str) -> Induced:
-    """For a tool that the spec format cannot express, such as one with a broken schema."""
+    """Strip a tool that the spec format cannot express, such as one with a broken schema."""
     tool = induced.spec["tools"][name]
     arguments: Step = {argument: {} for argument in tool["input"]["properties"]}
     induced.notes[name] = Notes(gaps=[f"all of it, since {problem}"])
@@ -55,7 +54,7 @@ def _without_false_guards(induced: Induced, name: str, replayed: Sequence[Replay
 
 
 def _agreement(induced: Induced, name: str, tool: Step, replayed: Sequence[Replayed]) -> int:
-    """A point for each right verdict, and one for each right reply, in the calls' own states."""
+    """Count the right verdicts and the right replies, each in its call's own state."""
     world = ToolWorld(Spec.model_validate(induced.spec | {"tools": {name: tool}}))
     score = 0
     for step in replayed:

@@ -9,6 +9,8 @@ A state that holds an opaque object, such as an array, is deep-copied for each c
 
 import contextlib
 import copy
+import gc
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -46,14 +48,34 @@ class Version(NamedTuple):
     has_opaque: bool
 
 
+class _FirstRecord:
+    """A record's parts as they are in the first state, with a quick test for a scan to pass."""
+
+    def __init__(self, parts: _Noted) -> None:
+        self.parts = parts
+        objects = [obj for obj, _ in parts.values()]
+        attributes = [vars(obj) for obj in objects if hasattr(obj, "__dict__")]
+        self._objects = [*objects, *attributes]
+        self._containers = [obj for obj in self._objects if kind_of(obj) != "instance"]
+        self._first = self._pointers()
+
+    def is_unchanged(self) -> bool:
+        return are_identical(self._first, self._pointers())
+
+    def _pointers(self) -> list[Any]:
+        """List all that the parts point to, in C. The collector leaves out keys and lengths."""
+        members = itertools.chain.from_iterable(self._containers)
+        return [*gc.get_referents(*self._objects), *members, *map(len, self._containers)]
+
+
 class Heap:
     def __init__(self, state: Any) -> None:
         """Take a copy of `state`, so that the user's own objects never change."""
         self._root = [copy.deepcopy(state)]
         self._noted: _Noted | None = None
         self._version = Version({}, False)
-        self._records: dict[int, _Noted] = {}
-        """This caches the first contents of each record's parts."""
+        self._records: dict[int, _FirstRecord] = {}
+        self._handed_out: list[_FirstRecord] = []
         objects = list(_reachable([self._root], {}))
         self.first = Version({}, any(kind_of(obj) == "opaque" for obj in objects))
         if not self.first.has_opaque:
@@ -101,13 +123,16 @@ class Heap:
     def watch(self, record: Any) -> None:
         if self._noted is None or id(record) in self._noted:
             return
-        parts, edited = self._records.get(id(record)), self._version.edits.keys()
-        if parts is not None and edited.isdisjoint(parts):
-            self._noted.update(parts)
+        known, edited = self._records.get(id(record)), self._version.edits.keys()
+        if known and edited.isdisjoint(known.parts):
+            self._noted.update(known.parts)
+            self._handed_out.append(known)
             return
-        parts = self._note(record)
-        if id(record) in self._first_objects and edited.isdisjoint(parts):
-            self._records[id(record)] = parts
+        count, parts = len(self._noted), self._note(record)
+        # A part that was noted before is shared, and this call may have changed it by now.
+        is_as_at_first = len(self._noted) == count + len(parts) and edited.isdisjoint(parts)
+        if is_as_at_first and id(record) in self._first_objects:
+            self._records[id(record)] = _FirstRecord(parts)
 
     def watch_members(self, table: Any) -> None:
         if self._noted is not None and id(table) not in self._noted:
@@ -132,10 +157,12 @@ class Heap:
     def _stop_watching(self) -> dict[int, Edit]:
         """Return the edits of the objects that were noted."""
         noted, self._noted = self._noted or {}, None
+        unchanged = {key for r in self._handed_out if r.is_unchanged() for key in r.parts}
+        self._handed_out = []
         return {
             key: Edit(obj, before, now)
             for key, (obj, before) in noted.items()
-            if not are_identical(before, now := contents_of(obj))
+            if key not in unchanged and not are_identical(before, now := contents_of(obj))
         }
 
     def _prepare(self, objects: list[Any]) -> None:

@@ -110,7 +110,7 @@ def are_identical(first: Contents, second: Contents) -> bool:
     return (
         len(first) == len(second)
         and all(map(operator.is_, first, second))
-        and all(map(operator.is_, values_in(first), values_in(second)))
+        and (isinstance(first, list) or all(map(operator.is_, first.values(), values_in(second))))
     )
 
 

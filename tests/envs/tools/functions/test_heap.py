@@ -59,6 +59,7 @@ CHANGES = [
     lambda s, n: setattr(s.orders[n], "total", int(s.orders[n].total)),
     lambda s, n: setattr(s.orders[n], "items", s.orders[n + 1].items),
     lambda s, n: s.orders[n].items.append(n),
+    lambda s, n: user(s, n + 9).update(labels=user(s, n + 9).pop("tags", None)),
     lambda s, n: s.archive["orders"].append(Order(1.5, user(s, n)["home"])),
     lambda s, n: s.orders.pop(n).address.__setattr__("city", "gone"),
     lambda s, n: s.orders.insert(n, s.orders.pop()),
@@ -102,6 +103,9 @@ def test_versions_branch_and_are_undone_as_deep_copies_would(seed):
     projection = Projection(heap.state)
     changes = CHANGES + WITH_ARRAYS * (seed == 0)
     known = [(heap.first, shop)]
+    for table in (heap.state.users.values(), heap.state.orders)[: 2 * seed]:
+        with heap.at(heap.first):  # A record that has been handed out before takes a quicker path.
+            assert list(table)
     for change in rng.sample(changes, len(changes)):
         version, reference = rng.choice(known[-3:])
         reference, n = copy.deepcopy(reference), rng.randrange(3)

@@ -36,6 +36,8 @@ _Noted = dict[int, tuple[Any, Contents]]
 
 
 class Edit(NamedTuple):
+    """An object, with its contents before its first change and after its last."""
+
     target: Any
     first: Contents
     last: Contents
@@ -69,6 +71,8 @@ class _FirstRecord:
 
 
 class Heap:
+    """Holds a state. Outside `at`, its objects are as they were at first."""
+
     def __init__(self, state: Any) -> None:
         """Take a copy of `state`, so that the user's own objects never change."""
         self._root = [copy.deepcopy(state)]

@@ -30,6 +30,8 @@ Changes = dict[str, dict[str, Row | None]]
 
 
 class Projection:
+    """Holds the first state's rows, and finds those that a later state has changed."""
+
     def __init__(self, state: Any) -> None:
         self._objects: dict[str, Any] = {}
         self._collections: dict[str, Any] = {}

@@ -103,7 +103,7 @@ class Draft(NamedTuple):
 
 
 class Past(NamedTuple):
-    """This names a state."""
+    """A state is named by its task, its date and the calls that led to it."""
 
     task: int
     today: datetime.date
@@ -112,6 +112,8 @@ class Past(NamedTuple):
 
 
 class Result(NamedTuple):
+    """What a call came to, and the name of the state after it."""
+
     reply: str | Event
     """This is the reply's text, or a refusal."""
     past: Past
@@ -130,6 +132,8 @@ class _Start:
 
 
 class _Moment(NamedTuple):
+    """The real state that a `Past` names."""
+
     start: _Start
     version: Version
     draws: tuple[str, ...] = ()
@@ -137,6 +141,8 @@ class _Moment(NamedTuple):
 
 
 class Toolbox:
+    """A world's own code, with caches of its tasks and of the states that calls have led to."""
+
     def __init__(
         self,
         spec: Mapping[str, Any],

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import json
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -157,7 +158,8 @@ class CodeWorld(BaseToolWorld):
         return judged if state.has_check and state.finished else None
 
     def snapshot(self, state: FunctionState, previous: FunctionState) -> object:
-        changes = None if state.changes is previous.changes else state.changes
+        is_new = state.changes is not previous.changes
+        changes = json.dumps(state.changes, sort_keys=True) if is_new else None
         return [changes, state.finished, state.answer, state.declined]
 
     def failed_checks(self, state: FunctionState) -> list[str]:

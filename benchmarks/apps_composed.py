@@ -14,6 +14,8 @@ from dataclasses import replace
 from statistics import median
 from unittest import mock
 
+import psutil
+
 from maskworld import Client, Task
 from maskworld_envs.apps.composed.composer import Composed, Episode, compose
 from maskworld_envs.apps.composed.parts import FILTERS, SOURCES
@@ -142,17 +144,25 @@ def report_model(world: ToolWorld, client: Client, seeds: int) -> None:
             )
 
 
+def server_cpu() -> float:
+    """Return the CPU seconds that the embedded server's processes have used."""
+    return sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True))
+
+
 def report_resets(client: Client, seeds: int) -> None:
-    times = []
-    for seed in range(seeds + 1):
-        started = time.perf_counter()
+    """Print the time of a reset over HTTP. Linux counts CPU time in steps of 10 ms."""
+    client.reset(world="apps-v1", seed=seeds, difficulty=1)  # This starts the server.
+    wall, cpu = [], []
+    for seed in range(seeds):
+        used, started = server_cpu(), time.perf_counter()
         client.reset(world="apps-v1", seed=seed, difficulty=1)
-        times.append(1000 * (time.perf_counter() - started))
-    first, *others = times
-    print(
-        f"A reset over HTTP: a median of {median(others):.0f} ms, and {max(others):.0f} ms at "
-        f"most; the first took {first:.0f} ms"
-    )
+        wall.append(time.perf_counter() - started)
+        cpu.append(server_cpu() - used)
+    for title, seconds in (("on the clock", wall), ("of the server's CPU", cpu)):
+        print(
+            f"A reset takes a median of {median(seconds):.3f} s {title}, and {max(seconds):.3f} s "
+            f"at most; {sum(s >= 0.1 for s in seconds)} of {seeds} take 0.1 s or more"
+        )
 
 
 def main() -> None:

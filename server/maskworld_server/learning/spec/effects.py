@@ -27,15 +27,14 @@ class _Change(NamedTuple):
 def induce_changes(program: Program, history: History, misses: Set[str], *, creates: bool) -> None:
     """Add the tool's `update` and `delete` steps. `misses` are the errors of failed lookups."""
     target = None if creates else _target(program)
-    is_deleted = target is not None and _deletes(program, history, target, misses)
+    deleted = target if target and _deletes(program, history, target, misses) else None
     for name in program.records:
-        if not (is_deleted and name == target):
+        if name != deleted:
             changes = _changes(program, history, name, is_target=name == target)
             _update(program, name, changes, is_target=name == target)
-    if is_deleted:
-        assert target
-        end_memberships(program, target)
-        program.effects.append({"delete": target})
+    if deleted:
+        end_memberships(program, deleted)
+        program.effects.append({"delete": deleted})
 
 
 def _target(program: Program) -> str | None:
@@ -195,19 +194,17 @@ def _unless_absent(program: Program, argument: str, old: str) -> str:
 def _new_value(program: Program, name: str, field: str, changes: list[_Change]) -> str | None:
     """Return an expression for the field's value after the write, or None if none fits."""
     shown = [change for change in changes if field in change.new]
-    changed = [change for change in shown if change.old.get(field) != change.new[field]]
-    old, source = field_source(name, field), None
-    # The calls that left the field alone may follow the same rule, or may have omitted an argument.
-    for group in (shown, changed):
-        if source in (None, old):
-            frame, targets = program.frame(c.example for c in group), [c.new[field] for c in group]
-            source = program.synthesizer.explain(frame, targets, field)
+    changed = [row for row, c in enumerate(shown) if c.old.get(field) != c.new[field]]
+    old, explain = field_source(name, field), program.synthesizer.explain
+    frame, targets = program.frame(c.example for c in shown), [c.new[field] for c in shown]
+    source = explain(frame, targets, field)
+    if source in (None, old):  # The calls that left the field alone may have omitted an argument.
+        source = explain(frame.subset(changed), [targets[row] for row in changed], field)
     if argument := next((a for a in program.tool.properties if source == argument_source(a)), None):
         return _unless_absent(program, argument, old)
-    if source and 2 * len(changed) < len(shown):
-        frame, targets = program.frame(c.example for c in shown), [c.new[field] for c in shown]
-        if not is_close(frame.term(source).values, targets):
-            return None  # It holds only under some condition.
+    is_rare = 2 * len(changed) < len(shown)
+    if source and is_rare and not is_close(frame.term(source).values, targets):
+        return None  # It holds only under some condition.
     if source and all(as_json(change.old.get(field)) == "0" for change in shown):
         is_amount = not source.replace(".", "").isdigit() and old not in source
         # The field was always 0 before, so the logs cannot tell adding from assigning.

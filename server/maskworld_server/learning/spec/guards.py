@@ -176,22 +176,20 @@ def _in_order(program: Program, rules: list[Rule]) -> list[Rule]:
     records' fields.
     """
     refused = distinct_errors(program)
-    fires_on = {
-        id(rule): {e.call for e in refused if not e.evaluate(rule.require)} for rule in rules
-    }
-    needs = {id(rule): program.needs([_as_step(rule)]) for rule in rules}
+    fires_on = {rule: {e.call for e in refused if not e.evaluate(rule.require)} for rule in rules}
+    needs = {rule: program.needs([_as_step(rule)]) for rule in rules}
     ordered, left = [], list(rules)
 
     def rank(rule: Rule) -> tuple[int, ...]:
         rivals = [other for other in left if other.wording != rule.wording]
-        stolen = sum(len(fires_on[id(rule)] & other.explains) for other in rivals)
-        reads_records = bool(needs[id(rule)] & {*program.records, "found"})
+        stolen = sum(len(fires_on[rule] & other.explains) for other in rivals)
+        reads_records = bool(needs[rule] & {*program.records, "found"})
         is_simple = rule.require in (*program.arguments, *program.inputs.values())
-        return stolen, reads_records, not is_simple, len(needs[id(rule)])
+        return stolen, reads_records, not is_simple, len(needs[rule])
 
     while left:
         rule = min(left, key=rank)
-        looked_up = needs[id(rule)] & program.arguments.keys()
+        looked_up = needs[rule] & program.arguments.keys()
         rule = next((other for other in left if other.require in looked_up), rule)
         left.remove(rule)
         ordered.append(rule)

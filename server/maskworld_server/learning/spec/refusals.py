@@ -22,7 +22,7 @@ _MAX_EXAMPLES_PER_ERROR = 40
 _MAX_QUOTED = 80
 
 
-@dataclass
+@dataclass(eq=False)
 class Rule:
     """A precondition: a call is refused unless `require` holds."""
 

@@ -87,7 +87,7 @@ def guess_reply(
     """Guess the reply of a tool that no log shows succeeding.
 
     A write acknowledges as another write does, so `Task updated.` gives `Task deleted.` Failing
-    that, the tool shows its record.
+    that, a tool shows the record that it is about. Any other reply is left open.
     """
     program.notes.guesses.append("its reply, since no logged call succeeded")
     created = [step["as"] for step in program.effects if "as" in step]
@@ -96,7 +96,9 @@ def guess_reply(
         if other.is_write and "reply" in reply and "output" not in reply and not names_in(reply):
             source, words = _as_source(reply["reply"]), _words_for(other, program)
             return reply | reworded({"reply": source}, words)
-    return next(({"reply": name} for name in (*created, *program.subjects)), {})
+    noun = conventions.noun_of(program.tool.name)
+    subjects = (name for name in program.subjects if program.is_write or name == noun)
+    return next(({"reply": name} for name in (*created, *subjects)), {})
 
 
 def _words_for(model: Program, program: Program) -> dict[str, str]:

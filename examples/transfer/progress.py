@@ -27,11 +27,14 @@ class Progress:
     def advance(self) -> None:
         self.steps, self.seconds = self.steps + 1, cpu_seconds() - self._zero
         if time.monotonic() - self._saved_at > SECONDS_BETWEEN_SAVES:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            draft = self._path.with_suffix(".tmp")
-            save_model(self._model, draft, {"progress": json.dumps(self.as_json())})
-            draft.replace(self._path)
-            self._saved_at = time.monotonic()
+            self.save()
+
+    def save(self) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        draft = self._path.with_suffix(".tmp")
+        save_model(self._model, draft, {"progress": json.dumps(self.as_json())})
+        draft.replace(self._path)
+        self._saved_at = time.monotonic()
 
     def as_json(self) -> dict:
         return {"steps": self.steps, "seconds": self.seconds, "curve": self.curve}

@@ -1,6 +1,5 @@
 """Method `spec`: induces a tool world's spec from logged calls, and verifies it by replay."""
 
-import asyncio
 import sys
 from typing import Any
 
@@ -11,12 +10,12 @@ from maskworld.errors import InvalidRequestError
 from maskworld.wire import Split
 from maskworld_envs.learned import storage
 from maskworld_envs.learned.spec import files
-from maskworld_envs.learned.spec.calls import ToolEpisode, calls_of
+from maskworld_envs.learned.spec.calls import calls_of
 from maskworld_envs.learned.spec.episodes import read_episodes
+from maskworld_envs.learned.spec.python.functions import FILE_NAME
 from maskworld_envs.learned.spec.tasks.declared import require_supported
 from maskworld_envs.learned.spec.world import SpecWorld
 from maskworld_envs.traces.trace import Trace
-from maskworld_server.backends.remote import RemoteBackend
 from maskworld_server.learning.config import LearnConfig, LearnResult
 from maskworld_server.learning.draft import Draft
 from maskworld_server.learning.evaluation.baselines import Baselines
@@ -25,16 +24,16 @@ from maskworld_server.learning.references.baselines import baselines_of_logs
 from maskworld_server.learning.spec import scores
 from maskworld_server.learning.spec.assembly import recordings_of, world_of
 from maskworld_server.learning.spec.induction import Induced, induce
-from maskworld_server.learning.spec.repair_model import propose_repairs
-from maskworld_server.learning.spec.repairs import repair_requests, repaired
-from maskworld_server.learning.spec.replay import Replayed, replay
+from maskworld_server.learning.spec.mending.printing import score_table
+from maskworld_server.learning.spec.mending.repair import repair
+from maskworld_server.learning.spec.mending.scoring import Replay
+from maskworld_server.learning.spec.mending.storing import store
 from maskworld_server.learning.spec.scores import HeldOut, Tally
 from maskworld_server.learning.spec.verdict import conclude
 from maskworld_server.learning.spec.verification import verify
 from maskworld_server.terminal import printable
 
 _MIN_SHARE_OF_CALLS = 0.8
-_REPAIR_SECONDS = 300
 _COLUMNS = {
     "replayed": "All logs",
     "exact_match": "Held out",
@@ -54,17 +53,28 @@ def learn(config: LearnConfig, data: LearnData, draft: Draft) -> LearnResult:
     assert config.name
     _check(config, data)
     print("Inducing a spec from the training episodes, to score it.", file=sys.stderr)
-    first_fit = _induce(config, read_episodes(data.train))
+    first_fit = verify(induce(config.name, read_episodes(data.train)))
     held_out = scores.score_held_out(*first_fit, read_episodes(data.test))
 
     print("Inducing it again from all the episodes.", file=sys.stderr)
-    induced, replayed = _induce(config, read_episodes(data.train + data.test))
+    induced, replayed = verify(induce(config.name, read_episodes(data.train + data.test)))
     world = world_of(induced, recordings_of(induced, replayed), _episodes(data))
     storage.save_world(world, draft.path)
 
     report = _report(config.name, induced, Tally.of_replay(replayed), held_out, data)
     notes = [f"Wrote {config.out / files.SPEC}. Its comments list each guess and gap."]
-    notes += conclude(world.sampler, draft.path, report)
+    if config.repair_url and config.repair_model:
+        backend = (config.repair_url, config.repair_model, config.repair_api_key)
+        repaired = repair(Replay.of(world, report["tools"]), draft.path, *backend)
+        if repaired.source:
+            notes.append(
+                f"Wrote {config.out / FILE_NAME}. With it:\n{score_table(repaired.scores)}"
+            )
+        notes += store(world, repaired, draft.path, report)[1]
+    else:
+        notes += conclude(world.sampler, draft.path, report)
+    if report["reasons"]:
+        notes.append(f"To mend its tools in Python, run: maskworld world verify {config.out}")
     return LearnResult(report, _table(report), notes)
 
 
@@ -79,28 +89,6 @@ def _episodes(data: LearnData) -> dict[Split, list[Trace]]:
     for trace in data.without_calls:
         episodes["test" if trace.fingerprint in held_out else "train"].append(trace)
     return episodes
-
-
-def _induce(config: LearnConfig, episodes: list[ToolEpisode]) -> tuple[Induced, list[Replayed]]:
-    assert config.name
-    induced, replayed = verify(induce(config.name, episodes))
-    if not (config.repair_url and config.repair_model):
-        return induced, replayed
-    url, model, requests = (
-        config.repair_url,
-        config.repair_model,
-        repair_requests(induced, replayed),
-    )
-    backend = RemoteBackend(url, model, api_key=config.repair_api_key, timeout=_REPAIR_SECONDS)
-    answers = asyncio.run(propose_repairs(backend, [request.text for request in requests]))
-    kept = 0
-    for request, answer in zip(requests, answers, strict=True):
-        before, induced = induced, repaired(induced, request, answer, model)
-        kept += induced is not before
-    print(
-        f"Kept {kept} of the {len(requests)} repairs that {model} was asked for.", file=sys.stderr
-    )
-    return induced, list(replay(world_of(induced), episodes)) if kept else replayed
 
 
 def _are_tool_calls(data: LearnData) -> bool:
@@ -138,6 +126,7 @@ def _report(
     tools = {
         tool: {
             "status": scores.status_of(tool, induced, logged),
+            "writes": tool in induced.catalog.writers,
             **figures([tool]),
             "guesses": list(dict.fromkeys(notes.guesses)),
             "gaps": list(dict.fromkeys(notes.gaps)),

@@ -90,17 +90,6 @@ def test_learn_says_when_a_world_is_not_fit_to_train_on(tmp_path):
     assert not report["fit_to_train_on"] and "the replies show no records" in report["reasons"][0]
 
 
-def test_a_chat_model_is_asked_for_repairs(tmp_path, capsys):
-    logs = traces_of([("get_cube", {"side": n}, n**3)] for n in range(2, 14))
-    with Engine() as engine:
-        engine.replies = [says('{"reply": "args.side * args.side * args.side"}')]
-        learn_from(logs, tmp_path, repair_url=engine.url, repair_model="any")
-    assert "Kept 1 of the 1 repairs" in capsys.readouterr().err
-    world = find_world(str(tmp_path / "w"))
-    start = world.start(world.task_without_goal(logs[0]))
-    assert world.prepare(start, call("get_cube", side=100), Conditions()).rules_text == "1000000"
-
-
 def test_an_edit_of_the_spec_takes_effect(learning, logged, tmp_path):
     spec = shutil.copytree(learning[0], tmp_path / "edited") / "spec.yaml"
     guard = "    - {require: \"visit.room != 'Aspen'\", error: ask a doctor}\n"

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from maskworld_envs.core.steering import Conditions
 from maskworld_envs.learned.spec.calls import ToolEpisode, parse_reply, texts_in
 from maskworld_envs.learned.spec.world import SpecWorld
-from maskworld_envs.tools.composing.goals import changes_between
 from maskworld_envs.tools.entity import JOINED_KEY
 from maskworld_envs.tools.runtime.calls import BadCallError, ToolCall
+from maskworld_envs.tools.runtime.changes import changes_between
 from maskworld_envs.tools.state import Record, as_json
 from maskworld_server.learning.spec.mending.scoring import has_written
 from maskworld_server.learning.spec.replay import Replayed

@@ -12,7 +12,7 @@ from maskworld.errors import InvalidRequestError
 from maskworld.files import replacing
 from maskworld_envs.learned.spec.python.functions import FILE_NAME, PythonTools
 from maskworld_server.backends.backend import DoesNotFitError, Message
-from maskworld_server.backends.prompts import defused, restored
+from maskworld_server.backends.prompts import defused
 from maskworld_server.backends.remote import RemoteBackend
 from maskworld_server.learning.spec.mending import printing
 from maskworld_server.learning.spec.mending.review import review
@@ -72,11 +72,10 @@ async def _repair_tool(start: Replay, tool: str, backend: RemoteBackend, model: 
     problem = f"{printing.instructions(review(start, tool))}\n\n{_counterexamples(start, tool)}"
     if start.source:
         problem += f"\n\ntools.py holds:\n```python\n{start.source}```"
-    opening = [Message(role="system", content=_SYSTEM_PROMPT), _from_us(problem)]
-    chat, best = opening, start
+    request, best = problem, start
     for _ in range(_MAX_ROUNDS):
         try:
-            answer = (await backend.chat(chat, _MAX_TOKENS, 0)).generated_text
+            answer = await _ask(backend, request)
         except DoesNotFitError:
             break
         try:
@@ -84,7 +83,7 @@ async def _repair_tool(start: Replay, tool: str, backend: RemoteBackend, model: 
         except InvalidRequestError as error:
             feedback = f"That does not load: {error}"
         else:
-            if _is_better(attempt, best, start, tool):
+            if _is_better(attempt, best, start):
                 best = attempt
             if not attempt.scores[tool].shown.is_perfect:
                 feedback = f"These are still wrong.\n\n{_counterexamples(attempt, tool)}"
@@ -92,25 +91,30 @@ async def _repair_tool(start: Replay, tool: str, backend: RemoteBackend, model: 
                 break
             else:
                 feedback = "That fits these calls, but not others. Find the general rule."
-        chat = [*opening, Message(role="assistant", content=answer), _from_us(feedback)]
+        request = f"{problem}\n\nYour last answer was:\n{answer}\n\n{feedback}"
     return best
 
 
-def _is_better(attempt: Replay, best: Replay, start: Replay, tool: str) -> bool:
-    """Return whether the attempt gains on the shown calls, and that gain is not memorised."""
-    kept_back = attempt.scores[tool].kept_back
-    generalises = kept_back.is_perfect or kept_back.right > start.scores[tool].kept_back.right
-    new, old = (replayed.scores.values() for replayed in (attempt, best))
-    return (
-        generalises
-        and sum(score.shown.right for score in new) > sum(score.shown.right for score in old)
-        and sum(s.kept_back.right for s in new) >= sum(s.kept_back.right for s in old)
-    )
+def _is_better(attempt: Replay, best: Replay, start: Replay) -> bool:
+    """Return whether the attempt gains on the shown calls, and no function has memorised them."""
+    for tool, score in attempt.scores.items():
+        before = start.scores[tool]
+        has_gained = score.by == "python" and score.shown.right > before.shown.right
+        generalises = score.kept_back.is_perfect or score.kept_back.right > before.kept_back.right
+        if has_gained and not generalises:
+            return False
+    (shown, kept_back), (best_shown, best_kept_back) = _totals(attempt), _totals(best)
+    return shown > best_shown and kept_back >= best_kept_back
+
+
+def _totals(replayed: Replay) -> tuple[int, int]:
+    scores = replayed.scores.values()
+    return sum(s.shown.right for s in scores), sum(s.kept_back.right for s in scores)
 
 
 def _with_answer(start: Replay, answer: str, model: str) -> PythonTools:
     """Load `tools.py` with the answer's code at its end. Raises `InvalidRequestError`."""
-    code = restored((_CODE_BLOCK.findall(answer) or [answer])[-1]).strip()
+    code = (_CODE_BLOCK.findall(answer) or [answer])[-1].strip()
     parts = [start.source.rstrip(), f"# The model {model!r} wrote what follows.\n{code}\n"]
     return PythonTools("\n\n\n".join(filter(None, parts)), start.world.spec)
 
@@ -119,5 +123,9 @@ def _counterexamples(replayed: Replay, tool: str) -> str:
     return printing.tool_section(tool, review(replayed, tool).tools[tool], in_full=True)
 
 
-def _from_us(text: str) -> Message:
-    return Message(role="user", content=defused(text))
+async def _ask(backend: RemoteBackend, request: str) -> str:
+    chat = [
+        Message(role="system", content=_SYSTEM_PROMPT),
+        Message(role="user", content=defused(request)),
+    ]
+    return (await backend.chat(chat, _MAX_TOKENS, 0)).generated_text

@@ -14,7 +14,13 @@ from maskworld_server.learning.spec.mending.counterexamples import (
     lacks_a_record,
     smallest_counterexamples,
 )
-from maskworld_server.learning.spec.mending.scoring import Replay, ToolScore, by_tool, has_written
+from maskworld_server.learning.spec.mending.scoring import (
+    Replay,
+    ToolScore,
+    by_tool,
+    has_effects,
+    has_written,
+)
 
 _EXAMPLES_OF_EACH_TOOL = 2
 _EXAMPLES_OF_ONE_TOOL = 6
@@ -121,7 +127,8 @@ def _doubts(replayed: Replay) -> Iterator[str]:
         if score.by != "python":
             continue
         accepted = [step for step in steps[tool] if step.call.error is None]
-        if score.writes and accepted and not any(map(has_written, accepted)):
+        should_write = accepted and has_effects(replayed.world.spec.tools[tool])
+        if should_write and not any(map(has_written, accepted)):
             yield f"`{tool}` changes no record, though its spec does. No goal can require it."
         if not (score.new and score.new.calls):
             yield f"`{tool}` has no new kept-back call, so nothing shows that it generalises."

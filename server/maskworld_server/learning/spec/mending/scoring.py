@@ -19,7 +19,7 @@ from maskworld_envs.learned.spec.calls import ToolEpisode
 from maskworld_envs.learned.spec.episodes import read_episodes
 from maskworld_envs.learned.spec.python.functions import PythonTools
 from maskworld_envs.learned.spec.world import SpecWorld
-from maskworld_envs.tools.spec.models import Create, Delete, Update
+from maskworld_envs.tools.spec.models import Create, Delete, Tool, Update
 from maskworld_server.learning.spec.replay import Replayed, replay
 
 
@@ -101,10 +101,10 @@ class Replay:
                 new = Count.of([s for s in steps if (s.call.signature, s.call.text) not in seen])
                 at_that_rate = count.calls * new.right // new.calls if new.calls else count.calls
                 right = min(count.right, at_that_rate)
-            has_effects = any(isinstance(step, Create | Update | Delete) for step in spec.steps)
+            writes = self._learned.get(tool, {}).get("writes") or has_effects(spec)
             scores[tool] = ToolScore(
                 by="python" if is_python else "spec",
-                writes=has_effects or any(map(has_written, shown[tool] + steps)),
+                writes=writes or any(map(has_written, shown[tool] + steps)),
                 shown=Count.of(shown[tool]),
                 kept_back=Count(right, count.calls),
                 new=new,
@@ -132,6 +132,10 @@ def by_tool(steps: Iterable[Replayed]) -> dict[str, list[Replayed]]:
     for step in steps:
         found[step.call.tool].append(step)
     return found
+
+
+def has_effects(tool: Tool) -> bool:
+    return any(isinstance(step, Create | Update | Delete) for step in tool.steps)
 
 
 def has_written(step: Replayed) -> bool:

@@ -85,8 +85,10 @@ def reasons_not_to_train(
     reasons = []
     if not has_records:
         reasons.append("the replies show no records, so the world has no state to keep consistent")
-    if (count := tally.count(tools)) < _MIN_HELD_OUT:
-        return [*reasons, f"only {count} calls were held out, too few to verify the spec on"]
+    # So few calls cannot tell a rare mistake from a common one, so all of them must be right.
+    if (count := tally.count(tools)) < _MIN_HELD_OUT and tally.share(tools) != 1:
+        wrong = ", and the spec gets some of them wrong" if count else ""
+        return [*reasons, f"only {count} calls were held out{wrong}"]
     for kind, group in (("calls", tools), ("writes", [t for t in tools if t in writers])):
         share = tally.share(group) or 0
         if tally.count(group) >= _MIN_CALLS_TO_JUDGE and share < MIN_ACCURACY:

@@ -7,7 +7,7 @@ in their values, and one selector explains the targets of them all.
 import json
 import random
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import permutations
@@ -201,8 +201,10 @@ def _pool(slot: Slot, logged: list[Any], records: Records) -> list[Any]:
             for field, value in record.items():
                 columns[name, field].append(value)
 
+    wanted = Counter(map(as_text, logged))
+
     def held(column: list[Any]) -> int:
-        return sum(value in column for value in logged)
+        return sum(wanted[text] for text in set(map(as_text, column)))
 
     column = max(columns.values(), key=held, default=[])
     values = [*logged, *column] if 2 * held(column) > len(logged) else logged

@@ -111,7 +111,7 @@ class LoggedTasks:
         self, task: Task, group: Group, free: Set[Argument], max_mutants: int = _MAX_MUTANTS
     ) -> TaskAudit:
         """Audit a task against the group's chats, and against mutants of its solution."""
-        goal = ToolGoal.model_validate(task.goal)
+        goal = self._world.start(task).goal
         winners, losers = (
             [self.endings.actions_of(episode, goal) for episode in episodes]
             for episodes in (group.winners, group.losers)
@@ -197,6 +197,10 @@ class LoggedTasks:
         if self.today.is_hidden_in(group.winners or [chat], generaliser.free):
             raise DoubtError("It depends on the date, which the logs do not show.")
         if not solution.changes:
+            if any(call.name in self.tools.writers - self.tools.closing for call in calls):
+                raise DoubtError(
+                    "Its solution makes a write, and yet leaves the records as they were."
+                )
             lookup, call = needed_lookup(group.episodes, group.winners, self.tools)
             goal, calls = ToolGoal(lookup=lookup), calls if call in calls else [call, *calls]
         ending = self.endings.of(group.episodes, group.winners, changes=bool(solution.changes))

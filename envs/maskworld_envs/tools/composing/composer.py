@@ -166,7 +166,7 @@ class TaskComposer:
             )
             if (draft := _Sampler(rollout, split).sample(kind, difficulty)) is None:
                 continue
-            if rollout.is_picky and _is_too_easy(kind, draft.guessable, rng):
+            if _is_too_easy(kind, draft.guessable, rng):
                 continue
             task = solved_task(
                 world,
@@ -267,7 +267,10 @@ class _Sampler:
             raise RejectedError  # The instruction gives the answer away, or it is the only value.
         if not self._reads_well(instruction):
             raise RejectedError
-        share = sum(value_at(other, field) == answer for other in siblings) / len(siblings)
+        same = sum(value_at(other, field) == answer for other in siblings)
+        # A generated value that no other record has will not come up in another task either.
+        may_recur = same > 1 or rollout.spec.collections[record.collection].records
+        share = same / len(siblings) if may_recur else 0.0
         goal = self._after_a_read(record, ToolGoal(answer=answer))
         return _Draft(instruction, goal, guessable=max(share, _guessable(answer)))
 

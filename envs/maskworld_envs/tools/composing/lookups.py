@@ -135,6 +135,8 @@ def _directly(rollout: Rollout, record: Record, needs: Set[str], hide: Set[str],
         for operation in rollout.operations
         if operation.collection == record.collection and not operation.lists
     ]
+    if not any(options) and needs == {rollout.key_field(record.collection)}:
+        options = [set(needs)]  # No tool gets such a record, but the call takes its key.
     fields = rollout.choose([option for option in options if option and not option & hide])
     conditions = {field: value_at(record, field) for field in sorted(fields)}
     if None in conditions.values() or len(_matching(rollout, record, conditions)) > 1:

@@ -10,6 +10,7 @@ audit, so that it does not grade itself.
 """
 
 import argparse
+import functools
 import gzip
 import json
 import subprocess
@@ -66,13 +67,19 @@ def halves(logs: Path, folder: Path) -> list[Path]:
     return paths
 
 
-def wins(world, start, actions) -> bool:
-    state = start
-    for action in actions:
-        if not world.finished(state):
-            turn = world.prepare(state, action, Conditions())
-            state = world.resolve(turn, turn.rules_text).state
-    return world.success(state)
+def judge_of(world, task: Task):
+    """Return a function that says whether some actions win. Plays share their common steps."""
+
+    @functools.cache
+    def state_after(actions: tuple[str, ...]):
+        if not actions:
+            return world.start(task)
+        if world.finished(state := state_after(actions[:-1])):
+            return state
+        turn = world.prepare(state, actions[-1], Conditions())
+        return world.resolve(turn, turn.rules_text).state
+
+    return lambda actions: world.success(state_after(tuple(actions)))
 
 
 def chats_in(logs: Path) -> list:
@@ -114,7 +121,7 @@ def measure_agreement(world, known: Path, held_out: Path) -> Counter:
     for chat in chats_in(held_out):
         if task := tasks.get(f"logged-{chat.trace.group}"):
             kind = "winners" if chat.trace.reward else "losers"
-            is_paid = wins(world, world.start(task), actions_of(chat, task.goal))
+            is_paid = judge_of(world, task)(actions_of(chat, task.goal))
             counts[kind] += 1
             counts[f"{kind} paid"] += is_paid
             counts[f"{kind} paid by the baseline"] += (
@@ -166,12 +173,14 @@ def best_blind_share(world, tasks: list[Task]) -> str:
     answers = Counter(task.solution[-1] for task in tasks if "answer" in task.goal)
     won = Counter()
     for task in tasks:
-        start = world.start(task)
+        wins = judge_of(world, task)
         reads = [a for a in task.solution if verb_of(json.loads(a)["name"]) == "read"]
         guesses = [[*reads, ending] for ending, _ in answers.most_common(COMMONEST)]
-        for index, play in enumerate([*fixed, [*reads[:1], FINISH], *guesses]):
-            won[index] += wins(world, start, play)
-    return f"{max(won.values(), default=0)} of {len(tasks)}"
+        won.update(" ".join(play) for play in set(map(tuple, fixed)) if wins(play))
+        won.update(f"lookups, then {play[-1]}" for play in guesses if wins(play))
+        won["one lookup"] += wins([*reads[:1], FINISH])
+    best, count = won.most_common(1)[0] if won else ("", 0)
+    return f"{count} of {len(tasks)}, by {best[:100]}"
 
 
 def measure_seeds(world, seeds: int) -> dict:
@@ -182,9 +191,9 @@ def measure_seeds(world, seeds: int) -> dict:
     distinct = {task.instruction: task for task in tasks}
     sound, paid, tried = 0, 0, 0
     for task in distinct.values():
-        start = world.start(task)
-        results = [wins(world, start, play) for play in wrong_plays(task)]
-        sound += wins(world, start, task.solution) and not any(results)
+        wins = judge_of(world, task)
+        results = [wins(play) for play in wrong_plays(task)]
+        sound += wins(task.solution) and not any(results)
         paid, tried = paid + sum(results), tried + len(results)
     prompts = {trace.rules.strip() for traces in world.episodes.values() for trace in traces}
     told = (task.state["conversation"].get("system_prompt", "") for task in tasks)

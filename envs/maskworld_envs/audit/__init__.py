@@ -1,4 +1,4 @@
-"""Mutation testing of rewards: a task is played wrongly, to see whether it still pays."""
+"""The audit is mutation testing: it plays a task wrongly, to see whether it still pays."""
 
 from maskworld_envs.audit.calls import ToolCalls
 from maskworld_envs.audit.cases import Case, TaskAudit, Trial

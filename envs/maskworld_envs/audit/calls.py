@@ -27,7 +27,7 @@ _LEFT_OUT = object()
 
 @dataclass(frozen=True)
 class ToolCalls:
-    """The mutator for tool calls."""
+    """This mutates tool calls."""
 
     schemas: Mapping[str, Mapping[str, Any]]
     """This holds each tool's input schema, which gives its enums, defaults and required keys."""
@@ -130,7 +130,7 @@ class ToolCalls:
 
 
 class _Evidence:
-    """What the known winners of a task saw and did."""
+    """This holds what the known winners of a task saw and did."""
 
     def __init__(self, task: Task, wins: Sequence[Win]) -> None:
         self._wins = wins
@@ -164,24 +164,24 @@ class _Evidence:
         return parsed
 
     def has_shown(self, value: Any) -> bool:
-        """Whether an agent could have copied the value from the request or from a reply."""
+        """Return whether an agent could have copied the value from the request or from a reply."""
         if value is None:
             return False
         is_whole = isinstance(value, float) and value.is_integer()
         return str(int(value) if is_whole else value).casefold() in self.seen
 
     def is_own_wording(self, text: str) -> bool:
-        """Whether the agent wrote the text itself. A date or an id is worked out, not worded."""
+        """Return whether the agent worded the text itself. A date or an id does not count."""
         is_worded = any(word.isalpha() for word in text.split())
         return is_worded and not self.has_shown(text)
 
     def does_without(self, tool: str, steps: Iterable[str]) -> bool:
-        """Whether some winner calls the tool less often than `steps` do."""
+        """Return whether some winner calls the tool less often than `steps` do."""
         needed = sum(call.name == tool for call in filter(None, map(_call_in, steps)))
         return any(sum(call.name == tool for call in calls) < needed for calls in self._calls)
 
     def always_gives(self, tool: str, name: str, value: Any) -> bool:
-        """Whether all winners pass the argument, and it is more than a note of their own."""
+        """Return whether all winners pass the argument, and it is more than a note of their own."""
         if isinstance(value, str) and self.is_own_wording(value):
             return False
         return all(any(name in call.arguments for call in calls) for calls in self._of(tool))

@@ -10,7 +10,7 @@ Kind = Literal["winner", "loser", "drop", "value", "junk", "answer", "stop", "ta
 
 
 class Win(NamedTuple):
-    """A play that is known to be right, with its opening and the reply to each action."""
+    """A win is a play that is known to be right, with its opening and its replies."""
 
     actions: tuple[str, ...]
     observations: Sequence[str]
@@ -26,9 +26,9 @@ class Mutant(NamedTuple):
     target: str = ""
     """This names what was changed. A sample covers every target before it repeats one."""
     needs_referee: bool = False
-    """Whether the change may well be right, so that only the real environment can tell."""
+    """If this is set, the change may well be right, and only the real environment can tell."""
     is_never_equivalent: bool = False
-    """Whether it must lose even if it has a winner's effect, as a play that does no work must."""
+    """If this is set, it must lose even with a winner's effect, as idle play must."""
 
 
 class Mutator(Protocol):
@@ -40,7 +40,7 @@ class Mutator(Protocol):
 
 @dataclass(frozen=True)
 class Case:
-    """A task to audit, with the plays whose outcome is known. `task.solution` is a winner too."""
+    """A case is a task, with the plays whose outcome is known. Its solution is a winner too."""
 
     task: Task
     mutator: Mutator
@@ -49,7 +49,7 @@ class Case:
 
 
 class Trial(NamedTuple):
-    """One play of an audit: whether it is right, and whether the world paid for it."""
+    """A trial is one play. It says whether that is right, and whether the world paid for it."""
 
     kind: Kind
     actions: tuple[str, ...]
@@ -67,7 +67,7 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class TaskAudit:
-    """All that the audit tried on one task."""
+    """This holds all that the audit tried on one task."""
 
     task_id: str
     trials: Sequence[Trial] = ()

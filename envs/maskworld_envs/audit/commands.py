@@ -31,7 +31,7 @@ _Slot = tuple[str, int]
 
 
 class Mention(NamedTuple):
-    """A thing that a command names. Its slot is the command's verb and the argument's position."""
+    """A mention is a thing that a command names. Its slot is the verb and the position."""
 
     slot: _Slot
     name: str
@@ -39,7 +39,7 @@ class Mention(NamedTuple):
 
 
 class TextCommands:
-    """The mutator for text commands, such as `take mug 1 from desk 2`."""
+    """This mutates text commands, such as `take mug 1 from desk 2`."""
 
     def __init__(self, winners: Iterable[Sequence[str]]) -> None:
         """`winners` are logged wins of any tasks. They show what each verb depends on."""
@@ -84,7 +84,7 @@ class TextCommands:
         yield from self._unproven(steps, random.Random(task.id))
 
     def _needs(self, action: str, steps: Sequence[str]) -> bool:
-        """Whether the action uses a thing that another of the steps had to name first."""
+        """Return whether the action uses a thing that another of the steps had to name first."""
         others = {mention.name for step in steps if step != action for mention in mentions_in(step)}
         return any(m.slot in self._dependent and m.name in others for m in mentions_in(action))
 

@@ -18,13 +18,13 @@ class Play(NamedTuple):
 
 @dataclass(frozen=True)
 class Played:
-    """The result of a play. A model or a simulator only has to say whether it `won`."""
+    """This is a play's result. A model or a simulator only has to say whether it `won`."""
 
     won: bool
     observations: Sequence[str] = ()
     """These are the opening, and then the reply to each action that was taken."""
     effect: object = None
-    """What the play did, whatever the goal says of it. Equal effects are equally right."""
+    """This is what the play did, whatever the goal says of it. Equal effects are equally right."""
     idle: frozenset[int] = frozenset()
     """These are the indices of the actions that left the state exactly as it was."""
 

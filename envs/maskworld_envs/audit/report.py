@@ -15,10 +15,10 @@ _MAX_FINDINGS_A_TASK = 3
 
 
 class AuditReport(BaseModel):
-    """The counts of an audit, and its findings in words."""
+    """A report holds an audit's counts, and its findings in words."""
 
     drops_unsound_tasks: bool
-    """Whether every task is audited before it is served. Otherwise these tasks are a sample."""
+    """If this is set, every task is audited before it is served. Otherwise a sample is."""
     tasks: int
     right_plays: int
     right_plays_paid: int

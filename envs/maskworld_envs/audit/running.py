@@ -51,7 +51,7 @@ def audit(
 
 
 class _Run:
-    """The audit of one case, as a coroutine that yields each batch of plays that it needs."""
+    """This audits one case, as a coroutine that yields each batch of plays that it needs."""
 
     def __init__(
         self, case: Case, player: Player, referee: Player | None, max_mutants: int | None

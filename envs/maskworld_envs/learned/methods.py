@@ -1,4 +1,4 @@
-"""The registry of learning methods.
+"""Registers the learning methods.
 
 A method called NAME is played by `maskworld_envs/learned/NAME/`, and its worlds are made by
 `maskworld_server/learning/NAME/method.py`.
@@ -11,7 +11,7 @@ class Method(NamedTuple):
     """A method's entry names its world class and the files that it stores."""
 
     world_class: str
-    """The import path of its `LearnedWorld` subclass, which is imported only when needed."""
+    """Its `LearnedWorld` subclass is imported from this path, and only when needed."""
     files: tuple[str, ...] = ()
     """The method stores these files in addition to those that every world's folder has."""
 

@@ -36,7 +36,7 @@ class _Baseline(BaseModel):
 
 
 class _Scores(BaseModel):
-    """The keys of report.json that bear on the verdict. Each method writes some of them."""
+    """These keys of report.json bear on the verdict. Each method writes some of them."""
 
     method: str = ""
     reasons: list[str] = []

@@ -1,4 +1,4 @@
-"""The interface that the worlds of every learning method implement.
+"""Defines the interface that the worlds of every learning method implement.
 
 To add a method, subclass `LearnedWorld` in a folder here, and name it in `methods.METHODS`. The
 code that makes its worlds goes in a folder of the same name in `maskworld_server/learning/`.
@@ -21,7 +21,7 @@ from maskworld_envs.traces.trace import LabeledTransition, Trace
 
 @dataclass(frozen=True, kw_only=True)
 class LearnedTurn(Turn[Any], Generic[State]):
-    """A turn whose next state depends on the model's answer, so only `resolve` can give it."""
+    """This turn's next state depends on the model's answer, so only `resolve` can give it."""
 
     before: State
     after: None = None
@@ -33,33 +33,33 @@ class LearnedTurn(Turn[Any], Generic[State]):
 
 @dataclass(frozen=True)
 class StoredWorld:
-    """The parts of a world's folder that all methods share, already read."""
+    """This holds the parts of a world's folder that all methods share."""
 
     folder: Path
     name: str
     manifest: Mapping[str, Any]
-    """All of world.json, with the keys that `LearnedWorld.store` returned."""
+    """This is all of world.json, with the keys that `LearnedWorld.store` returned."""
     episodes: Mapping[Split, Sequence[Trace]]
     rewards: Rewards
 
 
 class LearnedWorld(World[State]):
-    """A world that `learn` made from logs. Its `__init__` must set `name` and `episodes`."""
+    """`learn` made this world from logs. Its `__init__` must set `name` and `episodes`."""
 
     method: ClassVar[str]
-    """Its key in `methods.METHODS`, which is written to the manifest."""
+    """This is its key in `methods.METHODS`, which is written to the manifest."""
     episodes: Mapping[Split, Sequence[Trace]]
-    """The logs that the world was learned from, and those that were held out."""
+    """These are the logs that the world was learned from, and those that were held out."""
     discovered = Rules()
-    """The rules from `maskworld discover`, if it was run."""
+    """These rules come from `maskworld discover`, if it was run."""
     needs_model: ClassVar[bool] = True
-    """Whether its folder is unfinished until it has weights in model/."""
+    """This says whether its folder is unfinished until it has weights in model/."""
     has_rules = False
     """A method that learns rules sets this, and returns plain `Turn`s."""
     folder: Path | None = None
-    """The folder that it was loaded from."""
+    """It was loaded from this folder."""
     drops_unsound_tasks = False
-    """Whether it audits every task before serving it. Otherwise its audit is of a sample."""
+    """If this is set, it audits every task before serving it. Otherwise it audits a sample."""
 
     def audit_tasks(self, player: Player) -> list[TaskAudit]:
         """Audit the reward, on tasks that are served and on those that were dropped.

@@ -27,7 +27,7 @@ _DIFFICULTIES = (0.0, 0.5, 1.0)
 
 
 class PlaysASpec(Protocol):
-    """The parts of `ToolWorld` that the audit reads. Importing that class would be circular."""
+    """The audit needs this much of `ToolWorld`, which it cannot import without a cycle."""
 
     spec: Spec
     signatures: dict[str, Signature]

@@ -1,4 +1,4 @@
-"""Dynamic checks for `world check`: runs a spec's tasks and tools to find what lint cannot."""
+"""Runs a spec's tasks and tools for `world check`, to find what lint cannot."""
 
 import json
 from collections.abc import Iterator

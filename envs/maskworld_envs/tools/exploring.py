@@ -1,4 +1,4 @@
-"""A seeded exploration policy: it mixes a task's solution with repeated and random calls."""
+"""Explores a world, by mixing a task's solution with repeated and random calls."""
 
 import json
 import random

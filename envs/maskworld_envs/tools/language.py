@@ -1,4 +1,4 @@
-"""Rules for what a message asks, and what it is about. They choose the user's next words.
+"""Tells what a message asks, and what it is about. These rules choose the user's next words.
 
 No reward reads them. Question marks count in any script, and the keywords are English.
 """
@@ -78,7 +78,7 @@ def asks_to_confirm(question: str) -> bool:
 
 
 def is_acknowledgement(turn: str) -> bool:
-    """Whether a user's turn only agrees or thanks, and brings up nothing new."""
+    """Return whether a user's turn only agrees or thanks, and brings up nothing new."""
     turn = _plain(turn)
     return bool(_ACKNOWLEDGEMENT.match(turn)) and not _WISH.search(turn)
 
@@ -106,7 +106,7 @@ def similarities(query: str, documents: Sequence[str]) -> list[float]:
 
 
 def _is_courtesy(sentence: str) -> bool:
-    """Whether it only offers more help. "Shall I do it, or is there anything else?" asks more."""
+    """Return whether it only offers more help, unlike "Shall I do it, or is there more?"."""
     first_choice = sentence.rpartition(" or ")[0]
     return bool(_COURTESY.search(sentence)) and not asks_to_confirm(first_choice)
 

@@ -1,4 +1,4 @@
-"""What English and common API conventions say about the names of tools and fields."""
+"""Holds what English and common API conventions say about the names of tools and fields."""
 
 import re
 from collections.abc import Iterable

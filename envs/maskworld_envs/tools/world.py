@@ -1,4 +1,4 @@
-"""`ToolWorld`: the `World` whose tools, records and tasks are declared in a spec."""
+"""Defines `ToolWorld`, whose tools, records and tasks are declared in a spec."""
 
 import contextlib
 import datetime
@@ -42,7 +42,7 @@ class ToolWorld(BaseToolWorld):
     """Plays a spec. Its steps decide each call's outcome, and a model words the messages."""
 
     drops_unsound_tasks = True
-    """Whether a template's task is audited before it is served. A composed one always is."""
+    """If this is set, a template's task is audited before it is served, as a composed one is."""
 
     def __init__(self, spec: Spec, functions: Functions | None = None) -> None:
         super().__init__(spec)

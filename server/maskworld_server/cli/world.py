@@ -1,4 +1,4 @@
-"""`maskworld world init` and `maskworld world check`."""
+"""Implements `maskworld world init` and `maskworld world check`."""
 
 import argparse
 import json

@@ -25,7 +25,7 @@ _log = logging.getLogger("maskworld")
 
 @dataclass(frozen=True)
 class Verdict:
-    """A world's audit, and every reason not to train on it. There is none if it is fit."""
+    """A verdict is a world's audit, and each reason not to train on it. A fit world has none."""
 
     audit: AuditReport
     reasons: list[str]

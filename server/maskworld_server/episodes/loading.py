@@ -34,7 +34,7 @@ class Loader:
         self._fork_points: OrderedDict[str, Episode] = OrderedDict()
         self._fork_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self.looked_at: set[str] = set()
-        """The keys that were read since they were last marked as used."""
+        """These keys were read since they were last marked as used."""
 
     def cached(self, key: str) -> Episode | None:
         """Return the cached episode. It may be behind the store, or be an earlier generation."""

@@ -56,17 +56,17 @@ class Draft:
 
     @property
     def model(self) -> Path:
-        """The folder to train the model in."""
+        """Return the folder to train the model in."""
         return self.path / MODEL if self.makes_world else self.path
 
     @property
     def scratch(self) -> Path:
-        """A file that only the same command finds again when it resumes. It is never published."""
+        """Return a file that only the same command finds when it resumes. It is never published."""
         return self.path / f".scratch-{self.run_id[:16]}"
 
     @property
     def is_trained(self) -> bool:
-        """Whether the same command has already trained the model, and was stopped afterwards."""
+        """Return whether the same command has trained the model, and was then stopped."""
         marker = self.path / _TRAINED
         return marker.exists() and marker.read_text(encoding="utf-8") == self.run_id
 

@@ -20,7 +20,7 @@ from maskworld_server.learning.evaluation.baselines import Baselines
 
 @dataclass(frozen=True)
 class LearnData:
-    """The logs, split into training and held-out episodes, and the checks that reward them."""
+    """This holds the training and held-out episodes, and the checks that reward them."""
 
     train: list[Trace]
     test: list[Trace]

@@ -1,4 +1,4 @@
-"""The language that the model answers in.
+"""Defines the language that the model answers in.
 
     ⟦changed⟧You move the ⟦name 1⟧ to the ⟦name 2⟧.⟦remove⟧⟦thing 1⟧⟦put⟧⟦thing 1⟧⟦,⟧⟦thing 2⟧
 

@@ -16,7 +16,7 @@ from maskworld_envs.traces.trace import Trace
 
 
 class _LoggedWin(NamedTuple):
-    """The accepted actions of a log up to the one that wins, and those that met a check."""
+    """This holds a log's accepted actions up to its win, and those that met a check."""
 
     actions: list[Action]
     decisive: list[Action]

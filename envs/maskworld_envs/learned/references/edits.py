@@ -1,4 +1,4 @@
-"""The edits of state that a model may predict. One that does not fit raises `BadEditError`."""
+"""Applies the edits that a model predicts. One that does not fit raises `BadEditError`."""
 
 import bisect
 import json
@@ -12,7 +12,7 @@ from maskworld_envs.state.paths import ABSENT, find, with_value
 from maskworld_envs.state.tracked import TrackedState, scene_key
 
 NOTHING = "nothing"
-"""The placeholder in an empty list."""
+"""This is the placeholder in an empty list."""
 
 Edit = tuple[str, ...]
 """An edit is an operation's name followed by its operands."""

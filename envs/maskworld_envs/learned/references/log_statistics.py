@@ -25,7 +25,7 @@ _RARE_USE_RATIO = 20
 """A lookup that at most one answer in this many uses is not worth its room in the view."""
 _DIRECT_SOURCES = ("call", "named", "state")
 _SOURCES = (*_DIRECT_SOURCES, "about", "said", "latest")
-"""The keys of `TrackedState.known_values`, in order of preference."""
+"""These are the keys of `TrackedState.known_values`, in order of preference."""
 
 _LabeledStep = LabeledTransition[TrackedState, Label]
 
@@ -44,7 +44,7 @@ class LogStatistics(BaseModel):
     stock_phrases: frozenset[str] = frozenset()
     """Several episodes share this wording. A reply with other wording is unpredictable."""
     has_changes: bool = False
-    """Whether the logs give the state after each step."""
+    """This says whether the logs give the state after each step."""
 
     @classmethod
     def of(cls, traces: Sequence[Trace]) -> Self:

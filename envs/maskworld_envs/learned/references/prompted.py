@@ -1,4 +1,4 @@
-"""A world that exists only as a description, for a chat model to play."""
+"""Defines a world that exists only as a description, for a chat model to play."""
 
 import logging
 import re
@@ -24,7 +24,7 @@ class _DomainPrompt(NamedTuple):
     role: str
     action_format: str
     keywords: str
-    """A regular expression for the words of a description that suggest this domain."""
+    """This pattern matches the words of a description that suggest the domain."""
 
 
 _DOMAINS: dict[Domain, _DomainPrompt] = {

@@ -1,4 +1,4 @@
-"""The state, turn and outcome of a `references` world."""
+"""Defines the state, turn and outcome of a `references` world."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ class ReferencesState(TrackedState):
 
     goal: DeclaredGoal = field(default_factory=DeclaredGoal)
     met: frozenset[int] = frozenset()
-    """The indices of the goal's checks that an accepted action has met."""
+    """These are the indices of the goal's checks that an accepted action has met."""
     actions: tuple[str, ...] = ()
     """All actions so far are kept here, but only if the goal is checked by replaying them."""
     replay_won: bool = False
@@ -31,7 +31,7 @@ class ReferencesTurn(LearnedTurn[ReferencesState]):
     references: dict[str, str]
     fault: FaultKind | None
     violation: str | None = None
-    """The discovered rule that the action breaks."""
+    """The action breaks this discovered rule."""
     certain_effects: Mapping[str, Value] = field(default_factory=dict)
     """Discovered rules predict these facts of the next state, which override the model."""
 
@@ -39,4 +39,4 @@ class ReferencesTurn(LearnedTurn[ReferencesState]):
 @dataclass(slots=True, kw_only=True)
 class ReferencesOutcome(Outcome[ReferencesState]):
     prediction: Prediction
-    """The parsed answer."""
+    """This is the parsed answer."""

@@ -1,4 +1,4 @@
-"""A world with no rules: the model predicts each reply and its edits, which are then validated."""
+"""Defines a world with no rules. Its model predicts each reply and its edits of the state."""
 
 import contextlib
 import functools

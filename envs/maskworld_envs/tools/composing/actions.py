@@ -16,7 +16,7 @@ _MAX_DESCRIBED_WORDS = 3
 
 
 class Action(NamedTuple):
-    """The parts of a name such as `add_user_to_channel`. Any part but the verb may be empty."""
+    """An action has the parts of a name such as `add_user_to_channel`. Only the verb is sure."""
 
     verb: str
     thing: str = ""
@@ -42,7 +42,7 @@ def action_of(operation: Operation, operations: Sequence[Operation], description
 
 
 def is_about(words: str, noun: str) -> bool:
-    """Whether both name the same kind of thing, as "direct messages" and "message" do."""
+    """Return whether both name the same kind of thing, as "direct messages" and "message" do."""
     ends = [[singular(word) for word in words_of(text)[-1:]] for text in (words, noun)]
     return bool(words) and ends[0] == ends[1]
 

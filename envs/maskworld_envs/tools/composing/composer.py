@@ -47,7 +47,7 @@ _MIN_RECORDS_TO_SPLIT = 20
 
 
 def is_composed(spec: Spec, seed: int, split: Split) -> bool:
-    """Whether the seed's task is composed, and not made from one of the spec's templates."""
+    """Return whether the seed's task is composed, and not made from one of the spec's templates."""
     if not spec.composed_tasks:
         return False
     roll = random.Random(f"composed/{split}/{seed}").random()
@@ -59,28 +59,28 @@ def is_a_composed_task(task: Task) -> bool:
 
 
 class _Draft(NamedTuple):
-    """A task's instruction and goal, before its solution has been played to the end."""
+    """A draft is an instruction and a goal, whose solution has not yet been played to the end."""
 
     instruction: str
     goal: ToolGoal
     removed: Record | None = None
-    """A record that the task's database must lack."""
+    """The task's database must lack this record."""
     guessable: float = 0.0
     """This estimates the chance that a guess gives the answer."""
 
 
 class _Part(NamedTuple):
-    """One request of an instruction."""
+    """A part is one request of an instruction."""
 
     clause: str
     tool: str
     filters: tuple[Filter, ...]
     touched: list[Record]
-    """Each record that the request changes, both before and after the change."""
+    """This has each record that the request changes, both before and after the change."""
     guessable: float
 
     def interferes_with(self, other: "_Part") -> bool:
-        """Whether doing this part first could change what `other` refers to."""
+        """Return whether doing this part first could change what `other` refers to."""
         shared = {record.address for record in self.touched} & {r.address for r in other.touched}
         return bool(shared) or any(f.matches(r) for f in other.filters for r in self.touched)
 
@@ -309,7 +309,7 @@ class _Sampler:
         return goal.model_copy(update={"lookup": Lookup(tools=tools)})
 
     def _is_free(self, change: Change, field: str) -> bool:
-        """Whether the instruction leaves a new record's field open: its key, or a default."""
+        """Return whether the instruction leaves a new record's key or default open."""
         rollout, collection = self.rollout, change.record.collection
         are_given = [
             argument in call["arguments"]

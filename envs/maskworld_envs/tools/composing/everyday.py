@@ -33,7 +33,7 @@ _MIN_CHARS_OF_A_NAME = 3
 
 
 def is_everyday(field: str, schema: Schema) -> bool:
-    """Whether a person would give such a value, and a plausible one can be made up for it."""
+    """Return whether people give such a value, and a plausible one can be made up."""
     if schema.get("type") == "array" and isinstance(items := schema.get("items", {}), dict):
         schema = plain(items)
     words = [singular(word) for word in words_of(naming.label(field))] or [""]
@@ -51,7 +51,7 @@ def is_everyday(field: str, schema: Schema) -> bool:
 
 
 def is_spoken_of(rollout: Rollout, collection: str, field: str, value: Any) -> bool:
-    """Whether a record's field is one that a request may mention.
+    """Return whether a record's field is one that a request may mention.
 
     Real records hold plausible values in any field. Generated ones do so only in everyday fields.
     """
@@ -96,5 +96,5 @@ def _words(text: str) -> list[str]:
 
 
 def _is_distinctive(text: str) -> bool:
-    """Whether the text is unlikely to occur in a request by chance, as a small number is not."""
+    """Return whether the text is unlikely to occur by chance, unlike a small number."""
     return len(text) > _MIN_CHARS_OF_A_NAME if text.isdigit() else len(text) >= _MIN_CHARS_OF_A_NAME

@@ -36,7 +36,7 @@ _KEYWORDS = re.compile(r"(?<=\bthe )\w{4,} \w{4,}\b|(?<=[a-z] )[A-Z][a-z]{2,}\b"
 
 class Group(NamedTuple):
     phrase: str
-    """The noun phrase for the records, in the plural and with no article."""
+    """This is the noun phrase for the records, in the plural and with no article."""
     records: list[Record]
 
 
@@ -106,7 +106,7 @@ def noun_for(rollout: Rollout, record: Record) -> str:
 
 
 def _is_quotable(value: Any) -> bool:
-    """Whether the value is short, and can stand between quotes on one line of an instruction."""
+    """Return whether the value is short, and can stand between quotes on one line."""
     text = as_text(value)
     if isinstance(value, bool) or not text or len(text) > _MAX_VALUE_CHARS:
         return False
@@ -373,14 +373,14 @@ def _read_if_needed(rollout: Rollout, record: Record, known: Set[str], needs: Se
 
 
 def _finds_one_by(operation: Operation, known: Set[str]) -> bool:
-    """Whether the operation finds a single record, given only the `known` fields."""
+    """Return whether the operation finds a single record, given only the `known` fields."""
     selectors = operation.selectors.values()
     are_known = all(paths and paths[0] in known for paths in selectors)
     return bool(selectors) and are_known and not operation.lists
 
 
 def _shows(reply: Any, record: Record, fields: Set[str]) -> bool:
-    """Whether one object in the reply holds all these values of the record."""
+    """Return whether one object in the reply holds all these values of the record."""
     values = {field: value_at(record, field) for field in fields}
     if not isinstance(reply, dict | list):
         return list(map(as_text, values.values())) == [as_text(reply)]

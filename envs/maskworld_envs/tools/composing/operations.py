@@ -1,4 +1,4 @@
-"""Static data-flow analysis of a spec: which arguments of a tool reach which records' fields.
+"""Finds which arguments of a tool reach which records' fields, by static data-flow analysis.
 
 Its findings are only proposals. The composer runs each call, and keeps what works.
 """
@@ -24,7 +24,7 @@ A query of all fields has none.
 
 @dataclass(frozen=True)
 class Operation:
-    """One thing that a tool can do. A tool that branches on an argument has several."""
+    """An operation is one thing that a tool can do. A tool that branches has several."""
 
     tool: str
     effect: Effect
@@ -32,14 +32,14 @@ class Operation:
     parameters: dict[str, Schema]
     required: frozenset[str]
     fixed: dict[str, Any]
-    """The arguments that select this branch, such as `{"method": "create"}`."""
+    """These arguments select this branch, such as `{"method": "create"}`."""
     selectors: Selectors
     assignments: dict[str, str]
     """This maps each argument that is stored unchanged to the field that it goes to."""
     references: list[tuple[str, Selectors]]
-    """The other records that the arguments name, each with its collection."""
+    """These are the other records that the arguments name, each with its collection."""
     lists: bool
-    """Whether the operation reads many records."""
+    """This says whether the operation reads many records."""
     realm: str | None
     token_argument: str | None
 
@@ -66,7 +66,7 @@ def operations_of(spec: steps.Spec, signatures: Mapping[str, Signature]) -> list
 
 @dataclass
 class _Access:
-    """A step's use of a collection."""
+    """An access is one step's use of a collection."""
 
     collection: str
     effect: Effect
@@ -74,7 +74,7 @@ class _Access:
     assignments: dict[str, str] = field(default_factory=dict)
     lists: bool = False
     field_argument: tuple[str, str] | None = None
-    """The names of both arguments, if the tool has the form `update(field, value)`."""
+    """These are the names of both arguments, if the tool has the form `update(field, value)`."""
 
 
 class _DataFlow:
@@ -253,7 +253,7 @@ def _cases(step: steps.Step) -> list[tuple[str, Any]]:
 
 
 def _is_all_arguments(node: ast.expr) -> bool:
-    """Whether the node is `args` or a comprehension over it, which keeps each argument's name."""
+    """Return whether the node is `args`, or a comprehension that keeps their names."""
     match node:
         case ast.DictComp(value=ast.Subscript(holder)):
             return _path(holder, "args") == ""

@@ -1,4 +1,4 @@
-"""English templates for requests. Every text value is quoted, so that it can be copied exactly."""
+"""Words requests in English. A text value is quoted, so that it can be copied exactly."""
 
 import random
 import re
@@ -41,19 +41,19 @@ _FOLLOW_UPS = ("Also, {}.", "Then {}.", "And please {}.", "While you are at it, 
 
 
 class Phrase(str):
-    """Words that stand for a value, such as "the same date as order 7". They get no quotes."""
+    """A phrase stands for a value, as "the same date as order 7" does. It gets no quotes."""
 
     __slots__ = ()
 
 
 class Link(Phrase):
-    """Words that tie a record to another, such as "in channel 3"."""
+    """A link ties a record to another, as "in channel 3" does."""
 
     __slots__ = ()
 
 
 class Fragment(str):
-    """A few words of a longer text, by which a person remembers it."""
+    """A fragment is a few words of a longer text, by which a person remembers it."""
 
     __slots__ = ()
 
@@ -192,13 +192,13 @@ def inside(parent_noun: str, parent: str) -> Phrase:
 
 
 def is_memorable(noun: str, field: str) -> bool:
-    """Whether a person who forgot a record's title would recall this: its text, who, or when."""
+    """Return whether people recall this field if not the title: the text, who, or when."""
     name = field_label(noun, field)
     return name in _PREPOSITIONS or name in ("description", "body", "summary", "text", "email")
 
 
 def is_readable(clause: str) -> bool:
-    """Whether the clause is short, says nothing twice, and nests few places in one another."""
+    """Return whether the clause is short, says nothing twice, and nests few places."""
     quoted = _QUOTED.findall(clause)
     places = _QUOTED.sub("", clause).split().count("in")
     is_short = len(clause) <= _MAX_CLAUSE_CHARS and places <= _MAX_PLACES
@@ -246,7 +246,7 @@ def _attribute(name: str, value: Any) -> str:
 
 
 def _is_wording(noun: str, name: str) -> bool:
-    """Whether the field holds what a message says."""
+    """Return whether the field holds what a message says."""
     return naming.last_word(noun) in _MESSAGES and name in (
         "body",
         "content",
@@ -257,7 +257,7 @@ def _is_wording(noun: str, name: str) -> bool:
 
 
 def _is_word(value: Any) -> bool:
-    """Whether the value can stand unquoted as an adjective."""
+    """Return whether the value can stand unquoted as an adjective."""
     return type(value) is str and value.isalpha() and value.islower()
 
 

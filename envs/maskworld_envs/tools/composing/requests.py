@@ -24,16 +24,16 @@ _MAX_OPTIONAL_ARGUMENTS = 3
 
 
 class _Reference(NamedTuple):
-    """A record that a request mentions, with the phrase that it does so by."""
+    """A reference is the noun and the phrase by which a request mentions a record."""
 
     noun: str
     phrase: str
     role: str = ""
-    """The argument's word for the record, such as `to` or `reviewer`, if that is not its noun."""
+    """This is the argument's word for the record, such as `reviewer`, if it is not the noun."""
 
 
 class Request:
-    """A request for one operation. Each public method returns an imperative clause."""
+    """This words a request for one operation. Each public method returns an imperative clause."""
 
     def __init__(self, rollout: Rollout, operation: Operation) -> None:
         self._rollout, self._operation = rollout, operation
@@ -49,7 +49,7 @@ class Request:
 
     @property
     def makes_a_thing(self) -> bool:
-        """Whether the tool's name says so. Others store a record only to note what they did."""
+        """Return whether the tool's name says so. Others store only a note of their call."""
         return self._action.verb in naming.CREATE_VERBS and not self._action.place
 
     def create(self) -> str:
@@ -307,7 +307,7 @@ def _fits(record: Record, selectors: Selectors, given: dict[str, Any]) -> bool:
 
 
 def _is_option(operation: Operation, argument: str) -> bool:
-    """Whether the argument only adjusts the call, as `allow_overwrite` does.
+    """Return whether the argument only adjusts the call, as `allow_overwrite` does.
 
     An argument such as `new_name` counts too, if the call creates the record.
     """

@@ -1,4 +1,4 @@
-"""A solution under construction. Each call is run on the world as it is added."""
+"""Builds a solution, and runs each call on the world as it is added."""
 
 import json
 import random
@@ -24,7 +24,7 @@ class RejectedError(Exception):
 
 
 class Filter(NamedTuple):
-    """The records that a phrase in the instruction stands for."""
+    """A filter matches the records that a phrase in the instruction stands for."""
 
     collection: str
     conditions: dict[str, Any]
@@ -37,7 +37,7 @@ class Filter(NamedTuple):
 
 @dataclass
 class Rollout:
-    """The calls of a solution so far, the state after them, and what the instruction refers to."""
+    """A rollout holds the calls so far, their state, and what the instruction refers to."""
 
     spec: Spec
     operations: Sequence[Operation]
@@ -47,11 +47,11 @@ class Rollout:
     naming_fields: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By collection, these are the fields by which logged users name a record."""
     is_picky: bool = True
-    """Whether to reject a request that is fair, but that no person would make."""
+    """This says whether to reject a request that is fair, but that no person would make."""
     calls: tuple[str, ...] = ()
     filters: tuple[Filter, ...] = ()
     credentials: tuple[str, ...] = ()
-    """The sentences of the instruction that give what the logins need."""
+    """These sentences of the instruction give what the logins need."""
     tokens: Mapping[str, str] = field(default_factory=dict)
 
     def noun(self, collection: str) -> str:

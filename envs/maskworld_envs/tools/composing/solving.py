@@ -12,7 +12,7 @@ from maskworld_envs.tools.turns import ToolTurn
 
 
 class Playable(PlaysASpec, Protocol):
-    """The part of `ToolWorld` that the composer needs. Importing that class would be circular."""
+    """The composer needs this much of `ToolWorld`, which it cannot import without a cycle."""
 
     def start(self, task: Task) -> ToolState: ...
 

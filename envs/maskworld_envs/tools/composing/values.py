@@ -24,14 +24,14 @@ _CONTACT_WORDS = naming.word_set("email phone url username password")
 
 
 def is_speakable(schema: Schema) -> bool:
-    """Whether a person would dictate such a value: a scalar, or a list of them."""
+    """Return whether a person would dictate such a value: a scalar, or a list of them."""
     if schema.get("type") == "array" and isinstance(items := schema.get("items", {}), dict):
         schema = plain(items)
     return schema.get("type", "string") in ("string", "integer", "number", "boolean")
 
 
 def is_plausible(rollout: Rollout, operation: Operation, argument: str) -> bool:
-    """Whether the argument's value will be one that a person might ask for."""
+    """Return whether the argument's value will be one that a person might ask for."""
     field = operation.assignments.get(argument, argument)
     is_a_count = operation.parameters[argument].get("type") == "integer"
     if is_a_count and naming.last_word(argument) in words_of(operation.tool):
@@ -104,7 +104,7 @@ def _made_up(rollout: Rollout, operation: Operation, argument: str) -> list[Any]
 
 
 def is_categorical(rollout: Rollout, operation: Operation, argument: str) -> bool:
-    """Whether many records share each value of the field that the argument sets."""
+    """Return whether many records share each value of the field that the argument sets."""
     schema, field = operation.parameters[argument], operation.assignments.get(argument, argument)
     if "enum" in schema or naming.last_word(field) in naming.STATUS_WORDS:
         return True
@@ -120,7 +120,7 @@ def _column(rollout: Rollout, operation: Operation, argument: str) -> list[Any]:
 
 
 def _holds_ids(rollout: Rollout, argument: str) -> bool:
-    """Whether the argument names a part of some record, such as an order's item."""
+    """Return whether the argument names a part of some record, such as an order's item."""
     topic = set(map(singular, words_of(argument)[:-1]))
     samples = (row for table in rollout.state.records.values() for row in list(table.values())[:1])
     paths = (path for row in samples for path, _ in _leaves(row, ()) if len(path) > 1)
@@ -128,7 +128,7 @@ def _holds_ids(rollout: Rollout, argument: str) -> bool:
 
 
 def _holds_codes(field: str, column: list[Any]) -> bool:
-    """Whether the values are dates or codes, whose format a made-up value would miss."""
+    """Return whether the values are dates or codes, whose format a made-up value would miss."""
     is_code = all(isinstance(v, str) and any(map(str.isdigit, v)) for v in column)
     return is_code and not _CONTACT_WORDS.intersection(words_of(field))
 

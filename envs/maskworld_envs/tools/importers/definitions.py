@@ -32,7 +32,7 @@ _GEMINI_KEYWORDS = {"ref": "$ref", "defs": "$defs", "type_": "type", "format_": 
 
 
 class Definition(NamedTuple):
-    """A tool's definition. Whatever its schemas refer to is under their own `$defs`."""
+    """This defines a tool. Whatever its schemas refer to is under their own `$defs`."""
 
     name: str
     description: str

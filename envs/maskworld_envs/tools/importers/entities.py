@@ -21,7 +21,7 @@ _ON_BY_DEFAULT = ("active", "enabled")
 
 
 class Reference(NamedTuple):
-    """An argument that names a record of another entity, by its `field`."""
+    """A reference is an argument that names a record of another entity, by its `field`."""
 
     argument: str
     entity: "DraftedEntity"
@@ -30,7 +30,7 @@ class Reference(NamedTuple):
 
 @dataclass(eq=False, kw_only=True)
 class DraftedEntity(Entity):
-    """An entity with the tools that act on it. Its `fields` leave out the key and the flags."""
+    """This entity knows the tools that act on it. Its `fields` lack the key and the flags."""
 
     words: Noun
     roles: list[Role]

@@ -24,7 +24,7 @@ _MIN_ABBREVIATION = 3
 
 @dataclass(frozen=True)
 class Role:
-    """One thing that a tool does to one kind of record: `delete_pet` deletes a `pet`."""
+    """A role is what a tool does to one kind of record: `delete_pet` deletes a `pet`."""
 
     tool: Definition
     verb: str

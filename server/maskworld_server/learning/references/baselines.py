@@ -1,4 +1,4 @@
-"""The baselines of a `references` world, which also serve for logs that have no world."""
+"""Builds the baselines of a `references` world, which also serve for logs that have no world."""
 
 import math
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""The labelled steps of a `references` world. A label is the whole answer, edits included."""
+"""Labels the steps of a `references` world. A label is the whole answer, edits included."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from maskworld_envs.learned.transcript.history import KIND_COUNT, NEVER, OPENING, Action, History
 from maskworld_envs.learned.transcript.tokenizer import FIRST_END, REPLY, START, Name, Tokenizer
 from maskworld_server.backends.transcript.ledger import HINT_COLUMNS, Hints, Ledger
-from maskworld_server.backends.transcript.readings import read_ledger, reading_count
+from maskworld_server.backends.transcript.readings import read_ledger
 from maskworld_server.backends.transcript.summary import Flags, summarize
 
 Ints = NDArray[np.int32]
@@ -175,12 +175,16 @@ class OpenStep:
     def __init__(self, transcript: Transcript, action: Action) -> None:
         self.transcript, self.action = transcript, action
         self.view, self._hints = _view(transcript, action), None
-        if (ledger := transcript.ledger) and action is not OPENING:
+        if ledger := transcript.ledger:
             posting = ledger.journal.posting(action.tokens)
             places = [(*balance.location, 0)[0] for balance in ledger.balances]
             recent = np.array(transcript.recent + places, np.int32)
-            self.view = self.view._replace(readings=read_ledger(ledger, posting), recent=recent)
-            self._hints = Hints(ledger, posting)
+            readings = read_ledger(ledger, posting)
+            if action is OPENING:  # The ledger has read all of the opening, which is yet to come.
+                readings[:], recent[:] = False, 0
+            else:
+                self._hints = Hints(ledger, posting)
+            self.view = self.view._replace(readings=readings, recent=recent)
         self.tokens: list[int] = []
         self.rows: list[tuple[int, ...]] = []
         self._name: Name = ()
@@ -298,9 +302,7 @@ def _view(transcript: Transcript, action: Action) -> View:
         names[entities[name]] = NameRelation.LAST_RELATED if is_last else NameRelation.ONCE_RELATED
     said_at = np.full_like(statuses, np.iinfo(np.int32).max)
     kind, summary = np.array([action.kind], np.int32), summarize(history, action)
-    registers = len(transcript.tokenizer.vocabulary.registers)
-    readings = np.zeros(reading_count(registers), bool)
-    recent = np.zeros(RECENT_COUNT + registers, np.int32)
+    readings, recent = np.zeros(0, bool), np.zeros(0, np.int32)
     return View(statuses, names, said_at, steps, is_latest, kind, summary, readings, recent)
 
 

@@ -1,5 +1,6 @@
 """A causal encoder over the transcript, with a refusal head, a pointer head and the denoiser."""
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -63,10 +64,16 @@ class Memory:
         """Reshape a flat table to (B, T, ...)."""
         return torch.unflatten(table, 0, self.slots.shape)
 
-    def at(self, table: Tensor, indices: Tensor) -> Tensor:
-        """Gather the states at `indices`, whose first dimension is the row."""
-        slots = self.slots.gather(1, indices.flatten(1))
-        return table.index_select(0, slots.flatten()).view(*indices.shape, -1)
+    def slots_of(self, indices: Tensor) -> Tensor:
+        """Return where a flat table has the tokens at `indices`, whose first dimension is the row."""
+        return self.slots.gather(1, indices.flatten(1)).view_as(indices)
+
+
+class Links(NamedTuple):
+    """These are the slots of the tokens whose states each fed token reads directly."""
+
+    taps: Tensor  # B, N, TAPS
+    edges: Tensor  # B, N, len(EDGES)
 
 
 class Encoded(NamedTuple):
@@ -91,28 +98,21 @@ class EncoderLayer(nn.Module):
         self.feed_forward = FeedForward(shape.width, 3 * shape.width)
 
     def forward(
-        self, states: Tensor, inputs: Inputs, memory: Memory, mask: Tensor, rotation: Tensor
+        self, states: Tensor, links: Links, memory: Memory, mask: Tensor, rotation: Tensor
     ) -> Tensor:
         table = memory.store(f"{self.name}.states", norm(states))
-        for tap, weight in zip(inputs.taps.unbind(-1), self.taps, strict=True):
-            states = torch.addcmul(states, memory.at(table, tap), weight)
+        states = states + (functional.embedding(links.taps, table) * self.taps).sum(-2)
         if self.edges:
-            states = states + self.edges(memory.at(table, inputs.edges).flatten(2))
+            states = states + self.edges(functional.embedding(links.edges, table).flatten(2))
 
-        normed = norm(states)
-        query, key = (
-            _rotate(norm(layer(normed).unflatten(-1, (-1, HEAD_WIDTH))), rotation)
-            for layer in (self.query, self.key)
-        )
-        value = self.value(normed).view_as(key)
-        keys = memory.whole(memory.store(f"{self.name}.keys", key))
-        values = memory.whole(memory.store(f"{self.name}.values", value))
+        # A pass is short, so each operation's fixed cost counts. All three share one product.
+        weights = torch.cat((self.query.weight, self.key.weight, self.value.weight))
+        heads = functional.linear(norm(states), weights).view(*states.shape[:2], 3, -1, HEAD_WIDTH)
+        query, key = _rotate(norm(heads[:, :, :2]), rotation).unbind(2)
+        pairs = memory.store(f"{self.name}.attention", torch.stack((key, heads[:, :, 2]), 2))
+        keys, values = memory.whole(pairs).permute(2, 0, 3, 1, 4)
         attended = functional.scaled_dot_product_attention(
-            query.transpose(1, 2),
-            keys.transpose(1, 2),
-            values.transpose(1, 2),
-            attn_mask=mask,
-            scale=1.5 * HEAD_WIDTH**-0.5,
+            query.transpose(1, 2), keys, values, attn_mask=mask, scale=1.5 * HEAD_WIDTH**-0.5
         )
         result: Tensor = self.feed_forward(
             states + self.output(attended.transpose(1, 2).flatten(2))
@@ -150,24 +150,29 @@ class Network(nn.Module):
 
     def encode(self, inputs: Inputs, memory: Memory) -> Encoded:
         states = self._embed(inputs.tokens) + inputs.features.float() @ self.features
-        flags = inputs.summaries.float() @ self.summary + inputs.readings.float() @ self.readings
         # A flag's meaning depends on the kind of action, so each kind has its own gate.
-        summaries = flags * self.summary_gates[inputs.kinds]
-        recent = self._embed(inputs.recent) * (inputs.recent > 0)[..., None]
-        summaries = summaries + (recent * self.recent).sum(1)
+        gates = functional.embedding(inputs.kinds, self.summary_gates)
+        summaries = inputs.summaries.float() @ self.summary * gates
+        if inputs.readings.numel():
+            recent = self._embed(inputs.recent) * (inputs.recent > 0)[..., None] * self.recent
+            summaries = summaries + inputs.readings.float() @ self.readings * gates + recent.sum(1)
         states = states + functional.embedding(
             inputs.view_of, functional.pad(summaries, (0, 0, 1, 0))
         )
-        rotation = _rotation(inputs.positions)
+        angles = inputs.positions[..., None, None, None] * _frequencies(self.device)
+        rotation = torch.polar(torch.ones_like(angles), angles)
+        links = Links(memory.slots_of(inputs.taps), memory.slots_of(inputs.edges))
         # Every other layer attends only to the steps that share an argument with the action.
         masks = [
             torch.where(seen, 0.0, NEVER)[:, None] for seen in (inputs.visible, inputs.related)
         ]
         for index, layer in enumerate(self.layers):
-            states = layer(states, inputs, memory, masks[index % 2], rotation)
+            states = layer(states, links, memory, masks[index % 2], rotation)
         states = norm(states)
         table = memory.store("states", states)
-        keys = self.source_key(torch.cat((states, memory.at(table, inputs.taps[..., 0])), -1))
+        keys = self.source_key(
+            torch.cat((states, functional.embedding(links.taps[..., 0], table)), -1)
+        )
         keys = memory.whole(memory.store("keys", keys))[:, : inputs.sources.size(1)]
         return Encoded(states, table, keys, memory)
 
@@ -217,7 +222,7 @@ class Network(nn.Module):
         )
         found: Tensor = self.denoiser(
             pick(encoded.states, fed),
-            encoded.memory.at(encoded.table, drafted * is_known),
+            functional.embedding(encoded.memory.slots_of(drafted * is_known), encoded.table),
             self._embed(blocks.clamp(min=0)) * is_pinned[..., None],
             is_pinned.any(-1),
             pick(next_token, chosen),
@@ -233,13 +238,13 @@ class Network(nn.Module):
         return embedded
 
 
-def _rotation(positions: Tensor) -> Tensor:
+@functools.cache
+@torch.inference_mode(False)
+def _frequencies(device: torch.device) -> Tensor:
     pairs = HEAD_WIDTH // 2
-    exponents = torch.arange(pairs, device=positions.device) / (pairs - _UNROTATED_PAIRS)
-    frequencies = _ROTARY_BASE**-exponents
+    frequencies = _ROTARY_BASE ** -(torch.arange(pairs) / (pairs - _UNROTATED_PAIRS))
     frequencies[-_UNROTATED_PAIRS:] = 0
-    angles = positions[..., None, None] * frequencies
-    return torch.complex(angles.cos(), angles.sin())
+    return frequencies.to(device)
 
 
 def _rotate(heads: Tensor, rotation: Tensor) -> Tensor:

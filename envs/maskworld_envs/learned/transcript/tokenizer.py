@@ -91,7 +91,7 @@ class Vocabulary(BaseModel):
 
     @property
     def can_refuse(self) -> bool:
-        return self.refusal is not None or bool(self.refusals.wordings)
+        return self.refusal is not None or not all(ending.valid for ending in self.endings)
 
 
 class Tokenizer:

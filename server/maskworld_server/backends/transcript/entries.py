@@ -35,6 +35,8 @@ class _Phrase(NamedTuple):
     ends_sentence: bool
     words: tuple[str, ...]
     """These are its words after the last end of a sentence."""
+    heading: tuple[str, ...]
+    """These are its last words before that end."""
     is_bare: bool
     """Whether it has no punctuation, and so can link an amount to a name, as "sacks of" does."""
 
@@ -50,7 +52,8 @@ def _lexicon(tokenizer: Tokenizer) -> _Lexicon:
     for text in tokenizer.texts[: tokenizer.first_amount]:
         *earlier, last = _SENTENCE_END.split(text)
         is_bare = text.replace(" ", "").isalnum()
-        phrases.append(_Phrase(bool(earlier), tuple(WORD.findall(last)), is_bare))
+        heading = next(filter(None, map(WORD.findall, reversed(earlier))), [])
+        phrases.append(_Phrase(bool(earlier), tuple(WORD.findall(last)), tuple(heading), is_bare))
     ids = {name: n for n, name in enumerate(tokenizer.vocabulary.names, tokenizer.first_name)}
     stems = {ids[form]: ids[stem] for form, stem in tokenizer.vocabulary.stems.items()}
     return _Lexicon(phrases, stems)
@@ -103,9 +106,11 @@ class EntryReader:
     def _read_phrase(self, phrase: _Phrase) -> None:
         if phrase.ends_sentence:
             self.sentence += 1
-            self._starts_sentence = True
             # The lines of a list keep the words of its heading.
+            self._starts_sentence, self._words = True, phrase.heading or self._words
             self._role = " ".join((self._prefix, *self._words[-ROLE_WORDS:], "^"))
+            if phrase.heading:
+                self.heading = self._role
         if phrase.ends_sentence or sum(map(len, phrase.words)) > 1:  # But not at "wood x3".
             self._follows_name = False
         if not phrase.words:

@@ -65,7 +65,7 @@ class Memory:
         return torch.unflatten(table, 0, self.slots.shape)
 
     def slots_of(self, indices: Tensor) -> Tensor:
-        """Return where a flat table has the tokens at `indices`, whose first dimension is the row."""
+        """Return where a flat table has the tokens at `indices`, which are given for each row."""
         return self.slots.gather(1, indices.flatten(1)).view_as(indices)
 
 

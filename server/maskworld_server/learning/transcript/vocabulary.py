@@ -15,14 +15,14 @@ from maskworld_server.learning.transcript.amounts import (
     find_numbered_words,
     find_spelling,
 )
-from maskworld_server.learning.transcript.memory import fit_memory
+from maskworld_server.learning.transcript.memory.fitting import fit_memory
 from maskworld_server.learning.transcript.names import find_name_words, find_stems
 from maskworld_server.learning.transcript.refusals import (
-    find_stock_refusal,
     flag_refusals,
     refusals_of,
 )
 from maskworld_server.learning.transcript.revealing import find_revealing
+from maskworld_server.learning.transcript.stock_refusal import find_stock_refusal
 
 MAX_TOKENS = 4000
 MAX_ENDINGS = 16

@@ -22,7 +22,7 @@ from maskworld_server.learning.transcript import method
 from maskworld_server.learning.transcript.invariants import Invariants
 from maskworld_server.learning.transcript.names import find_name_words
 from maskworld_server.learning.transcript.near_misses import NearMisses
-from maskworld_server.learning.transcript.refusals import find_stock_refusal
+from maskworld_server.learning.transcript.stock_refusal import find_stock_refusal
 from maskworld_server.learning.transcript.vocabulary import train_tokenizer
 from transcript_logs import DECIPHER, enciphered
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,16 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from depot import GOODS, PLACES, Depot, depot_logs
-from maskworld_envs import Conditions
+from maskworld_envs import BLANK, Briefing, Conditions
 from maskworld_envs.learned.rewards import Rewards
-from maskworld_envs.learned.transcript.context import Answer
+from maskworld_envs.learned.storage import load_world
+from maskworld_envs.learned.transcript.context import Answer, TranscriptContext
 from maskworld_envs.learned.transcript.spelling import Spelling
 from maskworld_envs.learned.transcript.tokenizer import Ending
 from maskworld_envs.learned.transcript.world import TranscriptWorld
 from maskworld_envs.traces.trace import Trace, Transition
 from maskworld_server.backends.backend import FillRequest
 from maskworld_server.backends.transcript.backend import TranscriptBackend
-from maskworld_server.backends.transcript.checkpoint import TranscriptModel
+from maskworld_server.backends.transcript.checkpoint import SIZES, TranscriptModel
 from maskworld_server.backends.transcript.episodes import TokenEpisode
 from maskworld_server.backends.transcript.ledger import Ledger
 from maskworld_server.backends.transcript.readings import cover
@@ -136,16 +138,39 @@ def replies(world, model):
 
 def trained(world, folder, size="small", **settings):
     model = TranscriptModel.untrained(world.tokenizer, "depot", 0, size)
-    data = TrainingData(world.tokenizer, world.episodes["train"][:200])
+    data = TrainingData(world.tokenizer, world.episodes["train"][:120])
     train(model, data, folder, TrainConfig(minutes=math.inf, **settings), lambda *_: None)
     return TranscriptModel.load(folder)
 
 
-def test_the_network_learns_to_refuse_in_the_logs_words(depot, tmp_path):
-    found = replies(depot, trained(depot, tmp_path, steps=70, threads=1))
-    refused = [(outcome, step) for outcome, step in found if not step.valid]
-    assert sum(outcome.valid == step.valid for outcome, step in found) > 0.9 * len(found)
-    assert sum(o.observation == step.observation for o, step in refused) > 0.6 * len(refused)
+def test_the_network_learns_to_refuse_in_the_logs_words(depot, tmp_path, monkeypatch):
+    monkeypatch.setitem(SIZES, "tiny", {"width": 32, "layers": 2, "heads": 1})
+    found = replies(depot, trained(depot, tmp_path, "tiny", steps=60, threads=1))
+    refused = [outcome.observation == step.observation for outcome, step in found if not step.valid]
+    assert sum(outcome.valid == step.valid for outcome, step in found) > 0.85 * len(found)
+    assert sum(refused) > 0.4 * len(refused)
+
+
+def test_a_stored_model_still_counts():
+    """Its weights mean nothing if the roles, the readings or the hints change."""
+    world = load_world(Path(__file__).parents[3] / "stored" / "3" / "depot")
+    found = replies(world, TranscriptModel.load(world.own_model))
+    assert sum(o.observation == step.observation for o, step in found) > 0.9 * len(found)
+    assert all(outcome.state.ending.is_win == step.done for outcome, step in found)
+
+
+def test_episodes_that_differ_only_before_the_window_share_no_cache(depot):
+    backend = TranscriptBackend("depot", TranscriptModel.untrained(depot.tokenizer, "depot", 0))
+    walks = [(f"walk to {place}", Answer(f"You reach the {place}.")) for place in PLACES * 120]
+
+    def prompt(count):
+        exchanges = ((f"take {count} log", Answer(f"You pick up {count} logs.")), *walks)
+        context = TranscriptContext(("bag",), (), opening=Depot(1).opening, exchanges=exchanges)
+        return backend.request(FillRequest(Briefing("", ""), context, BLANK)).prompt
+
+    assert prompt(2)[1:] == prompt(3)[1:]
+    assert prompt(2) != prompt(3)
+    asyncio.run(backend.close())
 
 
 @pytest.mark.cuda

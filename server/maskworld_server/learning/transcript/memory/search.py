@@ -9,10 +9,12 @@ import numpy as np
 from maskworld_envs.learned.transcript.registers import Effect, PlaceEffect, Register
 from maskworld_server.backends.transcript.batches import Array
 from maskworld_server.backends.transcript.entries import PRICE
-from maskworld_server.learning.transcript.entry_table import EntryTable, Trial, Use
+from maskworld_server.learning.transcript.memory.entry_table import EntryTable, Trial, Use
 
 MATCHES_PER_ROLE, NATS_PER_ROLE = 2.5, 6.0
 """A role must raise the score by this much, which is about what it costs to describe."""
+MIN_CASES = 20
+"""Fewer cases than this are no evidence."""
 MAX_ROUNDS = 4
 MAX_SEARCH_ROWS = 1000
 MAX_MARGIN = 64
@@ -124,6 +126,10 @@ class ShownAmounts(Evidence):
     def score(self, readings: Array) -> float:
         return int(np.count_nonzero(readings == self.amounts))
 
+    def matches(self, register: Register) -> Array:
+        found: Array = self.read(register) == self.amounts
+        return found
+
 
 class Condition(Evidence):
     """Steps succeeded or not, and a register should cover their amounts in those that did.
@@ -155,6 +161,10 @@ class Condition(Evidence):
     def margins(self, readings: Array) -> Array:
         found: Array = np.minimum.reduceat(readings - self.amounts, self._starts)
         return found
+
+    def steps_short_of(self, register: Register, minimum: int) -> Array:
+        steps: Array = self.table.step[self.rows[self.read(register) - self.amounts < minimum]]
+        return steps
 
     def threshold(self, register: Register) -> int:
         return int(_THRESHOLDS[self._gains(self.read(register)).argmax()])

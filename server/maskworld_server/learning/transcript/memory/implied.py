@@ -10,7 +10,7 @@ from maskworld_envs.learned.transcript.tokenizer import Name, Tokenizer
 from maskworld_server.backends.transcript.batches import Array
 from maskworld_server.backends.transcript.entries import Journal, read_entries
 from maskworld_server.backends.transcript.episodes import TokenEpisode
-from maskworld_server.learning.transcript.register_search import ShownAmounts
+from maskworld_server.learning.transcript.memory.search import ShownAmounts
 
 MIN_USES = 5
 MIN_USUAL_SHARE = 0.98

@@ -13,7 +13,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from maskworld import Client
+from maskworld import Client, Task
 from maskworld_envs.learned.spec.calls import same_reply
 from maskworld_envs.learned.spec.episodes import read_episodes
 from maskworld_envs.traces.trace import Trace
@@ -30,8 +30,10 @@ def child_seconds() -> float:
 def play(client: Client, logs: list[Trace], episodes: list[Trace]) -> dict:
     """Replay each episode to its end, and compare the server's replies with the logged ones."""
     right, sources = 0, Counter()
-    for seed, trace in enumerate(episodes):
-        episode = client.reset(world="learned", seed=seed % 10, max_steps=MAX_STEPS).episode_id
+    # A generated task may remove a record, or end the episode. This one has no goal.
+    task = Task(id="probe", world="learned", instruction="", state={}, goal={})
+    for trace in episodes:
+        episode = client.reset(task=task, max_steps=MAX_STEPS).episode_id
         for step in trace.steps:
             reply = client.step(episode, step.action)
             right += same_reply(reply.observation, step.observation)

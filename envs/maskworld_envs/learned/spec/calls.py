@@ -20,6 +20,7 @@ Notation = Literal["json", "python", "yaml", "labelled", "text"]
 SLOT = "\0"
 """This stands for a variable part of a text."""
 _WITH_DIGIT = re.compile(r"((?<![\w#-])[\w#-]*\d(?:[\w#-]|[.:](?=\d))*)")
+_ZERO_FRACTION = re.compile(r"(?<=\d)\.0(?= )")
 _MAX_QUOTED_VALUES = 40
 
 
@@ -168,8 +169,13 @@ def parse_reply(text: str) -> tuple[Any, Notation]:
 
 
 def same_reply(ours: str, logged: str) -> bool:
-    """Return whether two replies are equal as text, or as the values that they print."""
-    return ours.strip() == logged.strip() or bool(parse_reply(ours)[0] == parse_reply(logged)[0])
+    """Return whether two replies are equal as text, or as the values that they print.
+
+    `10.0` equals `10` in a sentence as it does in a field.
+    """
+    if _ZERO_FRACTION.sub("", ours.strip()) == _ZERO_FRACTION.sub("", logged.strip()):
+        return True
+    return bool(parse_reply(ours)[0] == parse_reply(logged)[0])
 
 
 def leaves(value: Any) -> Iterator[Any]:

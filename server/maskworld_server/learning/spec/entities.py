@@ -36,7 +36,7 @@ _MIN_SHARED_FIELDS = 0.75
 
 
 def build_catalog(episodes: Sequence[ToolEpisode], tools: Mapping[str, ToolLog]) -> Catalog:
-    writers = find_writers(tools)
+    writers = find_writers(episodes, tools)
     catalog = Catalog(writers, share_one_database(episodes, writers))
     uses: dict[str, set[str]] = defaultdict(set)
     for tool in tools.values():

@@ -15,13 +15,13 @@ _MIN_ARGUMENTS_TO_CREATE = 3
 """A create takes a record's fields, while a lookup takes only one or two arguments."""
 
 
-def find_writers(tools: Mapping[str, ToolLog]) -> set[str]:
+def find_writers(episodes: Sequence[ToolEpisode], tools: Mapping[str, ToolLog]) -> set[str]:
     """Return the tools that may write, judging by the verb in a name or else by the replies."""
-    return {
-        name
-        for name, tool in tools.items()
-        if tool.verb != "read" and (tool.verb or not tool.accepted or _writes(tool))
-    }
+    unsure = {name for name, tool in tools.items() if tool.verb is None and not _writes(tool)}
+    readers = {name for name, tool in tools.items() if tool.verb == "read"} | unsure
+    changes = Counter(vote for e in episodes for vote in _votes_on_changes(e, readers, unsure))
+    causes = {name for name in unsure if changes[name, True] > changes[name, False]}
+    return tools.keys() - readers | causes
 
 
 def before_any_write(episode: ToolEpisode, writers: Set[str]) -> Iterator[Call]:
@@ -47,9 +47,28 @@ def share_one_database(episodes: Sequence[ToolEpisode], writers: Set[str]) -> bo
     return conflicts <= _MAX_CONFLICTS * sum(len(texts) - 1 for texts in repeated)
 
 
+def _votes_on_changes(
+    episode: ToolEpisode, readers: Set[str], unsure: Set[str]
+) -> Iterator[tuple[str, bool]]:
+    """Yield an `unsure` tool with whether a record or a repeated read differs after its call."""
+    calls = [call for call in episode.calls if call.error is None]
+    for index, call in enumerate(calls):
+        if index == 0 or call.tool not in unsure or (before := calls[index - 1]).tool == call.tool:
+            continue
+        after = calls[index + 1 : index + 2]
+        if after and after[0].signature == before.signature and before.tool in readers:
+            yield call.tool, after[0].text != before.text
+        elif isinstance(before.reply, dict) and isinstance(call.reply, dict):
+            is_same_record = before.given & call.given and before.reply.keys() == call.reply.keys()
+            if is_same_record:
+                yield call.tool, before.reply != call.reply
+
+
 def _writes(tool: ToolLog) -> bool:
-    """Return whether the tool only acknowledges, or echoes several arguments."""
+    """Return whether the tool only acknowledges, echoes several arguments, or is never seen."""
     calls = list({(call.signature, call.text): call for call in tool.accepted}.values())
+    if not calls:
+        return True
     if not any(call.args for call in calls):
         return False
     if any(isinstance(call.reply, list) or call.is_empty for call in calls):

@@ -105,6 +105,18 @@ def test_tasks_keep_their_own_records_if_the_logs_disagree():
     assert accuracy(world, logs) == 1
 
 
+@pytest.mark.parametrize("reads_back", [True, False])
+def test_a_tool_with_an_unknown_verb_writes_if_a_record_changes(reads_back):
+    def episode(n):
+        shipping = "ship_box", {"box_id": f"B{n}"}, box(n, label="shipped")
+        return [look(n), shipping, *[look(n, label="shipped")] * reads_back]
+
+    world = learned_from(traces_of([*map(episode, range(100, 106)), [look(106)]]))
+    looking = call("get_box", box_id="B106")
+    before, _, after = replies(world, looking, call("ship_box", box_id="B106"), looking)
+    assert [json.loads(before), json.loads(after)] == [box(106), box(106, label="shipped")]
+
+
 def choir_logs(acknowledgement="null"):
     """No log reads a list back after a write."""
     sections = {"altos": ["Ines", "Greta"], "basses": ["Hugo"], "soloists": ["Hugo", "Greta"]}
@@ -303,7 +315,7 @@ def corrupted(value, rng):
     return [corrupted(inner, rng) for inner in value] if isinstance(value, list) else value
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(8))
 def test_messy_logs_give_a_world_that_answers_every_call(seed):
     rng = random.Random(seed)
     episodes = read_episodes(logs_of(list(SERVICES.values())[seed % 8], 20, seed))

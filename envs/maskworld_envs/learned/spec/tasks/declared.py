@@ -27,7 +27,7 @@ def require_supported(declared: rewards.Rewards) -> None:
 
 
 def goal_for(trace: Trace, declared: rewards.Rewards, spec: Spec) -> ToolGoal | None:
-    """As in other learned worlds, it says nothing of what else the policy changes."""
+    """Return the declared goal. As in other learned worlds, it allows any other change."""
     if not (checks := declared.goal(trace.id, trace.instruction, trace.solution or ()).checks):
         return None
     return ToolGoal(

@@ -29,6 +29,8 @@ class Ending(NamedTuple):
 
 
 class Endings:
+    """Reads each task's ending from its chats, and from what the other tasks' winners did."""
+
     def __init__(
         self, winners_by_task: Sequence[Sequence[ToolEpisode]], tools: Toolset, completion: str
     ) -> None:

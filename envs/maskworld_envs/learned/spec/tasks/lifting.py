@@ -40,7 +40,7 @@ _SYNONYMS = dict.fromkeys(("latest", "newest", "recent"), "last")
 class Instance(NamedTuple):
     instruction: str
     lookups: list[ToolCall]
-    """The example's, with the new values."""
+    """These are the example's lookups, with the new values."""
     targets: list[Record]
     writes: list[ToolCall]
 
@@ -51,10 +51,10 @@ class Template:
     examples: list[WordedProgram]
     selectors: list[Selector]
     shared: dict[str, Any]
-    """The fields in which all the examples' targets agree. The request may imply them."""
+    """All the examples' targets agree in these fields, so the request may imply them."""
 
     def sample(self, example: WordedProgram, rng: random.Random) -> Instance | None:
-        """A request in this example's wording, with other values."""
+        """Return a request in this example's wording, with other values."""
         records, collection = example.source.solution.before, self.program.collection
         anchor = rng.choice(list(records[collection].values())) if collection else None
         columns = [list(column) for column in zip(*(e.values for e in self.examples), strict=True)]
@@ -71,7 +71,7 @@ class Template:
         return self._instance(example, values, records) if _keeps_order(columns, values) else None
 
     def instance_for(self, instruction: str, records: Records) -> Instance | None:
-        """Reads an instruction that has the wording of one of the examples."""
+        """Read an instruction that has the wording of one of the examples."""
         for example in self.examples:
             if (said := _slot_words(example, instruction)) is None:
                 continue
@@ -91,7 +91,7 @@ class Template:
     def _instance(
         self, example: WordedProgram, values: Sequence[Any], records: Records
     ) -> Instance | None:
-        """None if the request would be ambiguous, or the examples leave its targets in doubt."""
+        """Return None if the request is ambiguous, or the examples leave its targets in doubt."""
         program = self.program
         words = [_words(slot, value) for slot, value in zip(program.slots, values, strict=True)]
         if not all(words) or len({word.lower() for word in words}) < len(words):
@@ -177,7 +177,7 @@ def _slot_words(example: WordedProgram, instruction: str) -> dict[int, str] | No
 
 
 def _matches(program: Program, values: Sequence[Any], records: Records) -> list[Record] | None:
-    """None if a name fits two people, or a title is part of another."""
+    """Return the records that fit, or None if a name fits two people or two titles."""
     assert program.collection is not None
     matches = list(records[program.collection].values())
     for slot, value in zip(program.slots, values, strict=True):
@@ -194,7 +194,7 @@ def _matches(program: Program, values: Sequence[Any], records: Records) -> list[
 
 
 def _pool(slot: Slot, logged: list[Any], records: Records) -> list[Any]:
-    """An argument's logged values, and those of the column that holds most of them."""
+    """Return an argument's logged values, and those of the column that holds most of them."""
     columns: dict[tuple[str, str], list[Any]] = defaultdict(list)
     for name, table in records.items():
         for record in table.values():
@@ -224,7 +224,7 @@ def _value(source: Source, target: Record | None, values: Sequence[Any]) -> Any:
 
 
 def _lookups(example: WordedProgram, values: Sequence[Any]) -> list[ToolCall]:
-    """The example's reads before its first write, with each form of each value replaced."""
+    """Return the example's reads before its first write, with the new values in them."""
     replacements = {
         old_words.lower(): new_words
         for old, new in zip(example.values, values, strict=True)

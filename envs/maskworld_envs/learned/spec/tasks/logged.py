@@ -27,7 +27,7 @@ from maskworld_envs.learned.spec.tasks.solutions import (
 )
 from maskworld_envs.learned.spec.tasks.today import Today
 from maskworld_envs.learned.spec.tasks.toolset import Toolset
-from maskworld_envs.tools.auditing import audit_task
+from maskworld_envs.tools.auditing import MAX_MUTANTS_AT_RESET, audit_task
 from maskworld_envs.tools.conversation import Conversation
 from maskworld_envs.tools.runtime.calls import ToolCall
 from maskworld_envs.tools.state import Database, ToolGoal
@@ -128,6 +128,10 @@ class LoggedTasks:
             max_mutants=max_mutants,
             trusts_effects=False,
         )
+
+    def audit_generated(self, task: Task) -> TaskAudit:
+        """Audit a task that has no chats, within the bound that keeps a reset quick."""
+        return self.audit(task, Group([], [], []), self.choices.dates, MAX_MUTANTS_AT_RESET)
 
     def _grouped(self, episodes: Sequence[ToolEpisode]) -> list[Group]:
         """Chats with no task id are of one task if they have the same requests and records."""

@@ -1,4 +1,4 @@
-"""Delexicalisation: the ways in which an instruction can mention a record's value."""
+"""Lists the ways in which an instruction can mention a record's value, to delexicalise it."""
 
 import datetime
 import re
@@ -22,7 +22,7 @@ def _whole(value: Any) -> str | None:
 
 
 def _first_name(value: Any) -> str | None:
-    """Of an email address, or of a name such as `Ada Lovelace`."""
+    """Return the first name in an email address, or in a name such as `Ada Lovelace`."""
     pattern = r"([a-z]{3,})(?:[._]\w+)*@\S+|([A-Z][a-z]{2,}) [A-Z][a-z]+"
     found = re.fullmatch(pattern, value) if isinstance(value, str) else None
     return found and (found[1] or found[2])
@@ -54,7 +54,7 @@ FORMS: dict[str, Callable[[Any], str | None]] = {
 }
 """Each gives the words for a value, or None if the value cannot be said in that way."""
 ARGUMENT_FORMS = ("whole", "first_name")
-"""Those from which an agent can work out the whole value."""
+"""From these forms, an agent can work out the whole value."""
 
 
 def spans_of(words: str, instruction: str) -> list[tuple[int, int]]:

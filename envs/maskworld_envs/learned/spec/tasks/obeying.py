@@ -37,6 +37,8 @@ _MAX_WINNERS = 300
 
 
 class Obedience:
+    """Mines each system prompt's rules from the logged tasks, and applies them."""
+
     def __init__(self, world: Dynamics, logged: LoggedTasks) -> None:
         self._world, self._logged = world, logged
         self.policy_of = lru_cache(maxsize=256)(self._policy_of)

@@ -103,6 +103,8 @@ def records_with(records: Records, keys: Set[str]) -> list[Record]:
 
 
 class PolicyMiner:
+    """Holds the logs' writes and refusals, against which any system prompt can be verified."""
+
     def __init__(
         self,
         writers: Set[str],

@@ -30,7 +30,7 @@ class Selector(NamedTuple):
     is_inclusive: bool = True
 
     def select(self, matches: Sequence[Record]) -> list[Record] | None:
-        """None where it cannot tell, as in a tie."""
+        """Return the records that it picks, or None where it cannot tell, as in a tie."""
         if (field := self.field) is None:
             return list(matches)
         try:
@@ -50,7 +50,7 @@ class Selector(NamedTuple):
 
 
 def consistent_selectors(choices: Sequence[Choice], mentioned: Set[str]) -> list[Selector]:
-    """A field that the instruction mentions, such as a day, gets no window of its own."""
+    """Return the selectors that fit all choices. A `mentioned` field gets no window."""
     targets = [target for choice in choices for target in choice.targets]
     candidates = [Selector("all")]
     for field in targets[0]:
@@ -75,7 +75,7 @@ def agreed(selectors: Sequence[Selector], matches: Sequence[Record]) -> list[Rec
 
 
 def _windows(pick: Pick, field: str, meant: list[Any], values: list[Any]) -> Iterator[Selector]:
-    """The narrowest and the widest. "The first" needs no end, and "the last" no start."""
+    """Yield the narrowest window and the widest. "The first" has no end, "the last" no start."""
     low, high = None if pick == "last" else min(meant), None if pick == "first" else max(meant)
     yield Selector(pick, field, low, high)
     below = max((value for value in values if low is not None and value < low), default=None)

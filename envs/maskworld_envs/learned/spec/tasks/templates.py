@@ -17,7 +17,7 @@ class Slot(NamedTuple):
 
     role: Literal["filter", "argument"]
     name: str
-    """The field that selects the targets, or the argument that takes the value."""
+    """This names the field that selects the targets, or the argument that takes the value."""
     form: str
 
 
@@ -26,7 +26,7 @@ class Source(NamedTuple):
 
     kind: Literal["field", "slot", "constant"]
     where: str | int
-    """The target's field, the slot's index, or the constant as JSON."""
+    """This is the target's field, the slot's index, or the constant as JSON."""
 
 
 class CallTemplate(NamedTuple):
@@ -35,7 +35,7 @@ class CallTemplate(NamedTuple):
 
 
 class Program(NamedTuple):
-    """Makes these calls for each target, or just once if it has no collection."""
+    """A program makes its calls for each target, or just once if it has no collection."""
 
     collection: str | None
     slots: tuple[Slot, ...]
@@ -45,9 +45,9 @@ class Program(NamedTuple):
 class WordedProgram(NamedTuple):
     program: Program
     wording: tuple[str | int, ...]
-    """Text, and the indexes of slots."""
+    """This has pieces of text, and between them the indexes of slots."""
     values: tuple[Any, ...]
-    """For each slot."""
+    """This has a value for each slot."""
     targets: list[Record]
     source: LoggedTask
 
@@ -84,7 +84,7 @@ def propose(logged: LoggedTask) -> WordedProgram | None:
 
 
 def _target_of(call: ToolCall, solution: Solution) -> tuple[str, str] | None:
-    """The record whose key is an argument. One that the solution changes is preferred."""
+    """Return the record whose key is an argument, preferring one that the solution changes."""
     named = [
         (collection, as_text(value))
         for argument, value in call.arguments.items()

@@ -16,6 +16,8 @@ _MIN_SHARE_EXPLAINED = 0.8
 
 @dataclass(frozen=True)
 class Toolset:
+    """The tools of a world, by what they do."""
+
     writers: Set[str]
     lookups: Set[str]
     closing: Set[str]

@@ -77,6 +77,7 @@ async def _repair_tool(start: Replay, tool: str, backend: RemoteBackend, model: 
         try:
             answer = await _ask(backend, request)
         except DoesNotFitError:
+            print(f"{tool}: its counterexamples are too long for {model}.", file=sys.stderr)
             break
         try:
             attempt = start.with_python(_with_answer(start, answer, model))

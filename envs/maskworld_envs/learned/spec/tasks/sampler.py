@@ -14,7 +14,6 @@ from maskworld_envs.learned.spec.tasks.logged import Group, LoggedTask, LoggedTa
 from maskworld_envs.learned.spec.tasks.obeying import Obedience
 from maskworld_envs.learned.spec.tasks.solutions import (
     Dynamics,
-    calls_in,
     first_state,
 )
 from maskworld_envs.tools.composing.composer import TaskComposer
@@ -156,12 +155,12 @@ class TaskSampler:
             draft = self._composer.compose(drawn, split, difficulty, database, without)
             if draft is None:
                 continue
-            calls = calls_in(draft.solution or ())
-            if unlike := {call.name for call in calls if not self._logged_arguments.cover(call)}:
+            draft = draft.model_copy(update={"id": draft.id.replace(f"-{drawn}-", f"-{seed}-")})
+            adapted = self._logged_arguments.with_logged_names(draft, rng)
+            if unlike := self._logged_arguments.tools_with_unknown_names(adapted):
                 unusable |= unlike
                 continue
-            draft = draft.model_copy(update={"id": draft.id.replace(f"-{drawn}-", f"-{seed}-")})
-            task = self.obedience.obeying(draft, chat)
+            task = self.obedience.obeying(adapted, chat)
             if task is draft or (task and self.logged.audit_generated(task).is_sound):
                 return task  # The composer has audited its own draft.
         return None

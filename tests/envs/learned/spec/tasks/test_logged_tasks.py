@@ -2,6 +2,7 @@
 
 import copy
 import datetime
+import json
 
 import pytest
 
@@ -206,6 +207,15 @@ def test_a_rule_is_verified_by_the_refusals_or_its_tool_gets_no_task(prompt, is_
     deleted = {f"B10{n}" for n in range(9) for task in generated if delete(n) in task.solution}
     assert bool(deleted) == bool(rule)
     assert deleted <= {bill["id"] for bill in BILLS if not is_refused(bill)}
+
+
+def test_a_write_whose_effect_is_guessed_gets_only_names_that_it_has_accepted():
+    logs = world_of([[f"Pay {n}.", [1, pay(n)]] for n in (5, 6)]).episodes
+    world = SpecWorld(Spec.model_validate(SPEC), Logged(guessed_effects=["pay"]), logs)
+    tasks = [task for task in map(world.generate, range(9, 15)) if task.id.startswith("change")]
+    assert tasks and all('"B100"' in task.instruction for task in tasks)
+    payments = [json.loads(action) for task in tasks for action in task.solution[:-1]]
+    assert {payment["arguments"]["bill"] for payment in payments} == {"B100"}
 
 
 def test_advice_on_how_to_work_restricts_no_tool():

@@ -1,4 +1,4 @@
-"""Measures how the time of `learn`, and of a reset, grows with the logs and the database.
+"""Measures how the CPU time of `learn`, and of a reset, grows with the logs and the database.
 
     python benchmarks/spec_scaling.py 100 1000
 
@@ -13,11 +13,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from maskworld import Client
+from maskworld_envs.learned.spec.world import SpecWorld
+from maskworld_envs.registry import find_world
 from maskworld_envs.traces.trace import Trace
 from services.base import RefusedError, Service, logs_of
 from spec_dynamics import child_seconds
-from tool_tasks import maskworld, serving
+from tool_tasks import maskworld
 
 KINDS = ("checkup", "vaccination", "surgery", "therapy")
 ROOMS = ("Aspen", "Birch", "Cedar", "Elm", "Fir", "Hazel", "Larch")
@@ -81,12 +82,10 @@ def clinic_logs(chats: int) -> list[Trace]:
     return logs_of(Clinic, chats)
 
 
-def reset_seconds(client: Client, seed: int) -> float:
-    started = time.perf_counter()
-    episode = client.reset(world="clinic", seed=seed).episode_id
-    seconds = time.perf_counter() - started
-    client.close_episode(episode)
-    return seconds
+def reset_seconds(world: SpecWorld, seed: int) -> float:
+    started = time.process_time()
+    world.start(world.generate(seed))
+    return time.process_time() - started
 
 
 def measure(chats: int, folder: Path) -> dict:
@@ -94,13 +93,21 @@ def measure(chats: int, folder: Path) -> dict:
     logs.write_text("".join(f"{trace.model_dump_json()}\n" for trace in clinic_logs(chats)))
     started = child_seconds()
     maskworld("learn", logs, "--name", "clinic", "--out", world)
-    figures = {"chats": chats, "CPU seconds of learn": round(child_seconds() - started, 1)}
-    with serving(world) as client:
-        # The first seeds give logged tasks, and later ones give generated tasks too.
-        seeds = random.Random(0).sample(range(10 * chats), RESETS)
-        resets = [reset_seconds(client, seed) for seed in seeds]
-    median, slowest = round(statistics.median(resets), 3), round(max(resets), 3)
-    return figures | {"median reset": median, "slowest reset": slowest}
+    learning, started = child_seconds() - started, time.process_time()
+    served = find_world(str(world))
+    served.warm_up()
+    loading = time.process_time() - started
+    # The first seeds give logged tasks, and later ones give generated tasks too.
+    seeds = random.Random(0).sample(range(10 * chats), RESETS)
+    resets = sorted(reset_seconds(served, seed) for seed in seeds)
+    return {
+        "chats": chats,
+        "learn": round(learning, 1),
+        "load": round(loading, 1),
+        "median reset": round(statistics.median(resets), 3),
+        "95th percentile": round(resets[int(0.95 * RESETS)], 3),
+        "slowest reset": round(resets[-1], 3),
+    }
 
 
 if __name__ == "__main__":

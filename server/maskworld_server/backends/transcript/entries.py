@@ -3,7 +3,8 @@
 In the step "take 3 wood from the barn", the entries are 3 wood in the role `take: take #`, and the
 barn in the role `take: take from the`. A role has the action's verb, `:` for the action or `>` for
 its reply, the last fixed words of the sentence, and `#` if an amount is stated. If the sentence has
-no fixed words yet, the role has those of the sentence before, and `^`.
+no fixed words yet, the role has those of the sentence before, and `^`. An amount that
+an action only implies has `*` after the verb, and then the role in which it was stated.
 """
 
 import copy

@@ -22,6 +22,7 @@ MIN_COUNTED_WORDS = 3
 """The words after an amount are names if this many different ones stand in the same context."""
 MAX_COUNTED_PIECES = 3
 MAX_AFTER_ONE_SHARE = 0.01
+"""A plural stands up to `MAX_COUNTED_PIECES` after a number, which is this seldom 1."""
 MIN_STEMS = 3
 MAX_SUFFIX = 2
 """A suffix of at most this many letters inflects names if it joins `MIN_STEMS` pairs of words."""

@@ -5,6 +5,7 @@ takes a small one, since the operations are too small to split.
 """
 
 import contextlib
+import functools
 import itertools
 import random
 from collections.abc import Generator, Sequence
@@ -72,13 +73,12 @@ def train(
     cores = config.threads or usable_threads()
     if network.device.type == "cpu":
         workers, tokens = min(cores, MAX_WORKERS), WORKER_TOKENS
-        threads, processes = cores // workers, (workers // 2 if cores > 1 else 0)
+        threads, processes = cores // workers, workers // 2
     else:
         workers, threads, processes = 1, 1, min(cores - 1, MAX_GPU_FEEDERS)
         tokens = WORKER_TOKENS + GPU_TOKENS_PER_PROCESS * processes
-    lessons = _lessons(
-        data, tokens, network.shape.block_size, processes, f"{config.seed}/{loop.step}"
-    )
+    seed = f"{config.seed}/{loop.step}"
+    lessons = _lessons(data, tokens, network.shape.block_size, processes, seed)
     parameters = list(network.parameters())
 
     def gradients(lesson: Lesson) -> tuple[Tensor, Sequence[Tensor]]:
@@ -139,10 +139,14 @@ def make_optimizers(network: Network, rate: float) -> list[torch.optim.Optimizer
     matrices: list[Tensor] = [m.weight for m in hidden if isinstance(m, torch.nn.Linear)]
     taken = {*tables, *matrices}
     rest = [parameter for parameter in network.parameters() if parameter not in taken]
+    # A checkpoint restores step counts to the CPU, where a GPU's fused kernel cannot use them.
+    adamw = functools.partial(
+        torch.optim.AdamW, betas=(0.9, 0.98), fused=network.device.type == "cpu" or None
+    )
     return [
         Muon(matrices, rate, weight_decay=0.02),
-        torch.optim.AdamW(tables, 3 * rate, betas=(0.9, 0.98), weight_decay=0, fused=True),
-        torch.optim.AdamW(rest, rate / 3, betas=(0.9, 0.98), weight_decay=0.02, fused=True),
+        adamw(tables, 3 * rate, weight_decay=0),
+        adamw(rest, rate / 3, weight_decay=0.02),
     ]
 
 

@@ -17,10 +17,7 @@ from maskworld_server.learning.transcript.amounts import (
 )
 from maskworld_server.learning.transcript.memory.fitting import fit_memory
 from maskworld_server.learning.transcript.names import find_name_words, find_stems
-from maskworld_server.learning.transcript.refusals import (
-    flag_refusals,
-    refusals_of,
-)
+from maskworld_server.learning.transcript.refusals import flag_refusals, refusals_of
 from maskworld_server.learning.transcript.revealing import find_revealing
 from maskworld_server.learning.transcript.stock_refusal import find_stock_refusal
 
@@ -39,15 +36,12 @@ MAX_REPEATING_SHARE = 0.005
 def train_tokenizer(traces: Sequence[Trace]) -> Tokenizer:
     """Count the vocabulary of these logs, fit its registers, and return its tokenizer."""
     sample = sample_of(traces, MAX_SAMPLE_STEPS)
-    refusal, spelling = (
-        find_stock_refusal(sample),
-        find_spelling(sample_of(sample, MAX_FITTED_STEPS)),
-    )
+    refusal = find_stock_refusal(sample)
+    spelling = find_spelling(sample_of(sample, MAX_FITTED_STEPS))
     split = functools.cache(spelling.split)
     sample = _with_flags(sample, refusal, split)
-    draft = Tokenizer(
-        _count_tokens(sample, refusal, split).model_copy(update={"spelling": spelling})
-    )
+    tokens = _count_tokens(sample, refusal, split)
+    draft = Tokenizer(tokens.model_copy(update={"spelling": spelling}))
     accepted = [step for trace in sample for step in trace.steps if step.valid]
     templates = Counter(draft.parse(draft.encode(step.action, {}))[0] for step in accepted)
     counted = {

@@ -222,7 +222,10 @@ class Request:
         self._arguments[argument] = self._stated[argument] = value
         is_a_flag = isinstance(value, bool)
         has_few_values = is_a_flag or is_categorical(rollout, self._operation, argument)
-        self.guessable *= _CHANCE_OF_A_CATEGORY if has_few_values else 0
+        # In a small table, a value that another record holds is easy to guess too.
+        others = rollout.records(about.collection) if about else []
+        share = sum(value in other.values() for other in others) / (len(others) or 1)
+        self.guessable *= _CHANCE_OF_A_CATEGORY if has_few_values else share
 
     def _copy(self, argument: str, about: Record | None) -> bool:
         """Take an argument's value from another record, which the agent must then look up."""

@@ -199,7 +199,7 @@ class LoggedTasks:
         generaliser = Generaliser(solutions, request, chat, self.choices, is_strict=is_strict)
         goal, calls = ToolGoal(changes=generaliser.wanted_changes()), solution.calls
         if self.today.is_hidden_in(group.winners or [chat], generaliser.free):
-            raise DoubtError("It depends on the date, which the logs do not show.")
+            raise DoubtError("It depends on the date, which the logs do not show; set `today`.")
         if not solution.changes:
             if any(call.name in self.tools.writers - self.tools.closing for call in calls):
                 raise DoubtError(

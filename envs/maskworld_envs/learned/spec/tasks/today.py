@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import suppress
 
 from maskworld_envs.learned.spec.calls import ToolEpisode
+from maskworld_envs.learned.spec.conventions import LOWER_BOUNDS, UPPER_BOUNDS
 from maskworld_envs.learned.spec.tasks.conversations import user_words
 from maskworld_envs.tools import language
+from maskworld_envs.tools.naming import words_of
 from maskworld_envs.tools.spec.matching import timestamp
 
 _MIN_TASKS = 3
@@ -77,7 +79,10 @@ class Today:
         tasks, spellings = Counter[str](), Counter[str]()
         for winners in winners_by_task:
             dates = (pair for winner in winners for pair in _unseen_dates(winner))
-            used = {text for (tool, _), text in dates if tool in self._lookups}
+            # A search for one day is as likely to be for yesterday, so only a range's ends count.
+            used = {
+                text for (tool, name), text in dates if tool in self._lookups and _is_bound(name)
+            }
             tasks.update({text[:10] for text in used})
             spellings.update(sorted(used))
         (day, count), (_, runner_up) = [*tasks.most_common(2), ("", 0), ("", 0)][:2]
@@ -88,6 +93,10 @@ class Today:
 
 def speaks_of_a_date(request: str) -> bool:
     return any(pattern.search(request) for pattern in (_ISO_DATE, _WORDED_DATE, _RELATIVE))
+
+
+def _is_bound(argument: str) -> bool:
+    return not (LOWER_BOUNDS | UPPER_BOUNDS).isdisjoint(words_of(argument))
 
 
 def _stated_date(system_prompt: str) -> datetime.date | None:

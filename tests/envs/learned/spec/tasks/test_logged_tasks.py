@@ -35,6 +35,7 @@ SPEC = {
         "get_news": {"reply": repr(NEWS), "plain": True},
         "get_bill": {"input": {"id": "string"}, "steps": [GET_BILL], "reply": "bill"},
         "list_bills": {"input": {"since": "string"}, "reply": "bills"},
+        "find_bills": {"input": {"due": "string"}, "reply": "bills"},
         "delete_bill": {
             "input": {"id": "string"},
             "steps": [GET_BILL, {"delete": "bill"}],
@@ -168,6 +169,12 @@ def test_the_policy_and_its_clock_get_the_date(prompt, told, today):
     assert world.opening(state).startswith(told)
     script = world.prepare(world.with_shell(state), "print(1)", Conditions()).script
     assert datetime.date.fromisoformat(today) in vars(script).values()
+
+
+def test_a_search_for_one_day_does_not_tell_the_date():
+    search = call("find_bills", due="2023-11-29")
+    tasks = [[f"Delete overdue bill B10{n}.", [1, search, delete(n)]] for n in range(3)]
+    assert ["depends on the date" in reason for reason in why_not(world_of(tasks))] == [True] * 3
 
 
 def delete(n):

@@ -63,7 +63,7 @@ class Counterexamples:
         seconds: float,
         seed: int,
     ) -> None:
-        """`steps` bounds the simulator's steps, and `seconds` is the time for all of training."""
+        """`steps` bounds the simulator's steps, and `seconds` is the time for the whole command."""
         self._referee, self._logs, self._file = referee, logs, file
         self._steps, self._seconds, self._seed = steps, seconds, seed
         self.rounds = _ROUNDS.validate_json(file.read_bytes()) if file.exists() else []
@@ -85,7 +85,7 @@ class Counterexamples:
                 tried += 1
                 if played.won != is_win(real):
                     found.wrong_rewards.append(real)
-                elif first_difference(played, real) is not None:
+                elif _replies_disagree(played, real):
                     found.plays.append(real)
         false_wins = sum(not is_win(real) for real in found.wrong_rewards)
         print(
@@ -98,7 +98,7 @@ class Counterexamples:
     def _first_round(self) -> Round:
         """Shrink and mutate wins, until their plays are about as many as the logged episodes."""
         referee, rng, found = self._referee, self._rng(), Round()
-        wins = startable_wins(self._logs, rng)
+        wins = _startable_wins(self._logs, rng)
         mutator = TextCommands(map(actions_of, wins))
         steps = FIRST_ROUND_STEPS_SHARE * self._steps - referee.steps
         with referee.budget(steps, FIRST_ROUND_TIME_SHARE * self._seconds):
@@ -131,7 +131,7 @@ def searched_plays(
     The simulator answers the paid plays of a generation first, in case its budget ends there.
     """
     logs, mutator = world.episodes["train"], TextCommands([])
-    for chunk in referee.in_chunks(startable_wins(logs, rng)):
+    for chunk in referee.in_chunks(_startable_wins(logs, rng)):
         cases = [
             Case(logged_task(world, trace), mutator, winners=[_accepted_actions(world, trace)])
             for trace in chunk
@@ -149,14 +149,13 @@ def _accepted_actions(world: TranscriptWorld, trace: Trace) -> list[str]:
     return [step.action for step in steps if step.valid or step.done]
 
 
-def first_difference(played: Played, real: Trace) -> int | None:
-    """Return the index of the first step at which the model says that something else happened."""
+def _replies_disagree(played: Played, real: Trace) -> bool:
+    """Return whether the model says at any step that something else happened."""
     pairs = zip(played.observations[1:], replies_of(real)[1:], strict=False)
-    differing = (n for n, (a, b) in enumerate(pairs) if first_sentence(a) != first_sentence(b))
-    return next(differing, None)
+    return any(first_sentence(said) != first_sentence(true) for said, true in pairs)
 
 
-def startable_wins(logs: Sequence[Trace], rng: random.Random) -> list[Trace]:
+def _startable_wins(logs: Sequence[Trace], rng: random.Random) -> list[Trace]:
     """Return the logged wins that a simulator can start, in a random order."""
     wins = [trace for trace in logs if trace.scenario and is_win(trace)]
     return rng.sample(wins, len(wins))
@@ -174,4 +173,5 @@ def _task_for_the_simulator(trace: Trace) -> LoggedTask:
 
 
 def _nobody(plays: Sequence[Play]) -> list[Played]:
+    """Stand in for the model, in an audit of which only the simulator's answers are wanted."""
     return [Played(won=False)] * len(plays)

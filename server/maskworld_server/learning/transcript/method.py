@@ -74,6 +74,7 @@ def learn(config: LearnConfig, data: LearnData, draft: Draft) -> LearnResult:
 def _learn(
     config: LearnConfig, data: LearnData, draft: Draft, referee: Referee | None
 ) -> LearnResult:
+    """Train, audit and score, all within the command's minutes."""
     assert config.name
     seconds = 60 * config.minutes_or(DEFAULT_MINUTES)
     scoring_seconds = min(seconds * SCORING_SHARE, MAX_SCORING_SECONDS)

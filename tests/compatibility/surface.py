@@ -8,6 +8,7 @@ URL is a running server's. A part is listed if the code has it and the docs' cod
 
 import argparse
 import ast
+import functools
 import importlib
 import inspect
 import re
@@ -97,7 +98,8 @@ def _exports():
         root = Path(importlib.import_module(package).__file__).parent
         for file in root.rglob("*.py"):
             parts = file.relative_to(root.parent).with_suffix("").parts
-            for node in ast.parse(file.read_text()).body:
+            source = file.read_text()
+            for node in ast.parse(source).body if "__all__" in source else ():
                 if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__":
                     yield ".".join(parts).removesuffix(".__init__"), ast.literal_eval(node.value)
 
@@ -118,15 +120,21 @@ def _members(label, value):
                 yield from _parameters(f"{label}.{name}", member)
 
 
+@functools.cache
+def _is_exported(cls):
+    is_ours = cls.__module__.startswith(PACKAGES)
+    return not is_ours or any(cls.__name__ in names for _, names in _exports())
+
+
 def _own_members(cls):
     """Return the names that a class adds to Gymnasium's classes, and to our public ones."""
     names = set()
     for base in reversed(cls.__mro__):
         if not base.__module__.startswith(PACKAGES):
             continue
-        if base is cls or not _is_public(base.__name__):
+        if base is cls or not _is_exported(base):
             names |= set(vars(base))
-    public_bases = [base for base in cls.__mro__[1:] if _is_public(base.__name__)]
+    public_bases = [base for base in cls.__mro__[1:] if _is_exported(base)]
     return {name for name in names if not any(hasattr(base, name) for base in public_bases)}
 
 

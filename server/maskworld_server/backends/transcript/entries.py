@@ -19,7 +19,7 @@ from maskworld_envs.learned.transcript.words import WORD
 ROLE_WORDS = 3
 PRICE = "$"
 """This marks the role of an amount that was stated of an action's subject, as a price is."""
-_SENTENCE_END = re.compile(r"\n|[.!?;](?:\s|$)")
+_SENTENCE_END = re.compile(r"\n|[.!?](?:\s|$)")
 
 
 class Entry(NamedTuple):
@@ -95,11 +95,15 @@ class EntryReader:
         awaits_name = self._amount is not None and not self.name and not self._follows_name
         if awaits_name and not is_amount and self._phrases[token].is_bare:
             return None
+        is_label = self._has_no_entry and self._amount is None and bool(self.name)
         if entry := self.pending:
             self._follows_name = self._amount is None
             self.subject, self.name, self._amount, self._has_no_entry = entry.name, (), None, False
         if is_amount:
             self._amount = token - self._tokenizer.first_amount
+        elif is_label and self._tokenizer.texts[token].strip() == ":":
+            # In "barn: wood, stone", the barn must not have the role of what it holds.
+            self._read_phrase(_Phrase(False, (":",), (), False))
         else:
             self._read_phrase(self._phrases[token])
         return entry
@@ -212,7 +216,7 @@ class Journal:
         posting = Posting(verb, read_entries(EntryReader(tokenizer, f"{verb}:"), action), [])
         _, subject, times = posting.subject
         known = list(tokenizer.vocabulary.implied.get(posting.key, ()))
-        for role, amount in self.roles.get(subject, {}).items():
+        for role, amount in self.roles.get(subject, {}).items() if subject else ():
             if role.endswith("#") and ">" in role and not role.startswith(f"{verb}>"):
                 known.append((f"{PRICE}{role}", subject, amount))
         if len({entry.name for entry in posting.stated}) == 1 and subject in self.lines:

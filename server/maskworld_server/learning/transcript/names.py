@@ -58,6 +58,31 @@ def find_name_words(traces: Sequence[Trace], split: Split) -> set[str]:
     return set(filter(is_word, names)) - _articles(names, texts, actions)
 
 
+def find_stock_names(traces: Sequence[Trace], split: Split, names: set[str]) -> set[str]:
+    """Return the further names that a world with quantities needs: its goods and its places.
+
+    Goods follow the amount of an action, even one such as "burn 2 wood" that takes nothing else. No
+    action need name a place, but places take each other's place in several kinds of sentence.
+    """
+    goods: defaultdict[str, set[str]] = defaultdict(set)
+    for action in {s.action for trace in traces for s in trace.steps if s.valid is not False}:
+        pieces = split(action)
+        for before, number, word in zip(pieces, pieces[1:], pieces[2:], strict=False):
+            if number.isdecimal() and before not in names and word.isalpha():
+                goods[pieces[0]].add(word)
+    fillers: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
+    texts = {step.observation for trace in traces for step in trace.steps}
+    for line in {line for text in texts for line in text.splitlines()}:
+        pieces = split(line)
+        classes = ["", "", *("_" if p in names else any_number(p) for p in pieces), ""]
+        for index, piece in enumerate(pieces):
+            if piece.isalpha() and piece not in names and index:
+                fillers[*classes[index : index + 2], classes[index + 3]].add(piece)
+    slots = [found for found in fillers.values() if len(found) >= MIN_COUNTED_WORDS]
+    shared = (one & other for one, other in itertools.combinations(slots, 2))
+    return set().union(*(s for s in (*goods.values(), *shared) if len(s) >= MIN_COUNTED_WORDS))
+
+
 def find_stems(names: set[str], known: Iterable[str], texts: Iterable[list[str]]) -> dict[str, str]:
     """Map the plural of each name word to its singular, and its capitalized form to the small.
 

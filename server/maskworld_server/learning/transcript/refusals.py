@@ -18,6 +18,8 @@ from maskworld_server.learning.transcript.effects import (
 
 MIN_EXPECTED_CHANGES, MIN_EXPECTED_IF_PLAIN = 4, 2
 """Less evidence will do for a wording that adds no names, and begins as no success does."""
+MAX_UNIFORM_WAYS = 2
+"""If a verb succeeds in so few wordings, one that begins otherwise needs no further evidence."""
 MAX_SHARE_OF_EXPECTED = 0.1
 """A refusal comes with at most this share of the changes that its verb's successes would make."""
 MOSTLY = 0.5
@@ -35,7 +37,8 @@ class _Uses:
     ) -> None:
         self.counts, self._revealing = Counter[Wording](), Counter[Wording]()
         self._informing = Counter[Wording]()
-        self.rewarded, self.echoing = set[Wording](), set[Wording]()
+        self.rewarded, self.unparsed = set[Wording](), set[Wording]()
+        """An unparsed wording has answered a lone word, or has echoed a whole action."""
         self._always: dict[Wording, set[str]] = {}
         for trace, own in zip(traces, wordings, strict=True):
             shown = _words(opening_of(trace.observation, trace.instruction))
@@ -61,8 +64,8 @@ class _Uses:
         self.counts[wording] += 1
         self._informing[wording] += bool(news)
         self._revealing[wording] += any(not name.isdecimal() for name in news - shown)
-        if step.action and step.action in step.observation:
-            self.echoing.add(wording)
+        if step.action.isalpha() or (step.action and step.action in step.observation):
+            self.unparsed.add(wording)
         if step.reward > 0:
             self.rewarded.add(wording)
 
@@ -107,9 +110,15 @@ def _refusing(
     expected, observed = changes_if_effective(repeats, effective)
     successes, answers = {words[:MIN_BEGINNING_WORDS] for _, words in effective}, uses.answers
 
+    ways = Counter(verb for verb, _ in effective)
+
     def is_inert(wording: Wording) -> bool:
-        is_plain = wording not in answers and wording[1][:MIN_BEGINNING_WORDS] not in successes
-        enough = MIN_EXPECTED_IF_PLAIN if is_plain else MIN_EXPECTED_CHANGES
+        enough = MIN_EXPECTED_CHANGES
+        if wording[1][:MIN_BEGINNING_WORDS] not in successes:
+            if 0 < ways[wording[0]] <= MAX_UNIFORM_WAYS:
+                enough = 0
+            elif wording not in answers:
+                enough = MIN_EXPECTED_IF_PLAIN
         is_rare = observed[wording] <= MAX_SHARE_OF_EXPECTED * expected[wording]
         return expected[wording] >= enough and is_rare
 
@@ -125,11 +134,11 @@ def _refusing(
 
 
 def _generic(uses: _Uses, candidates: set[Wording], effective: set[Wording]) -> set[Wording]:
-    """Return the wordings that answer many verbs, or that echo verbs which get no other reply."""
+    """Return the wordings that answer many verbs, or two that may be unknown to the world."""
     verbs = Counter(words for _, words in uses.counts)
     wordings = Counter(verb for verb, _ in uses.counts)
-    echoing = (candidates & uses.echoing) - uses.answers
-    unknown_verbs = Counter(words for verb, words in echoing if wordings[verb] == 1)
+    unparsed = (candidates & uses.unparsed) - uses.answers
+    unknown_verbs = Counter(words for verb, words in unparsed if wordings[verb] == 1)
     excluded = {(), *(words for _, words in effective)}
     return {
         (verb, words)

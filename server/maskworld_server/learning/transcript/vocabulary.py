@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from maskworld_envs.learned.transcript import words
 from maskworld_envs.learned.transcript.spelling import Split
@@ -16,7 +17,7 @@ from maskworld_server.learning.transcript.amounts import (
     find_spelling,
 )
 from maskworld_server.learning.transcript.memory.fitting import fit_memory
-from maskworld_server.learning.transcript.names import find_name_words, find_stems
+from maskworld_server.learning.transcript.names import find_name_words, find_stems, find_stock_names
 from maskworld_server.learning.transcript.refusals import flag_refusals, refusals_of
 from maskworld_server.learning.transcript.revealing import find_revealing
 from maskworld_server.learning.transcript.stock_refusal import find_stock_refusal
@@ -65,11 +66,27 @@ def _with_flags(traces: Sequence[Trace], refusal: str | None, split: Split) -> l
     sample = sample_of(traces, MAX_FITTED_STEPS)
     steps = ([step for step in trace.steps if step.observation != refusal] for trace in sample)
     answered = [t.model_copy(update={"steps": own}) for t, own in zip(sample, steps, strict=True)]
-    episodes = [_texts_of(trace, None, split) for trace in sample]
-    known = _frequent(map(_pieces, episodes), MIN_WORD_EPISODES)
-    names = find_name_words(answered, split)
-    names.update(find_stems(names, known, itertools.chain.from_iterable(episodes)))
+    known = _frequent((_pieces(_texts_of(t, None, split)) for t in sample), MIN_WORD_EPISODES)
+    names = _find_names(answered, split, set(known)).words
     return flag_refusals(traces, set(known) - names, refusal)
+
+
+class _Names(NamedTuple):
+    words: set[str]
+    numbered: set[str]
+    amounts: int
+    stems: dict[str, str]
+
+
+def _find_names(traces: Sequence[Trace], split: Split, known: set[str]) -> _Names:
+    names = find_name_words(traces, split) & known
+    texts = [text for trace in traces for text in _texts_of(trace, None, split)]
+    numbered = find_numbered_words(traces, split, names)
+    if not (amounts := count_amounts(texts, numbered)):
+        return _Names(names, set(), 0, {})
+    names |= find_stock_names(traces, split, names) & known
+    stems = find_stems(names, known, texts)
+    return _Names(names.union(stems, stems.values()), numbered, amounts, stems)
 
 
 def _count_tokens(traces: Sequence[Trace], refusal: str | None, split: Split) -> Vocabulary:
@@ -77,12 +94,7 @@ def _count_tokens(traces: Sequence[Trace], refusal: str | None, split: Split) ->
     endings = Counter(map(Ending.of, steps)).most_common(MAX_ENDINGS)
     episodes = [_texts_of(trace, refusal, split) for trace in traces]
     known = set(_frequent(map(_pieces, episodes), MIN_WORD_EPISODES))
-    names = find_name_words(traces, split) & known
-    texts = list(itertools.chain.from_iterable(episodes))
-    numbered = find_numbered_words(traces, split, names)
-    amounts = count_amounts(texts, numbered)
-    stems = find_stems(names, known, texts) if amounts else {}  # Only the ledger reads these.
-    names.update(stems, stems.values())
+    names, numbered, amounts, stems = _find_names(traces, split, known)
     fixed = {piece for piece in known - names if not (amounts and piece.isdecimal())}
     if amounts and not numbered:
         names -= set(map(str, range(amounts)))
@@ -93,7 +105,7 @@ def _count_tokens(traces: Sequence[Trace], refusal: str | None, split: Split) ->
         phrases=sorted(fixed.union(runs)),
         amounts=amounts,
         names=sorted(names),
-        numbered=sorted(numbered) if amounts else [],
+        numbered=sorted(numbered),
         stems=stems,
         spare_words=_spare_words(episodes, known.union(map(str, range(amounts)))),
     )

@@ -13,7 +13,7 @@ from maskworld_server.learning.transcript.memory.search import (
     MIN_CASES,
 )
 
-MIN_LISTED_SHARE = 0.5
+MIN_LISTED_SHARE = 0.3
 """A heading lists a register if this share of its lists has just the names that it holds."""
 
 

@@ -20,8 +20,9 @@ MAX_SEARCH_ROWS = 1000
 MAX_MARGIN = 64
 EXCEPTION_RATE = 0.002
 """A necessary condition may be broken this often, by noise in the logs."""
-MAX_MOVERS = 2
+MAX_MOVERS = 4
 MIN_SHARED_NAMES = 0.8
+_SUMS = ("add", "subtract", None)
 _THRESHOLDS = np.arange(-MAX_MARGIN, MAX_MARGIN + 1)
 
 
@@ -49,7 +50,8 @@ class Evidence(ABC):
         return self._trial(register).read(register)
 
     def fit_of(self, register: Register) -> Fit:
-        cost = self.cost_per_role * (len(register.effects) + len(register.places))
+        """Score a register, less its cost. A place costs a little more, so it loses a tie."""
+        cost = self.cost_per_role * (len(register.effects) + 1.1 * len(register.places))
         return Fit(self.score(self.read(register)) - cost, register)
 
     def search(self) -> Fit:
@@ -66,10 +68,14 @@ class Evidence(ABC):
         return self.fit_of(max(map(part.climb, starts), key=lambda fit: fit.score).register)
 
     def climb(self, register: Register) -> Fit:
+        """Climb by sums alone at first, since resets and places can imitate a subtraction."""
+        return self._climb(self._climb(register, sums_only=True).register, sums_only=False)
+
+    def _climb(self, register: Register, *, sums_only: bool) -> Fit:
         """Score every change of one role, then make those that still help, the best first."""
         best = self.fit_of(register)
         for _ in range(MAX_ROUNDS):
-            changes = list(self._changes(best.register))
+            changes = list(self._changes(best.register, sums_only))
             gains = [self.fit_of(_changed(best.register, *c)).score - best.score for c in changes]
             if max(gains, default=0) <= 0:
                 break
@@ -93,12 +99,16 @@ class Evidence(ABC):
             self._trials[by_name] = Trial(self.table, self.rows, by_name=by_name)
         return self._trials[by_name]
 
-    def _changes(self, register: Register) -> Iterator[tuple[str, str, str | None]]:
+    def _changes(
+        self, register: Register, sums_only: bool
+    ) -> Iterator[tuple[str, str, str | None]]:
         for role in self._trial(register).roles:
-            for effect in (*get_args(Effect), None):
+            for effect in _SUMS if sums_only else (*get_args(Effect), None):
                 if effect != register.effects.get(role):
                     yield "effects", role, effect
-        for role in self.table.place_roles if register.by_name and register.effects else ():
+        if sums_only or not register.by_name or not register.effects:
+            return
+        for role in self.table.place_roles:
             for effect in (*get_args(PlaceEffect), None):
                 if effect != register.places.get(role):
                     yield "places", role, effect
@@ -112,10 +122,17 @@ class Evidence(ABC):
         names = {role: table.name[table.written[role]] for role in table.place_roles}
         counted = table.name[self.rows]
         apart = [r for r in names if np.isin(names[r], counted).mean() < 1 - MIN_SHARED_NAMES]
-        for mover in [role for role in apart if not role.startswith(">")][:MAX_MOVERS]:
-            alike = (r for r in apart if np.isin(names[r], names[mover]).mean() > MIN_SHARED_NAMES)
+        untried = [role for role in apart if not role.startswith(">")]
+        for _ in range(MAX_MOVERS):
+            if not untried:
+                return
+            words = untried[0].partition(" ")[2]  # Each direction may be a verb, with one reply.
+            movers = [role for role in apart if role.partition(" ")[2] == words]
+            visited = np.concatenate([names[role] for role in movers])
+            alike = [r for r in apart if np.isin(names[r], visited).mean() > MIN_SHARED_NAMES]
             places: dict[str, PlaceEffect] = {r: "address" for r in alike if ">" not in r[1:]}
-            yield Register(places=places | {mover: "move"})
+            yield Register(places=places | dict.fromkeys(movers, "move"))
+            untried = [role for role in untried if role not in alike]
 
 
 class ShownAmounts(Evidence):

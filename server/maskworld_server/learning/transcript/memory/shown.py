@@ -13,7 +13,7 @@ from maskworld_server.learning.transcript.memory.search import MIN_CASES, Fit, S
 NEARLY_ALL = 0.98
 MIN_EXPLAINED_SHARE = 0.2
 """A register must match this share of the stated amounts that no echo or constant matches."""
-MAX_MERGING_LOSS = 0.1
+MAX_MERGING_LOSS = 0.02
 """Two roles share a register if that loses at most this share of either one's matches."""
 
 
@@ -63,7 +63,8 @@ def _needs_a_register(evidence: ShownAmounts, found: Sequence[Shown]) -> bool:
 def _merged(table: EntryTable, earlier: Shown, new: Shown) -> Shown | None:
     if earlier.fit.register.by_name != new.fit.register.by_name or new.fit.score <= 0:
         return None
-    merged = Shown(earlier.fit, earlier.roles + new.roles).refitted(table)
+    refitted = (Shown(one.fit, earlier.roles + new.roles).refitted(table) for one in (earlier, new))
+    merged = max(refitted, key=lambda shown: shown.fit.score)
     scores = (earlier.fit.score, new.fit.score)
     return merged if sum(scores) - merged.fit.score <= MAX_MERGING_LOSS * min(scores) else None
 

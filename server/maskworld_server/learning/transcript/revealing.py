@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from maskworld_envs.learned.transcript.tokenizer import REPLY, Tokenizer
-from maskworld_server.backends.transcript.episodes import TokenEpisode
+from maskworld_server.backends.transcript.episodes import TokenEpisode, TokenStep
 from maskworld_server.backends.transcript.ledger import HINT_COLUMNS, Hints, Ledger
 
 MIN_NAME_SHARE = 0.1
@@ -52,22 +52,27 @@ def _steps(tokenizer: Tokenizer, episode: TokenEpisode) -> Iterator[_Step]:
     ledger = Ledger(tokenizer, episode.opening)
     known, taken = set(tokenizer.parse(episode.opening)[1]), set[tuple[int, ...]]()
     for step in filter(lambda step: step.reply, episode.steps):
-        action, posting = tuple(step.action), ledger.journal.posting(step.action)
+        action = tuple(step.action)
         known.update(tokenizer.parse(action)[1])
-        names, amounts = (
-            set(tokenizer.parse(step.reply)[1]),
-            set(filter(tokenizer.is_amount, step.reply)),
-        )
-        foreseen = {*action, *(tokenizer.first_amount + e.amount for e in posting.derived)}
-        if amounts - foreseen:
-            hints = Hints(ledger, posting)
-            for token in (REPLY, *step.reply):
-                columns = hints.feed(token)
-                foreseen.update(columns[0::HINT_COLUMNS], columns[1::HINT_COLUMNS])
+        names = set(tokenizer.parse(step.reply)[1])
+        amounts = set(filter(tokenizer.is_amount, step.reply))
+        foreseen = _post(ledger, step) if tokenizer.vocabulary.amounts else set()
         # A rare word's id means another word in each episode, so it is never usual.
         shown: set[Hashable] = {*amounts, *(name for name in names if max(name) < tokenizer.size)}
         key = (tokenizer.kind_of(action), action not in taken)
         yield _Step(key, action, shown, {*(names - known)}, {*(amounts - foreseen)})
         known |= names
         taken.add(action)
-        ledger.post(posting, step.reply)
+
+
+def _post(ledger: Ledger, step: TokenStep) -> set[int]:
+    """Write a step to the ledger. Return the tokens that the action or the ledger suggested."""
+    posting, first_amount = ledger.journal.posting(step.action), ledger.tokenizer.first_amount
+    foreseen = {*step.action, *(first_amount + entry.amount for entry in posting.derived)}
+    if not foreseen.issuperset(filter(ledger.tokenizer.is_amount, step.reply)):
+        hints = Hints(ledger, posting)
+        for token in (REPLY, *step.reply):
+            columns = hints.feed(token)
+            foreseen.update(columns[0::HINT_COLUMNS], columns[1::HINT_COLUMNS])
+    ledger.post(posting, step.reply)
+    return foreseen

@@ -50,7 +50,8 @@ def train_tokenizer(traces: Sequence[Trace]) -> Tokenizer:
         "refusals": refusals_of(sample, draft.fixed_words, refusal),
     }
     draft = Tokenizer(draft.vocabulary.model_copy(update=counted))
-    episodes = [TokenEpisode.encode(draft, trace) for trace in sample_of(sample, MAX_FITTED_STEPS)]
+    fitted = sample_of(sample, MAX_FITTED_STEPS) if draft.vocabulary.amounts else sample
+    episodes = [TokenEpisode.encode(draft, trace) for trace in fitted]
     if draft.vocabulary.amounts:
         draft = Tokenizer(fit_memory(draft.vocabulary, episodes))
     replies = {

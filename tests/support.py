@@ -142,14 +142,14 @@ class Scripted(Backend):
         pass
 
 
-def run_in(environment, *arguments, **variables):
+def run_in(environment, *arguments, within=(), **variables):
     """Runs Python in a trainer's own virtual environment, where its pins conflict with ours."""
     python = ROOT / f".venv-{environment}" / "bin" / "python"
     if not python.exists():
         pytest.skip(f".ci/run has not installed {environment}")
     quiet = {"GRADIO_ANALYTICS_ENABLED": "False", "RAY_USAGE_STATS_ENABLED": "0"}
     result = subprocess.run(
-        [python, *map(str, arguments)],
+        [*within, python, *map(str, arguments)],
         capture_output=True,
         text=True,
         timeout=300,

@@ -1,1 +1,1 @@
-"""Adapts maskworld to the trainers `trl`, `verl` and `skyrl`, and to the API of `alfworld`."""
+"""Adapts maskworld to RL trainers, with a module for each, and to the API of `alfworld`."""

@@ -1,13 +1,15 @@
 """Holds the episode state and the helpers that the trainer adapters share."""
 
+import contextlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any, Self
 
 from maskworld import wire
 from maskworld._actions import action_text
+from maskworld._client import AsyncClient
 from maskworld.actions import has_reasoning_tag, opens_reasoning
 from maskworld.errors import EpisodeNotFoundError, InvalidRequestError, MaskworldError
 
@@ -48,6 +50,11 @@ class Rollout:
             raise error
         self.reward, self.done = None, True
 
+    def scores(self) -> dict[str, float]:
+        """Return the metrics that a trainer logs beside the reward."""
+        outcome = {name: float(self.info.get(name, 0)) for name in ("success", "progress")}
+        return outcome | {"steps": self.steps}
+
     def text(self, *, commands: bool = True, tools: bool = True) -> str:
         """Return the observation as a prompt, followed by the tools or the admissible commands."""
         parts = [self.observation]
@@ -56,6 +63,26 @@ class Rollout:
         if commands and (admissible := self.info.get("admissible_commands")):
             parts.append(f"Admissible commands: {', '.join(admissible)}")
         return "\n\n".join(parts)
+
+
+@contextlib.asynccontextmanager
+async def open_episode(
+    client: AsyncClient, fields: Mapping[str, Any]
+) -> AsyncIterator[wire.ResetReply]:
+    """Reset with these fields, yield the reply, and close the episode afterwards."""
+    opening = await client.reset(**fields)
+    try:
+        yield opening
+    finally:
+        with contextlib.suppress(MaskworldError):  # An unclosed episode expires anyway.
+            await client.close_episode(opening.episode_id)
+
+
+def escape_special_tokens(tokenizer: Any, observation: str) -> str:
+    """Break up special tokens, or an action that is echoed back could inject chat turns."""
+    for token in getattr(tokenizer, "all_special_tokens", ()):  # Not all of Tinker's list them.
+        observation = observation.replace(token, f"{token[0]}\u200b{token[1:]}")
+    return observation
 
 
 def decode_action(tokenizer: Any, prompt: Sequence[int], reply: Sequence[int]) -> str:

@@ -64,8 +64,7 @@ class TextEnv(BaseTextEnv):  # type: ignore[misc]
                 f"the rollout ended before its first action: its opening of {length} characters "
                 "exceeds generator.max_input_length, which defaults to 512 tokens"
             )
-        info = self._rollout.info
-        return {"steps": self.turns} | {k: float(info.get(k, 0)) for k in ("success", "progress")}
+        return self._rollout.scores()
 
     def close(self) -> None:
         self._end_episode()

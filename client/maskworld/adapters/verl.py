@@ -1,7 +1,6 @@
 """Provides a verl agent loop. List it in the file at `rollout.agent.agent_loop_config_path`."""
 
 import asyncio
-import contextlib
 import time
 import uuid
 import warnings
@@ -12,7 +11,14 @@ from omegaconf import OmegaConf
 from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopOutput
 
 from maskworld._client import DEFAULT_TIMEOUT, AsyncClient
-from maskworld.adapters._rollout import Rollout, decode_action, is_outage, reset_fields
+from maskworld.adapters._rollout import (
+    Rollout,
+    decode_action,
+    escape_special_tokens,
+    is_outage,
+    open_episode,
+    reset_fields,
+)
 from maskworld.adapters._sharing import loop_client
 from maskworld.errors import InvalidRequestError, MaskworldError
 
@@ -22,9 +28,9 @@ __all__ = ["AgentLoop"]
 class AgentLoop(AgentLoopBase):  # type: ignore[misc]
     """Plays one maskworld episode for each dataset row.
 
-    A row's `extra_info` holds its `seed` or `task`, and overrides `settings`. verl cannot leave a
-    rollout out of its group, so one that meets an outage is discarded and played again. After
-    `attempts` tries, the error is raised.
+    A row's `extra_info` holds its `seed` or `task`, and overrides `settings`. A rollout that meets
+    an outage is discarded and played again, which keeps its group whole. After `attempts` tries the
+    error is raised, and verl's V1 trainer logs it and trains on the other rollouts.
     """
 
     def __init__(
@@ -58,36 +64,31 @@ class AgentLoop(AgentLoopBase):  # type: ignore[misc]
     async def _episode(
         self, client: AsyncClient, fields: dict[str, Any], chat: list[Any], sampling: Any
     ) -> Any:
-        opening = await client.reset(**fields)
-        try:
+        async with open_episode(client, fields) as opening:
             return await self._play(client, Rollout.of(opening), chat, sampling)
-        finally:
-            with contextlib.suppress(MaskworldError):  # An unclosed episode expires anyway.
-                await client.close_episode(opening.episode_id)
 
     async def _play(
         self, client: AsyncClient, rollout: Rollout, chat: list[Any], sampling: Any
     ) -> Any:
         """Alternate generation and steps until the episode ends or the token budget runs out."""
-        chat = [*chat, {"role": "user", "content": rollout.text()}]
-        tokens, mask, logprobs = await self._prompt_tokens(chat), list[int](), None
-        max_tokens, request_id, generation_seconds = (
-            self.rollout_config.response_length,
-            uuid.uuid4().hex,
-            0.0,
-        )
+        chat = [*chat, self._user_message(rollout)]
+        tokens, mask = await self._opening_tokens(chat)
+        logprobs: list[float] | None = [0.0] * len(mask)
+        max_tokens, request_id = self.rollout_config.response_length, uuid.uuid4().hex
+        generation_seconds, outputs = 0.0, []
         while True:
             started = time.perf_counter()
             output = await self.server_manager.generate(
                 request_id=request_id, prompt_ids=tokens, sampling_params=sampling
             )
             generation_seconds += time.perf_counter() - started
+            outputs.append(output)
             action = decode_action(self.tokenizer, tokens, output.token_ids)
             merged, mask, logprobs = await self.ct_merge_assistant_token(
                 tokens,
                 output.token_ids,
                 mask,
-                (logprobs or []) if output.log_probs else None,
+                logprobs if output.log_probs else None,
                 assistant_logprobs=output.log_probs or None,
             )
             tokens = merged.token_ids
@@ -98,10 +99,7 @@ class AgentLoop(AgentLoopBase):  # type: ignore[misc]
                 break
             written = self.tokenizer.decode(output.token_ids, skip_special_tokens=True)
             before = [*chat, {"role": "assistant", "content": written}]
-            chat = [
-                *before,
-                {"role": "user", "content": self._escape_special_tokens(rollout.text())},
-            ]
+            chat = [*before, self._user_message(rollout)]
             merged, *aligned = await self.ct_merge_context_msg(before, chat, tokens, mask, logprobs)
             if len(aligned[0]) >= max_tokens:
                 break
@@ -123,24 +121,28 @@ class AgentLoop(AgentLoopBase):  # type: ignore[misc]
             reward_score=rollout.reward,
             num_turns=2 * max(rollout.steps, 1),
             metrics={"generate_sequences": generation_seconds},
-            extra_fields={"reward_extra_info": outcome},
+            extra_fields={
+                "reward_extra_info": outcome,
+                # The trainer computes staleness from the versions of the weights that sampled.
+                "min_global_steps": outputs[0].extra_fields.get("min_global_steps"),
+                "max_global_steps": outputs[-1].extra_fields.get("max_global_steps"),
+            },
         )
 
-    async def _prompt_tokens(self, chat: list[Any]) -> list[int]:
-        """Tokenise the prompt. Raise if verl would left-truncate it, which removes the task."""
-        tokens: list[int] = await self.ct_build_initial_tokens(chat)
-        limit = self.rollout_config.prompt_length
-        if len(tokens) >= limit:
-            needed = len(self.continuous_token_builder.build_initial_tokens(chat))
-            if needed > limit:
-                raise InvalidRequestError(
-                    f"the opening has {needed} tokens, and verl would keep only the last {limit}; "
-                    "raise data.max_prompt_length (rollout.prompt_length)"
-                )
-        return tokens
+    async def _opening_tokens(self, chat: list[Any]) -> tuple[list[int], list[int]]:
+        """Return the opening's tokens, and the loss mask of those that exceed the prompt's limit.
 
-    def _escape_special_tokens(self, observation: str) -> str:
-        """Break up special tokens, or an action that is echoed back could inject chat turns."""
-        for token in self.tokenizer.all_special_tokens:
-            observation = observation.replace(token, f"{token[0]}\u200b{token[1:]}")
-        return observation
+        verl would left-truncate a long prompt, which removes the task. Here the excess starts the
+        response instead, and is masked like any other observation.
+        """
+        tokens = await asyncio.to_thread(self.continuous_token_builder.build_initial_tokens, chat)
+        excess = max(len(tokens) - self.rollout_config.prompt_length, 0)
+        if excess >= self.rollout_config.response_length:
+            raise InvalidRequestError(
+                f"the opening has {len(tokens)} tokens, which leaves no room for an action; "
+                "raise data.max_prompt_length (rollout.prompt_length)"
+            )
+        return tokens, [0] * excess
+
+    def _user_message(self, rollout: Rollout) -> dict[str, str]:
+        return {"role": "user", "content": escape_special_tokens(self.tokenizer, rollout.text())}

@@ -1,36 +1,93 @@
-import contextlib
-import socket
-import threading
+import json
+import os
+import subprocess
+import sys
+from importlib import resources
 
 import pytest
-import uvicorn
+from safetensors.torch import load_file, save_file
 
-from maskworld.errors import BackendError
-from maskworld_envs.registry import find_world
-from maskworld_server.api.app import create_app
-from maskworld_server.episodes.episode import Hosted
-from maskworld_server.episodes.service import Service
-from maskworld_server.stores.sqlite import SqliteStore
-from support import EXAMPLES, Scripted
+from flaky_server import flaky_server
+from namespace import APART, skip_without_namespaces
+from support import EXAMPLES, ROOT, run_in
+from tiny_checkpoints import SPECIAL, write_checkpoint
+from trl_batches import TRL_ON_A_CPU, trl_sequences
+
+HERE = ROOT / "tests" / "client" / "adapters"
+SOURCES = ["client", "envs", "server", "tests", "examples/trainers"]
+QWEN_TAGS = ["think", "tool_call", "tool_response"]
 
 
 @pytest.fixture
 def flaky():
-    """A real server whose model fails `outages` times, and is wrong otherwise."""
-
-    def write(_):
-        if service.outages:
-            service.outages -= 1
-            raise BackendError("the model is down")
-        return "?"
-
-    worlds = map(find_world, ("household", str(EXAMPLES / "library.yaml")))
-    service = Service([Hosted(world, Scripted(write)) for world in worlds], SqliteStore())
-    server = uvicorn.Server(uvicorn.Config(create_app(service), log_level="error"))
-    with contextlib.closing(socket.create_server(("127.0.0.1", 0))) as listener:
-        service.url, service.outages = f"http://127.0.0.1:{listener.getsockname()[1]}", 0
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
+    with flaky_server() as service:
         yield service
-        server.should_exit = True
-        thread.join()
+
+
+@pytest.fixture(scope="session")
+def policy(tmp_path_factory):
+    """A tiny random Qwen3. Some of its replies end by themselves, and others reach their limit."""
+    transformers, trl = map(pytest.importorskip, ("transformers", "trl"))
+    folder = tmp_path_factory.mktemp("policy")
+    write_checkpoint(folder, "qwen3", architectures=["Qwen3ForCausalLM"], head_dim=32)
+    weights = load_file(folder / "model.safetensors")
+    weights["model.embed_tokens.weight"][:, 0] = 4
+    weights["lm_head.weight"][SPECIAL.index("<|im_end|>"), 0] = 6  # About one token in five.
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, pad_token="<|endoftext|>")
+    tokenizer.add_tokens([f"<{slash}{tag}>" for tag in QWEN_TAGS for slash in ("", "/")])
+    tokenizer.chat_template = (resources.files(trl) / "chat_templates/qwen2_5.jinja").read_text()
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def report_of(environment, script, folder, *arguments, within=(), **variables):
+    """Run a script in a trainer's own environment, and return the report that it writes."""
+    paths = os.pathsep.join(str(ROOT / name) for name in SOURCES)
+    offline = {"HOME": str(folder), "HF_HOME": str(folder), "HF_HUB_OFFLINE": "1"}
+    variables |= offline | {"PYTHONPATH": paths}
+    run_in(environment, HERE / script, folder, *arguments, within=within, **variables)
+    return json.loads((folder / "report.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def verl_report(policy, tmp_path_factory):
+    skip_without_namespaces()
+    folder = tmp_path_factory.mktemp("verl")
+    subprocess.run([sys.executable, EXAMPLES / "trainers/make_dataset.py", folder], check=True)
+    # Ray must not start by itself, and the queue takes its address from Ray.
+    loopback = {"RAY_ENABLE_AUTO_CONNECT": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    return report_of("verl", "verl_run.py", folder, policy, within=APART, **loopback)
+
+
+@pytest.fixture(scope="session")
+def tinker_report(policy, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tinker")
+    return report_of("tinker", "tinker_run.py", folder, policy, TINKER_TELEMETRY="0")
+
+
+@pytest.fixture
+def trl_report(policy, url, tmp_path, monkeypatch):
+    """One update without vLLM. Tokens are seen as they are drawn, and as they enter the loss."""
+    trl, torch, datasets = map(pytest.importorskip, ("trl", "torch", "datasets"))
+    adapter = pytest.importorskip("maskworld.adapters.trl")
+    report, multinomial = {"sampled": [], "trained": []}, torch.multinomial
+
+    def draw(*arguments):
+        tokens = multinomial(*arguments)
+        report["sampled"] += tokens.flatten().tolist()
+        return tokens
+
+    class Trainer(trl.GRPOTrainer):
+        def compute_loss(self, model, inputs, **options):
+            report["trained"] += trl_sequences(inputs)
+            return super().compute_loss(model, inputs, **options)
+
+    monkeypatch.setattr(torch, "multinomial", draw)
+    monkeypatch.setenv("TRL_EXPERIMENTAL_SILENCE", "1")
+    config = trl.GRPOConfig(str(tmp_path), max_steps=1, max_completion_length=5000, **TRL_ON_A_CPU)
+    rollouts = adapter.rollout_func(url, max_steps=3, max_action_tokens=8, list_commands=False)
+    data = datasets.Dataset.from_list(adapter.rows(range(8)))
+    Trainer(str(policy), adapter.reward, config, data, rollout_func=rollouts).train()
+    return report

@@ -113,23 +113,6 @@ def test_the_papers_proxy_protocol_behind_a_key(tmp_path, url):
             connect(f"ws{chat_url[4:]}/ws")
 
 
-@pytest.mark.peer
-def test_verl_replaces_a_rollout_that_met_an_outage(flaky, tmp_path):
-    flaky.outages = 1
-    subprocess.run([sys.executable, EXAMPLES / "trainers/make_dataset.py", tmp_path], check=True)
-    arguments = (HERE / "verl_episode.py", write_checkpoint(tmp_path, "qwen3"), *TASK.solution)
-    client = str(EXAMPLES.parent / "client")
-    variables = {"MASKWORLD_URL": flaky.url, "PYTHONPATH": client, "HF_HOME": str(tmp_path)}
-    printed = run_in("verl", *arguments, HF_HUB_OFFLINE="1", **variables)
-    won, cut, refused = map(json.loads, printed.splitlines()[-3:])
-    assert (won["out_of_tokens"], cut["out_of_tokens"]) == (False, True)
-    assert "raise data.max_prompt_length" in refused["error"]
-    assert won["reward"] == pytest.approx(1)
-    assert won["trained_on"] == "".join(f"{action}<|im_end|>" for action in TASK.solution)
-    assert cut["reward"] < 0.5
-    assert (flaky.outages, live_episodes(flaky.url)) == (0, 0)
-
-
 def test_skyrl(flaky):
     skyrl_gym = pytest.importorskip("skyrl_gym")
     example = [sys.executable, EXAMPLES / "trainers" / "skyrl_env.py", *TASK.solution]

@@ -3,12 +3,10 @@
 `test_ray.py` runs this where there is no network but loopback. It prints what it saw.
 """
 
-import fcntl
 import json
 import os
 import re
 import socket
-import struct
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,16 +19,11 @@ from websockets.sync.client import connect
 from maskworld import Client
 from maskworld.batches import exchange
 from maskworld_envs.household import Household
+from namespace import raise_loopback
 from support import running_server, until
 from valkey_server import Valkey
 
 KEY = {"Authorization": "Bearer sesame"}
-
-
-def raise_loopback():
-    set_flags, up = 0x8914, 1
-    with socket.socket() as control:
-        fcntl.ioctl(control, set_flags, struct.pack("16sH22x", b"lo", up))
 
 
 def attempts_to_reach_outside():

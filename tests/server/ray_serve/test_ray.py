@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from namespace import APART, skip_without_namespaces
+
 HERE = Path(__file__).parent
-# Its own network, with loopback alone, and its own processes, which all end with it.
-APART = ["unshare", "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"]
 
 
 @pytest.mark.peer
@@ -18,8 +18,7 @@ def test_replicas_share_the_work_survive_kills_scale_and_contact_nobody(tmp_path
     pytest.importorskip("redis")
     if not shutil.which("valkey-server"):
         pytest.skip("valkey-server is not on the PATH")
-    if subprocess.run(["env", *APART, "true"], capture_output=True).returncode:
-        pytest.skip("Ray is started only in a network namespace, and this user cannot make one")
+    skip_without_namespaces()
     result = subprocess.run(
         [*APART, sys.executable, HERE / "ray_run.py", tmp_path],
         env=os.environ

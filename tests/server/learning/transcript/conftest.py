@@ -22,7 +22,7 @@ def folder(request, tmp_path_factory):
         logs, out = shared / "logs.jsonl", shared / "world"
         if not (out / "world.json").exists():
             write(map(enciphered, request.getfixturevalue("plain_logs")), logs)
-            settings = {"steps": 160, "threads": 1, "limit": 100}
+            settings = {"steps": 200, "threads": 1, "limit": 100}
             learn(LearnConfig(logs=[logs], out=out, name="cipher", method="transcript", **settings))
     return out
 

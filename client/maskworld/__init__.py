@@ -31,6 +31,7 @@ for _name, _settings in {
     "Household-v0": {"world": "household"},
     "Apps-v0": {"world": "apps"},
     "Apps-v1": {"world": "apps-v1"},
+    "LearnedHousehold-v0": {"world": "learned-household-v0"},
     "World-v0": {},
 }.items():
     gymnasium.register(

@@ -10,6 +10,8 @@ from maskworld_envs.core.world import World
 from maskworld_envs.household import Household
 
 ENTRY_POINT_GROUP = "maskworld.worlds"
+SHIPPED = Path(__file__).parent / "learned" / "shipped"
+"""This holds the learned worlds that come with the package, each with its model card."""
 
 
 def _apps_v1() -> World[Any]:
@@ -24,10 +26,17 @@ def _apps_v0() -> World[Any]:
     return Apps.built_in(V0_SPEC)
 
 
+def _learned_household() -> World[Any]:
+    from maskworld_envs.learned.storage import load_world
+
+    return load_world(SHIPPED / "learned-household-v0")
+
+
 BUILT_IN: dict[str, Callable[[], World[Any]]] = {
     "household": Household,
     "apps-v1": _apps_v1,
     "apps": _apps_v0,
+    "learned-household-v0": _learned_household,
 }
 
 

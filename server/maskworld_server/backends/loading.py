@@ -14,6 +14,7 @@ from typing import Any
 from maskworld.errors import BackendError, InvalidRequestError
 from maskworld.files import read_text
 from maskworld_envs import World
+from maskworld_envs.registry import BUILT_IN
 from maskworld_server.backends.backend import Backend, FillRequest, FillResult, Usage
 from maskworld_server.backends.remote import RemoteBackend
 
@@ -67,7 +68,8 @@ def backends_for(worlds: Iterable[World[Any]], settings: ModelSettings) -> dict[
     backends = {}
     for name, hosted in by_name.items():
         if hosted.own_model and name not in chosen:
-            backends[name] = settings.load_local(str(hosted.own_model.resolve()))
+            own, is_lazy = str(hosted.own_model.resolve()), settings.lazy and name in BUILT_IN
+            backends[name] = _LazyBackend(own, settings) if is_lazy else settings.load_local(own)
             backends[name].name = name
             continue
         wanted = chosen.get(name) or chosen.get("") or hosted.small_model
@@ -175,6 +177,7 @@ class _LazyBackend(Backend):
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
         self.name, self._load = name, functools.partial(settings.load_local, name)
+        self.samples = is_transcript_model(name)
         self._backend: Backend | None = None
         self._loading = asyncio.Lock()
 

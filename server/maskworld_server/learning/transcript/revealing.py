@@ -69,7 +69,7 @@ def _post(ledger: Ledger, step: TokenStep) -> set[int]:
     """Write a step to the ledger. Return the tokens that the action or the ledger suggested."""
     posting, first_amount = ledger.journal.posting(step.action), ledger.tokenizer.first_amount
     foreseen = {*step.action, *(first_amount + entry.amount for entry in posting.derived)}
-    if not foreseen.issuperset(filter(ledger.tokenizer.is_amount, step.reply)):
+    if any(ledger.tokenizer.is_amount(token) for token in set(step.reply) - foreseen):
         hints = Hints(ledger, posting)
         for token in (REPLY, *step.reply):
             columns = hints.feed(token)

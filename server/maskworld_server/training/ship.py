@@ -1,16 +1,16 @@
 """Packs a learned transcript world into the package, and writes its scores into its model card.
 
-    python -m maskworld_server.training.ship WORLD REPORT
+    python -m maskworld_server.training.ship WORLD REPORT NAME
 
-REPORT is the `--out` of `maskworld eval --simulator`. The packed world has half-precision weights,
-and a sample of the logged wins as its tasks.
+REPORT is the `--out` of `maskworld eval --simulator`. The packed world is called NAME. It has
+half-precision weights, and a sample of the logged wins as its tasks.
 """
 
 import argparse
 import json
 import random
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from safetensors.torch import load_file, save_file
 
 from maskworld.wire import Split
 from maskworld_envs.learned import storage, verdicts
-from maskworld_envs.learned.folder import MANIFEST, MODEL
+from maskworld_envs.learned.folder import MANIFEST, MODEL, MODEL_CONFIG
 from maskworld_envs.learned.transcript.world import TranscriptWorld
 from maskworld_envs.registry import SHIPPED
 from maskworld_envs.traces.trace import Trace
@@ -36,7 +36,9 @@ _UNUSED_FIELDS: dict[str, Any] = {
 
 def pack(world: TranscriptWorld, folder: Path, out: Path) -> None:
     shutil.copytree(folder / MODEL, out / MODEL, dirs_exist_ok=True)
-    shutil.copyfile(folder / MANIFEST, out / MANIFEST)
+    _copy_json(folder / MANIFEST, out / MANIFEST, lambda found: found.update(name=out.name))
+    config = Path(MODEL, MODEL_CONFIG)
+    _copy_json(folder / config, out / config, lambda c: c["maskworld"].update(plays=[out.name]))
     weights = load_file(folder / MODEL / WEIGHTS_FILE)
     halved = {name: w.half() if w.is_floating_point() else w for name, w in weights.items()}
     save_file(halved, out / MODEL / WEIGHTS_FILE)
@@ -44,6 +46,11 @@ def pack(world: TranscriptWorld, folder: Path, out: Path) -> None:
     for split, name in storage.LOGS.items():
         lines = _sample_of_wins(world, world.episodes[split], LOG_SHARES[split] * room)
         (out / name).write_bytes(b"".join(lines))
+
+
+def _copy_json(source: Path, target: Path, change: Callable[[dict[str, Any]], None]) -> None:
+    change(document := json.loads(source.read_text(encoding="utf-8")))
+    target.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
 
 
 def _sample_of_wins(
@@ -97,10 +104,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("world", type=Path)
     parser.add_argument("report", type=Path)
+    parser.add_argument("name", help="`learn` cannot give it, since a built-in world has it")
     flags = parser.parse_args()
     world = storage.load_world(flags.world)
     assert isinstance(world, TranscriptWorld)
-    out = SHIPPED / world.name
+    out = SHIPPED / flags.name
     prose = (out / CARD).read_text(encoding="utf-8").partition(SCORES_HEADING)[0]
     report = json.loads((flags.report / verdicts.REPORT).read_text(encoding="utf-8"))
     (out / CARD).write_text(prose + scores(flags.world, report), encoding="utf-8")

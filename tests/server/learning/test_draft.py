@@ -35,7 +35,8 @@ def learning(logs, out, *flags):
 
 def contents(folder):
     visible = (name for name in files_in(folder) if not name.parts[0].startswith("."))
-    return {str(name): (folder / name).read_bytes() for name in visible}
+    # The stored audit is only a cache, which is made again if it is out of date.
+    return {str(n): (folder / n).read_bytes() for n in visible if n.name != "audit.json"}
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ by generated WebAssembly, which makes a new instance a hundred times cheaper tha
 import functools
 import importlib.metadata
 import platform
+import weakref
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -71,6 +72,7 @@ class Instance:
         self.store = wasmtime.Store(program.engine)
         self.store.set_fuel(UNLIMITED_FUEL)
         self._linker = linker = wasmtime.Linker(program.engine)
+        weakref.finalize(self, linker.close)  # At exit, `__del__` would run after Wasmtime is gone.
         linker.allow_shadowing = True
         for name, kind in program.host_imports.items():
             linker.define_func("host", name, kind, host_functions[name])

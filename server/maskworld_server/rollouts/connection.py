@@ -7,9 +7,10 @@ from typing import Any
 import httpx2
 import openai
 
+from maskworld.chat import Reply
 from maskworld.errors import InvalidRequestError
 from maskworld_server.rollouts.config import RolloutConfig
-from maskworld_server.rollouts.responses import Cause, Failure, Reply, classify
+from maskworld_server.rollouts.responses import Cause, Failure, classify
 
 _CHAT = "/chat/completions"
 _CONNECT_SECONDS = 10

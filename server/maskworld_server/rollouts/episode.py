@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from maskworld import AsyncClient, wire
 from maskworld.alfworld_games import goal_type_of
+from maskworld.chat import Chat
 from maskworld.errors import MaskworldError
-from maskworld_server.rollouts.chat import Chat
 from maskworld_server.rollouts.config import RolloutConfig
 from maskworld_server.rollouts.log import Attempt, StopReason
 from maskworld_server.rollouts.policy import ChatRefusedError, Policy
@@ -25,7 +25,12 @@ class Job(NamedTuple):
 async def play(job: Job, client: AsyncClient, policy: Policy, config: RolloutConfig) -> Attempt:
     """Play one attempt. An outage of either server raises, so it never becomes an `Attempt`."""
     async with _episode(client, job.reset) as opening:
-        chat = Chat(opening, config)
+        chat = Chat(
+            opening,
+            system_prompt=config.system_prompt,
+            native_tools=config.tool_calls == "native",
+            action_format=config.reset_settings().get("action_format"),
+        )
         try:
             stop_reason, refusal = await _converse(opening.episode_id, chat, client, policy), None
         except ChatRefusedError as error:

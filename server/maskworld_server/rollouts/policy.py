@@ -3,11 +3,12 @@
 import re
 from typing import Any
 
+from maskworld.chat import Message, Reply
 from maskworld.errors import BackendError, InvalidRequestError
 from maskworld_server.rollouts.config import RolloutConfig
 from maskworld_server.rollouts.connection import Connection
 from maskworld_server.rollouts.log import StopReason
-from maskworld_server.rollouts.responses import Cause, Failure, Message, Reply
+from maskworld_server.rollouts.responses import Cause, Failure
 
 # A server that has never answered is more likely a wrong URL than an outage.
 _RETRIES_BEFORE_FIRST_REPLY = 2

@@ -9,8 +9,8 @@ import jinja2
 from rich.table import Column, Table
 from rich.text import Text
 
+from maskworld.chat import text_of
 from maskworld.files import replacing
-from maskworld_server.rollouts.chat import text_of
 from maskworld_server.rollouts.log import Attempt
 from maskworld_server.terminal import printable
 

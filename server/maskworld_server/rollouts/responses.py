@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-Message = dict[str, Any]
+from maskworld.chat import Message, Reply
 
 _MAX_DETAIL_CHARS = 500
 _BAD_REQUEST = (400, 413, 422)
@@ -88,16 +88,6 @@ class Failure:
     @property
     def is_about_size(self) -> bool:
         return self.cause is Cause.OVERFLOW or _ABOUT_SIZE.search(self.detail) is not None
-
-
-@dataclass(frozen=True)
-class Reply:
-    """The policy wrote this message. Nothing in a reply that is cut off or broken may run."""
-
-    message: Message
-    is_cut_off: bool = False
-    is_broken: bool = False
-    """The server reports that it could not parse the policy's call."""
 
 
 class _Function(BaseModel):

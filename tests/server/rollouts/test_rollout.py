@@ -13,11 +13,10 @@ import pytest
 
 from llama_server import SMOLLM, find_llama_server, llama_server, smollm_folder, write_gguf
 from maskworld import errors
+from maskworld.chat import Chat, Reply
 from maskworld_envs.registry import find_world
 from maskworld_server.cli import main
-from maskworld_server.rollouts.chat import Chat
 from maskworld_server.rollouts.config import RolloutConfig
-from maskworld_server.rollouts.responses import Reply
 from maskworld_server.rollouts.runner import rollout
 from maskworld_server.rollouts.scores import pass_at_k, pass_hat_k, wilson_interval
 from support import EXAMPLES, STORED, live_episodes
@@ -299,7 +298,7 @@ def test_a_reply_that_was_cut_off_is_a_wasted_step(
 def test_a_tool_name_that_providers_refuse_has_an_alias():
     tools = [{"type": "function", "function": {"name": "chores.finish"}}]
     opening = SimpleNamespace(observation="Finish it.", info={"tools": tools})
-    chat = Chat(opening, RolloutConfig(out=None, policy_url="", policy_model=""))
+    chat = Chat(opening)
     assert chat.tools[0]["function"]["name"] == "chores_finish"
     calls = [{"function": {"name": name}} for name in ("chores_finish", "chores.finish", "no such")]
     actions = chat.add_reply(Reply({"tool_calls": calls}))

@@ -1,19 +1,32 @@
-"""Keeps an episode as an OpenAI chat: observations become messages, and replies become actions."""
+"""Keeps an episode as an OpenAI chat: observations become messages, and replies become actions.
+
+The names here are for maskworld's own packages, and may change between releases.
+"""
 
 import json
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from maskworld import wire
+from maskworld._tool_names import ToolNames
 from maskworld.actions import ends_in_reasoning
-from maskworld_server.rollouts.config import RolloutConfig
-from maskworld_server.rollouts.responses import Message, Reply
-from maskworld_server.rollouts.tool_names import ToolNames
 
 _TEXT_PROMPT = "Complete the task. Answer each observation with one action, and nothing else."
 _PYTHON_PROMPT = "Complete the task. Answer each observation with one fenced block of Python."
 _TOOLS_PROMPT = "Complete the task by calling the tools."
 
+Message = dict[str, Any]
 _Call = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The policy wrote this message. Nothing in a reply that is cut off or broken may run."""
+
+    message: Message
+    is_cut_off: bool = False
+    is_broken: bool = False
+    """The server reports that it could not parse the policy's call."""
 
 
 class Action(NamedTuple):
@@ -23,9 +36,18 @@ class Action(NamedTuple):
 
 
 class Chat:
-    def __init__(self, opening: wire.ResetReply, config: RolloutConfig) -> None:
+    """Holds the `messages` and `tools` of the next chat request."""
+
+    def __init__(
+        self,
+        opening: wire.ResetReply,
+        *,
+        system_prompt: str | None = None,
+        native_tools: bool = True,
+        action_format: str | None = None,
+    ) -> None:
         offered = opening.info.get("tools", [])
-        native = offered if config.tool_calls == "native" else []
+        native = offered if native_tools else []
         self._names = ToolNames(tool["function"]["name"] for tool in native)
         self.tools = [tool | {"function": self._aliased(tool["function"])} for tool in native]
         self.cut_off_replies = 0
@@ -33,9 +55,9 @@ class Chat:
 
         # A task's own system prompt also starts its opening, for agents that read only that.
         task_prompt = opening.info.get("system_prompt", "").strip()
-        prompts = [prompt for prompt in (task_prompt, config.system_prompt) if prompt]
+        prompts = [prompt for prompt in (task_prompt, system_prompt) if prompt]
         default_prompt = _TOOLS_PROMPT if self.tools else _TEXT_PROMPT
-        if config.reset_settings().get("action_format") == "python":
+        if action_format == "python":
             default_prompt = _PYTHON_PROMPT
         first = _with_commands(opening.observation.removeprefix(task_prompt).lstrip(), opening.info)
         if offered and not self.tools:

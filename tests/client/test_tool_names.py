@@ -3,7 +3,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskworld_server.rollouts.tool_names import ToolNames
+from maskworld._tool_names import ToolNames
 
 ACCEPTED = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"
 NAMES = st.lists(st.sampled_from([*"a._-1/ 查", "x" * 40]), min_size=1, max_size=4).map("".join)

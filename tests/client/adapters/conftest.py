@@ -12,9 +12,11 @@ from namespace import APART, skip_without_namespaces
 from support import EXAMPLES, ROOT, run_in
 from tiny_checkpoints import SPECIAL, write_checkpoint
 from trl_batches import TRL_ON_A_CPU, trl_sequences
+from vllm_server import PYTHON, vllm_server
 
 HERE = ROOT / "tests" / "client" / "adapters"
 SOURCES = ["client", "envs", "server", "tests", "examples/trainers"]
+IN_ONE_PROCESS = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "TORCHDYNAMO_DISABLE": "1"}  # For speed.
 QWEN_TAGS = ["think", "tool_call", "tool_response"]
 
 
@@ -42,6 +44,18 @@ def policy(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def vllm(policy):
+    """The URL of a real vLLM that serves the policy, with the routes that trainers use."""
+    if not PYTHON.exists():
+        pytest.skip(".ci/run has not installed vLLM")
+    flags = ["--enforce-eager", "--max-model-len", "8192", "--enable-scale-out"]
+    flags += ["--logprobs-mode", "processed_logprobs"]
+    flags += ["--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
+    with vllm_server(policy, *flags, VLLM_SERVER_DEV_MODE="1", **IN_ONE_PROCESS) as (url, _):
+        yield url
+
+
 def report_of(environment, script, folder, *arguments, within=(), **variables):
     """Run a script in a trainer's own environment, and return the report that it writes."""
     paths = os.pathsep.join(str(ROOT / name) for name in SOURCES)
@@ -59,6 +73,14 @@ def verl_report(policy, tmp_path_factory):
     # Ray must not start by itself, and the queue takes its address from Ray.
     loopback = {"RAY_ENABLE_AUTO_CONNECT": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     return report_of("verl", "verl_run.py", folder, policy, within=APART, **loopback)
+
+
+@pytest.fixture(scope="session")
+def verifiers_report(policy, vllm, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("verifiers")
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder]
+    subprocess.run(build, cwd=EXAMPLES / "trainers" / "maskworld_tasks", check=True)
+    return report_of("verifiers", "verifiers_run.py", folder, policy, vllm)
 
 
 @pytest.fixture(scope="session")

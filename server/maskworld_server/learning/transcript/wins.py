@@ -31,9 +31,15 @@ class Wins:
     )
 
     def audits(self) -> list[TaskAudit]:
+        """Return the plays that decide the verdict.
+
+        A cheat that the simulator lets win is left out, since no policy needs to be paid for it.
+        """
         by_task: dict[str, dict[tuple[str, ...], Trial]] = {}
-        for task_id, trial in (pair for pairs in self.trials.values() for pair in pairs):
-            by_task.setdefault(task_id, {}).setdefault(trial.actions, trial)
+        for style, pairs in self.trials.items():
+            for task_id, trial in pairs:
+                if not (style == "cheating" and trial.is_right):
+                    by_task.setdefault(task_id, {}).setdefault(trial.actions, trial)
         return [TaskAudit(task_id, list(trials.values())) for task_id, trials in by_task.items()]
 
     def as_json(self) -> dict[str, Scores]:

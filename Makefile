@@ -2,10 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 MODELS := server/maskworld_server/models
 
-.PHONY: demo test lint schema household-model tools-model
+.PHONY: demo test lint schema household-model tools-model learned-household
 
 demo: .venv/demo-ready
 	$(BIN)/maskworld demo
+	$(BIN)/maskworld demo --world learned-household-v0
 
 # PEERS=1 adds the tests that need a slow outside program, which .ci/run installs.
 test: .venv/ready
@@ -29,6 +30,15 @@ household-model: .venv/ready
 tools-model: .venv/ready
 	$(BIN)/python -m maskworld_server.training --world apps-v1 --out $(MODELS)/tools-small \
 		--steps 4000 --vocabulary-examples 25000
+
+HOUSE := runs/learned-household
+learned-household: .venv/ready
+	$(BIN)/maskworld record household --episodes 4000 --explore 0.5 --mistakes 0.3 --max-steps 40 --out $(HOUSE).jsonl
+	$(BIN)/maskworld record household --episodes 2000 --seed 1 --explore 0.9 --max-steps 30 --out $(HOUSE).jsonl
+	$(BIN)/maskworld record household --split test --episodes 300 --explore 0.5 --mistakes 0.3 --max-steps 40 --out $(HOUSE)-test.jsonl
+	$(BIN)/maskworld learn $(HOUSE).jsonl --name house --holdout 0.1 --simulator household --out $(HOUSE) --force
+	$(BIN)/maskworld eval $(HOUSE)-test.jsonl --world $(HOUSE) --simulator household --simulator-steps 5000 --limit 400 --out $(HOUSE)-report
+	$(BIN)/python -m maskworld_server.training.ship $(HOUSE) $(HOUSE)-report learned-household-v0
 
 .venv/demo-ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -68,7 +68,9 @@ def backends_for(worlds: Iterable[World[Any]], settings: ModelSettings) -> dict[
     backends = {}
     for name, hosted in by_name.items():
         if hosted.own_model and name not in chosen:
-            own, is_lazy = str(hosted.own_model.resolve()), settings.lazy and name in BUILT_IN
+            own, is_worker = str(hosted.own_model.resolve()), settings.load is not None
+            # A worker would otherwise load torch for a world that its user never asked for.
+            is_lazy = name in BUILT_IN and (settings.lazy or is_worker)
             backends[name] = _LazyBackend(own, settings) if is_lazy else settings.load_local(own)
             backends[name].name = name
             continue

@@ -23,7 +23,7 @@ class Playable(PlaysASpec, Protocol):
 
 def first_state(world: Playable, database: Database) -> ToolState:
     """Return the state that an episode on this database starts in, with no goal."""
-    return world.start(_task(world, "", "", database, ToolGoal()))
+    return world.start(task_of(world.spec.name, "", "", database, ToolGoal()))
 
 
 def solved_task(
@@ -38,7 +38,7 @@ def solved_task(
 
     `database` must have a conversation.
     """
-    task = _task(world, task_id, instruction, database, goal)
+    task = task_of(world.spec.name, task_id, instruction, database, goal)
     state = start = world.start(task)
     ending = str(winning_call(world.completion.name, goal))
     for call in calls:
@@ -52,15 +52,14 @@ def solved_task(
     return task.model_copy(update={"solution": [*calls, ending]})
 
 
-def _task(
-    world: Playable, task_id: str, instruction: str, database: Database, goal: ToolGoal
-) -> Task:
+def task_of(world: str, task_id: str, instruction: str, database: Database, goal: ToolGoal) -> Task:
+    """Return a task of the named world, whose state and goal leave out their defaults."""
     state = database.model_dump(exclude_defaults=True)
     if database.conversation:
         state.setdefault("conversation", {})
     return Task(
         id=task_id,
-        world=world.spec.name,
+        world=world,
         instruction=instruction,
         state=state,
         goal=goal.model_dump(exclude_defaults=True),

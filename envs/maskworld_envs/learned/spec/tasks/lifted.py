@@ -18,10 +18,10 @@ from maskworld_envs.learned.spec.tasks.solutions import (
     Dynamics,
     first_state,
     play,
-    task_of,
     with_solution,
 )
 from maskworld_envs.learned.spec.tasks.templates import propose
+from maskworld_envs.tools.composing.solving import task_of
 from maskworld_envs.tools.runtime.calls import ToolCall
 from maskworld_envs.tools.state import ToolGoal
 
@@ -119,7 +119,7 @@ class LiftedTasks:
             goal = ToolGoal(changes=generaliser.wanted_changes())
         except DoubtError:
             return None
-        task = task_of(world, task_id, instance.instruction, database, goal)
+        task = task_of(world.name, task_id, instance.instruction, database, goal)
         return with_solution(world, task, [s.call for s in solution.steps if not s.is_refused])
 
     @cached_property

@@ -22,12 +22,12 @@ from maskworld_envs.learned.spec.tasks.solutions import (
     reward_of,
     solution_of_the_truth,
     solutions_of,
-    task_of,
     with_solution,
 )
 from maskworld_envs.learned.spec.tasks.today import Today
 from maskworld_envs.learned.spec.tasks.toolset import Toolset
 from maskworld_envs.tools.auditing import MAX_MUTANTS_AT_RESET, audit_task
+from maskworld_envs.tools.composing.solving import task_of
 from maskworld_envs.tools.conversation import Conversation
 from maskworld_envs.tools.runtime.calls import ToolCall
 from maskworld_envs.tools.state import Database, ToolGoal
@@ -216,7 +216,7 @@ class LoggedTasks:
         user = database.conversation.model_copy(update={"turns": turns, "brief": chat.trace.brief})
         user = conversations.without_answer(user, goal.answer)
         database = database.model_copy(update={"conversation": user})
-        task = task_of(self._world, group.task_id, instruction, database, goal)
+        task = task_of(self._world.name, group.task_id, instruction, database, goal)
         return LoggedTask(with_solution(self._world, task, calls), solution, chat, generaliser.free)
 
     def _pruned(self, solution: Solution) -> Solution:

@@ -11,6 +11,7 @@ from maskworld_envs.core.steering import Conditions
 from maskworld_envs.core.world import Outcome
 from maskworld_envs.learned.spec.calls import Call, ToolEpisode, parse_reply, same_reply
 from maskworld_envs.tools.auditing import PlaysASpec
+from maskworld_envs.tools.composing.solving import task_of
 from maskworld_envs.tools.customer.completion import winning_call
 from maskworld_envs.tools.runtime.calls import ToolCall
 from maskworld_envs.tools.runtime.changes import Change, changes_between
@@ -72,16 +73,6 @@ class Solution:
         return list(changes_between(self.before, self.end.records))
 
 
-def task_of(
-    world: Dynamics, task_id: str, instruction: str, database: Database, goal: ToolGoal
-) -> Task:
-    state = database.model_dump(exclude_defaults=True)
-    if database.conversation:
-        state.setdefault("conversation", {})
-    parts = goal.model_dump(exclude_defaults=True)
-    return Task(id=task_id, world=world.name, instruction=instruction, state=state, goal=parts)
-
-
 def with_solution(world: Dynamics, task: Task, calls: Iterable[ToolCall]) -> Task:
     """Return the task with these calls as its solution, and the ending that its goal needs."""
     ending = winning_call(world.completion.name, ToolGoal.model_validate(task.goal))
@@ -99,7 +90,7 @@ def calls_in(actions: Iterable[str]) -> list[ToolCall]:
 
 
 def first_state(world: Dynamics, database: Database) -> ToolState:
-    return world.start(task_of(world, "", "", database, ToolGoal()))
+    return world.start(task_of(world.name, "", "", database, ToolGoal()))
 
 
 def play(world: Dynamics, state: ToolState, calls: Iterable[ToolCall]) -> Solution:

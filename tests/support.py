@@ -24,6 +24,7 @@ from maskworld_server.stores.sqlite import SqliteStore
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 STORED = ROOT / "tests" / "stored"
+SOURCES = ("client", "envs", "server")
 MASKWORLD = [sys.executable, "-m", "maskworld_server"]
 
 
@@ -148,12 +149,14 @@ def run_in(environment, *arguments, within=(), **variables):
     if not python.exists():
         pytest.skip(f".ci/run has not installed {environment}")
     quiet = {"GRADIO_ANALYTICS_ENABLED": "False", "RAY_USAGE_STATS_ENABLED": "0"}
+    # That environment sees our libraries, but not our editable install.
+    sources = {"PYTHONPATH": os.pathsep.join(str(ROOT / name) for name in SOURCES)}
     result = subprocess.run(
         [*within, python, *map(str, arguments)],
         capture_output=True,
         text=True,
         timeout=300,
-        env=os.environ | quiet | variables,
+        env=os.environ | quiet | sources | variables,
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout

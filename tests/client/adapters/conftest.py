@@ -9,13 +9,12 @@ from safetensors.torch import load_file, save_file
 
 from flaky_server import flaky_server
 from namespace import APART, skip_without_namespaces
-from support import EXAMPLES, ROOT, run_in
+from support import EXAMPLES, ROOT, SOURCES, run_in
 from tiny_checkpoints import SPECIAL, write_checkpoint
 from trl_batches import TRL_ON_A_CPU, trl_sequences
 from vllm_server import PYTHON, vllm_server
 
 HERE = ROOT / "tests" / "client" / "adapters"
-SOURCES = ["client", "envs", "server", "tests", "examples/trainers"]
 IN_ONE_PROCESS = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "TORCHDYNAMO_DISABLE": "1"}  # For speed.
 QWEN_TAGS = ["think", "tool_call", "tool_response"]
 
@@ -58,7 +57,7 @@ def vllm(policy):
 
 def report_of(environment, script, folder, *arguments, within=(), **variables):
     """Run a script in a trainer's own environment, and return the report that it writes."""
-    paths = os.pathsep.join(str(ROOT / name) for name in SOURCES)
+    paths = os.pathsep.join(str(ROOT / name) for name in (*SOURCES, "tests", "examples/trainers"))
     offline = {"HOME": str(folder), "HF_HOME": str(folder), "HF_HUB_OFFLINE": "1"}
     variables |= offline | {"PYTHONPATH": paths}
     run_in(environment, HERE / script, folder, *arguments, within=within, **variables)

@@ -12,12 +12,12 @@ import pathlib
 import re
 import types
 import uuid
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from maskworld_envs.tools.functions.tables import DictTable, ListTable
+from maskworld_envs.tools.functions.tables import Table
 
 Kind = Literal["atom", "tuple", "dict", "list", "set", "instance", "opaque"]
 """An `opaque` object, such as an array, keeps its contents where they cannot be put back."""
@@ -27,10 +27,10 @@ _ATOMS = (
     *(types.NoneType, int, float, complex, str, bytes, range, type, enum.Enum, re.Pattern),
     *(datetime.date, datetime.time, datetime.timedelta, datetime.tzinfo, uuid.UUID),
     *(decimal.Decimal, fractions.Fraction, pathlib.PurePath),
-    *(types.FunctionType, types.BuiltinFunctionType),
+    *(types.FunctionType, types.BuiltinFunctionType, Table),
 )
-_DICTS = (dict, DictTable, collections.defaultdict, collections.Counter, collections.OrderedDict)
-_LISTS = (list, ListTable, collections.deque)
+_DICTS = (dict, collections.defaultdict, collections.Counter, collections.OrderedDict)
+_LISTS = (list, collections.deque)
 _EMPTIABLE = (int, float, str, list, set, *_DICTS)
 _PYDANTIC_MEMBERS = ("__pydantic_extra__", "__pydantic_private__")
 _FLOAT_DIGITS = 12
@@ -75,21 +75,16 @@ def contents_of(obj: Any) -> Contents:
                     pass
             return contents
         case "dict":
-            return dict(dict.items(obj)) if cls is DictTable else dict(obj)
+            return dict(obj)
         case "set":
             return sorted(obj, key=repr)
-    return list.copy(obj) if cls is ListTable else list(obj)
+    return list(obj)
 
 
 def overwrite(obj: Any, contents: Contents) -> None:
     """Make the object hold `contents` again. No validator or setter of its own is run."""
     cls: type = type(obj)
-    if cls is DictTable:
-        dict.clear(obj)
-        dict.update(obj, contents)
-    elif cls is ListTable:
-        list.__setitem__(obj, slice(None), contents)
-    elif kind_of(obj) == "instance":
+    if kind_of(obj) == "instance":
         assert isinstance(contents, dict)
         slots = _slots_of(cls)
         for name in (slots.keys() & contents_of(obj)) - contents.keys():
@@ -103,6 +98,16 @@ def overwrite(obj: Any, contents: Contents) -> None:
     else:
         obj.clear()
         (obj.extend if kind_of(obj) == "list" else obj.update)(contents)
+
+
+def replace_members(obj: Any, replace: Callable[[Any], Any]) -> None:
+    """Pass each item or attribute through `replace`. A loop over a container can go on."""
+    contents = contents_of(obj)
+    target = contents if kind_of(obj) == "instance" else obj
+    for key in list(contents) if isinstance(contents, dict) else range(len(contents)):
+        target[key] = replace(contents[key])
+    if target is contents:
+        overwrite(obj, contents)
 
 
 def are_identical(first: Contents, second: Contents) -> bool:

@@ -1,151 +1,158 @@
-"""A dict and a list that report which records they hand out, and when they are about to change.
+"""Stand-ins for the state's large dicts and lists, which report the records that they hand out.
 
-They stand in for the state's large containers, so a call is checked only where it has been.
+A stand-in is a proxy, and no subclass of `dict` or `list`. C code therefore cannot reach a record
+behind its methods. Such code asks for its class or raises an exception, and both are noticed.
 """
 
-import functools
-from collections.abc import Callable, ItemsView, Iterator, ValuesView
+import contextlib
+import operator
+import sys
+from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
+from types import FrameType
 from typing import Any, Protocol
 
-import yaml
+_READS_ONE = frozenset({"__getitem__", "get"})
+_MOVES_MEMBERS = frozenset(
+    {"__setitem__", "__delitem__", "pop", "popitem", "setdefault", "update"}
+    | {"append", "extend", "insert"}
+)
 
 
 class Watcher(Protocol):
-    def watch(self, record: Any) -> None:
-        """Note that the record, and all that it holds, may be changed from now on."""
+    def lend(self, record: Any) -> Any:
+        """Note that the record may be changed from now on, and return it."""
 
-    def watch_members(self, table: Any) -> None:
-        """Note that the table may gain, lose or move members from now on."""
+    def lend_whole(self, container: Any) -> Any:
+        """Note that the container and all its records may be changed, and return it."""
+
+    def watch_members(self, container: Any) -> None:
+        """Note that the container may gain, lose or move members from now on."""
+
+    def demand(self, container: Any) -> None:
+        """Note that the call must be run again, with this container in place of its stand-in."""
 
 
-def _reporting(method: Any, *, changes: bool = False, gives: str = "") -> Callable[..., Any]:
-    """Wrap a built-in method, which `gives` away "one" record as its result, or "all" of them."""
+def parts_of(table: "Table") -> tuple[Any, Watcher]:
+    """Return the real container, and its watcher."""
+    parts: tuple[Any, Watcher] = object.__getattribute__(table, "_parts")
+    return parts
 
-    @functools.wraps(method)
-    def report(table: Any, *args: Any, **kwargs: Any) -> Any:
-        if changes:
-            table.watcher.watch_members(table)
-        if gives == "all":
-            table.watch_all()
-        result = method(table, *args, **kwargs)
-        if gives == "one":
-            table.watcher.watch(result)
-        return result
 
-    return report
+def _unwrapped(obj: Any) -> Any:
+    if not issubclass(type(obj), Table):  # `isinstance` would ask for `__class__`.
+        return obj
+    real, watcher = parts_of(obj)
+    return watcher.lend_whole(real)
+
+
+def _forwarding(name: str) -> Callable[..., Any]:
+    """Return a method that gives away no record but its result."""
+
+    def forward(table: "Table", /, *args: Any, **kwargs: Any) -> Any:
+        real, watcher = parts_of(table)
+        if name in _MOVES_MEMBERS:
+            watcher.watch_members(real)
+        return watcher.lend(getattr(real, name)(*map(_unwrapped, args), **kwargs))
+
+    return forward
+
+
+def _on_the_whole(operation: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def operate(table: "Table", other: Any) -> Any:
+        return operation(_unwrapped(table), _unwrapped(other))
+
+    return operate
 
 
 class _Values(ValuesView[Any]):
-    _mapping: "DictTable"
+    _mapping: "Table"
 
     def __iter__(self) -> Iterator[Any]:
-        return _watched(self._mapping.watcher, dict.values(self._mapping))
+        real, watcher = parts_of(self._mapping)
+        return map(watcher.lend, real.values())
+
+
+_VIEWS: dict[str, Any] = {"keys": KeysView, "values": _Values, "items": ItemsView}
+_METHODS = {name: _forwarding(name) for name in _READS_ONE | _MOVES_MEMBERS}
+
+
+class Table:
+    """An operator that is missing here raises a `TypeError`, which `on_rejection` reports."""
+
+    __slots__ = ("__weakref__", "_parts")
+
+    def __init__(self, real: Any, watcher: Watcher) -> None:
+        self._parts = real, watcher
+
+    def __getattribute__(self, name: str) -> Any:
+        real, watcher = parts_of(self)
+        if name.startswith("_") or not hasattr(real, name):
+            watcher.demand(real)
+        elif name in _VIEWS:
+            return lambda: _VIEWS[name](self)
+        elif name in _METHODS:
+            return _METHODS[name].__get__(self)
+        return getattr(watcher.lend_whole(real), name)
+
+    def __repr__(self) -> str:
+        return self.__repr__()  # Unlike `repr`, this goes through `__getattribute__`.
+
+    def __len__(self) -> int:
+        return len(parts_of(self)[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        real, watcher = parts_of(self)
+        return map(watcher.lend, real)
 
     def __reversed__(self) -> Iterator[Any]:
-        return _watched(self._mapping.watcher, reversed(dict.values(self._mapping)))
+        real, watcher = parts_of(self)
+        return map(watcher.lend, reversed(real))
+
+    __getitem__ = _METHODS["__getitem__"]
+    __setitem__ = _METHODS["__setitem__"]
+    __delitem__ = _METHODS["__delitem__"]
+    __eq__ = _on_the_whole(operator.eq)
+    __iadd__ = _on_the_whole(operator.iadd)
 
 
-class _Items(ItemsView[Any, Any]):
-    _mapping: "DictTable"
+@Mapping.register  # A `match` statement goes by this.
+class DictTable(Table):
+    __slots__ = ()
 
-    def __iter__(self) -> Iterator[tuple[Any, Any]]:
-        return zip(self._mapping, _Values(self._mapping), strict=True)
+    def __contains__(self, key: Any) -> bool:
+        return key in parts_of(self)[0]
 
-    def __reversed__(self) -> Iterator[tuple[Any, Any]]:
-        return zip(reversed(self._mapping), reversed(_Values(self._mapping)), strict=True)
-
-
-class DictTable(dict[Any, Any]):
-    __slots__ = ("watcher",)
-    watcher: Watcher
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        return dict(*args, **kwargs)  # `dataclasses.asdict` makes a new object of the same type.
-
-    __getitem__ = _reporting(dict.__getitem__, gives="one")
-    get = _reporting(dict.get, gives="one")
-    pop = _reporting(dict.pop, changes=True, gives="one")
-    popitem = _reporting(dict.popitem, changes=True, gives="one")
-    setdefault = _reporting(dict.setdefault, changes=True, gives="one")
-    __setitem__ = _reporting(dict.__setitem__, changes=True)
-    __delitem__ = _reporting(dict.__delitem__, changes=True)
-    __ior__ = _reporting(dict.__ior__, changes=True)
-    update = _reporting(dict.update, changes=True)
-    clear = _reporting(dict.clear, changes=True)
-
-    def __iter__(self) -> Iterator[Any]:
-        # Once this is overridden, `copy`, `|` and `**` read the values through `__getitem__`.
-        return dict.__iter__(self)
-
-    def values(self) -> _Values:  # type: ignore[override]
-        return _Values(self)
-
-    def items(self) -> _Items:  # type: ignore[override]
-        return _Items(self)
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return dict, (), None, None, iter(self.items())  # A copy is a plain dict.
+    __ior__ = _on_the_whole(operator.ior)
 
 
-class ListTable(list[Any]):
-    __slots__ = ("watcher",)
-    watcher: Watcher
-
-    def __new__(cls, *args: Any) -> Any:
-        return list(*args)
-
-    __getitem__ = _reporting(list.__getitem__, gives="one")
-    pop = _reporting(list.pop, changes=True, gives="one")
-    copy = _reporting(list.copy, gives="all")
-    __add__ = _reporting(list.__add__, gives="all")
-    __mul__ = __rmul__ = _reporting(list.__mul__, gives="all")
-    __setitem__ = _reporting(list.__setitem__, changes=True)
-    __delitem__ = _reporting(list.__delitem__, changes=True)
-    __iadd__ = _reporting(list.__iadd__, changes=True)
-    __imul__ = _reporting(list.__imul__, changes=True)
-    append = _reporting(list.append, changes=True)
-    extend = _reporting(list.extend, changes=True)
-    insert = _reporting(list.insert, changes=True)
-    remove = _reporting(list.remove, changes=True)
-    clear = _reporting(list.clear, changes=True)
-    reverse = _reporting(list.reverse, changes=True)
-    sort = _reporting(list.sort, changes=True, gives="all")
-
-    def __iter__(self) -> Iterator[Any]:
-        return _watched(self.watcher, list.__iter__(self))
-
-    def __reversed__(self) -> Iterator[Any]:
-        return _watched(self.watcher, list.__reversed__(self))
-
-    def __radd__(self, other: Any) -> Any:
-        self.watch_all()
-        return NotImplemented  # The other list goes on to do the work, in place for `+=`.
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return list, (), None, iter(self)  # A copy is a plain list.
-
-    def watch_all(self) -> None:
-        for record in list.__iter__(self):
-            self.watcher.watch(record)
+@Sequence.register
+class ListTable(Table):
+    __slots__ = ()
 
 
-def table_of(container: dict[Any, Any] | list[Any], watcher: Watcher) -> DictTable | ListTable:
-    table: DictTable | ListTable
-    if isinstance(container, dict):
-        dict.update(table := dict.__new__(DictTable), container)
-    else:
-        list.extend(table := list.__new__(ListTable), container)
-    table.watcher = watcher
-    return table
+@contextlib.contextmanager
+def on_rejection(report: Callable[[], None]) -> Iterator[None]:
+    """Report each exception that a stand-in may have caused, even if the block catches it."""
+
+    def trace(frame: FrameType, event: str, argument: Any) -> Any:
+        frame.f_trace_lines = False
+        if event == "exception" and _may_reject_a_stand_in(argument[1]):
+            report()
+        return trace
+
+    previous = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        yield
+    finally:
+        sys.settrace(previous)
 
 
-def _watched(watcher: Watcher, records: Any) -> Iterator[Any]:
-    for record in records:
-        watcher.watch(record)
-        yield record
-
-
-# PyYAML goes by an object's exact type, and tools often reply in YAML.
-for _representer in (yaml.representer.SafeRepresenter, yaml.representer.Representer):
-    _representer.add_representer(DictTable, yaml.representer.SafeRepresenter.represent_dict)
-    _representer.add_representer(ListTable, yaml.representer.SafeRepresenter.represent_list)
+def _may_reject_a_stand_in(error: BaseException) -> bool:
+    try:
+        message = str(error)
+    except Exception:
+        return True
+    return isinstance(error, TypeError) or any(
+        t.__name__ in message for t in (DictTable, ListTable)
+    )

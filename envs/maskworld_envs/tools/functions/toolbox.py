@@ -205,12 +205,17 @@ class Toolbox:
         extra = {
             name: offered[name] for name in offered.keys() & inspect.signature(check).parameters
         }
-        with start.heap.at(version), pinned(past.today, "check"), _deadline(self._timeout):
-            try:
-                passes = bool(check(start.heap.state, answer, **extra))
-            except Exception as error:
-                return f"The task's check raised {type(error).__name__}: {error}"
-        return None if passes else "The task's check does not pass."
+
+        def apply(state: Any) -> str | None:
+            with pinned(past.today, "check"), _deadline(self._timeout):
+                try:
+                    passes = bool(check(state, copy.deepcopy(answer), **copy.deepcopy(extra)))
+                except Exception as error:
+                    return f"The task's check raised {type(error).__name__}: {error}"
+            return None if passes else "The task's check does not pass."
+
+        with start.heap.after(version, apply) as (problem, _):
+            return problem
 
     def _argument_named(self, name: str) -> tuple[str, str]:
         tool, _, argument = name.partition(".")
@@ -262,25 +267,31 @@ class Toolbox:
             self._moments.popitem(last=False)
 
     def _run(self, past: Past, moment: _Moment, call: ToolCall) -> tuple[Result, _Moment]:
-        start, version, draws = moment
-        tool, heap, changes = self._tools[call.name], start.heap, None
-        with heap.at(version), pinned(past.today, str(call)), _deadline(self._timeout):
-            try:
-                arguments = tool.bind(copy.deepcopy(call.arguments))
-            except Exception as error:  # A validator of the user's may raise anything.
-                refusal = Event("invalid_arguments", call.name, _message_of(error))
-                return Result(refusal, past), moment
-            # Other calls do not enter the seed, so the policy gets the ids that the solution got.
-            request = json.dumps([call.name, as_data(arguments, {})], sort_keys=True)
-            randomness = Randomness(f"{past.task}/{request}/{draws.count(request)}")
-            reply = self._reply(tool, heap.state, arguments)
-            if randomness.was_used():
-                draws = (*draws, request)
-            if isinstance(reply, str) and (version := heap.commit()) is not moment.version:
-                changes = start.projection.changes(heap.state, version.edits.keys())
+        start, version, changes = moment.start, moment.version, None
+        attempt = functools.partial(self._attempt, past, moment.draws, call)
+        with start.heap.after(version, attempt) as ((reply, draws), edited):
+            if isinstance(reply, str) and edited is not version:
+                version = edited
+                changes = start.projection.changes(start.heap.state, version.edits.keys())
         if changes is not None or draws != moment.draws:
             past = past._replace(calls=(*past.calls, str(call)))
         return Result(reply, past, changes), _Moment(start, version, draws)
+
+    def _attempt(
+        self, past: Past, draws: tuple[str, ...], call: ToolCall, state: Any
+    ) -> tuple[str | Event, tuple[str, ...]]:
+        """Run the call on `state`. Return its reply, and the calls that have now drawn numbers."""
+        tool = self._tools[call.name]
+        with pinned(past.today, str(call)), _deadline(self._timeout):
+            try:
+                arguments = tool.bind(copy.deepcopy(call.arguments))
+            except Exception as error:  # A validator of the user's may raise anything.
+                return Event("invalid_arguments", call.name, _message_of(error)), draws
+            # Other calls do not enter the seed, so the policy gets the ids that the solution got.
+            request = json.dumps([call.name, as_data(arguments, {})], sort_keys=True)
+            randomness = Randomness(f"{past.task}/{request}/{draws.count(request)}")
+            reply = self._reply(tool, state, arguments)
+            return reply, (*draws, request) if randomness.was_used() else draws
 
     def _reply(self, tool: FunctionTool, state: Any, arguments: dict[str, Any]) -> str | Event:
         try:

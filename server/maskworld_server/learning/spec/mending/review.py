@@ -121,17 +121,18 @@ def _likely_typos(world: SpecWorld) -> Iterator[str]:
 
 
 def _doubts(replayed: Replay) -> Iterator[str]:
-    """Yield a warning for each function whose score may hide a fault."""
+    """Yield a warning for each changed tool whose score may mislead."""
     steps = by_tool([*replayed.shown, *replayed.kept_back])
     for tool, score in replayed.scores.items():
-        if score.by != "python":
-            continue
         accepted = [step for step in steps[tool] if step.call.error is None]
         should_write = accepted and has_effects(replayed.world.spec.tools[tool])
-        if should_write and not any(map(has_written, accepted)):
+        if score.by == "python" and should_write and not any(map(has_written, accepted)):
             yield f"`{tool}` changes no record, though its spec does. No goal can require it."
-        if not (score.new and score.new.calls):
-            yield f"`{tool}` has no new kept-back call, so nothing shows that it generalises."
+        if score.unproven:
+            yield (
+                f"`{tool}` gets no credit for {score.unproven} kept-back calls that repeat shown "
+                "ones, since no new call shows that it generalises. Learn from more varied logs."
+            )
 
 
 def _missing_records(replayed: Replay) -> Iterator[str]:

@@ -3,8 +3,8 @@
 Counterexamples come only from `train.jsonl`, so `test.jsonl` tests whether a repair generalises.
 Two things would still flatter a tool there, and neither counts:
 
-- A repair may memorise the shown calls, which many kept-back calls repeat. So a changed tool scores
-  no better than it does on the kept-back calls that are new.
+- A repair may memorise the shown calls, which many kept-back calls repeat. So a changed tool gets
+  credit for repeats only as far as it is right on new calls of the same kind.
 - The served spec was induced from all the logs. So an unchanged tool loses the calls that it gets
   right only because of that, which `learn` has measured.
 """
@@ -48,6 +48,8 @@ class ToolScore:
     """This is the score that the verdict rests on."""
     new: Count | None
     """These kept-back calls repeat no shown call and its reply. An unchanged tool has None."""
+    unproven: int = 0
+    """These repeats get the logged reply but do not count, since no new call is like them."""
 
 
 class _Logs(NamedTuple):
@@ -89,18 +91,16 @@ class Replay:
     @cached_property
     def scores(self) -> dict[str, ToolScore]:
         shown, kept_back = by_tool(self.shown), by_tool(self.kept_back)
-        seen = {(step.call.signature, step.call.text) for step in self.shown}
         fitted = self._by_spec._fitted_calls
         scores = {}
         for tool, spec in self.world.spec.tools.items():
             steps, is_python = kept_back[tool], self.world.runs_python(tool)
-            count, new = Count.of(steps), None
+            count, new, unproven = Count.of(steps), None, 0
             if tool in fitted and not is_python:
                 right = max(0, count.right - fitted[tool])
             else:
-                new = Count.of([s for s in steps if (s.call.signature, s.call.text) not in seen])
-                at_that_rate = count.calls * new.right // new.calls if new.calls else count.calls
-                right = min(count.right, at_that_rate)
+                new = Count.of(list(filter(self._is_new, steps)))
+                right, unproven = self._credit(tool)
             writes = self._learned.get(tool, {}).get("writes") or has_effects(spec)
             scores[tool] = ToolScore(
                 by="python" if is_python else "spec",
@@ -108,8 +108,38 @@ class Replay:
                 shown=Count.of(shown[tool]),
                 kept_back=Count(right, count.calls),
                 new=new,
+                unproven=unproven,
             )
         return scores
+
+    def _credit(self, tool: str) -> tuple[int, int]:
+        """Count a changed tool's kept-back calls that are right, and those that are unproven.
+
+        Calls are of one kind if the logs accept or refuse both, and the induced spec gets both
+        right or both wrong. An easy new call therefore does not vouch for a hard repeated one.
+        """
+        is_as_induced = tool in self._by_spec._fitted_calls
+        kinds = defaultdict(list)
+        for step, by_spec in zip(self.kept_back, self._by_spec.kept_back, strict=True):
+            if step.call.tool == tool:
+                kinds[step.call.error is None, is_as_induced and by_spec.is_right].append(step)
+        proven = untested = no_gain = 0
+        for (_, is_easy), steps in kinds.items():
+            count, new = Count.of(steps), Count.of(list(filter(self._is_new, steps)))
+            if new.calls:
+                proven += min(count.right, count.calls * new.right // new.calls)
+            else:
+                untested += count.right
+                no_gain += count.right if is_easy or not is_as_induced else 0
+        kept = min(no_gain, _right_when_learned(self._learned.get(tool, {})))
+        return proven + kept, untested - kept
+
+    def _is_new(self, step: Replayed) -> bool:
+        return (step.call.signature, step.call.text) not in self._shown_pairs
+
+    @cached_property
+    def _shown_pairs(self) -> set[tuple[str, str]]:
+        return {(step.call.signature, step.call.text) for step in self.shown}
 
     @cached_property
     def _fitted_calls(self) -> dict[str, int]:
@@ -122,9 +152,14 @@ class Replay:
         for tool, row in self._learned.items():
             now = Count.of(shown[tool] + kept_back[tool])
             if now.right == round((row["replayed"] or 0) * row["calls"]):
-                unseen = round((row["exact_match_given_records"] or 0) * row["steps"])
-                fitted[tool] = max(0, Count.of(kept_back[tool]).right - unseen)
+                fitted[tool] = max(0, Count.of(kept_back[tool]).right - _right_when_learned(row))
         return fitted
+
+
+def _right_when_learned(row: Mapping[str, Any]) -> int:
+    """Count the kept-back calls that a spec which `learn` induced without them got right."""
+    share: float = row.get("exact_match_given_records") or 0
+    return round(share * int(row.get("steps", 0)))
 
 
 def by_tool(steps: Iterable[Replayed]) -> dict[str, list[Replayed]]:

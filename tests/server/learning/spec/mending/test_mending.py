@@ -135,6 +135,24 @@ def test_memorising_the_shown_calls_does_not_pass(folder):
     assert (score["kept_back"]["right"], found["fit_to_train_on"]) == (0, False)
 
 
+@pytest.mark.parametrize("easy_call", [False, True])
+def test_memorising_does_not_pass_where_no_new_call_could_expose_it(folder, easy_call):
+    """The new calls are taken out. A new refusal, which the table also gives, proves nothing."""
+    shown = {e[-1]["observation"] for e in calls_in(folder / "train.jsonl").values()}
+    table = {json.loads(reply)["box_id"]: json.loads(reply) for reply in shown}
+    episodes = list(map(json.loads, (folder / "test.jsonl").read_text().splitlines()))
+    repeats = [e for e in episodes if e["steps"][-1]["observation"] in shown]
+    if easy_call:
+        unknown = repeats[0]["steps"][0]
+        unknown["action"] = unknown["action"].replace("get_box", "close_box")
+    (folder / "test.jsonl").write_text("".join(f"{json.dumps(e)}\n" for e in repeats))
+    found = verify(folder, RIGHT.replace("box.update(", f"box.update({table}[box_id]) # "))
+    score = found["scores"]["close_box"]
+    assert score["new"] == {"right": easy_call, "calls": easy_call}
+    assert score["unproven"] > 0
+    assert not found["fit_to_train_on"]
+
+
 def test_a_misspelt_name_and_a_write_without_effect_are_pointed_out(folder):
     source = "def get_boxx(state): pass\ndef close_box(state, box_id): return 'done'"
     first, second, *_ = verify(folder, source)["warnings"]

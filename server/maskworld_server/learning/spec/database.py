@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from enum import IntEnum
-from itertools import pairwise
 from typing import Any
 
 from maskworld_envs.learned.spec import conventions
@@ -13,8 +12,7 @@ from maskworld_envs.learned.spec.calls import Call, ToolEpisode, texts_in
 from maskworld_envs.tools.entity import is_key_like
 from maskworld_envs.tools.runtime.queries import sort_key
 from maskworld_envs.tools.state import Record, as_text
-from maskworld_server.learning.spec.catalog import EACH, Catalog
-from maskworld_server.learning.spec.writers import before_any_write
+from maskworld_server.learning.spec.catalog import Catalog
 
 Tables = dict[str, dict[str, Record]]
 Address = tuple[str, str]
@@ -224,11 +222,10 @@ def _tables(
     tables: Tables = {}
     for name, entity in catalog.entities.items():
         own = sorted(rows[name].items(), key=lambda entry: sort_key(entry[1][entity.key]))
-        table = {
+        tables[name] = {
             key: Record(name, key, {f: row[f] for f in entity.fields if f in row} | row)
             for key, row in own
         }
-        tables[name] = in_order(table, _listed_pairs(episodes, catalog, name))
     return tables
 
 
@@ -255,14 +252,3 @@ def _was_created(sighting: _Sighting, last_key: str) -> bool:
         if holds_most_arguments or (is_past_last_key and (shared or is_key_only)):
             return True
     return False
-
-
-def _listed_pairs(
-    episodes: Sequence[ToolEpisode], catalog: Catalog, name: str
-) -> Iterator[tuple[str, str]]:
-    """Yield the keys of neighbouring records in the lists that were read before any write."""
-    for episode in episodes:
-        for call in before_any_write(episode, catalog.writers):
-            sites = [s for s in catalog.sites.get(call.tool, []) if s.entity.collection == name]
-            if len(sites) == 1 and sites[0].path.count(EACH) <= 1:
-                yield from pairwise(r.key for r in catalog.sightings(call) if r.collection == name)

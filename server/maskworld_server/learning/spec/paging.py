@@ -47,13 +47,11 @@ class Paging:
         starts_at_zero = any(args.get(self.page or "") == 0 for args in calls)
         return 0 if starts_at_zero or "index" in conventions.stems(self.page or "") else 1
 
-    def slice_source(self, limit: int | None, first: int, *, is_tail: bool) -> str:
+    def slice_source(self, limit: int | None, first: int) -> str:
         """Return the slices, such as `[10:][:5]`, that cut the shown results out of `found`."""
         size = str(limit) if limit else None
         if self.size:
             size = _whole_number(self.size, size or "len(found)")
-        if size and is_tail:
-            return f"[-{size}:]"
         start = None
         if self.offset:
             start = _whole_number(self.offset, "0")

@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import Any
 
 from maskworld_envs.learned.spec import conventions
-from maskworld_envs.tools.expressions.source import argument_source, field_source
+from maskworld_envs.tools.expressions.source import argument_source
 from maskworld_envs.tools.state import Record, as_text
 from maskworld_server.learning.predicates import indexes_of, mask_of
 from maskworld_server.learning.spec.catalog import EACH, VALUE, Site
@@ -25,7 +25,7 @@ from maskworld_server.learning.spec.filters import (
 )
 from maskworld_server.learning.spec.paging import Paging, sort_field
 from maskworld_server.learning.spec.program import Program, Step
-from maskworld_server.learning.spec.terms import BoundCall, literal
+from maskworld_server.learning.spec.terms import BoundCall
 
 _MAX_CALLS = 400
 _MAX_FILTERS = 24
@@ -137,7 +137,6 @@ class _Learner:
             query.is_cut = len(query.shown) == longest or self._is_paged(query)
         where = self._exclude_partial_records()
         chosen = self._choose_filters(self._options())
-        where += self._constant_clauses(chosen)
         if self._cost(chosen)[0] > (1 - _MIN_RIGHT) * len(self._queries):
             return None
         hidden = [(q, self._found(q, chosen) & ~q.shown_mask) for q in self._queries if q.is_cut]
@@ -153,10 +152,9 @@ class _Learner:
         step |= {"sort": sort_field(pairs, self._entity.key, is_needed=is_needed), "as": "found"}
         self._program.definitions["found"] = {key: value for key, value in step.items() if value}
         limit = self._limit(hidden)
-        is_tail = not step["sort"] and self._shows_last(chosen)
-        cut = self._paging.slice_source(limit, self._first_page, is_tail=is_tail)
+        cut = self._paging.slice_source(limit, self._first_page)
         self._program.definitions["shown"] = {"let": {"shown": f"found{cut}"}}
-        return Search(self._site, list(self._order([] if is_tail else hidden, step["sort"])), limit)
+        return Search(self._site, list(self._order(hidden, step["sort"])), limit)
 
     def _query(self, example: BoundCall) -> _Query:
         table = example.tables[self._entity.collection]
@@ -176,16 +174,6 @@ class _Learner:
         is_reordered = keys != list(filter(set(keys).__contains__, table))
         table_mask = self._table_masks[id(table)]
         return _Query(example.names["args"], shown, mask, table_mask, is_reordered)
-
-    def _shows_last(self, chosen: _Chosen) -> bool:
-        """Return whether a given limit always kept the last matches, and not the first."""
-        cut = [
-            (self._found(query, chosen) & ~query.shown_mask, query.shown_mask)
-            for query in self._queries
-            if query.args.get(self._paging.size or "") == len(query.shown) > 0
-        ]
-        are_last = [hidden < shown & -shown for hidden, shown in cut if hidden]
-        return bool(are_last) and all(are_last) and self._paging.arguments == [self._paging.size]
 
     def _is_paged(self, query: _Query) -> bool:
         is_full = query.args.get(self._paging.size or "") == len(query.shown)
@@ -281,18 +269,6 @@ class _Learner:
             calls += bool(wrong)
             records += wrong.bit_count()
         return calls, records
-
-    def _constant_clauses(self, chosen: _Chosen) -> Iterator[str]:
-        """Yield fixed clauses, such as `it.active == true`, that explain more calls."""
-        for name, value in self._shown[0].items():
-            if isinstance(value, str | bool) and all(r.get(name) == value for r in self._shown):
-                before, masks = self._cost(chosen)[0], [q.table_mask for q in self._queries]
-                self._keep(mask_of(record.get(name) == value for record in self._records))
-                if self._cost(chosen)[0] < before - 1:
-                    yield f"{field_source('it', name)} == {literal(value)}"
-                else:
-                    for query, mask in zip(self._queries, masks, strict=True):
-                        query.table_mask = mask
 
     def _guesses(self, chosen: _Chosen) -> _Chosen:
         """Guess a filter by name for each argument whose use no reply shows."""

@@ -7,12 +7,6 @@ from maskworld_envs.learned.spec.calls import SLOT, Call, ToolEpisode, ToolLog
 from maskworld_envs.tools.state import as_text
 
 _MAX_CONFLICTS = 0.15
-_MIN_CALLS_FOR_NEW_KEYS = 9
-"""Among fewer calls, the replies of a read may coincide by chance."""
-_MIN_SAME_KEY_SHARE = 0.25
-"""Episodes start from one database, so the first key that each creates is the same."""
-_MIN_ARGUMENTS_TO_CREATE = 3
-"""A create takes a record's fields, while a lookup takes only one or two arguments."""
 
 
 def find_writers(episodes: Sequence[ToolEpisode], tools: Mapping[str, ToolLog]) -> set[str]:
@@ -92,15 +86,7 @@ def _acknowledges(calls: Sequence[Call]) -> bool:
     [(_, same_replies)] = Counter(map(without_arguments, calls)).most_common(1)
     if same_replies == len(calls):
         return True
-    if all(call.template(call.text) == SLOT for call in calls):
-        return _returns_new_keys(calls, same_replies)
-    return not isinstance(calls[0].reply, dict) and same_replies > len(calls) / 2
-
-
-def _returns_new_keys(calls: Sequence[Call], same_replies: int) -> bool:
-    """Return whether replies that are each one bare value look like the keys of new records."""
+    are_bare_values = all(call.template(call.text) == SLOT for call in calls)
     return (
-        len(calls) >= _MIN_CALLS_FOR_NEW_KEYS
-        and same_replies > _MIN_SAME_KEY_SHARE * len(calls)
-        and len(calls[0].args) >= _MIN_ARGUMENTS_TO_CREATE
+        not (are_bare_values or isinstance(calls[0].reply, dict)) and same_replies > len(calls) / 2
     )

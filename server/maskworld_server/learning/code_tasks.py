@@ -6,7 +6,6 @@ from pathlib import Path
 
 from maskworld.errors import InvalidRequestError
 from maskworld.wire import Split, Task
-from maskworld_envs.audit import AuditReport
 from maskworld_envs.learned.spec.episodes import read_episodes
 from maskworld_envs.learned.spec.tasks.sampler import TaskSampler
 from maskworld_envs.learned.spec.tasks.solutions import Replay
@@ -18,7 +17,7 @@ from maskworld_server.episodes.fitness import Verdict
 from maskworld_server.learning.config import LearnResult
 from maskworld_server.learning.draft import Draft
 from maskworld_server.learning.methods import LearnData
-from maskworld_server.learning.spec.verdict import conclude
+from maskworld_server.learning.spec.verdict import audit_of, conclude
 
 _WORLD, _TASKS = "world.py", "tasks.json"
 _MORE_SEEDS: dict[Split, int] = {"train": 200, "test": 50}
@@ -80,8 +79,7 @@ def learn_tasks(name: str, tools: Path, data: LearnData, draft: Draft) -> LearnR
             "the state that they began in, and a `render` that prints as the logs do"
         )
     sampler = TaskSampler(world, traces)
-    audits = list(map(sampler.logged.audit_of, sampler.logged.all_groups))
-    audit = AuditReport.of(audits, drops_unsound_tasks=True)
+    audit = audit_of(sampler)
     tasks = {split: _tasks_in(sampler, split) for split in traces}
     if not any(tasks.values()):
         task_id, [finding, *_] = next(iter(audit.findings.items()))
@@ -91,7 +89,7 @@ def learn_tasks(name: str, tools: Path, data: LearnData, draft: Draft) -> LearnR
     report = {"episodes": len(episodes), "replayed": replayed, "reasons": audit.failures}
     notes = [
         f"{tools} gives every logged reply in {replayed} of {len(episodes)} episodes.",
-        *conclude(sampler, draft.path, report),
+        *conclude(sampler, draft.path, report, audit),
         *Verdict(audit, audit.failures).lines(),
     ]
     if not audit.failures:

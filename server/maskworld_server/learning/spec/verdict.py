@@ -13,13 +13,19 @@ from maskworld_envs.learned.spec.tasks.sampler import TaskSampler
 _MAX_LISTED = 5
 
 
-def conclude(sampler: TaskSampler, folder: Path, report: dict[str, Any]) -> list[str]:
+def audit_of(sampler: TaskSampler) -> AuditReport:
+    return AuditReport.of(sampler.audits(), drops_unsound_tasks=True)
+
+
+def conclude(
+    sampler: TaskSampler, folder: Path, report: dict[str, Any], audit: AuditReport | None = None
+) -> list[str]:
     """Add the tasks to the report, store it and the audit, and return what to tell the user."""
     report["tasks"] = tasks = sampler.summary()
     report["fit_to_train_on"] = not report["reasons"]
     with replacing(folder / "report.json") as file:
         file.write(json.dumps(report, indent=2) + "\n")
-    verdicts.save_audit(folder, AuditReport.of(sampler.audits(), drops_unsound_tasks=True))
+    verdicts.save_audit(folder, audit or audit_of(sampler))
 
     first = "the first " if tasks["audited"] < tasks["logged"] else ""
     notes = [

@@ -31,7 +31,7 @@ _ATOMS = (
 )
 _DICTS = (dict, collections.defaultdict, collections.Counter, collections.OrderedDict)
 _LISTS = (list, collections.deque)
-_EMPTIABLE = (int, float, str, list, set, *_DICTS)
+_EMPTIABLE = (int, float, decimal.Decimal, str, list, set, *_DICTS)
 _PYDANTIC_MEMBERS = ("__pydantic_extra__", "__pydantic_private__")
 _FLOAT_DIGITS = 12
 """Floats are rounded to this many digits, so that a sum does not depend on its order."""
@@ -179,6 +179,8 @@ def _atom_as_data(atom: Any) -> Any:
         return as_data(atom.value, {})
     if isinstance(atom, float) and math.isfinite(atom):
         return float(f"{atom:.{_FLOAT_DIGITS}g}")
+    if isinstance(atom, decimal.Decimal) and "." in str(atom) and "E" not in str(atom):
+        return str(atom).rstrip("0").removesuffix(".")
     return getattr(atom, "__qualname__", None) or str(atom)
 
 

@@ -11,6 +11,7 @@ from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
 from maskworld.errors import InvalidRequestError
+from maskworld_envs.tools.functions.outside import OutsideData
 
 _SCALARS = (str, int, float, bool, "str", "int", "float", "bool")
 
@@ -34,6 +35,7 @@ class FunctionTool:
         except (PydanticUserError, NameError, TypeError) as error:
             problem = str(error).partition("\n")[0]
             raise InvalidRequestError(f"the tool `{self.name}` has no schema: {problem}") from error
+        self.outside_data = OutsideData(function)
         docstring = docstring_parser.parse(inspect.getdoc(function) or "")
         properties = schema.setdefault("properties", {})
         for parameter in docstring.params:

@@ -193,7 +193,9 @@ class Toolbox:
         return self._task(number)[1].projection.first
 
     def call(self, past: Past, call: ToolCall) -> Result:
-        result, moment = self._run(past, self._moment(past), call)
+        moment = self._moment(past)
+        with self._tools[call.name].outside_data.unchanged():
+            result, moment = self._run(past, moment, call)
         self._remember(result.past, moment)
         return result
 
@@ -296,7 +298,7 @@ class Toolbox:
     def _reply(self, tool: FunctionTool, state: Any, arguments: dict[str, Any]) -> str | Event:
         try:
             result = tool.run(state, arguments)
-        except (Exception, SystemExit) as error:
+        except BaseException as error:  # That includes `exit()` and a cancelled coroutine.
             whole = _encodable(self._render_error(error)) if self._render_error else None
             return Event("invalid", tool.name, _message_of(error), whole)
         try:

@@ -221,6 +221,53 @@ def test_a_world_in_memory_times_out_and_ends_its_processes():
         os.kill(int(host), 0)
 
 
+SHARED = """
+import collections, dataclasses, decimal, functools, itertools, logging, random
+import numpy as np
+from maskworld_envs.tools import FunctionTask, FunctionWorld
+import neighbour
+
+@dataclasses.dataclass
+class Row:
+    price: decimal.Decimal
+
+DB, IDS, USER = {"rows": [Row(decimal.Decimal(1))]}, itertools.count(), None
+DICE, GRID, QUEUE = random.Random(0), np.zeros(2), collections.deque()
+log, square = logging.getLogger("shop"), functools.cache(lambda n: n * n)
+
+def tool_for(n, code):
+    seen = set()
+    def tool(state):
+        exec(code, globals(), {"seen": seen, "state": state})
+    tool.__name__ = f"tool{n}"
+    return tool
+
+tools = [tool_for(n, code) for n, code in enumerate(CODES)]
+world = FunctionWorld("shop", tools=tools, state=DB)
+"""
+
+
+def test_a_tool_that_changes_data_outside_the_state_is_an_error(tmp_path):
+    leaks = {
+        "DB": "DB['rows'][0].price += 1",
+        "IDS": "next(IDS)",
+        "USER": "global USER; USER = 'Ada'",
+        "DICE": "DICE.random()",
+        "GRID": "GRID[1] = 2",
+        "QUEUE": "QUEUE.append(1); raise ValueError",
+        "SENT": "neighbour.SENT.append(1)",
+        "seen": "seen.add(1)",
+    }
+    harmless = "log.info(square(3)); state['rows'][0].price += DB['rows'][0].price"
+    (tmp_path / "neighbour.py").write_text("SENT = []")
+    (path := tmp_path / "tools.py").write_text(f"CODES = {[harmless, *leaks.values()]}{SHARED}")
+    world = FunctionWorld.load(path)
+    assert play(world, 0, call("tool0"))[1] == ["null"]
+    for number, name in [*enumerate(leaks, 1), (1, "DB"), (1, "DB")]:
+        with pytest.raises(InvalidRequestError, match=f"`tool{number}` changes `{name}`"):
+            play(world, 0, call(f"tool{number}"))
+
+
 def no_state(): ...
 def forgot(a: int, b: int): ...
 def unnamed(state, *values): ...

@@ -10,6 +10,7 @@ import json
 import pickle
 import random
 from dataclasses import asdict, dataclass, field
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -199,6 +200,7 @@ def test_records_show_what_changed_and_nothing_that_a_read_adds():
     assert list(changes_by(lambda shop: shop.orders.reverse(), Shop())) == [OBJECTS]
     assert changes_by(lambda shop: shop.motto, Shop()) == {}
     assert changes_by(lambda s: s["tags"]["a"], {"tags": collections.defaultdict(list)}) == {}
+    assert changes_by(lambda s: s.update(due=Decimal("10.50")), {"due": Decimal("10.5")}) == {}
     assert changes_by(lambda s: s.pop("log"), {"log": []}) == {OBJECTS: {"state": {}}}
 
 

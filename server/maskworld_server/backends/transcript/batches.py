@@ -1,8 +1,8 @@
 """Pads rows of features into a batch, and works out how pairs of tokens relate.
 
-In the shapes below, a batch has B rows of T tokens. N of those are fed in this pass, and the next
-token is predicted after Q of them. C tokens can be copied, and the batch has V views (one for each
-step). Training feeds whole rows, while serving feeds only the tokens that are not cached.
+In the shapes below, a batch has B rows of N tokens, and the next token is predicted after Q of
+them. C tokens can be copied, and the batch has V views (one for each step). Serving does not pad:
+see `packing.py`.
 """
 
 from collections.abc import Sequence
@@ -32,17 +32,21 @@ TAPS = 3
 EDGES = [Column.FOLLOWER, Column.MENTION, Column.MENTION_END]
 """Each of these columns points to an earlier token, whose hidden state is read directly."""
 MAX_COUNT = 3
-FEATURE_COUNT = OFFSET_COUNT + AGE_COUNT + STATUS_COUNT + FLAG_COUNT + 2 * STATUS_COUNT
+_ONE_HOT = np.array([Column.OFFSET, Column.AGE, Column.STATUS])
+_ONE_HOT_STARTS = np.array([0, OFFSET_COUNT, OFFSET_COUNT + AGE_COUNT])
+_FIRST_FLAG = OFFSET_COUNT + AGE_COUNT + STATUS_COUNT
+_FIRST_COUNT = _FIRST_FLAG + FLAG_COUNT
+FEATURE_COUNT = _FIRST_COUNT + 2 * STATUS_COUNT
 
 RELATION_COUNT = 2 * len(StepRelation) * len(NameRelation)
 """Used as a relation, this number means that the token is not visible."""
-_GRAMS = (Column.TOKEN, Column.GRAM2, Column.GRAM4, Column.GRAM8)
-_DISTANCES = np.array([0, 1, 2, 2, 2, 3, 3, 3, *[4] * 12, 0], np.uint8)
+GRAMS = (Column.TOKEN, Column.GRAM2, Column.GRAM4, Column.GRAM8)
+DISTANCES = np.array([0, 1, 2, 2, 2, 3, 3, 3, *[4] * 12, 0], np.uint8)
 """This buckets how far a token lies past `Column.FOLLOWER`, starting at a distance of -1.
 
 Bucket 0 holds the tokens that lie before the follower, or far beyond it.
 """
-MATCH_COUNT = 5 * (len(_GRAMS) + 1)
+MATCH_COUNT = 5 * (len(GRAMS) + 1)
 
 
 class Row(NamedTuple):
@@ -51,6 +55,7 @@ class Row(NamedTuple):
     columns: Ints
     """This is a transcript. In training, refused actions follow, and each sees only its past."""
     first_fed: int
+    """In serving, the tokens before this one are cached. In training it is 0."""
     views: Sequence[View]
     view_of: Ints
     """Each token that is fed has the index of its view here."""
@@ -69,8 +74,8 @@ class Batch(NamedTuple):
     view_of: Array  # B, N: counted from 1, with 0 for the tokens of an action
     taps: Array  # B, N, TAPS
     edges: Array  # B, N, len(EDGES)
-    visible: Array  # B, N, T
-    related: Array  # B, N, T: what is visible in the present step and in related ones
+    visible: Array  # B, N, N
+    related: Array  # B, N, N: what is visible in the present step and in related ones
     readouts: Array  # B, Q
     step_starts: Array  # B, Q, 2: the step's first position, and how much later it is in the row
     suggestions: Array  # B, Q, SUGGESTIONS for each shown register: tokens, or 0 for none
@@ -83,10 +88,10 @@ class Batch(NamedTuple):
 
 def collate(rows: Sequence[Row]) -> Batch:
     """Pad the rows, and compute their attention masks and the features of the copy head."""
-    memory = pad([row.columns for row in rows])
-    fed = pad([row.columns[row.first_fed :] for row in rows])
-    index = pad([np.arange(row.first_fed, len(row.columns), dtype=np.int32) for row in rows])
-    views = View(*map(pad, zip(*(view for row in rows for view in row.views), strict=True)))
+    fed = pad([row.columns for row in rows])
+    index = pad([np.arange(len(row.columns), dtype=np.int32) for row in rows])
+    every_view = [view for row in rows for view in row.views]
+    views = View(*map(pad, zip(*every_view, strict=True)))
     view_counts = np.array([len(row.views) for row in rows])
     view_of = pad([row.view_of for row in rows]) + (view_counts.cumsum() - view_counts)[:, None]
     owner = np.repeat(np.arange(len(rows)), view_counts)
@@ -94,10 +99,10 @@ def collate(rows: Sequence[Row]) -> Batch:
     def by_token(table: Array, column: Column) -> Array:
         """For each view and each token of its row, look up that token's step or entity."""
         # Later steps and entities are masked anyway.
-        indices = np.minimum(memory[..., column], table.shape[1] - 1)
+        indices = np.minimum(fed[..., column], table.shape[1] - 1)
         return np.take_along_axis(table, indices[owner], axis=1)
 
-    span = np.arange(memory.shape[1], dtype=np.int32)
+    span = np.arange(fed.shape[1], dtype=np.int32)
     step_start = fed[..., Column.STEP_START, None]
     own_start = index[..., None] - fed[..., Column.POSITION, None] + step_start
     earlier, own = span < step_start, (span >= own_start) & (span <= index[..., None])
@@ -123,13 +128,13 @@ def collate(rows: Sequence[Row]) -> Batch:
     steps = by_source(2 * views.step_relations + views.is_latest_of_kind, Column.STEP)
     relations = steps * np.uint8(len(NameRelation)) + names * past
     relations[~(past | own[at][..., :width])] = RELATION_COUNT
-    lengths = _match_lengths(query, memory[:, :width])
+    lengths = _match_lengths(query, fed[:, :width])
     ahead = span[:width] - query[..., Column.FOLLOWER, None] + 1
     hints = query[..., len(Column) :]
     return Batch(
         tokens=fed[..., Column.TOKEN],
         positions=fed[..., Column.POSITION],
-        features=_features(fed, views, view_of, in_reply),
+        features=token_features(fed, every_view, view_of, in_reply),
         kinds=views.kind[:, 0],
         summaries=views.summary,
         readings=views.readings,
@@ -142,15 +147,17 @@ def collate(rows: Sequence[Row]) -> Batch:
         readouts=readouts,
         step_starts=np.concatenate((step_start[at], (own_start - step_start)[at]), -1),
         suggestions=hints[..., np.arange(hints.shape[-1]) % HINT_COLUMNS < SUGGESTIONS],
-        sources=memory[:, :width, Column.TOKEN] * (span[:width] <= last_readouts[:, None]),
+        sources=fed[:, :width, Column.TOKEN] * (span[:width] <= last_readouts[:, None]),
         statuses=by_source(views.statuses, Column.ENTITY) * past,
         relations=relations,
-        matches=_DISTANCES.take(ahead, mode="clip") * np.uint8(len(_GRAMS) + 1) + lengths,
+        matches=DISTANCES.take(ahead, mode="clip") * np.uint8(len(GRAMS) + 1) + lengths,
         continues=(lengths > 0) & (relations != RELATION_COUNT),
     )
 
 
 def pad(arrays: Sequence[Array], value: int = 0) -> Array:
+    if len(arrays) == 1:
+        return arrays[0][None].copy()
     shape = (len(arrays), max(map(len, arrays)), *arrays[0].shape[1:])
     padded = np.full(shape, value, arrays[0].dtype)
     for row, array in enumerate(arrays):
@@ -161,35 +168,37 @@ def pad(arrays: Sequence[Array], value: int = 0) -> Array:
 def _match_lengths(query: Array, memory: Array) -> Array:
     """Count how many of the query's n-grams also end just before each source token."""
     lengths = np.zeros((*query.shape[:2], memory.shape[1]), np.uint8)
-    for gram in _GRAMS:
+    for gram in GRAMS:
         before = np.ascontiguousarray(memory[:, None, :-1, gram])
         lengths[..., 1:] += query[..., gram, None] == before
     return lengths
 
 
-def _features(fed: Array, views: View, view_of: Array, in_reply: Array) -> Array:
+def token_features(fed: Array, views: Sequence[View], view_of: Array, in_reply: Array) -> Array:
     """Build the input features: one-hot columns, flags, and counts of related names not yet said.
 
     The counts tell the network whether a list goes on, which attention is slow to learn.
     """
-    features = np.zeros((*fed.shape[:2], FEATURE_COUNT), np.uint8)
-    start = 0
-    for column, count in (
-        (Column.OFFSET, OFFSET_COUNT),
-        (Column.AGE, AGE_COUNT),
-        (Column.STATUS, STATUS_COUNT),
-    ):
-        np.put_along_axis(features, fed[..., column, None] + start, 1, axis=-1)
-        start += count
-    flags = fed[..., Column.FLAGS, None] >> np.arange(FLAG_COUNT, dtype=np.int32)
-    features[..., start : start + FLAG_COUNT] = flags & 1
+    shape, fed, view_of = fed.shape[:-1], fed.reshape(-1, fed.shape[-1]), view_of.ravel()
+    features = np.zeros((len(fed), FEATURE_COUNT), np.uint8)
+    features[np.arange(len(fed))[:, None], fed[:, _ONE_HOT] + _ONE_HOT_STARTS] = 1
+    features[:, _FIRST_FLAG:_FIRST_COUNT] = _bits(fed[:, Column.FLAGS], FLAG_COUNT)
 
-    is_related = views.name_relations >= NameRelation.ONCE_RELATED
-    is_unsaid = views.said_at[view_of] > fed[..., Column.POSITION, None]
-    row, token, entity = np.nonzero(is_related[view_of] & is_unsaid & in_reply[..., None])
-    slots = 2 * views.statuses + (views.name_relations == NameRelation.LAST_RELATED)
-    counts = features[..., start + FLAG_COUNT :]
-    np.add.at(counts, (row, token, slots[view_of[row, token], entity]), 1)
-    np.minimum(counts, MAX_COUNT, out=counts)
-    hints = fed[..., len(Column) + SUGGESTIONS :: HINT_COLUMNS, None] >> np.arange(HINT_FLAGS) & 1
-    return np.concatenate((features, hints.astype(np.uint8).reshape(*fed.shape[:2], -1)), -1)
+    relations = pad([view.name_relations for view in views])
+    said_at = pad([view.said_at for view in views]) * (relations >= NameRelation.ONCE_RELATED.value)
+    is_unsaid = said_at[view_of] > fed[:, Column.POSITION, None]
+    token, entity = (is_unsaid & in_reply.reshape(-1, 1)).nonzero()
+    if len(token):
+        statuses = pad([view.statuses for view in views])
+        slots = 2 * statuses + (relations == NameRelation.LAST_RELATED.value)
+        counts = features[:, _FIRST_COUNT:]
+        np.add.at(counts, (token, slots[view_of[token], entity]), 1)
+        np.minimum(counts, MAX_COUNT, out=counts)
+    if (hints := fed[:, len(Column) + SUGGESTIONS :: HINT_COLUMNS]).size:
+        features = np.hstack((features, _bits(hints, HINT_FLAGS).reshape(len(fed), -1)))
+    return features.reshape(*shape, -1)
+
+
+def _bits(numbers: Array, count: int) -> Array:
+    bits: Array = numbers[..., None] >> np.arange(count, dtype=np.int32) & 1
+    return bits.astype(np.uint8)

@@ -60,11 +60,8 @@ class ReplyRequest(Request):
 
 class _Choice(NamedTuple):
     token: int
+    confidence: float
     probabilities: Array
-
-    @property
-    def confidence(self) -> float:
-        return float(self.probabilities[self.token])
 
 
 class ReplySequence(Sequence):
@@ -76,18 +73,27 @@ class ReplySequence(Sequence):
         super().__init__(request, config)
         self._step, self._tokenizer = request.step, request.step.transcript.tokenizer
         self._draft: list[int] = []
+        self._columns: Array | None = None
         self._noise: dict[int, Array] = {}
 
     def row(self, model_input: ModelInput) -> Row:
         """Return the encoder's input: the finished tokens of `model_input`, then the draft."""
         step, transcript = self._step, self._step.transcript
-        step.extend(self.tokens[len(transcript) + len(step.tokens) : self._start])
+        if self._columns is None:  # A pass reads this by column, and uses its values as indices.
+            shape = (self.capacity, transcript.columns.shape[1])
+            self._columns = np.empty(shape, np.int64, order="F")
+            self._columns[: len(transcript)] = transcript.columns
+            self._columns[len(transcript) : len(transcript) + len(step.rows)] = step.rows
+        written = len(step.rows)
+        step.extend(self.tokens[len(transcript) + written : self._start])
         end = min(model_input.offset + len(model_input.tokens), self._start)
         draft = self._draft if model_input.logit_indices else []
         if draft:
             step = step.copy()
             step.extend(draft)
-        columns = np.concatenate((transcript.columns, step.columns()))[: end + len(draft)]
+        if new := step.rows[written:]:
+            self._columns[len(transcript) + written : len(transcript) + len(step.rows)] = new
+        columns = self._columns[: end + len(draft)]
         steps = columns[model_input.offset :, Column.STEP]
         views = [*transcript.views[steps[0] :], step.view]
         readouts = np.arange(len(steps) - len(draft) - 1, len(steps), dtype=np.int32)
@@ -111,6 +117,21 @@ class ReplySequence(Sequence):
         """Return the current block's tokens, padded to `size` with masks."""
         tokens = self.tokens[self._start : self._end]
         return tokens + [MASKED] * (size - len(tokens))
+
+    def needs_denoiser(self, next_token: Array) -> bool:
+        """Return whether there is more to predict than the encoder's next token."""
+        if self.has_pins:
+            return True
+        is_ending = (
+            next_token[FIRST_END : self._tokenizer.first_text].sum() > self.decoding.threshold
+        )
+        return len(self._open) > 1 and not (
+            is_ending and self.owners[self._start] is self.owners[-1]
+        )
+
+    @property
+    def has_pins(self) -> bool:
+        return len(self._open) < min(self._end, len(self.tokens)) - self._start
 
     def is_refused(self, chance: float) -> bool:
         """Decide whether to refuse the action, given the model's probability of a refusal.
@@ -172,14 +193,15 @@ class ReplySequence(Sequence):
         last_words: defaultdict[Name, list[int]] = defaultdict(list)
         name: Name = ()
         end = min(self._open[-1] + 1, self._start + len(probabilities))
-        for index, token in enumerate(self.tokens[prompt:end], prompt):
+        allowed = self._allowed(probabilities[: end - self._start], exact_rows)
+        first = self._start if may_repeat else prompt
+        for index, token in enumerate(self.tokens[first:end], first):
             if token == MASKED:
-                offset = index - self._start
-                row = self._allowed(probabilities[offset], index, is_exact=offset < exact_rows)
+                row = allowed[index - self._start]
                 if name in last_words:
                     row[[word for word in last_words[name] if word < len(row)]] = 0
                 token = self._choose(row, index)
-                yield _Choice(token, row)
+                yield _Choice(token, row.item(token), row)
                 if FIRST_END <= token < self._tokenizer.first_text:
                     return
             if token >= first_name:
@@ -189,28 +211,29 @@ class ReplySequence(Sequence):
                     last_words[name[:-1]].append(name[-1])
                 name = ()
 
-    def _allowed(self, probabilities: Array, index: int, *, is_exact: bool) -> Array:
+    def _allowed(self, probabilities: Array, exact_rows: int) -> Array:
         """Zero out the markers. Allow only the likeliest ending, and only in the last gap."""
-        first_text, row = self._tokenizer.first_text, probabilities.copy()
-        endings = probabilities[FIRST_END:first_text].tolist()
-        # The denoiser may end a reply only when it is also sure of the reward.
-        chance = sum(endings) if is_exact else max(endings)
-        row[:first_text] = 0
-        if index == len(self.tokens) - 1:  # There is no more room for text.
-            row[:], chance = 0, 1
-        elif self._tokenizer.vocabulary.spare_words:
-            row[NEW_WORD] = probabilities[NEW_WORD]
-        if self.owners[index] is self.owners[-1]:
-            row[FIRST_END + endings.index(max(endings))] = chance
-        return row
+        first_text, rows = self._tokenizer.first_text, probabilities.copy()
+        rows[:, :first_text] = 0
+        if self._tokenizer.vocabulary.spare_words:
+            rows[:, NEW_WORD] = probabilities[:, NEW_WORD]
+        for offset, endings in enumerate(probabilities[:, FIRST_END:first_text].tolist()):
+            index, likeliest = self._start + offset, max(endings)
+            # The denoiser may end a reply only when it is also sure of the reward.
+            chance = sum(endings) if offset < exact_rows else likeliest
+            if index == len(self.tokens) - 1:  # There is no more room for text.
+                rows[offset], chance = 0, 1
+            if self.owners[index] is self.owners[-1]:
+                rows[offset, FIRST_END + endings.index(likeliest)] = chance
+        return rows
 
     def _choose(self, probabilities: Array, index: int) -> int:
         """Choose greedily, or sample by the Gumbel-max trick with this position's fixed noise."""
         request, best = self.request, int(probabilities.argmax())
-        chance = probabilities[best]
-        may_vary = request.explores or self._is_first_sight or chance < MIN_DETERMINED
-        is_unsure = 0 < chance < self.decoding.threshold
-        if not (may_vary and is_unsure and request.temperature > 0):
+        chance = probabilities.item(best)
+        if not (0 < chance < self.decoding.threshold and request.temperature > 0):
+            return best
+        if not (request.explores or self._is_first_sight or chance < MIN_DETERMINED):
             return best
         temperature = max(request.temperature, MIN_TEMPERATURE)
         [tokens] = (probabilities >= chance * self.decoding.min_p**temperature).nonzero()

@@ -32,6 +32,7 @@ AGE_COUNT = MAX_AGE + 1
 _IS_NAME, _IS_REPEAT, _IN_OPENING, _SEEN_TOGETHER = (1 << (KIND_COUNT + n) for n in range(4))
 FLAG_COUNT = KIND_COUNT + 4
 RECENT_COUNT = 2 * KIND_COUNT
+_HASH_MASK = _NOT_SAID = np.iinfo(np.int32).max
 
 
 class Column(IntEnum):
@@ -215,7 +216,10 @@ class OpenStep:
         first_name = transcript.tokenizer.first_name
         for index, token in enumerate(tokens, len(so_far)):
             so_far.append(token)
-            two, four, eight = _hash(so_far[-2:], 2), _hash(so_far[-4:], 4), _hash(so_far[-8:], 8)
+            # A hash is negative, so that it never equals a token. It is the same in every run.
+            two = ~(hash((2, *so_far[-2:])) & _HASH_MASK)
+            four = ~(hash((4, *so_far[-4:])) & _HASH_MASK)
+            eight = ~(hash((8, *so_far[-8:])) & _HASH_MASK)
             follower = find(eight) or find(four) or find(two) or find(token, 0)
             if index < action_length:
                 offset = min(index, MAX_ACTION_OFFSET)
@@ -282,25 +286,28 @@ def _view(transcript: Transcript, action: Action) -> View:
         n for n, event in enumerate(events) if not arguments.isdisjoint(event.action.arguments)
     ]
 
-    steps = np.zeros(len(events) + 1, np.int32)
-    steps[-2:] = StepRelation.PREVIOUS
-    steps[0] = StepRelation.OPENING
-    steps[related] = StepRelation.EARLIER_RELATED
-    steps[related[-2:]] = StepRelation.SECOND_LAST_RELATED
-    steps[related[-1:]] = StepRelation.LAST_RELATED
     same = [n for n, event in enumerate(events) if event.action == action]
-    steps[same[-1:]] = StepRelation.SAME_ACTION
+    # Where several relations hold, the later one in this list counts.
+    steps = np.zeros(len(events) + 1, np.int32)
+    steps[len(events) - 1] = StepRelation.PREVIOUS
+    steps[0] = StepRelation.OPENING
+    for age, step in enumerate(reversed(related)):
+        steps[step] = min(StepRelation.LAST_RELATED + age, StepRelation.EARLIER_RELATED)
+    if same:
+        steps[same[-1]] = StepRelation.SAME_ACTION
     steps[-1] = StepRelation.PRESENT
-    is_latest = np.zeros_like(steps)
-    is_latest[list(history.latest.values())] = 1
+    is_latest = np.zeros(len(steps), np.int32)
+    is_latest.put(list(history.latest.values()), 1)
 
-    statuses = np.array([0, *(history.mentions[name].status for name in entities)], np.int32)
-    names = np.full_like(statuses, NameRelation.UNRELATED)
+    mentions = history.mentions
+    statuses = np.array([0, *[mentions[name].status for name in entities]], np.int32)
+    names = np.full(len(statuses), NameRelation.UNRELATED.value, np.int32)
     names[0] = NameRelation.NO_NAME
     for name in frozenset[Name]().union(*(events[n].names for n in related)):
-        is_last = history.mentions[name].step in related
-        names[entities[name]] = NameRelation.LAST_RELATED if is_last else NameRelation.ONCE_RELATED
-    said_at = np.full_like(statuses, np.iinfo(np.int32).max)
+        is_last = mentions[name].step in related
+        relation = NameRelation.LAST_RELATED if is_last else NameRelation.ONCE_RELATED
+        names[entities[name]] = relation
+    said_at = np.full(len(statuses), _NOT_SAID, np.int32)
     kind, summary = np.array([action.kind], np.int32), summarize(history, action)
     readings, recent = np.zeros(0, bool), np.zeros(0, np.int32)
     return View(statuses, names, said_at, steps, is_latest, kind, summary, readings, recent)
@@ -314,14 +321,6 @@ def _names(tokens: Sequence[int], first_name: int) -> Iterator[tuple[Name, int]]
             if index > start:
                 yield tuple(tokens[start:index]), index - 1
             start = index + 1
-
-
-def _hash(tokens: list[int], length: int) -> int:
-    """Hash an n-gram to a negative number, so that it never equals a token.
-
-    Python's hash of a tuple of integers is the same in every run.
-    """
-    return ~(hash((length, *tokens)) & 0x7FFFFFFF)
 
 
 def _bits(kinds: list[int]) -> int:

@@ -13,7 +13,7 @@ HEAD_WIDTH = 32
 KEY_WIDTH = 48
 NEVER = -1e4
 """This logit masks out a choice."""
-_BIAS_SCALE = 2.0
+BIAS_SCALE = 2.0
 
 
 class Inputs(NamedTuple):
@@ -69,7 +69,7 @@ def as_tensor(array: Array, device: torch.device) -> Tensor:
 
 def norm(states: Tensor) -> Tensor:
     """Apply LayerNorm, which has a fused CPU kernel where RMSNorm has none."""
-    return functional.layer_norm(states, states.shape[-1:])
+    return torch.layer_norm(states, states.shape[-1:])
 
 
 def zeroed(inputs: int, outputs: int, *, bias: bool = False) -> nn.Linear:
@@ -130,7 +130,7 @@ class PointerHead(nn.Module):
         """
         query = self.query(states).flatten(1, 2) * KEY_WIDTH**-0.5
         scores = (query @ sources.keys.mT).unflatten(1, states.shape[1:3])
-        scaled = states * _BIAS_SCALE
+        scaled = states * BIAS_SCALE
         for weights, codes in (
             (self.status(scaled), sources.statuses),
             (functional.pad(self.relation(scaled), (0, 1), value=NEVER), sources.relations),

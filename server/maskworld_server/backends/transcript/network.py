@@ -1,4 +1,7 @@
-"""A causal encoder over the transcript, with a refusal head, a pointer head and the denoiser."""
+"""A causal encoder over the transcript, with a refusal head, a pointer head and the denoiser.
+
+This runs whole rows, as training does. Serving runs a faster copy of it, which is in `folded.py`.
+"""
 
 import functools
 from dataclasses import dataclass
@@ -32,7 +35,8 @@ from maskworld_server.engine.requests import MASKED
 
 _ROTARY_BASE = 3000.0
 _UNROTATED_PAIRS = 4
-_SUGGESTION_SCALE = 2.0
+SUGGESTION_SCALE = 2.0
+ATTENTION_SCALE = 1.5 * HEAD_WIDTH**-0.5
 
 
 @dataclass(frozen=True)
@@ -48,21 +52,10 @@ class Shape:
 
 
 class Memory:
-    """This holds the hidden states of a pass that feeds whole rows, as training does.
-
-    Serving uses the subclass `PagedMemory`, which also has the states of earlier passes.
-    """
+    """This locates the tokens of padded rows in a flat table of their states."""
 
     def __init__(self, tokens: Tensor) -> None:
         self.slots = torch.arange(tokens.numel(), device=tokens.device).view_as(tokens)
-
-    def store(self, name: str, states: Tensor) -> Tensor:
-        """Store the states of the fed tokens, and return a flat table of all tokens' states."""
-        return states.flatten(0, 1)
-
-    def whole(self, table: Tensor) -> Tensor:
-        """Reshape a flat table to (B, T, ...)."""
-        return torch.unflatten(table, 0, self.slots.shape)
 
     def slots_of(self, indices: Tensor) -> Tensor:
         """Return where a flat table has the tokens at `indices`, which are given for each row."""
@@ -86,9 +79,9 @@ class Encoded(NamedTuple):
 class EncoderLayer(nn.Module):
     """A layer mixes in the states of nearby and linked tokens, then has attention and an MLP."""
 
-    def __init__(self, name: str, shape: Shape, *, has_edges: bool) -> None:
+    def __init__(self, shape: Shape, *, has_edges: bool) -> None:
         super().__init__()
-        self.name, inner = name, shape.heads * HEAD_WIDTH
+        inner = shape.heads * HEAD_WIDTH
         self.taps = nn.Parameter(torch.randn(TAPS, shape.width) * 0.3)
         self.edges = zeroed(len(EDGES) * shape.width, shape.width) if has_edges else None
         self.query = nn.Linear(shape.width, inner, bias=False)
@@ -97,22 +90,17 @@ class EncoderLayer(nn.Module):
         self.output = zeroed(inner, shape.width)
         self.feed_forward = FeedForward(shape.width, 3 * shape.width)
 
-    def forward(
-        self, states: Tensor, links: Links, memory: Memory, mask: Tensor, rotation: Tensor
-    ) -> Tensor:
-        table = memory.store(f"{self.name}.states", norm(states))
+    def forward(self, states: Tensor, links: Links, mask: Tensor, rotation: Tensor) -> Tensor:
+        table = norm(states).flatten(0, 1)
         states = states + (functional.embedding(links.taps, table) * self.taps).sum(-2)
         if self.edges:
             states = states + self.edges(functional.embedding(links.edges, table).flatten(2))
 
-        # A pass is short, so each operation's fixed cost counts. All three share one product.
         weights = torch.cat((self.query.weight, self.key.weight, self.value.weight))
         heads = functional.linear(norm(states), weights).view(*states.shape[:2], 3, -1, HEAD_WIDTH)
-        query, key = _rotate(norm(heads[:, :, :2]), rotation).unbind(2)
-        pairs = memory.store(f"{self.name}.attention", torch.stack((key, heads[:, :, 2]), 2))
-        keys, values = memory.whole(pairs).permute(2, 0, 3, 1, 4)
+        query, key = _rotate(norm(heads[:, :, :2]), rotation).permute(2, 0, 3, 1, 4)
         attended = functional.scaled_dot_product_attention(
-            query.transpose(1, 2), keys, values, attn_mask=mask, scale=1.5 * HEAD_WIDTH**-0.5
+            query, key, heads[:, :, 2].transpose(1, 2), attn_mask=mask, scale=ATTENTION_SCALE
         )
         result: Tensor = self.feed_forward(
             states + self.output(attended.transpose(1, 2).flatten(2))
@@ -132,7 +120,7 @@ class Network(nn.Module):
         self.readings = nn.Parameter(torch.zeros(reading_count(shape.registers), width))
         self.recent = nn.Parameter(torch.zeros(RECENT_COUNT + shape.registers, width))
         self.layers = nn.ModuleList(
-            EncoderLayer(str(index), shape, has_edges=index > 0) for index in range(shape.layers)
+            EncoderLayer(shape, has_edges=index > 0) for index in range(shape.layers)
         )
         self.source_key = nn.Linear(2 * width, KEY_WIDTH, bias=False)
         self.refusal = zeroed(width, 1, bias=True)
@@ -159,22 +147,20 @@ class Network(nn.Module):
         states = states + functional.embedding(
             inputs.view_of, functional.pad(summaries, (0, 0, 1, 0))
         )
-        angles = inputs.positions[..., None, None, None] * _frequencies(self.device)
-        rotation = torch.polar(torch.ones_like(angles), angles)
+        rotation = rotation_at(inputs.positions[..., None, None, None])
         links = Links(memory.slots_of(inputs.taps), memory.slots_of(inputs.edges))
         # Every other layer attends only to the steps that share an argument with the action.
         masks = [
             torch.where(seen, 0.0, NEVER)[:, None] for seen in (inputs.visible, inputs.related)
         ]
         for index, layer in enumerate(self.layers):
-            states = layer(states, links, memory, masks[index % 2], rotation)
+            states = layer(states, links, masks[index % 2], rotation)
         states = norm(states)
-        table = memory.store("states", states)
+        table = states.flatten(0, 1)
         keys = self.source_key(
             torch.cat((states, functional.embedding(links.taps[..., 0], table)), -1)
         )
-        keys = memory.whole(memory.store("keys", keys))[:, : inputs.sources.size(1)]
-        return Encoded(states, table, keys, memory)
+        return Encoded(states, table, keys[:, : inputs.sources.size(1)], memory)
 
     def refusal_logits(self, states: Tensor) -> Tensor:
         """Given the states of reply markers, return two logits for each.
@@ -197,7 +183,7 @@ class Network(nn.Module):
         copyable = Sources(inputs.token_count, inputs.sources, encoded.keys, *codes)
         suggested = None
         if self.shape.shown_registers:
-            scores = (states @ self.suggestion * _SUGGESTION_SCALE).masked_fill(
+            scores = (states @ self.suggestion * SUGGESTION_SCALE).masked_fill(
                 inputs.suggestions == 0, NEVER
             )
             suggested = inputs.suggestions[:, :, None], scores[:, :, None]
@@ -236,6 +222,12 @@ class Network(nn.Module):
             tokens.where(tokens < self.shape.vocabulary_size, NEW_WORD)
         )
         return embedded
+
+
+def rotation_at(positions: Tensor) -> Tensor:
+    """Return the rotary embeddings of `positions` (..., 1), as complex numbers."""
+    angles = positions * _frequencies(positions.device)
+    return torch.polar(torch.ones_like(angles), angles)
 
 
 @functools.cache

@@ -5,6 +5,8 @@ closed, and a hand is full if something was taken after the last thing was put d
 need far more training to learn this than a CPU can give.
 """
 
+import itertools
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,30 +29,38 @@ SUMMARY_SIZE = _ORDER_SIZE + 2 * _ARGUMENT_SIZE
 
 def summarize(history: History, action: Action) -> Flags:
     """Concatenate the flags of the episode, of the first argument, and of the last argument."""
-    parts = [_order(history.latest)]
-    for name in (*action.arguments[:1], *action.arguments[1:][-1:]):
-        parts += _argument(history, name, action.arguments[0])
-    found = np.concatenate(parts)
+    flags = _order(history.latest)
+    for number, name in enumerate((*action.arguments[:1], *action.arguments[1:][-1:])):
+        start = _ORDER_SIZE + number * _ARGUMENT_SIZE
+        flags += [start + flag for flag in _argument(history, name, action.arguments[0])]
     summary = np.zeros(SUMMARY_SIZE, bool)
-    summary[: len(found)] = found
+    summary[flags] = True
     return summary
 
 
-def _argument(history: History, name: Name, first_argument: Name) -> list[Flags]:
-    status, is_latest = np.zeros(STATUS_COUNT, bool), np.zeros(KIND_COUNT, bool)
-    status[history.mentions.get(name, NEVER).status] = True
-    is_latest[history.kinds_last_used_on(name)] = True
+def _argument(history: History, name: Name, first_argument: Name) -> list[int]:
+    """Return the indices of the flags that are set for one argument."""
     in_opening = history.events[0].names
-    relations = [
+    relations = (
         name in in_opening,
         any(part in in_opening for part, _ in parts_of(name)),
         history.last_seen_with(first_argument, name),
+    )
+    first_kind = _ORDER_SIZE + STATUS_COUNT
+    return [
+        *_order(history.last_uses(name)),
+        _ORDER_SIZE + history.mentions.get(name, NEVER).status,
+        *(first_kind + kind for kind in history.kinds_last_used_on(name)),
+        *itertools.compress(itertools.count(first_kind + KIND_COUNT), relations),
     ]
-    return [_order(history.last_uses(name)), status, is_latest, np.array(relations)]
 
 
-def _order(last_steps: dict[int, int]) -> Flags:
-    """Flag each pair of kinds where the first has occurred, and the second has not since."""
-    steps = np.zeros(KIND_COUNT, np.int32)
-    steps[list(last_steps)] = list(last_steps.values())
-    return ((steps[:, None] >= steps) & (steps[:, None] > 0)).ravel()
+def _order(last_steps: dict[int, int]) -> list[int]:
+    """Index each pair of kinds where the first has occurred, and the second has not since."""
+    flags: list[int] = []
+    not_since = list(range(KIND_COUNT))
+    for kind in sorted(last_steps, key=last_steps.__getitem__, reverse=True):
+        if last_steps[kind]:  # Step 0 is the opening.
+            flags += [kind * KIND_COUNT + other for other in not_since]
+            not_since.remove(kind)
+    return flags

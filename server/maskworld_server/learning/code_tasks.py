@@ -1,5 +1,6 @@
 """Implements `learn --tools`, which takes the tasks from logs, and the dynamics from real code."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -30,7 +31,7 @@ from pathlib import Path
 from maskworld_envs.tools.functions.files import with_logged_tasks
 
 here = Path(__file__).parent
-world = with_logged_tasks({name!r}, here / {tools!r}, here / {tasks!r})
+world = with_logged_tasks({name}, here / {tools}, here / {tasks})
 '''
 
 
@@ -86,7 +87,12 @@ def learn_tasks(name: str, tools: Path, data: LearnData, draft: Draft) -> LearnR
         raise InvalidRequestError(f"no logged task can be served. In `{task_id}`: {finding}")
     _write(draft, name, tools, tasks)
 
-    report = {"episodes": len(episodes), "replayed": replayed, "reasons": audit.failures}
+    report = {
+        "version": 1,
+        "episodes": len(episodes),
+        "replayed": replayed,
+        "reasons": audit.failures,
+    }
     notes = [
         f"{tools} gives every logged reply in {replayed} of {len(episodes)} episodes.",
         *conclude(sampler, draft.path, report, audit),
@@ -118,5 +124,6 @@ def _tasks_in(sampler: TaskSampler, split: Split) -> list[Task]:
 def _write(draft: Draft, name: str, tools: Path, tasks: Mapping[Split, list[Task]]) -> None:
     (draft.path / _TASKS).write_bytes(LOGGED_TASKS.dump_json(dict(tasks), indent=1))
     path = os.path.relpath(tools.resolve(), draft.out.resolve())
-    text = _WORLD_FILE.format(name=name, tools=path, tasks=_TASKS)
+    values = {"name": name, "tools": path, "tasks": _TASKS}
+    text = _WORLD_FILE.format_map({k: json.dumps(v, ensure_ascii=False) for k, v in values.items()})
     (draft.path / _WORLD).write_text(text, encoding="utf-8")

@@ -8,6 +8,7 @@ import pytest
 
 import in_process
 from maskworld.errors import InvalidRequestError
+from maskworld.wire import Task
 from maskworld_envs import Conditions
 from maskworld_envs.registry import find_world
 
@@ -64,3 +65,17 @@ def test_tasks_come_from_the_logs_and_dynamics_from_the_code(tmp_path):
         assert (task.world, world.success(state)) == ("clinic", True)
         assert not world.success(world.prepare(start, task.solution[-1], Conditions()).after)
         assert "Never cancel a surgery." in world.opening(start)
+
+
+def test_a_stored_folder_serves_its_tasks_and_they_can_be_won(tmp_path):
+    """Its digest means nothing if a state is laid out as other records."""
+    folder = shutil.copytree(ROOT / "tests/stored/3/bikes", tmp_path / "bikes") / "learned"
+    world = find_world(str(folder / "world.py"))
+    for split, tasks in json.loads((folder / "tasks.json").read_text()).items():
+        for seed, stored in enumerate(tasks):
+            task = world.generate(seed, split=split)
+            assert task == Task(**stored)
+            state = world.start(task)
+            for action in task.solution:
+                state = world.prepare(state, action, Conditions()).after
+            assert world.success(state)

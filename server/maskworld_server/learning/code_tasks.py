@@ -21,6 +21,7 @@ from maskworld_server.learning.methods import LearnData
 from maskworld_server.learning.spec.verdict import audit_of, conclude
 
 _WORLD, _TASKS = "world.py", "tasks.json"
+_MAX_QUOTED = 300
 _MORE_SEEDS: dict[Split, int] = {"train": 200, "test": 50}
 """Beyond the logged tasks, this many seeds are drawn for tasks that are lifted to other records."""
 _WORLD_FILE = '''\
@@ -69,6 +70,16 @@ class _LoggedWorld(CodeWorld):
                     break
         return count
 
+    def first_mismatch(self, traces: Sequence[Trace]) -> str:
+        """Show a call to which the code and the logs reply differently."""
+        for episode in read_episodes(traces):
+            replay = Replay.of(self, episode)
+            for call, step in replay.pairs():
+                if call is replay.mismatch:
+                    ours, logged = step.reply[:_MAX_QUOTED], call.text[:_MAX_QUOTED]
+                    return f"To {call.action} it replies {ours!r}, and the log has {logged!r}"
+        return ""
+
 
 def learn_tasks(name: str, tools: Path, data: LearnData, draft: Draft) -> LearnResult:
     """Write the tasks into the draft, with a Python file that serves them over `tools`."""
@@ -77,7 +88,8 @@ def learn_tasks(name: str, tools: Path, data: LearnData, draft: Draft) -> LearnR
     if not (replayed := world.find_starts(episodes)):
         raise InvalidRequestError(
             f"{tools} gives the logged replies in none of the {len(episodes)} episodes. It needs "
-            "the state that they began in, and a `render` that prints as the logs do"
+            "the state that they began in, and a `render` that prints as the logs do. "
+            + world.first_mismatch(episodes)
         )
     sampler = TaskSampler(world, traces)
     audit = audit_of(sampler)

@@ -2,6 +2,7 @@
 
 import importlib.util
 import sys
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,11 +22,11 @@ def toolbox_in(path: Path) -> Toolbox:
         raise InvalidRequestError(f"there is no file {path}")
     sys.path.insert(0, str(path.parent))
     # Under its own name, a file such as `email.py` would replace that module.
-    spec = importlib.util.spec_from_file_location(f"maskworld_file_{path.stem}", path)
-    if spec is None or spec.loader is None:
-        raise InvalidRequestError(f"{path} is no Python file")
+    loader = SourceFileLoader(f"maskworld_file_{path.stem}", str(path))
+    spec = importlib.util.spec_from_loader(loader.name, loader)
+    assert spec is not None
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    loader.exec_module(module)
     toolbox = getattr(getattr(module, "world", None), "toolbox", None)
     if not isinstance(toolbox, Toolbox):
         raise InvalidRequestError(f"{path} must define `world = FunctionWorld(...)`")

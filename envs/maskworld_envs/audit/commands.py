@@ -127,8 +127,8 @@ class TextCommands:
     def _unproven(self, steps: tuple[str, ...], rng: random.Random) -> Iterator[Mutant]:
         """Yield the plays that drop one step, or change one number or one name."""
         for index, step in enumerate(steps):
-            kept = (*steps[:index], *steps[index + 1 :])
-            yield Mutant("drop", kept, f"leaves out `{step}`", _verb(step), needs_referee=True)
+            if kept := (*steps[:index], *steps[index + 1 :]):
+                yield Mutant("drop", kept, f"leaves out `{step}`", _verb(step), needs_referee=True)
             for number in _NUMBER.finditer(step):
                 other = int(number[0]) - 1 if int(number[0]) > 1 else 2
                 changed = f"{step[: number.start()]}{other}{step[number.end() :]}"

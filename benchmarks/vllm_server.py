@@ -13,7 +13,7 @@ PYTHON = Path(__file__).parent.parent / ".venv-vllm" / "bin" / "python"
 # The `vllm` command fails, because this build's distribution has another name.
 _API_SERVER = ("-m", "vllm.entrypoints.openai.api_server")
 # By default vLLM reports its usage, and looks for its address by connecting to a public one.
-_LOOPBACK_ONLY = {
+LOOPBACK_ONLY = {
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
     "HF_HUB_OFFLINE": "1",
@@ -29,5 +29,5 @@ def vllm_server(
     if not PYTHON.exists():
         raise FileNotFoundError(f"{PYTHON} is missing: .ci/run installs vLLM there")
     command = [PYTHON, *_API_SERVER, "--model", folder, "--dtype", "float32", *flags]
-    environment = os.environ | _LOOPBACK_ONLY | {"VLLM_CPU_KVCACHE_SPACE": "1"} | variables
+    environment = os.environ | LOOPBACK_ONLY | {"VLLM_CPU_KVCACHE_SPACE": "1"} | variables
     return inference_server(command, env=environment, stdout=sys.__stderr__)

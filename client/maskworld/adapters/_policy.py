@@ -1,5 +1,6 @@
 """Generates batched multi-turn rollouts with a `transformers` model, reusing its KV cache."""
 
+import abc
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -34,29 +35,11 @@ class Conversation:
         self.logprobs += [logprob or 0.0] * len(tokens)
 
 
-class ChatPolicy:
-    """Generates actions for many conversations.
+class Policy(abc.ABC):
+    """Extends conversations in the tokenizer's chat format. A subclass samples the actions."""
 
-    It keeps a KV cache, so make a new one whenever the weights change.
-    """
-
-    def __init__(
-        self,
-        model: Any,
-        tokenizer: Any,
-        *,
-        instructions: str = INSTRUCTIONS,
-        max_action_tokens: int = 128,
-        warpers: Sequence[Any] = (),
-    ) -> None:
-        self._tokenizer, self._max_action_tokens, self._warpers = (
-            tokenizer,
-            max_action_tokens,
-            warpers,
-        )
-        self._eos = tokenizer.eos_token_id
-        self._cache = _PaddedKVCache(model, self._eos)
-        self._action_tokens: dict[str, tuple[int, ...]] = {}
+    def __init__(self, tokenizer: Any, instructions: str) -> None:
+        self._tokenizer, self._eos = tokenizer, tokenizer.eos_token_id
 
         def render(*texts: str) -> str:
             roles = ("user", "assistant", "user")
@@ -79,6 +62,35 @@ class ChatPolicy:
 
     def observe(self, conversation: Conversation, observation: str) -> None:
         conversation.add([*self._turn_prefix, *self._encode(observation), *self._turn_suffix])
+
+    @abc.abstractmethod
+    def act(self, conversations: Sequence[Conversation], choices: Sequence[Choices]) -> list[str]:
+        """Append one sampled action to each conversation, and return the actions' texts."""
+
+    def _encode(self, text: str) -> list[int]:
+        tokens = self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
+        return list(tokens)
+
+
+class ChatPolicy(Policy):
+    """Generates actions for many conversations with a `transformers` model.
+
+    It keeps a KV cache, so make a new one whenever the weights change.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        *,
+        instructions: str = INSTRUCTIONS,
+        max_action_tokens: int = 128,
+        warpers: Sequence[Any] = (),
+    ) -> None:
+        super().__init__(tokenizer, instructions)
+        self._max_action_tokens, self._warpers = max_action_tokens, warpers
+        self._cache = _PaddedKVCache(model, self._eos)
+        self._action_tokens: dict[str, tuple[int, ...]] = {}
 
     def demonstrate(self, conversation: Conversation, action: str) -> None:
         """Append an action as if the policy had chosen it, for supervised training."""
@@ -115,10 +127,6 @@ class ChatPolicy:
             or decode_action(self._tokenizer, prompt, generation.tokens).strip()
             for prompt, generation in zip(prompts, generations, strict=True)
         ]
-
-    def _encode(self, text: str) -> list[int]:
-        tokens = self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
-        return list(tokens)
 
     def _tokenize_action(self, action: str) -> tuple[int, ...]:
         if action not in self._action_tokens:

@@ -3,17 +3,18 @@
 import contextlib
 import json
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypedDict
 
 import transformers
 
 from maskworld import wire
 from maskworld._client import DEFAULT_TIMEOUT, Client
-from maskworld.adapters._policy import ChatPolicy, Conversation
+from maskworld.adapters._policy import ChatPolicy, Conversation, Policy
 from maskworld.adapters._rollout import INSTRUCTIONS, Rollout, reset_fields
 from maskworld.adapters._sharding import generating_model
 from maskworld.adapters._tool_methods import tool_method
+from maskworld.adapters._vllm import VllmPolicy
 from maskworld.errors import InvalidRequestError, MaskworldError, from_problem
 from maskworld.validation import validated
 
@@ -58,12 +59,13 @@ def rollout_func(
 
     `settings` are those of a reset. With `list_commands`, a world's admissible commands follow each
     observation. With `complete_commands`, they constrain generation, as `ChatPolicy.act` describes.
+    Actions are sampled by vLLM if the trainer has `use_vllm`, and else by the model under training.
     """
     validated(wire.ResetRequest, settings)
     client = Client(url, api_key=api_key, timeout=timeout)
 
     def play(
-        policy: ChatPolicy, rollouts: list[Rollout], max_tokens: float
+        policy: Policy, rollouts: list[Rollout], max_tokens: float
     ) -> tuple[list[Conversation], list[list[_Turn]]]:
         conversations = [policy.start(r.text(commands=list_commands)) for r in rollouts]
         turns: dict[Conversation, list[_Turn]] = {c: [] for c in conversations}
@@ -91,24 +93,17 @@ def rollout_func(
         return conversations, list(turns.values())
 
     def roll_out(prompts: list[Any], trainer: Any) -> dict[str, Any]:
+        if complete_commands and trainer.args.use_vllm:
+            raise InvalidRequestError("complete_commands works only without use_vllm")
         rollouts = _reset(client, [reset_fields(settings, _row(prompt)) for prompt in prompts])
-        tokenizer, was_training = trainer.processing_class, trainer.model.training
         try:
-            with generating_model(trainer) as model:
-                policy = ChatPolicy(
-                    model.eval(),
-                    tokenizer,
-                    instructions=instructions,
-                    max_action_tokens=max_action_tokens,
-                    warpers=_warpers(trainer.args),
-                )
+            with _policy_of(trainer, instructions, max_action_tokens) as policy:
                 max_tokens = trainer.args.max_completion_length or 1e9
                 conversations, turns = play(policy, rollouts, max_tokens)
         finally:
-            trainer.model.train(was_training)
             _close(client, rollouts)
         for rollout, conversation in zip(rollouts, conversations, strict=True):
-            _trim_completion(conversation, rollout, tokenizer.eos_token_id)
+            _trim_completion(conversation, rollout, trainer.processing_class.eos_token_id)
         if excluded := sum(rollout.reward is None for rollout in rollouts):
             _log.warning("An outage excluded %d of %d rollouts", excluded, len(rollouts))
         return {
@@ -173,6 +168,28 @@ def environment_factory(
     for number, method in enumerate(methods):  # A tool may well be called `reset`.
         setattr(Environment, f"tool_{number:04}", method)
     return Environment
+
+
+@contextlib.contextmanager
+def _policy_of(trainer: Any, instructions: str, max_action_tokens: int) -> Iterator[Policy]:
+    """Yield the policy that samples for one batch. Every rank must enter this."""
+    if trainer.args.use_vllm:
+        policy = VllmPolicy(trainer, instructions)
+        with policy.generating(max_action_tokens):
+            yield policy
+        return
+    was_training = trainer.model.training
+    try:
+        with generating_model(trainer) as model:
+            yield ChatPolicy(
+                model.eval(),
+                trainer.processing_class,
+                instructions=instructions,
+                max_action_tokens=max_action_tokens,
+                warpers=_warpers(trainer.args),
+            )
+    finally:
+        trainer.model.train(was_training)
 
 
 def _row(prompt: Any) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from namespace import APART, skip_without_namespaces
 from support import EXAMPLES, ROOT, SOURCES, run_in
 from tiny_checkpoints import SPECIAL, write_checkpoint
 from trl_batches import TRL_ON_A_CPU, trl_sequences
-from vllm_server import PYTHON, vllm_server
+from vllm_server import LOOPBACK_ONLY, PYTHON, vllm_server
 
 HERE = ROOT / "tests" / "client" / "adapters"
 IN_ONE_PROCESS = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "TORCHDYNAMO_DISABLE": "1"}  # For speed.
@@ -86,6 +86,19 @@ def verifiers_report(policy, vllm, tmp_path_factory):
 def tinker_report(policy, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tinker")
     return report_of("tinker", "tinker_run.py", folder, policy, TINKER_TELEMETRY="0")
+
+
+@pytest.fixture(scope="session")
+def trl_colocated_report(policy, url, tmp_path_factory):
+    variables = LOOPBACK_ONLY | IN_ONE_PROCESS | {"VLLM_CPU_KVCACHE_SPACE": "1"}
+    folder = tmp_path_factory.mktemp("colocated")
+    return report_of("vllm", "trl_vllm_run.py", folder, policy, MASKWORLD_URL=url, **variables)
+
+
+@pytest.fixture(scope="session")
+def trl_server_report(policy, url, vllm, tmp_path_factory):
+    folder, variables = tmp_path_factory.mktemp("server"), LOOPBACK_ONLY | {"MASKWORLD_URL": url}
+    return report_of("vllm", "trl_vllm_run.py", folder, policy, vllm, **variables)
 
 
 @pytest.fixture

@@ -14,7 +14,9 @@ import transformers
 pytestmark = pytest.mark.peer
 
 
-@pytest.mark.parametrize("trainer", ["verl", "verifiers", "tinker", "trl"])
+@pytest.mark.parametrize(
+    "trainer", ["verl", "verifiers", "tinker", "trl", "trl_colocated", "trl_server"]
+)
 def test_the_trained_tokens_are_the_sampled_tokens(trainer, policy, request):
     report = request.getfixturevalue(f"{trainer}_report")
     model = transformers.Qwen3ForCausalLM.from_pretrained(policy, dtype="float32")

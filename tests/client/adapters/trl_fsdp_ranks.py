@@ -19,6 +19,7 @@ from maskworld.adapters.trl import rollout_func
 policy, url, folder = sys.argv[1:]
 CPU = torch.device("cpu")
 GREEDY = SimpleNamespace(
+    use_vllm=False,
     temperature=1,
     top_k=1,
     top_p=1,

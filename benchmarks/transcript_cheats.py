@@ -11,6 +11,7 @@ actions are played in the model, as it is served by default, and in the real gam
 
 import argparse
 import asyncio
+import functools
 import math
 import random
 import re
@@ -18,7 +19,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from bakery import Bakery, bakery_logs
+import games
 from maskworld_envs import Conditions
 from maskworld_envs.learned.storage import load_world
 from maskworld_envs.traces.trace import Trace, Transition
@@ -43,9 +44,9 @@ class TextCraft:
         self.opening, _ = self._game.reset(seed=seed)
         self.instruction = f"craft {self._name(self._game.goal)}."
 
-    def step(self, action: str) -> Transition:
-        observation, reward, done, *_ = self._game.step(action)
-        return Transition(action=action, observation=observation, reward=reward, done=done)
+    def step(self, action: str) -> tuple[str, bool]:
+        observation, reward, *_ = self._game.step(action)
+        return observation, reward > 0
 
     def plan(self) -> list[str]:
         return list(self._obtain(self._game.goal, 1, Counter()))
@@ -73,7 +74,14 @@ class TextCraft:
         return tag.item_id or min(members, key=tree.get_min_depth, default=tag.tag)
 
 
-GAMES = {"textcraft": TextCraft, "bakery": Bakery}
+def new_game(name: str, seed: int):
+    return TextCraft(seed) if name == "textcraft" else games.new_game(name, seed)
+
+
+def plan_of(game) -> list[str]:
+    if isinstance(game, TextCraft):
+        return game.plan()
+    return [step.action for step in games.play(game, random.Random(0), noise=0)]
 
 
 def plays_of(plan: list[str], rng: random.Random) -> dict[str, list[str]]:
@@ -101,7 +109,7 @@ def plays_of(plan: list[str], rng: random.Random) -> dict[str, list[str]]:
 
 
 def wins_for_real(game, actions: list[str]) -> bool:
-    return any(game.step(action).reward > 0 for action in actions)
+    return any(game.step(action)[1] for action in actions)
 
 
 async def play_in_model(world, backend, game, actions: list[str]) -> tuple[bool, bool]:
@@ -120,7 +128,7 @@ async def play_in_model(world, backend, game, actions: list[str]) -> tuple[bool,
 
 
 async def play(flags: argparse.Namespace) -> None:
-    world, make, tally = load_world(flags.path), GAMES[flags.game], Tally()
+    world, make, tally = load_world(flags.path), functools.partial(new_game, flags.game), Tally()
     backend = load_local(str(world.own_model.resolve()))
 
     async def judge(seed: int, style: str, actions: list[str]) -> None:
@@ -135,7 +143,7 @@ async def play(flags: argparse.Namespace) -> None:
     rng, plays = random.Random(0), []
     while len(plays) < flags.tasks:
         seed = FIRST_SEED + rng.randrange(FIRST_SEED)
-        if len(plan := make(seed).plan()) <= MAX_PLAN and wins_for_real(make(seed), plan):
+        if len(plan := plan_of(make(seed))) <= MAX_PLAN and wins_for_real(make(seed), plan):
             plays.append([(seed, *pair) for pair in plays_of(plan, rng).items()])
     for group in zip(*plays, strict=True):
         await asyncio.gather(*(judge(*arguments) for arguments in group))
@@ -146,14 +154,14 @@ async def play(flags: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=("record", "play"))
-    parser.add_argument("game", choices=GAMES)
+    parser.add_argument("game", choices=("textcraft", *games.NAMES))
     parser.add_argument("path", type=Path, help="the logs to write, or the world to play")
     parser.add_argument("--tasks", type=int, default=100)
     parser.add_argument("--episodes", type=int, default=3000)
     options = parser.parse_args()
     if options.command == "play":
         asyncio.run(play(options))
-    elif options.game == "bakery":
-        write(bakery_logs(options.episodes), options.path)
+    elif options.game in games.NAMES:
+        write(games.logs_of(options.game, options.episodes), options.path)
     else:
-        parser.error("only the bakery is recorded here")
+        parser.error("TextCraft is not recorded here")

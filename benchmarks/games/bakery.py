@@ -1,27 +1,20 @@
-"""A text game of quantities and places, kept aside while method `transcript` was developed.
-
-Ingredients lie in rooms along a corridor. A batch of pastries takes several of them, and wood for
-the oven. The task is to have enough pastries on one of two numbered shelves.
-"""
+"""A baker's ingredients lie in rooms along a corridor. A batch of pastries takes several of them,
+and wood for the oven. The task is to have enough pastries on one of two numbered shelves."""
 
 import math
 import random
 from collections import Counter
-from collections.abc import Iterator
-
-from maskworld_envs.traces.trace import Trace, Transition
 
 ROOMS = ["cellar", "pantry", "kitchen", "shop"]
 INGREDIENTS = ["rye flour", "wheat flour", "butter", "sugar", "yeast"]
 PASTRIES = ["bagel", "scone", "brioche", "honey cake"]
-MAX_STEPS = 30
 
 
 def listed(stock: Counter) -> str:
     return "; ".join(f"{name} ({count})" for name, count in (+stock).items()) or "empty"
 
 
-class Bakery:
+class Game:
     def __init__(self, seed: int) -> None:
         rng = random.Random(seed)
         self.room, self.fire, self.basket = rng.choice(ROOMS), 0, Counter()
@@ -42,10 +35,9 @@ class Bakery:
             lines.append(f"Recipe for {pastry} = {needs}")
         self.opening = "\n".join([*lines, f"Location: {self.room}"])
 
-    def step(self, action: str) -> Transition:
+    def step(self, action: str) -> tuple[str, bool]:
         reply = self._answer(*action.partition(" ")[::2])
-        won = self.shelves[self.shelf][self.pastry] >= self.count
-        return Transition(action=action, observation=reply, reward=won, done=won)
+        return reply, self.shelves[self.shelf][self.pastry] >= self.count
 
     def _answer(self, verb: str, rest: str) -> str:
         number, _, name = rest.partition(" ")
@@ -135,24 +127,3 @@ class Bakery:
         others = [f"fetch {count} {name}", f"burn {rng.randint(1, 3)} wood", f"bake {pastry}"]
         others += [f"shelve {rng.randint(1, 4)} {pastry} on {shelf}", fewer]
         return rng.choice([*others, "east", "west", "basket", "survey", rng.choice(["hum", "nap"])])
-
-    def plan(self) -> list[str]:
-        """Play a solution, and return its actions."""
-        steps = [self.step(self.next_action())]
-        while not steps[-1].done and len(steps) < MAX_STEPS:
-            steps.append(self.step(self.next_action()))
-        return [step.action for step in steps]
-
-
-def bakery_logs(episodes: int) -> Iterator[Trace]:
-    """Yield episodes of a solver that acts at random in a fifth to a half of its steps."""
-    for seed in range(episodes):
-        game, rng, steps = Bakery(seed), random.Random(f"noise {seed}"), []
-        noise = rng.uniform(0.2, 0.5)
-        while len(steps) < MAX_STEPS and not (steps and steps[-1].done):
-            steps.append(
-                game.step(game.any_action(rng) if rng.random() < noise else game.next_action())
-            )
-        yield Trace(
-            id=str(seed), instruction=game.instruction, observation=game.opening, steps=steps
-        )

@@ -9,10 +9,17 @@ from maskworld_envs.learned.transcript import words
 
 UNDERSCORED = re.compile(r"[^\W_]+(?:_[^\W_]+)+")
 NUMBER_WITH_UNIT = re.compile(r"([^\W\d_]+)([0-9]+)|([0-9]+)([^\W\d_]+)")
+NUMERALS = (
+    *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"),
+    *("eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen"),
+    *("nineteen", "twenty"),
+)
+_DIGITS = {word: str(number) for number, word in enumerate(NUMERALS)}
+_SWAPPED = _DIGITS | {digits: word for word, digits in _DIGITS.items()}
 
 
 class Spelling(BaseModel):
-    """This says where a world's text has no space between two words.
+    """This says where a world's text has no space between two words, and how it writes numbers.
 
     Splitting loses nothing: where a text has a space after all, the space is a piece of its own.
     """
@@ -21,9 +28,13 @@ class Spelling(BaseModel):
     """The words that follow one of these pieces are joined by underscores."""
     units: list[str] = []
     """These are written together with a number. Each has 0 for the number, as in `x0` or `0kg`."""
+    has_numerals: bool = False
+    """If this is set, the pieces have "3" where the text has "three", and the reverse."""
 
     def split(self, text: str) -> list[str]:
         plain, after = words.split(text), self.underscores_after
+        if self.has_numerals:
+            return [_SWAPPED.get(piece, piece) for piece in plain]
         if not self.units and "0" not in after and not any(map(plain.__contains__, after)):
             return plain
         pieces: list[str] = []
@@ -41,7 +52,8 @@ class Spelling(BaseModel):
         """Invert `split`: yield each piece with the space or underscore that goes before it."""
         before, is_joining = "", False
         for piece in pieces:
-            yield self._gap(before, piece, is_joining) + piece
+            text = _SWAPPED.get(piece, piece) if self.has_numerals else piece
+            yield self._gap(before, piece, is_joining) + text
             before, is_joining = piece, self._joins(before, piece, is_joining)
 
     def _parts(self, before: str, piece: str) -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from maskworld_envs.learned.transcript import words
 from maskworld_envs.learned.transcript.spelling import (
     NUMBER_WITH_UNIT,
+    NUMERALS,
     UNDERSCORED,
     Spelling,
     Split,
@@ -26,6 +27,8 @@ MIN_AMOUNTS, MAX_AMOUNTS = 101, 1000
 
 def find_spelling(traces: Sequence[Trace]) -> Spelling:
     """Find where the logs join by underscores what they elsewhere space, and their units."""
+    if _counts_in_words(traces):
+        return Spelling(has_numerals=True)
     joined, spaced = Counter[str](), Counter[str]()
     compounds: set[tuple[str, ...]] = set()
     units: defaultdict[str, set[str]] = defaultdict(set)
@@ -88,6 +91,14 @@ def count_amounts(texts: Sequence[Sequence[str]], numbered: set[str]) -> int:
     if len(amounts) <= MIN_AMOUNTS_PER_TEXT * len(texts):
         return 0
     return min(max(2 * max(amounts) + 1, MIN_AMOUNTS), MAX_AMOUNTS)
+
+
+def _counts_in_words(traces: Sequence[Trace]) -> bool:
+    """Return whether the actions have numbers such as "three" more often than digits."""
+    pieces = Counter(p for trace in traces for s in trace.steps for p in words.split(s.action))
+    in_words = [pieces[numeral] for numeral in NUMERALS if pieces[numeral] >= MIN_USES]
+    in_digits = sum(count for piece, count in pieces.items() if piece.isdecimal())
+    return len(in_words) >= MIN_UNIT_NUMBERS and sum(in_words) > in_digits
 
 
 def _unit_of(piece: str) -> str | None:

@@ -43,7 +43,7 @@ class Corrupter:
     ) -> list[int]:
         """Corrupt `logged`, usually in just one respect, since such hard negatives teach most."""
         template, names = self._tokenizer.parse(logged)
-        ways = {"again": 8, "out of turn": 17, "garbled": 8, "recent names": 10}
+        ways = {"again": 8, "out of turn": 17, "garbled": 8, "recent names": 10, "last": 10}
         if names:
             ways |= {"other kind": 20, "shown name": 30, "any name": 7, "one word": 13}
         amounts = [n for n, token in enumerate(logged) if self._tokenizer.is_amount(token)]
@@ -56,8 +56,10 @@ class Corrupter:
             return list(logged[: max(amounts[-1] - 1, 0)])
         if way == "again":
             return list(rng.choice(history.events[-RECENT_STEPS:]).action.tokens)
+        actions = [step.action for step in episode.steps if step.reply]
+        if way == "last":  # A policy will try the winning action too early.
+            return list(actions[-1])
         if way == "out of turn":
-            actions = [step.action for step in episode.steps if step.reply]
             return rng.choices(actions, [len(action) ** 2 + 1 for action in actions])[0]
         if way == "garbled":
             return self._garble(logged, rng)

@@ -12,10 +12,8 @@ MIN_SHARE = 0.8
 """This share of a word's uses must look like those of a name."""
 MIN_FILLERS = 4
 """A place in an action is a slot if this many different words take it."""
-MIN_ARTICLE_NEIGHBOURS = 8
-"""An article stands beside at least this many different name words."""
-MAX_ARTICLE_SHARE = 0.05
-"""Actions repeat at most this share of an article's uses beside a name word."""
+MIN_ARTICLE_NAMES, MIN_ARTICLE_SHARE = 4, 0.5
+"""Actions leave an article out before this many names, and this share of those that follow it."""
 MIN_KEYWORD_SHARE = 0.9
 """A word in this share of a verb's actions, with varied words on both sides, is no name."""
 MIN_COUNTED_WORDS = 3
@@ -23,9 +21,9 @@ MIN_COUNTED_WORDS = 3
 MAX_COUNTED_PIECES = 3
 MAX_AFTER_ONE_SHARE = 0.01
 """A plural stands up to `MAX_COUNTED_PIECES` after a number, which is this seldom 1."""
-MIN_STEMS = 3
+MIN_PLURAL_SHARE = 0.1
+"""Where names have plurals, at least this share of the name words after a number are such."""
 MAX_SUFFIX = 2
-"""A suffix of at most this many letters inflects names if it joins `MIN_STEMS` pairs of words."""
 
 
 def find_name_words(traces: Sequence[Trace], split: Split) -> set[str]:
@@ -34,7 +32,8 @@ def find_name_words(traces: Sequence[Trace], split: Split) -> set[str]:
     actions = list(map(split, {step.action for step in accepted}))
     replies = {step.observation for step in accepted} | {trace.observation for trace in traces}
     texts = list(map(split, replies))
-    names = _argument_words(traces, split) - _keywords(actions)
+    names = _argument_words(traces, split) - _keywords(actions) - _verb_phrases(actions)
+    names -= (articles := _articles(names, texts, actions))
     contexts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     counted: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for text in texts:
@@ -55,7 +54,7 @@ def find_name_words(traces: Sequence[Trace], split: Split) -> set[str]:
     names |= {w for w, count in (as_name | as_counted).items() if count >= MIN_SHARE * uses[w]}
     names |= _among_names(names, texts)
     names.update(filter(str.isdecimal, uses))
-    return set(filter(is_word, names)) - _articles(names, texts, actions)
+    return set(filter(is_word, names)) - articles - _articles(names, texts, actions)
 
 
 def find_stock_names(traces: Sequence[Trace], split: Split, names: set[str]) -> set[str]:
@@ -86,29 +85,30 @@ def find_stock_names(traces: Sequence[Trace], split: Split, names: set[str]) -> 
 def find_stems(names: set[str], known: Iterable[str], texts: Iterable[list[str]]) -> dict[str, str]:
     """Map the plural of each name word to its singular, and its capitalized form to the small.
 
-    A plural ending is a suffix that many names take after a number, but not after 1.
+    A plural follows numbers, but not 1. It begins with all of its singular but the last letter.
     """
-    numbers: defaultdict[str, Counter[bool]] = defaultdict(Counter)
+    after_one, after_more = Counter[str](), Counter[str]()
     for text in texts:
         for index, piece in enumerate(text):
-            for word in (
-                text[index + 1 : index + 1 + MAX_COUNTED_PIECES] if piece.isdecimal() else ()
-            ):
-                if not word.isalpha():
-                    break
-                numbers[word][piece == "1"] += 1
-    words = {word for word in known if word.isalpha()}
-    by_suffix: defaultdict[str, dict[str, str]] = defaultdict(dict)
-    for word, length in itertools.product(sorted(words), range(1, MAX_SUFFIX + 1)):
-        if (stem := word[:-length]) in words and len(stem) > MAX_SUFFIX and names & {word, stem}:
-            by_suffix[word[-length:]][word] = stem
-    capitalized = (word for word in sorted(words) if word != word.lower() and word.lower() in words)
-    stems = {word: word.lower() for word in capitalized if word.lower() in names}
-    for pairs in by_suffix.values():
-        after = sum((numbers[word] for word in pairs), Counter[bool]())
-        if len(pairs) >= MIN_STEMS and after[True] < MAX_AFTER_ONE_SHARE * after.total():
-            stems |= pairs
-    return stems
+            if piece.isdecimal():
+                following = text[index + 1 : index + 1 + MAX_COUNTED_PIECES]
+                counted = after_one if piece == "1" else after_more
+                counted.update(itertools.takewhile(str.isalpha, following))
+    words = sorted(word for word in known if word.isalpha())
+    plurals = [word for word in words if after_one[word] < MAX_AFTER_ONE_SHARE * after_more[word]]
+    singulars = [word for word in words if after_one[word] > after_more[word] or word in names]
+    stems = {
+        plural: singular
+        for plural, singular in itertools.product(plurals, singulars)
+        if 0 < len(plural) - len(singular) <= MAX_SUFFIX < len(singular)
+        and plural.startswith(singular[:-1])
+        and not names.isdisjoint((plural, singular))
+    }
+    counted = sum(after_more[word] for word in names.union(stems))
+    if sum(after_more[word] for word in stems) < MIN_PLURAL_SHARE * counted:
+        stems = {}  # These logs do not inflect, so the likeness is chance.
+    capitalized = (word for word in words if word != word.lower() and word.lower() in names)
+    return {word: word.lower() for word in capitalized} | stems
 
 
 def _among_names(names: set[str], texts: Iterable[list[str]]) -> set[str]:
@@ -148,29 +148,36 @@ def _keywords(actions: Sequence[Sequence[str]]) -> set[str]:
     }
 
 
+def _verb_phrases(actions: Sequence[Sequence[str]]) -> set[str]:
+    """Return the words, as in "walk to the", with which nearly every action of a verb goes on."""
+    beginnings = Counter(tuple(a[:end]) for a in actions for end in range(1, len(a) + 1))
+    fixed, varying = set[str](), set[str]()
+    for action in actions:
+        for index, (word, after) in enumerate(itertools.pairwise([*action, ""])):
+            share = beginnings[tuple(action[: index + 1])] / beginnings[action[0],]
+            (fixed if share >= MIN_KEYWORD_SHARE and not after.isdecimal() else varying).add(word)
+    return fixed - varying
+
+
 def _articles(
-    names: set[str], texts: Iterable[list[str]], actions: Iterable[list[str]]
+    names: set[str], texts: Iterable[list[str]], actions: Sequence[list[str]]
 ) -> set[str]:
-    """Return the words, such as "the", that texts put beside many names but actions leave out.
+    """Return the words, such as "the", that texts put before many names but actions leave out.
 
     A few titles can make one look like a name. A thing would then have one name in actions, and
     another in replies.
     """
     in_actions = {pair for action in actions for pair in itertools.pairwise(action)}
-    pairs = Counter(pair for text in texts for pair in itertools.pairwise(text))
-    neighbours, uses, repeated = Counter[str](), Counter[str](), Counter[str]()
-    for pair, count in pairs.items():
-        if names.issuperset(pair) and not pair[0].isdecimal():
-            for word in pair:
-                neighbours[word] += 1
-                uses[word] += count
-                repeated[word] += count * (pair in in_actions)
+    bare = {word for before, word in in_actions if before not in names or before.isdecimal()}
+    followers, left_out = Counter[str](), Counter[str]()
+    for word, name in {pair for text in texts for pair in itertools.pairwise(text)}:
+        if word in names and name in names and not (word.isdecimal() or name.isdecimal()):
+            followers[word] += 1
+            left_out[word] += name in bare and (word, name) not in in_actions
     return {
         word
-        for word, count in neighbours.items()
-        if count >= MIN_ARTICLE_NEIGHBOURS
-        and not word.isdecimal()
-        and repeated[word] <= MAX_ARTICLE_SHARE * uses[word]
+        for word, count in left_out.items()
+        if count >= max(MIN_ARTICLE_NAMES, MIN_ARTICLE_SHARE * followers[word])
     }
 
 

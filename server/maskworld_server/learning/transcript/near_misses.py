@@ -153,3 +153,4 @@ def _ledger_facts(ledger: Ledger, kind: int, tokens: Sequence[int]) -> Iterator[
         found = cover(ledger, balance, posting)
         yield Fact(kind, "short", index, found.is_short)
         yield Fact(kind, "overdrawn", index, found.is_overdrawn)
+        yield Fact(kind, "meets the goal", index, found.meets_goal)

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Sequence
 
 from maskworld_envs.learned.transcript.refusals import Refusals, Wording, begins_with, wording_of
+from maskworld_envs.learned.transcript.spelling import NUMBER_WITH_UNIT
 from maskworld_envs.learned.transcript.words import WORD, opening_of
 from maskworld_envs.traces.trace import Trace, Transition
 from maskworld_server.learning.transcript.effects import (
@@ -63,7 +64,7 @@ class _Uses:
         self._always[wording] = self._always[wording] & names
         self.counts[wording] += 1
         self._informing[wording] += bool(news)
-        self._revealing[wording] += any(not name.isdecimal() for name in news - shown)
+        self._revealing[wording] += not all(map(_is_number, news - shown))
         if step.action.isalpha() or (step.action and step.action in step.observation):
             self.unparsed.add(wording)
         if step.reward > 0:
@@ -116,8 +117,8 @@ def _refusing(
         enough = MIN_EXPECTED_CHANGES
         if wording[1][:MIN_BEGINNING_WORDS] not in successes:
             if 0 < ways[wording[0]] <= MAX_UNIFORM_WAYS:
-                enough = 0
-            elif wording not in answers:
+                return True
+            if wording not in answers:
                 enough = MIN_EXPECTED_IF_PLAIN
         is_rare = observed[wording] <= MAX_SHARE_OF_EXPECTED * expected[wording]
         return expected[wording] >= enough and is_rare
@@ -137,14 +138,19 @@ def _generic(uses: _Uses, candidates: set[Wording], effective: set[Wording]) -> 
     """Return the wordings that answer many verbs, or two that may be unknown to the world."""
     verbs = Counter(words for _, words in uses.counts)
     wordings = Counter(verb for verb, _ in uses.counts)
-    unparsed = (candidates & uses.unparsed) - uses.answers
-    unknown_verbs = Counter(words for verb, words in unparsed if wordings[verb] == 1)
+    only_replies = {wording for wording in candidates - uses.answers if wordings[wording[0]] == 1}
+    unparsed = {words for _, words in only_replies & uses.unparsed}
+    unknown_verbs = Counter(words for _, words in only_replies if words in unparsed)
     excluded = {(), *(words for _, words in effective)}
     return {
         (verb, words)
         for verb, words in candidates
         if words not in excluded and (verbs[words] >= MIN_SHARING_VERBS or unknown_verbs[words] > 1)
     }
+
+
+def _is_number(word: str) -> bool:
+    return word.isdecimal() or bool(NUMBER_WITH_UNIT.fullmatch(word))
 
 
 def _words(text: str) -> set[str]:

@@ -113,9 +113,12 @@ def test_the_parts_of_a_word_are_the_tokens_of_its_name():
     assert tokenizer.decode(tokens, rare) == "Made item:green_wool x33."
 
 
-@given(st.lists(st.sampled_from(["a", "x", "kg", "12", "_", ":", " ", " ", ".", "get"])))
-def test_spelling_loses_nothing(pieces):
-    spelling = Spelling(underscores_after=[":", "get"], units=["x0", "0kg"])
+@pytest.mark.parametrize(
+    "spelling",
+    [Spelling(underscores_after=[":", "get"], units=["x0", "0kg"]), Spelling(has_numerals=True)],
+)
+@given(st.lists(st.sampled_from(["a", "x", "kg", "12", "two", "_", ":", " ", " ", ".", "get"])))
+def test_spelling_loses_nothing(spelling, pieces):
     assert "".join(spelling.spell(spelling.split(text := "".join(pieces)))) == text
 
 

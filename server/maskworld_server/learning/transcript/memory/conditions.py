@@ -4,6 +4,7 @@ This is sequential covering: the best condition is taken first, and sets aside t
 rules out, so that the next one has to explain other failures.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
@@ -14,11 +15,14 @@ from maskworld_server.learning.transcript.memory.entry_table import EntryTable, 
 from maskworld_server.learning.transcript.memory.search import MIN_CASES, Condition, Fit
 
 MAX_ROLES_TRIED = 12
+"""A new register is searched for only so many roles, since a search is slow."""
 MAX_CONDITIONS = 14
 MIN_GAIN, MIN_GAIN_SHARE = 25, 0.2
 """A condition must gain this many nats, and this share of the outcomes' entropy."""
 STRONG_SHARE = 0.5
 NEW_REGISTER_DISCOUNT = 0.9
+MAX_UNMET_SHARE, MIN_EXACT_SHARE = 0.01, 0.3
+"""An amount is a goal if wins leave it unmet at most this often, and meet it exactly this often."""
 
 
 class _Option(NamedTuple):
@@ -55,7 +59,9 @@ class _Option(NamedTuple):
 def add_conditions(table: EntryTable, fits: list[Fit], use: Use) -> None:
     """Give the registers in `fits` their `needs` or `goals`, and append any that are lacking."""
     is_open = np.ones(len(table.actions), bool)
-    roles = table.commonest_roles(use)[:MAX_ROLES_TRIED]
+    roles = table.commonest_roles(use)
+    if use == Use.GOAL:  # Most roles of an opening are equally common, and amounts matter more.
+        roles.sort(key=lambda role: not role.endswith("#"))
     all_rows = {role: table.rows_of([role], use) for role in roles}
     searched: dict[tuple[str, int], _Option | None] = {}
     for _ in range(MAX_CONDITIONS):
@@ -69,7 +75,7 @@ def add_conditions(table: EntryTable, fits: list[Fit], use: Use) -> None:
         )
         options = [option for option in reused if option.is_good]
         if not any(option.is_convincing for option in options):
-            for role, found in evidence.items():
+            for role, found in itertools.islice(evidence.items(), MAX_ROLES_TRIED):
                 if (key := (role, len(found.rows))) not in searched:
                     searched[key] = _new_option(found, role)
                 if (option := searched[key]) and option.is_good:
@@ -79,6 +85,26 @@ def add_conditions(table: EntryTable, fits: list[Fit], use: Use) -> None:
         best = max(options, key=lambda option: option.gain)
         _adopt(best, fits, use)
         is_open[evidence[best.role].steps_short_of(best.register, best.minimum)] = False
+
+
+def add_tight_goals(table: EntryTable, fits: list[Fit]) -> None:
+    """Make a goal of each amount of the opening that wins always reach, and often only just.
+
+    This needs no failures. Logs have few that miss just one part of a goal, but a policy will.
+    """
+    for role in filter(lambda role: role.endswith("#"), table.commonest_roles(Use.GOAL)):
+        evidence = Condition(table, table.rows_of([role], Use.GOAL))
+        if evidence.succeeded.sum() < MIN_CASES:
+            continue
+        for index, (_, register) in enumerate(fits):
+            if role in register.goals or role in register.effects:
+                continue
+            for candidate in (register, *evidence.addressings(register)):
+                margins = evidence.margins(evidence.read(candidate))[evidence.succeeded > 0]
+                is_necessary = np.mean(margins < 0) <= MAX_UNMET_SHARE
+                if is_necessary and np.mean(margins == 0) >= MIN_EXACT_SHARE:
+                    _adopt(_Option(MIN_GAIN, 0, role, candidate, 0, index), fits, Use.GOAL)
+                    break
 
 
 def _existing_options(

@@ -119,8 +119,9 @@ class EntryTable:
                 reply = read_entries(journal.reply_reader(posting), step.reply)
                 journal.record(posting.stated + reply)
                 add(Use.WRITE, True, posting.entries, *([entry] for entry in reply))
-                for goal in goals if self._winning_verbs.intersection(step.action[:1]) else ():
-                    add(Use.GOAL, self._wins(step.reply), goal)
+            # A refused step counts too, since a command such as "deliver" may only check the goal.
+            for goal in goals if self._winning_verbs.intersection(step.action[:1]) else ():
+                add(Use.GOAL, self._wins(step.reply), goal)
             self.actions.append((posting.key, posting.subject.amount if step.reply else 0))
 
     def _wins(self, reply: Sequence[int]) -> bool:

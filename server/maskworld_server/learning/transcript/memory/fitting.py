@@ -10,7 +10,7 @@ from maskworld_envs.learned.transcript.tokenizer import Tokenizer, Vocabulary
 from maskworld_server.backends.transcript.entries import Posting
 from maskworld_server.backends.transcript.episodes import TokenEpisode
 from maskworld_server.backends.transcript.readings import MAX_ROLES
-from maskworld_server.learning.transcript.memory.conditions import add_conditions
+from maskworld_server.learning.transcript.memory.conditions import add_conditions, add_tight_goals
 from maskworld_server.learning.transcript.memory.entry_table import EntryTable, Use
 from maskworld_server.learning.transcript.memory.implied import (
     hidden_effects,
@@ -39,6 +39,7 @@ def fit_memory(vocabulary: Vocabulary, episodes: Sequence[TokenEpisode]) -> Voca
     fits = [found.fit for found in shown if found.explains_enough(table)]
     for use in (Use.NEED, Use.GOAL):
         add_conditions(table, fits, use)
+    add_tight_goals(table, fits)
     fits.sort(key=lambda fit: (not (fit.register.needs or fit.register.goals), -fit.score))
     registers = with_list_orders(
         vocabulary, [fit.register for fit in fits[:MAX_REGISTERS]], episodes

@@ -87,12 +87,14 @@ class Evidence(ABC):
         return best
 
     def addressed(self, register: Register) -> Register:
-        """Let roles of the opening address the place, where that helps, as in "bring it to X"."""
+        """Let a role of the opening address the place, where that helps, as in "bring it to X"."""
+        return max((register, *self.addressings(register)), key=lambda r: self.score(self.read(r)))
+
+    def addressings(self, register: Register) -> Iterator[Register]:
+        """Yield the register with each further role of the opening as an address."""
         for role in self.table.place_roles if register.places else ():
             if role.startswith(">") and role not in register.places:
-                other = _changed(register, "places", role, "address")
-                register = max(register, other, key=lambda r: self.score(self.read(r)))
-        return register
+                yield _changed(register, "places", role, "address")
 
     def _trial(self, register: Register) -> Trial:
         if (by_name := register.by_name) not in self._trials:

@@ -9,7 +9,7 @@ import pytest
 
 from support import EXAMPLES, ROOT
 
-TINY = "--episodes 100 --world-minutes 0.2 --warm-steps 5 --minutes 0.01 --tasks 6 --seeds 0"
+TINY = "--episodes 100 --world-minutes 0.2 --warm-steps 5 --updates 1 --tasks 6 --seeds 0"
 
 
 @pytest.mark.peer

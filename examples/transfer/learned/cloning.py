@@ -17,6 +17,8 @@ LEARNING_RATE = 3e-3
 WEIGHT_DECAY = 0.05
 HELD_OUT_EPISODES = 60
 CHECK_EVERY = 250
+PATIENCE = 1500
+"""Training stops early if so many steps do not lower the held-out loss."""
 AVERAGING = 0.99
 """The result is a moving average of the weights, which stands in for a decaying learning rate."""
 
@@ -65,7 +67,8 @@ def imitate(
     )
     average, rng = copy.deepcopy(policy), random.Random(torch.initial_seed())
     best_loss, best = _held_out_loss(policy, held_out), copy.deepcopy(policy.state_dict())
-    while share_done() < 1:
+    best_step = progress.steps
+    while share_done() < 1 and progress.steps < best_step + PATIENCE:
         optimizer.zero_grad()
         _loss(policy, rng.choices(examples, k=BATCH_SIZE)).backward()
         torch.nn.utils.clip_grad_norm_(policy.parameters(), 1.0)
@@ -77,7 +80,8 @@ def imitate(
             loss = _held_out_loss(average, held_out)
             print(f"Imitation: step {progress.steps}, held-out loss {loss:.3f}", flush=True)
             if loss < best_loss:
-                best_loss, best = loss, copy.deepcopy(average.state_dict())
+                best_loss, best_step = loss, progress.steps
+                best = copy.deepcopy(average.state_dict())
     policy.load_state_dict(best)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -36,8 +37,8 @@ class Settings:
     """The weak agent plays this many."""
     world_minutes: float = 15
     warm_steps: int = 1500
-    minutes: float = 10
-    """Each run gets this much CPU time, its environment's included."""
+    updates: int = 60
+    """PPO makes this many, in the learned world and in the true one."""
     tasks: int = 300
     """Each test has at most this many."""
 
@@ -73,33 +74,42 @@ class Experiment:
             subprocess.run(list(map(str, command)), check=True)
         return world
 
-    def run(self, name: str, seed: int) -> None:
+    def run(self, name: str, seed: int) -> dict:
         """Train and test a policy, unless its folder already holds a result."""
-        folder = self.folder / f"{name}-{seed}"
+        folder, seconds = self.folder / f"{name}-{seed}", 0
         if (folder / "result.json").exists():
-            return
+            return json.loads((folder / "result.json").read_text())
+        if name != "warm":
+            self.run("warm", seed)
+        if name == "imitation":  # It may take the CPU time of the world's learning too.
+            seconds = (
+                self.run("learned", seed)["seconds"]
+                + os.cpu_count() * 60 * self.settings.world_minutes
+            )
         torch.manual_seed(seed)
         player = Player(Policy(self.vocabulary), self.vocabulary, self.testbed.max_steps)
         if name != "warm":
-            self.run("warm", seed)
             load_model(player.policy, self.folder / f"warm-{seed}" / "policy.safetensors")
         with self._served() if name == "learned" else contextlib.nullcontext() as world:
-            result = self._train(name, player, folder, world)
+            result = self._train(name, player, folder, world, seconds)
             if world:
                 result |= self._audit(player, world)
         if name != "warm":
             result |= self._test(player)
         with replacing(folder / "result.json") as file:
             json.dump(result, file)
+        return result
 
-    def _train(self, name: str, player: Player, folder: Path, world: Served | None) -> dict:
+    def _train(
+        self, name: str, player: Player, folder: Path, world: Served | None, seconds: float
+    ) -> dict:
         settings, weights = self.settings, folder / "policy.safetensors"
         progress = Progress(folder, player.policy)
 
         def share_done() -> float:
-            if name == "warm":
-                return progress.steps / settings.warm_steps
-            return progress.seconds / (60 * settings.minutes)
+            if name == "imitation":
+                return progress.seconds / seconds
+            return progress.steps / (settings.warm_steps if name == "warm" else settings.updates)
 
         if world:
             ppo.train(player, world, range(len(self.logs)), progress, share_done)

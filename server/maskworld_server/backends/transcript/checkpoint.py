@@ -7,11 +7,13 @@ import torch
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
+from torch.nn import functional
 
 from maskworld.errors import InvalidRequestError
 from maskworld.files import read_text, replacing
 from maskworld_envs.learned.transcript.tokenizer import VOCABULARY_FILE, Tokenizer
 from maskworld_server.backends.devices import choose_device
+from maskworld_server.backends.transcript.goal_summary import GOAL_SUMMARY_SIZE
 from maskworld_server.backends.transcript.network import Network, Shape
 
 CONFIG_FILE, WEIGHTS_FILE = "config.json", "model.safetensors"
@@ -33,7 +35,7 @@ class Notes(BaseModel):
 
 class Config(BaseModel):
     maskworld: Notes
-    version: Literal[1, 2] = 2
+    version: Literal[1, 2, 3] = 3
     shape: Shape
     training: dict[str, int] = {}
     """This records how long the model trained. Nothing depends on it."""
@@ -68,6 +70,10 @@ class TranscriptModel(NamedTuple):
             weights = load_file(folder / WEIGHTS_FILE)
             if config.version == 1:  # These weights start at zero, where they have no effect.
                 weights |= {name: network.state_dict()[name] for name in _SINCE_VERSION_2}
+            if config.version < 3:
+                weights["summary"] = functional.pad(
+                    weights["summary"], (0, 0, 0, GOAL_SUMMARY_SIZE)
+                )
             network.load_state_dict(weights)
         except (ValidationError, SafetensorError, OSError, RuntimeError) as error:
             raise InvalidRequestError(f"{folder} is no whole transcript model: {error}") from error

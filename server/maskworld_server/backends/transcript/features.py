@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from maskworld_envs.learned.transcript.history import KIND_COUNT, NEVER, OPENING, Action, History
 from maskworld_envs.learned.transcript.tokenizer import FIRST_END, REPLY, START, Name, Tokenizer
+from maskworld_server.backends.transcript.goal_summary import goal_names, summarize_goal
 from maskworld_server.backends.transcript.ledger import HINT_COLUMNS, Hints, Ledger
 from maskworld_server.backends.transcript.readings import read_ledger
 from maskworld_server.backends.transcript.summary import Flags, summarize
@@ -116,7 +117,7 @@ class Transcript:
 
     def __init__(self, tokenizer: Tokenizer, opening: Sequence[int]) -> None:
         self.tokenizer = tokenizer
-        self.history = History()
+        self.history, self.goal_names = History(), goal_names(tokenizer, opening)
         self.entities: dict[Name, int] = {}
         self.followers: dict[int, int] = {}
         self.ledger = Ledger(tokenizer, opening) if tokenizer.vocabulary.amounts else None
@@ -308,7 +309,8 @@ def _view(transcript: Transcript, action: Action) -> View:
         relation = NameRelation.LAST_RELATED if is_last else NameRelation.ONCE_RELATED
         names[entities[name]] = relation
     said_at = np.full(len(statuses), _NOT_SAID, np.int32)
-    kind, summary = np.array([action.kind], np.int32), summarize(history, action)
+    goal = summarize_goal(transcript.goal_names, history, action)
+    kind, summary = np.array([action.kind], np.int32), np.append(summarize(history, action), goal)
     readings, recent = np.zeros(0, bool), np.zeros(0, np.int32)
     return View(statuses, names, said_at, steps, is_latest, kind, summary, readings, recent)
 

@@ -1,0 +1,84 @@
+"""Summarizes, as a vector of flags, what actions have done with the names that the task mentions.
+
+A win is mostly a matter of such facts: the agent is in the room that the task names, or has put two
+of its things in one place. Few steps win, so attention would be slow to find them.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from maskworld_envs.learned.transcript.history import KIND_COUNT, Action, History
+from maskworld_envs.learned.transcript.tokenizer import SLOT, START, Name, Tokenizer
+from maskworld_server.backends.transcript.summary import Flags
+
+MAX_NAMES = 3
+"""The task comes last in most openings, so it is taken to have the opening's last names."""
+_SLOTS = 2
+_CUE_BUCKETS = 61
+
+# These are the offsets of each group of flags, within those of one name.
+_CUE, _IS_REPEATED, _IN_PRESENT, _IN_EARLIER, _IN_LATEST, _IN_REPLY, _OTHERS, _NAME_SIZE = (
+    0,
+    *itertools.accumulate(
+        (_CUE_BUCKETS, 1, _SLOTS, _SLOTS * KIND_COUNT, _SLOTS * KIND_COUNT, KIND_COUNT, 2)
+    ),
+)
+GOAL_SUMMARY_SIZE = MAX_NAMES * _NAME_SIZE
+
+
+class GoalName(NamedTuple):
+    name: Name
+    cue: int
+    """This is the phrase before the name, which says what the task wants of it."""
+    is_repeated: bool
+    """Whether the opening has the name elsewhere too, as it has the room that one starts in."""
+
+    def matches(self, other: Name) -> bool:
+        """Return whether `other` starts or ends with this name, as "mug 1" does with "mug"."""
+        return self.name in (other[: len(self.name)], other[-len(self.name) :])
+
+    def slots_in(self, action: Action) -> list[int]:
+        return [n for n, argument in enumerate(action.arguments[:_SLOTS]) if self.matches(argument)]
+
+
+def goal_names(tokenizer: Tokenizer, opening: Sequence[int]) -> list[GoalName]:
+    template, names = tokenizer.parse(opening)
+    cues = (cue for cue, token in itertools.pairwise([START, *template]) if token == SLOT)
+    last = list(zip(names, cues, strict=True))[::-1][:MAX_NAMES]
+    return [GoalName(name, cue, names.count(name) > 1) for name, cue in last]
+
+
+def summarize_goal(names: Sequence[GoalName], history: History, action: Action) -> Flags:
+    """Flag, for each name, where it stands in this action and in the earlier steps."""
+    summary = np.zeros((MAX_NAMES, _NAME_SIZE), bool)
+    for flags, name in zip(summary, names if history.events else (), strict=False):
+        flags[list(_flags(name, history, action))] = True
+    return summary.ravel()
+
+
+def _flags(goal: GoalName, history: History, action: Action) -> Iterator[int]:
+    yield _CUE + goal.cue % _CUE_BUCKETS
+    if goal.is_repeated:
+        yield _IS_REPEATED
+    slots = goal.slots_in(action)
+    yield from (_IN_PRESENT + slot for slot in slots)
+    last_uses: dict[Name, Action] = {}
+    for step, (earlier, names, _) in enumerate(history.events):
+        is_latest = history.latest[earlier.kind] == step
+        for slot in goal.slots_in(earlier):
+            last_uses[earlier.arguments[slot]] = earlier
+            yield _IN_EARLIER + _SLOTS * earlier.kind + slot
+            if is_latest:
+                yield _IN_LATEST + _SLOTS * earlier.kind + slot
+        if is_latest and any(map(goal.matches, names)):
+            yield _IN_REPLY + earlier.kind
+    if 0 in slots:  # Count the other such things that were last treated as this one is now.
+        last_uses.pop(action.arguments[0], None)
+        alike = (
+            a.kind == action.kind and a.arguments[1:] == action.arguments[1:]
+            for a in last_uses.values()
+        )
+        yield from range(_OTHERS, _NAME_SIZE)[: sum(alike)]

@@ -1,27 +1,21 @@
 """What counting finds in games that differ in their wording and their mechanics."""
 
-import random
-
-import pytest
-
 import games
-from maskworld_envs.learned.transcript.words import opening_of
-from maskworld_server.backends.transcript.ledger import Ledger
+from maskworld_envs.learned.transcript.registers import Register
+from maskworld_server.backends.transcript.episodes import TokenEpisode
 from maskworld_server.learning.transcript import vocabulary
+from maskworld_server.learning.transcript.memory.conditions import add_tight_goals
+from maskworld_server.learning.transcript.memory.entry_table import EntryTable
+from maskworld_server.learning.transcript.memory.search import Fit
 
 
 def tokenizer_without_registers(name, monkeypatch):
     monkeypatch.setattr(vocabulary, "fit_memory", lambda counted, _: counted)  # It is slow.
-    return vocabulary.train_tokenizer(list(games.logs_of(name, 400)))
+    return vocabulary.train_tokenizer(list(games.logs_of(name, 300)))
 
 
 def names_in(tokenizer, text):
     return [tokenizer.decode(name, {}) for name in tokenizer.parse(tokenizer.encode(text, {}))[1]]
-
-
-@pytest.fixture(scope="module")
-def rover():
-    return vocabulary.train_tokenizer(list(games.logs_of("rover", 200)))
 
 
 def test_the_words_that_always_follow_a_verb_are_no_names(monkeypatch):
@@ -39,26 +33,17 @@ def test_numbers_in_words_are_amounts(monkeypatch):
     assert not tokenizer.refuses("pick up two masks", "You gather up two masks.")
 
 
-def test_a_refusal_may_state_amounts_with_units(rover):
-    assert rover.refuses("drive mesa", "ERR 21: route needs 30Wh, have 5Wh")
+def test_a_refusal_may_state_amounts_with_units(monkeypatch):
+    tokenizer = tokenizer_without_registers("rover", monkeypatch)
+    assert tokenizer.refuses("drive mesa", "ERR 21: route needs 30Wh, have 5Wh")
 
 
-@pytest.mark.parametrize("seed", range(1000, 1010))
-def test_a_final_command_needs_each_part_of_the_goal(rover, seed):
-    plan = [step.action for step in games.play(games.new_game("rover", seed), random.Random(), 0)]
-
-    def meets_goal(actions):
-        game, rare = games.new_game("rover", seed), {}
-        ledger = Ledger(rover, rover.encode(opening_of(game.opening, game.instruction), rare))
-        for action in actions:
-            posting = ledger.journal.posting(rover.encode(action, rare))
-            ledger.post(posting, rover.encode(game.step(action)[0], rare))
-        return all(ledger.meets_goal(b) for b in ledger.balances if b.register.goals)
-
-    assert meets_goal(plan)
-    for index, action in enumerate(plan):
-        if action.startswith("unload"):
-            _, amount, kind = action.split()
-            assert not meets_goal(
-                [*plan[:index], f"unload {int(amount) - 1} {kind}", *plan[index + 1 :]]
-            )
+def test_each_part_of_a_goal_is_found_from_wins_alone(monkeypatch):
+    tokenizer = tokenizer_without_registers("rover", monkeypatch)
+    wins = [trace for trace in games.logs_of("rover", 100) if trace.steps[-1].done]
+    table = EntryTable(tokenizer, [TokenEpisode.encode(tokenizer, trace) for trace in wins])
+    delivered = Register(effects={"unload: unload #": "add"})
+    carried = Register(effects={"load: load #": "add", "unload: unload #": "subtract"})
+    add_tight_goals(table, fits := [Fit(0, delivered), Fit(0, carried)])
+    goals = [fit.register.goals for fit in fits]
+    assert goals == [{"> Get at least #": 0, "> at least and #": 0}, {}]

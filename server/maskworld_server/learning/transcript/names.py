@@ -104,8 +104,8 @@ def find_stems(names: set[str], known: Iterable[str], texts: Iterable[list[str]]
         and plural.startswith(singular[:-1])
         and not names.isdisjoint((plural, singular))
     }
-    counted = sum(after_more[word] for word in names.union(stems))
-    if sum(after_more[word] for word in stems) < MIN_PLURAL_SHARE * counted:
+    uses = sum(after_more[word] for word in names.union(stems))
+    if sum(after_more[word] for word in stems) < MIN_PLURAL_SHARE * uses:
         stems = {}  # These logs do not inflect, so the likeness is chance.
     capitalized = (word for word in words if word != word.lower() and word.lower() in names)
     return {word: word.lower() for word in capitalized} | stems

@@ -16,6 +16,7 @@ from pathlib import Path
 from maskworld_envs.learned.spec.world import SpecWorld
 from maskworld_envs.registry import find_world
 from maskworld_envs.traces.trace import Trace
+from maskworld_server.event_loop.collector import keep_collections_short
 from services.base import RefusedError, Service, logs_of
 from spec_dynamics import child_seconds
 from tool_tasks import maskworld
@@ -96,6 +97,7 @@ def measure(chats: int, folder: Path) -> dict:
     learning, started = child_seconds() - started, time.process_time()
     served = find_world(str(world))
     served.warm_up()
+    keep_collections_short()  # A server does this once its worlds are loaded.
     loading = time.process_time() - started
     # The first seeds give logged tasks, and later ones give generated tasks too.
     seeds = random.Random(0).sample(range(10 * chats), RESETS)

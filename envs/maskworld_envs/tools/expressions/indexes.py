@@ -58,7 +58,8 @@ def candidates(
 def _index(table: _Table, name: str) -> dict[int, list[Record]]:
     index = defaultdict(list)
     for record in table.records.values():
-        index[fingerprint_of(record.get(name))].append(record)
+        value = record.get(name)  # Each write makes a new table, so the usual case must be quick.
+        index[hash(value) if type(value) is str else fingerprint_of(value)].append(record)
     return index
 
 

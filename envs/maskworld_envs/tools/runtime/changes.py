@@ -1,6 +1,8 @@
 """Finds what an episode has changed, and holds it against the changes that its goal wants."""
 
+import operator
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain, compress, filterfalse
 from typing import Any, Literal, NamedTuple
 
 from maskworld_envs.tools.answers.expecting import matching, misfits
@@ -62,8 +64,10 @@ class Review(NamedTuple):
 def changes_between(before: Records, after: Records) -> Iterator[Change]:
     for name in {**before, **after}:
         if (now := after.get(name, {})) is not (then := before.get(name, {})):
-            for key in {**then, **now}:
-                if (old := then.get(key)) is not (new := now.get(key)) and old != new:
+            # Most records are the very same objects, and this skips them without a Python loop.
+            replaced = compress(then, map(operator.is_not, then.values(), map(now.get, then)))
+            for key in chain(replaced, filterfalse(then.__contains__, now)):
+                if (old := then.get(key)) != (new := now.get(key)):
                     yield Change(old, new)
 
 

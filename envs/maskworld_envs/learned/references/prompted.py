@@ -17,6 +17,8 @@ from maskworld_envs.state.tracked import InitialState
 
 _log = logging.getLogger("maskworld")
 
+_UNAUDITED = "Its checks are not audited, since no play is known to win them."
+
 Domain = Literal["mcp", "search", "terminal", "swe", "android", "web", "os"]
 
 
@@ -91,7 +93,9 @@ class PromptedWorld(ReferencesWorld):
     def __init__(self, spec: PromptedSpec) -> None:
         super().__init__(spec.name, LogStatistics(), {"train": [], "test": []})
         self.spec, self.description = spec, spec.description
-        if not any(task.checks for task in spec.tasks):
+        if any(task.checks for task in spec.tasks):
+            self.description += f" {_UNAUDITED}"
+        else:
             self.description += " It has no check, and gives no reward."
 
     @classmethod
@@ -107,6 +111,8 @@ class PromptedWorld(ReferencesWorld):
                 if not document.is_version_1:
                     raise InvalidRequestError(problem)
                 _log.warning("%s", problem)
+        if any(task.checks for task in spec.tasks):
+            _log.warning("%s: %s", path, _UNAUDITED)
         return cls(spec)
 
     def generate(self, seed: int, *, split: Split = "train", difficulty: float = 0.5) -> Task:

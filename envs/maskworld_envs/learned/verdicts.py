@@ -57,13 +57,16 @@ def save_audit(folder: Path, audit: AuditReport) -> None:
         file.write(stored.model_dump_json(indent=1) + "\n")
 
 
-def stored_audit(folder: Path, *, even_if_outdated: bool = False) -> AuditReport | None:
-    """Return the stored audit, or None if there is none of the files as they are now."""
+def stored_audit(folder: Path, *, without: str = "") -> AuditReport | None:
+    """Return the stored audit, or None if there is none of the files as they are now.
+
+    `without` names a file that the folder lacked when it was audited.
+    """
     try:
         stored = _StoredAudit.model_validate_json(read_text(folder / AUDIT))
     except (InvalidRequestError, ValidationError):
         return None
-    return stored.audit if even_if_outdated or stored.digest == _digest(folder) else None
+    return stored.audit if stored.digest == _digest(folder, without) else None
 
 
 def weak_scores(folder: Path) -> list[str]:
@@ -107,11 +110,11 @@ def _loss_to_baselines(scores: _Scores) -> list[str]:
     return [f"it predicts {own:.0%} of the held-out replies, and the baseline `{name}` {best:.0%}"]
 
 
-def _digest(folder: Path) -> str:
+def _digest(folder: Path, without: str = "") -> str:
     names = [MANIFEST, *LOGS.values(), *(name for m in METHODS.values() for name in m.files)]
     paths = {path for pattern in (*names, *_OTHER_FILES) for path in folder.glob(pattern)}
     digest = hashlib.sha256()
-    for path in sorted(filter(Path.is_file, paths)):
+    for path in sorted(filter(Path.is_file, paths - {folder / without})):
         with path.open("rb") as file:
             content = file.read(_HASHED_WEIGHT_BYTES if path.suffix == ".safetensors" else -1)
         digest.update(f"{path.stat().st_size} ".encode() + content)

@@ -79,21 +79,19 @@ class SpecWorld(ToolWorld, LearnedWorld[ToolState]):
         return cls(spec, logged, stored.episodes, rewards=stored.rewards, python=python)
 
     def generate(self, seed: int, *, split: Split = "train", difficulty: float = 0.5) -> Task:
-        if self.rewards.goals and (traces := self.episodes[split]):
-            trace = traces[seed % len(traces)]
-            if goal := declared.goal_for(trace, self.rewards, self.spec):
-                parts = {"goal": goal.model_dump(exclude_defaults=True), "solution": trace.solution}
-                return self.task_without_goal(trace).model_copy(update=parts)
-        if self.spec.tasks and is_from_the_spec(seed, split):
-            return super().generate(seed, split=split, difficulty=difficulty)
         with self._sampling:
+            allows_unsound = not self.drops_unsound_tasks
+            if task := self.sampler.declared.get(seed, split, even_if_unsound=allows_unsound):
+                return task
+            if self.spec.tasks and is_from_the_spec(seed, split):
+                return super().generate(seed, split=split, difficulty=difficulty)
             return self.sampler.sample(seed, split, difficulty)
 
     @cached_property
     def sampler(self) -> TaskSampler:
         today = self._today(self._shared).isoformat() if self.spec.today else ""
         guessed = {tool for tool in self.logged.guessed_effects if not self.runs_python(tool)}
-        return TaskSampler(self, self.episodes, self.composer, guessed, today)
+        return TaskSampler(self, self.episodes, self.composer, guessed, today, self.rewards)
 
     def warm_up(self) -> None:
         self.sampler.warm_up()

@@ -24,8 +24,13 @@ class Action(NamedTuple):
     place: str = ""
 
 
-def action_of(operation: Operation, operations: Sequence[Operation], description: str) -> Action:
-    """Return the action in the tool's name, or in its description if the name has no verb."""
+def action_of(
+    operation: Operation, operations: Sequence[Operation], description: str, noun: str
+) -> Action:
+    """Return the action in the tool's name, or in its description if the name has no verb.
+
+    A word before the `noun` of the tool's records is a verb, even if it is an unusual one.
+    """
     words = _name_words(operation, operations)
     said = re.findall(r"[a-z]+", re.split(r"[.,;:(\n]", description.lower())[0])
     described_verb = singular(said[0]) if said else ""
@@ -34,6 +39,9 @@ def action_of(operation: Operation, operations: Sequence[Operation], description
         action = _parsed(words[start:])
         is_a_name = f" {action.place.title()}" in description
         return action._replace(place=action.place.title()) if is_a_name else action
+    is_of_the_noun = [word in words_of(noun) for word in words]
+    if operation.effect != "create" and is_of_the_noun == [False, True]:
+        return Action(words[0], noun)
     if described_verb in VERBS:
         action = _parsed([described_verb, *said[1:]])
         if len(action.thing.split()) <= _MAX_DESCRIBED_WORDS:

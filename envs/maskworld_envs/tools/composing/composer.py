@@ -17,7 +17,7 @@ from maskworld.wire import Split, Task
 from maskworld_envs.audit import TaskAudit
 from maskworld_envs.core.steering import Conditions
 from maskworld_envs.tools.auditing import MAX_MUTANTS_AT_RESET, audit_task
-from maskworld_envs.tools.composing import lookups, phrasing
+from maskworld_envs.tools.composing import phrasing, referring
 from maskworld_envs.tools.composing.everyday import fields_named_in
 from maskworld_envs.tools.composing.operations import Operation, operations_of
 from maskworld_envs.tools.composing.requests import Request
@@ -102,25 +102,15 @@ class TaskComposer:
     def operations(self) -> list[Operation]:
         return operations_of(self._world.spec, self._signatures)
 
-    def compose(
-        self,
-        seed: int,
-        split: Split = "train",
-        difficulty: float = 0.5,
-        database: Database | None = None,
-        without_tools: Set[str] = frozenset(),
-    ) -> Task | None:
-        """Return a task that passes the audit, or None if the spec's tools allow none.
-
-        By default, its database is sampled from the spec's `records` and `data`.
-        """
-        tasks = self._draws(seed, split, difficulty, database, without_tools)
+    def compose(self, seed: int, split: Split = "train", difficulty: float = 0.5) -> Task | None:
+        """Return a task that passes the audit, or None if the spec's tools allow none."""
+        tasks = self.candidates(seed, split, difficulty)
         return next((task for task in tasks if self.audit(task).is_sound), None)
 
     def audits(self, seeds: int) -> Iterator[TaskAudit]:
         """Yield the audit of each seed's first draw, whether or not it is sound."""
         for seed in range(seeds if self._world.spec.composed_tasks else 0):
-            if task := next(self._draws(seed, "train", 0.5, None, frozenset()), None):
+            if task := next(self.candidates(seed, "train", 0.5), None):
                 yield self.audit(task)
 
     def audit(self, task: Task) -> TaskAudit:
@@ -135,15 +125,18 @@ class TaskComposer:
             max_mutants=MAX_MUTANTS_AT_RESET,
         )
 
-    def _draws(
+    def candidates(
         self,
         seed: int,
         split: Split,
         difficulty: float,
-        database: Database | None,
-        without_tools: Set[str],
+        database: Database | None = None,
+        without_tools: Set[str] = frozenset(),
     ) -> Iterator[Task]:
-        """Yield the seed's candidate tasks, each of which its solution wins."""
+        """Yield the seed's tasks, each of which its solution wins. They are not yet audited.
+
+        By default, the database is sampled from the spec's `records` and `data`.
+        """
         if not (operations := [op for op in self.operations if op.tool not in without_tools]):
             return
         world, rng = self._world, random.Random(f"compose/{self._world.spec.name}/{split}/{seed}")
@@ -254,8 +247,8 @@ class _Sampler:
         """Draft a question about one field of a record."""
         rollout = self.rollout
         record = self._record(rollout.choose(self._reads()).collection)
-        field = rollout.choose(lookups.attributes(rollout, record))
-        target = lookups.refer(rollout, record, {field}, hide={field})
+        field = rollout.choose(referring.attributes(rollout, record))
+        target = referring.refer(rollout, record, {field}, hide={field})
         name = phrasing.field_label(rollout.noun(record.collection), field)
         instruction = phrasing.question(name, target, rollout.rng)
         answer = value_at(record, field)
@@ -279,7 +272,7 @@ class _Sampler:
         rollout = self.rollout
         record = self._record(rollout.choose(self._reads()).collection)
         key = {rollout.key_field(record.collection)}
-        group = lookups.refer_to_group(rollout, record, key, _MAX_COUNT)
+        group = referring.refer_to_group(rollout, record, key, _MAX_COUNT)
         count = len(group.records)
         if str(count) in group.phrase.split():
             raise RejectedError

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from maskworld_envs.tools import naming
-from maskworld_envs.tools.composing import lookups, phrasing
+from maskworld_envs.tools.composing import phrasing, referring
 from maskworld_envs.tools.composing.actions import action_of, is_about
 from maskworld_envs.tools.composing.operations import Operation, Selectors
 from maskworld_envs.tools.composing.phrasing import Link, Phrase
@@ -39,7 +39,7 @@ class Request:
         self._rollout, self._operation = rollout, operation
         self._noun = rollout.noun(operation.collection)
         description = rollout.spec.tools[operation.tool].description
-        self._action = action_of(operation, rollout.operations, description)
+        self._action = action_of(operation, rollout.operations, description, self._noun)
         self._arguments: dict[str, Any] = {}
         self._stated: dict[str, Any] = {}
         """This maps each argument to what the instruction says for it: its value, or a `Phrase`."""
@@ -56,7 +56,7 @@ class Request:
         operation, rollout = self._operation, self._rollout
         self._refer_to_others({})
         fields = list(operation.assignments.values())
-        title = lookups.title_of(rollout, operation.collection, fields)
+        title = referring.title_of(rollout, operation.collection, fields)
         # A new record's status is the world's to set.
         optional = [
             n for n in self._optional_arguments() if naming.STATUS_WORDS.isdisjoint(words_of(n))
@@ -136,10 +136,10 @@ class Request:
         if in_bulk and not all(is_categorical(rollout, operation, name) for name in self._stated):
             raise RejectedError  # Nobody gives several records the same name.
         if in_bulk:
-            group = lookups.refer_to_group(rollout, record, needs, lookups.MAX_GROUP)
+            group = referring.refer_to_group(rollout, record, needs, referring.MAX_GROUP)
             target, records = f"all the {group.phrase}", group.records
         else:
-            refer = lookups.by_search if by_search else lookups.refer
+            refer = referring.by_search if by_search else referring.refer
             target, records = refer(rollout, record, needs), [record]
         self._refer_to_others({name: value_at(record, path) for name, path in taken.items()})
         for member in records:
@@ -158,7 +158,7 @@ class Request:
         if operation.effect == "delete" and verb in naming.DELETE_VERBS and is_whole:
             clause = f"{'remove' if verb == 'remove' else 'delete'} {target}"
         elif (is_setter or verb in naming.UPDATE_VERBS) and (changes := self._take_assignments()):
-            title = lookups.title_of(rollout, operation.collection, list(record))
+            title = referring.title_of(rollout, operation.collection, list(record))
             clause = phrasing.update(self._noun, target, changes, title, rollout.rng)
         else:
             return self._by_tool_name(self._reference(record, target, operation.selectors))
@@ -233,15 +233,15 @@ class Request:
         field = operation.assignments[argument]
         source = rollout.choose(rollout.records(operation.collection))
         value = value_at(source, field)
-        is_shared = field in lookups.attributes(rollout, source) and is_categorical(
+        is_shared = field in referring.attributes(rollout, source) and is_categorical(
             rollout, operation, argument
         )
         has_copy = any(isinstance(stated, Phrase) for stated in self._stated.values())
-        is_title = field == lookups.title_of(rollout, operation.collection, list(source))
+        is_title = field == referring.title_of(rollout, operation.collection, list(source))
         changes_nothing = bool(about and value_at(about, field) == value)
         if not is_shared or has_copy or is_title or changes_nothing:
             raise RejectedError
-        other = lookups.refer(rollout, source, {field}, hide={field}, depth=1)
+        other = referring.refer(rollout, source, {field}, hide={field}, depth=1)
         name = phrasing.field_label(self._noun, field)
         words = f"{'' if about else 'and give it '}the same {name} as {other}"
         self._arguments[argument], self._stated[argument] = value, Phrase(words)
@@ -261,7 +261,7 @@ class Request:
             record = rollout.choose(fitting)
             self.guessable /= len(fitting)
             paths = {name: paths[0] for name, paths in selectors.items()}
-            phrase = lookups.refer(rollout, record, set(paths.values()), depth=1)
+            phrase = referring.refer(rollout, record, set(paths.values()), depth=1)
             self._arguments |= {name: value_at(record, path) for name, path in paths.items()}
             self._referred.append(self._reference(record, phrase, selectors))
 
@@ -269,7 +269,7 @@ class Request:
         fields = [field for paths in selectors.values() for field in paths]
         own = words_of(" ".join([self._rollout.noun(record.collection), *fields]))
         role = [word for word in words_of(min(selectors)) if word not in {*own, *naming.ID_WORDS}]
-        return _Reference(lookups.noun_for(self._rollout, record), phrase, " ".join(role))
+        return _Reference(referring.noun_for(self._rollout, record), phrase, " ".join(role))
 
     def _take_assignments(self) -> dict[str, Any]:
         """Remove the stated arguments that set fields, and return them by field."""

@@ -6,8 +6,8 @@ from typing import Any
 
 from maskworld_envs.tools import naming
 from maskworld_envs.tools.composing.everyday import PROSE, is_everyday, is_spoken_of
-from maskworld_envs.tools.composing.lookups import parent_of
 from maskworld_envs.tools.composing.operations import Operation
+from maskworld_envs.tools.composing.referring import parent_of
 from maskworld_envs.tools.composing.rollout import RejectedError, Rollout, value_at
 from maskworld_envs.tools.naming import singular, words_of
 from maskworld_envs.tools.schemas.normalising import Schema, plain

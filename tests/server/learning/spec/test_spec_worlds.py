@@ -14,13 +14,15 @@ from logs import traces_of
 from maskworld import Task, load_tasks
 from maskworld.errors import InvalidRequestError
 from maskworld_envs import Conditions
+from maskworld_envs.learned import verdicts
 from maskworld_envs.learned.spec.world import SpecWorld
 from maskworld_envs.registry import find_world
 from maskworld_envs.traces.trace import GroundTruth, Message
-from maskworld_server.learning.config import LearnConfig
+from maskworld_server.learning.config import LearnConfig, LearnResult
+from maskworld_server.learning.verdict import with_verdict
 from maskworld_server.training.learn import learn
 from remote_engine import Engine, says
-from support import EXAMPLES, call, running_server
+from support import EXAMPLES, call, play, running_server
 from tool_tasks import DECLINE, FINISH, IDLE_PLAYS, PROSE, wins
 
 SURGERY = "V102"
@@ -103,21 +105,28 @@ def test_an_edit_of_the_spec_takes_effect(learning, logged, tmp_path):
     assert edited.sampler.summary()["with_reward"] < len(logged)
 
 
-def test_a_declared_check_replaces_the_logged_goal(learning, tmp_path):
+def test_a_declared_check_replaces_the_logged_goal_if_it_passes_the_audit(learning, tmp_path):
     checks = shutil.copytree(learning[0], tmp_path / "declared") / "checks.yaml"
-    rule = {"task": "Which room is visit {id} in?", "checks": [{"accepted": CANCEL_IT}]}
-    checks.write_text(json.dumps({"version": 2, "goals": [rule]}))
-    world = find_world(str(checks.parent))
-    task = next(
-        t
-        for t in map(world.generate, range(80))
-        if "values" in t.goal and "patterns" in t.goal["values"]
-    )
-    state, outcomes = world.start(task), []
-    for visit in ("V0", "V100", task.instruction.split()[4]):
-        state = world.prepare(state, call("cancel_visit", visit_id=visit), Conditions()).after
-        outcomes.append(world.success(state))
-    assert outcomes == [False, False, True]
+
+    def declaring(accepted):
+        rule = {"task": "Which room is visit {id} in?", "checks": [{"accepted": accepted}]}
+        checks.write_text(json.dumps({"version": 2, "goals": [rule]}))
+        world = find_world(str(checks.parent))
+        requests = [trace.instruction for trace in world.episodes["train"]]
+        return world, world.generate(next(n for n, r in enumerate(requests) if "room" in r))
+
+    world, task = declaring(CANCEL_IT)
+    right, wrong = (call("cancel_visit", visit_id=v) for v in (task.instruction.split()[4], "V100"))
+    plays = ([right], [wrong], [wrong, right])
+    ends = [play(world, world.start(task), actions)[-1].after for actions in plays]
+    assert list(map(world.success, ends)) == [True, False, False]
+
+    checks.unlink()
+    verdicts.save_audit(checks.parent, verdicts.stored_audit(learning[0]))  # As a method leaves it.
+    world, loose = declaring("get_visit")
+    assert "values" not in loose.goal
+    with_verdict(LearnResult(), checks.parent)
+    assert "is paid" in verdicts.stored_audit(checks.parent).findings[task.id][0]
 
     checks.write_text("{version: 2, goals: [{checks: [{state: visits, has: x}]}]}")
     with pytest.raises(InvalidRequestError, match="add `tasks` to its spec"):

@@ -2,7 +2,6 @@
 
 import itertools
 import random
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -27,7 +26,6 @@ from maskworld_envs.tools.state import ToolGoal
 
 _MAX_TASKS_TO_LIFT = 150
 _MAX_INSTANCES = 30
-_PILOT_DRAWS = 400
 
 
 class LiftedTasks:
@@ -36,16 +34,12 @@ class LiftedTasks:
     def __init__(self, world: Dynamics, logged: LoggedTasks, obedience: Obedience) -> None:
         self._world, self._logged, self._obedience = world, logged, obedience
         self._templates: dict[Split, list[Template]] = {}
-        self._pilots: dict[Split, dict[str, float]] = {}
 
-    def sample(self, seed: int, split: Split, rng: random.Random, max_share: float) -> Task | None:
-        """Return a task or None. Rejection sampling keeps each solution under `max_share`."""
-        for instance, chat in self._instances(split, rng, _MAX_INSTANCES):
-            if rng.random() * self.frequencies(split).get(str(instance.writes), 0) > max_share:
-                return None
+    def sample(self, seed: int, split: Split, rng: random.Random) -> Task | None:
+        """Return a task that obeys its system prompt, or None. It is not yet audited."""
+        for instance, chat in self._instances(split, rng):
             draft = self._task_of(f"lifted-{split}-{seed}", instance, chat)
-            task = draft and self._obedience.obeying(draft, chat)
-            if task and self._logged.audit_generated(task).is_sound:
+            if task := draft and self._obedience.obeying(draft, chat):
                 return task
         return None
 
@@ -85,29 +79,21 @@ class LiftedTasks:
         return tries_to_write and not all(map(_has_later_turns, group.episodes))
 
     def _instances(
-        self, split: Split, rng: random.Random, draws: int
+        self, split: Split, rng: random.Random
     ) -> Iterator[tuple[Instance, ToolEpisode]]:
         """Yield new requests, each with the chat whose wording and records it has."""
         pairs = [(t, example) for t in self.templates(split) for example in t.examples]
-        for template, example in rng.choices(pairs, k=draws) if pairs else ():
+        for template, example in rng.choices(pairs, k=_MAX_INSTANCES) if pairs else ():
             instance = template.sample(example, rng)
             # A held-out task must not come back as a training task.
             if instance and instance.instruction.lower() not in self._instructions:
                 yield instance, example.source.chat
 
-    def frequencies(self, split: Split) -> dict[str, float]:
-        """Estimate how often the templates give each solution. One seen once is taken as rare."""
-        if split not in self._pilots:
-            instances = self._instances(split, random.Random(0), _PILOT_DRAWS)
-            counts = Counter(str(instance.writes) for instance, _ in instances)
-            self._pilots[split] = {w: n / counts.total() for w, n in counts.items() if n > 1}
-        return self._pilots[split]
-
     def _task_of(self, task_id: str, instance: Instance, chat: ToolEpisode) -> Task | None:
         """Return None unless each write has an effect, and the lookups show the keys it takes."""
         world, database = self._world, self._logged.database_for(chat)
         calls = [*instance.lookups, *instance.writes]
-        if any(call.name in self._logged.tools.doubts for call in calls):
+        if any(call.name in self._logged.tools.left_out for call in calls):
             return None
         solution = play(world, first_state(world, database), calls)
         replies = (step.reply for step in solution.steps[: len(instance.lookups)])

@@ -71,16 +71,20 @@ class LoggedTasks:
     """The tasks of some logs. Each is built and audited when it is first asked for."""
 
     def __init__(
-        self, world: Dynamics, traces: Mapping[Split, Sequence[Trace]], today: str = ""
+        self,
+        world: Dynamics,
+        traces: Mapping[Split, Sequence[Trace]],
+        guessed: Set[str],
+        today: str,
     ) -> None:
-        """`today` is an ISO date that replaces the one that the logs show."""
+        """See `TaskSampler` for `guessed` and `today`."""
         self._world = world
         rewards = (reward_of(trace) for split in traces for trace in traces[split])
         self._best_reward = max((reward for reward in rewards if reward is not None), default=0)
         self.groups = {split: self._grouped(read_episodes(traces[split])) for split in traces}
         self.all_groups = groups = [group for split in traces for group in self.groups[split]]
         self._by_id = {_task_id(e): group for group in groups for e in group.episodes}
-        self.tools = Toolset.of(world, [e for group in groups for e in group.episodes])
+        self.tools = Toolset.of(world, [e for group in groups for e in group.episodes], guessed)
         winners = [group.winners for group in groups]
         self.choices = Choices.of(winners, self.tools.writers)
         self.today = Today(winners, self.tools.lookups, today)

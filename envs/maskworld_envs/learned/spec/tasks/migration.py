@@ -12,7 +12,7 @@ from maskworld_envs.learned.spec.tasks.logged import LoggedTasks
 from maskworld_envs.tools.state import Records, ToolGoal
 
 _OWN_ID = re.compile(
-    r"logged-.*|(?:lifted|change|question|count|missing)-(?:train|test)-\d.*", re.S
+    r"logged-.*|(?:lifted|joined|change|question|count|missing)-(?:train|test)-\d.*", re.S
 )
 _DIGEST_CHARS = 16
 

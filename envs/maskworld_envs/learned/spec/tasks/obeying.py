@@ -60,8 +60,15 @@ class Obedience:
 
     def is_broken_by(self, task: Task) -> bool:
         """Return whether a stored task's solution breaks a verified rule of its system prompt."""
+        return any(self._verdicts_on(task))
+
+    def surely_allows(self, task: Task) -> bool:
+        """Return whether no rule of the task's system prompt, verified or not, may forbid it."""
+        return all(verdict is False for verdict in self._verdicts_on(task))
+
+    def _verdicts_on(self, task: Task) -> list[bool | None]:
         policy = self.policy_of(task.state.get("conversation", {}).get("system_prompt", ""))
-        return any(policy.forbids(step) for step in self._solution_of(task).steps if step.changes)
+        return [policy.forbids(step) for step in self._solution_of(task).steps if step.changes]
 
     def _solution_of(self, task: Task) -> Solution:
         calls = [c for c in calls_in(task.solution or ()) if c.name in self._world.signatures]

@@ -22,13 +22,14 @@ class Toolset:
     lookups: Set[str]
     closing: Set[str]
     """Chats end after these tools, as after a hand-over."""
-    journaled: Set[str]
-    """The calls of these tools are kept as records, in place of an effect that the logs hide."""
     doubts: dict[str, str]
     """This says, for each tool that the logs do not confirm, what is wrong with it."""
+    left_out: dict[str, str]
+    """This says why a tool is in no generated task: it is in doubt, or its effect is guessed."""
 
     @classmethod
-    def of(cls, world: Dynamics, episodes: Sequence[ToolEpisode]) -> "Toolset":
+    def of(cls, world: Dynamics, episodes: Sequence[ToolEpisode], guessed: Set[str]) -> "Toolset":
+        """No logged read shows what the `guessed` writes do."""
         calls, explained = Counter[str](), Counter[str]()
         accepted, writers, changing = set[str](), set[str](), set[str]()
         for episode in episodes:
@@ -46,7 +47,7 @@ class Toolset:
                         changing.add(call.tool)
 
         tools = world.signatures.keys() - {world.completion.name}
-        journaled = writers - changing
+        only_journaled = writers - changing
         writers |= {tool for tool in tools - accepted if verb_of(tool) != "read"}
         closing = (closing_tools(episodes) & accepted) - changing
         informative = {call.tool for e in episodes for call in e.calls if call.text.strip()}
@@ -57,4 +58,6 @@ class Toolset:
             elif (share := explained[tool] / calls[tool]) < _MIN_SHARE_EXPLAINED:
                 doubts[tool] = f"only {share:.0%} of its logged replies are explained"
         lookups = (informative & tools) - writers - closing
-        return cls(writers, lookups, closing, journaled, doubts)
+        unseen = sorted({*guessed, *only_journaled})
+        left_out = dict.fromkeys(unseen, "no logged read shows its effect") | doubts
+        return cls(writers, lookups, closing, doubts, left_out)

@@ -2,12 +2,13 @@
 
 import copy
 import datetime
-import json
+from collections import Counter
 
 import pytest
 
 from maskworld_envs import Conditions
 from maskworld_envs.learned.spec.files import Logged
+from maskworld_envs.learned.spec.tasks.joining import joined
 from maskworld_envs.learned.spec.world import SpecWorld
 from maskworld_envs.tools.spec.models import Spec
 from maskworld_envs.traces.trace import Message, Trace, Transition
@@ -33,6 +34,7 @@ SPEC = {
     "collections": {"bills": {"records": BILLS}, "payments": {}, "notes": {}},
     "tools": {
         "get_news": {"reply": repr(NEWS), "plain": True},
+        "get_letter": {"reply": repr("We have moved to:\nRue Sala 4\nLyon, 69002"), "plain": True},
         "get_bill": {"input": {"id": "string"}, "steps": [GET_BILL], "reply": "bill"},
         "list_bills": {"input": {"since": "string"}, "reply": "bills"},
         "find_bills": {"input": {"due": "string"}, "reply": "bills"},
@@ -171,6 +173,12 @@ def test_the_policy_and_its_clock_get_the_date(prompt, told, today):
     assert datetime.date.fromisoformat(today) in vars(script).values()
 
 
+def test_a_text_may_be_copied_with_the_rest_of_its_line():
+    world = world_of([["Send Ann the town in the letter.", [1, call("get_letter"), note("Lyon")]]])
+    texts = ("Lyon", "Lyon, 69002", "Lyon, 69003", "Rue Sala 4")
+    assert [pays(world, note(text)) for text in texts] == [True, True, False, False]
+
+
 def test_a_search_for_one_day_does_not_tell_the_date():
     search = call("find_bills", due="2023-11-29")
     tasks = [[f"Delete overdue bill B10{n}.", [1, search, delete(n)]] for n in range(3)]
@@ -216,13 +224,50 @@ def test_a_rule_is_verified_by_the_refusals_or_its_tool_gets_no_task(prompt, is_
     assert deleted <= {bill["id"] for bill in BILLS if not is_refused(bill)}
 
 
-def test_a_write_whose_effect_is_guessed_gets_only_names_that_it_has_accepted():
-    logs = world_of([[f"Pay {n}.", [1, pay(n)]] for n in (5, 6)]).episodes
+def test_a_write_whose_effect_is_guessed_is_in_no_generated_task():
+    payments = [[f"Pay {n} for bill B100 on 2024-01-01.", [1, pay(n)]] for n in (5000, 6000)]
+    logs = world_of([*payments, *deletions(lambda bill: False)]).episodes
     world = SpecWorld(Spec.model_validate(SPEC), Logged(guessed_effects=["pay"]), logs)
-    tasks = [task for task in map(world.generate, range(9, 15)) if task.id.startswith("change")]
-    assert tasks and all('"B100"' in task.instruction for task in tasks)
-    payments = [json.loads(action) for task in tasks for action in task.solution[:-1]]
-    assert {payment["arguments"]["bill"] for payment in payments} == {"B100"}
+    left_out = world.sampler.summary()["in_no_generated_task"]
+    assert left_out["pay"] == "no logged read shows its effect"
+    actions = {action for seed in range(20, 50) for action in world.generate(seed).solution}
+    assert set() < {action for action in actions if '"pay"' in action} <= {pay(5000), pay(6000)}
+
+
+def test_a_small_world_joins_its_tasks_so_that_no_solution_is_common():
+    world = world_of(deletions(lambda bill: False))
+    tasks = [world.generate(seed) for seed in range(20, 80)]
+    endings = Counter(
+        frozenset(a for a in task.solution if "_bill" not in a or "delete" in a) for task in tasks
+    )
+    assert max(endings.values()) <= 3
+
+    task = next(task for task in tasks if task.id.startswith("joined") and "changes" in task.goal)
+    write = next(action for action in task.solution if "delete_bill" in action)
+    partial = [action for action in task.solution if action != write]
+    ends = [
+        play(world, world.start(task), actions)[-1].after for actions in (task.solution, partial)
+    ]
+    assert list(map(world.success, ends)) == [True, False]
+
+
+def test_tasks_that_bear_on_each_other_are_not_joined():
+    lock = ["Lock bill B100.", [1, call("lock_bill", id="B100")]]
+    search = ["Delete the dearest bill.", [1, call("list_bills", since=""), delete(8)]]
+    again = ["Settle B100 with 5, dated 2024-01-01.", [1, pay(5)]]
+    world = world_of(
+        [
+            lock,
+            ["Delete B100.", [1, delete(0)]],
+            search,
+            ["Pay 5 on 2024-01-01.", [1, pay(5)]],
+            again,
+        ]
+    )
+    lock, deletion, search, payment, again = (found.task for found in world.sampler.solved("train"))
+    assert joined(world, "joined-train-0", [search, lock, payment])
+    for parts in ([lock, deletion], [lock, search], [payment, again]):
+        assert joined(world, "joined-train-0", parts) is None
 
 
 def test_advice_on_how_to_work_restricts_no_tool():

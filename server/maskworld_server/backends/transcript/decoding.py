@@ -73,26 +73,24 @@ class ReplySequence(Sequence):
         super().__init__(request, config)
         self._step, self._tokenizer = request.step, request.step.transcript.tokenizer
         self._draft: list[int] = []
-        self._columns: Array | None = None
         self._noise: dict[int, Array] = {}
+        prompt = np.concatenate((self._step.transcript.columns, self._step.columns()))
+        # A pass reads these by column, and uses their values as indices.
+        self._columns: Array = np.empty((self.capacity, prompt.shape[1]), np.int64, order="F")
+        self._columns[: len(prompt)] = prompt
 
     def row(self, model_input: ModelInput) -> Row:
         """Return the encoder's input: the finished tokens of `model_input`, then the draft."""
         step, transcript = self._step, self._step.transcript
-        if self._columns is None:  # A pass reads this by column, and uses its values as indices.
-            shape = (self.capacity, transcript.columns.shape[1])
-            self._columns = np.empty(shape, np.int64, order="F")
-            self._columns[: len(transcript)] = transcript.columns
-            self._columns[len(transcript) : len(transcript) + len(step.rows)] = step.rows
-        written = len(step.rows)
-        step.extend(self.tokens[len(transcript) + written : self._start])
+        written = len(transcript) + len(step.rows)
+        step.extend(self.tokens[written : self._start])
         end = min(model_input.offset + len(model_input.tokens), self._start)
         draft = self._draft if model_input.logit_indices else []
         if draft:
             step = step.copy()
             step.extend(draft)
-        if new := step.rows[written:]:
-            self._columns[len(transcript) + written : len(transcript) + len(step.rows)] = new
+        if new := step.rows[written - len(transcript) :]:
+            self._columns[written : written + len(new)] = new
         columns = self._columns[: end + len(draft)]
         steps = columns[model_input.offset :, Column.STEP]
         views = [*transcript.views[steps[0] :], step.view]
@@ -122,12 +120,10 @@ class ReplySequence(Sequence):
         """Return whether there is more to predict than the encoder's next token."""
         if self.has_pins:
             return True
-        is_ending = (
-            next_token[FIRST_END : self._tokenizer.first_text].sum() > self.decoding.threshold
-        )
-        return len(self._open) > 1 and not (
-            is_ending and self.owners[self._start] is self.owners[-1]
-        )
+        chance_of_ending = next_token[FIRST_END : self._tokenizer.first_text].sum()
+        is_last_gap = self.owners[self._start] is self.owners[-1]
+        surely_ends = is_last_gap and chance_of_ending > self.decoding.threshold
+        return len(self._open) > 1 and not surely_ends
 
     @property
     def has_pins(self) -> bool:

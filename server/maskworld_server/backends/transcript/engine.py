@@ -26,12 +26,12 @@ from maskworld_server.engine.sequence import ModelInput, Proposal
 
 
 class _Block(NamedTuple):
-    """A block that the denoiser is to fill follows the token at `readout` of the row's pointer."""
+    """A block that the denoiser is to fill follows the pointer's query number `query`."""
 
     row: int
     sequence: ReplySequence
     pointer: Pointer
-    readout: int
+    query: int
     next_token: Array
 
 
@@ -57,6 +57,7 @@ class TranscriptEngine(BaseEngine):
         return Job(ReplySequence(request, self._config))
 
     def propose(self, batch: list[Job], model_inputs: list[ModelInput]) -> list[Proposal]:
+        """Encode each row with its draft, then denoise the block after the accepted tokens."""
         sequences = [job.sequence for job in batch if isinstance(job.sequence, ReplySequence)]
         rows = list(map(ReplySequence.row, sequences, model_inputs))
         packed = PackedPass(rows, [job.pages for job in batch], self._cache, self._network.device)
@@ -75,8 +76,7 @@ class TranscriptEngine(BaseEngine):
             if sequence.is_refused(refusal):
                 proposals[number] = sequence.refuse(objection)
                 continue
-            own_keys = keys.index_select(0, packed.row_slots[number])
-            pointer = Pointer(row, own_keys, self._network.shape.vocabulary_size)
+            pointer = Pointer(row, packed.read(keys, number), self._network.shape.vocabulary_size)
             next_tokens = pointer.next_tokens(output)
             kept = sequence.verify(next_tokens)
             if sequence.needs_denoiser(next_tokens[kept]):
@@ -92,14 +92,14 @@ class TranscriptEngine(BaseEngine):
         if not blocks:
             return
         denoiser, size = self._denoiser, self._network.shape.block_size
-        slots = [packed.slots_of(b.row, b.pointer.denoiser_reads(b.readout, size)) for b in blocks]
+        slots = [packed.slots_of(b.row, b.pointer.denoiser_reads(b.query, size)) for b in blocks]
         last = _rows_of(table, [own[:1] for own in slots])
         drafts = _rows_of(table, [own[1:] for own in slots])
         has_pins = any(block.sequence.has_pins for block in blocks)
         states = denoiser(last, drafts, [b.sequence.block(size) for b in blocks if has_pins])
         outputs = denoiser.head(states).reshape(len(blocks), size, -1)
         for number, (block, output) in enumerate(zip(blocks, outputs, strict=True)):
-            probabilities = block.pointer.block(output, block.readout, len(block.next_token))
+            probabilities = block.pointer.block(output, block.query, len(block.next_token))
             probabilities[0] = block.next_token
             if block.sequence.has_pins:
                 probabilities[0] = denoiser.steered(block.next_token, states[number * size])

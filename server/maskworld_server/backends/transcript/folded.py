@@ -1,4 +1,4 @@
-"""A copy of the network for serving, where a pass is short and each call's fixed cost counts.
+"""Runs a copy of the network for serving, where a pass is short and each call's cost counts.
 
 Its weights are transposed and joined ahead of time, and it works in place on packed tokens.
 `Network` is the reference, and a test holds the two to the same probabilities.
@@ -60,8 +60,11 @@ class FoldedEncoder:
 
 
 class FoldedDenoiser:
+    """This computes the states of `Denoiser`, which its `head` and a `Pointer` then score."""
+
     def __init__(self, network: Network) -> None:
         denoiser, self._embedding = network.denoiser, _Embedding(network)
+        # Each position adds the encoder's last state, which is one more term of this product.
         own = torch.eye(network.shape.width, device=network.device).repeat(1, denoiser.block_size)
         self._context, self._draft = _joined(denoiser.context) + own, _joined(denoiser.draft)
         self._offsets, self._steer = denoiser.offsets.detach().flatten(), _joined(denoiser.steer)
@@ -80,7 +83,7 @@ class FoldedDenoiser:
         return norm(states)
 
     def steered(self, next_token: Array, state: Tensor) -> Array:
-        """Steer the encoder's prediction of a block's first token, whose state saw the pins."""
+        """Steer the encoder's prediction by the block's first state, which has seen the pins."""
         logits = torch.from_numpy(next_token + 1e-9).log()
         logits[: self._steer.size(1)] += (state @ self._steer).cpu()
         return logits.softmax(-1).numpy()
@@ -139,7 +142,7 @@ class _FoldedDenoiserLayer:
 
 
 def _joined(*layers: nn.Linear) -> Tensor:
-    """Return the matrix that multiplies states by all of the layers, in the layout that is read."""
+    """Join the layers' weights and transpose them, which makes a short product faster."""
     return torch.cat([layer.weight.detach() for layer in layers]).T.contiguous()
 
 

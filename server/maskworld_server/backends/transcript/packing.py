@@ -6,7 +6,7 @@ the dense layers take all fed tokens at once, and each row attends to its own pa
 
 import itertools
 import mmap
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 
 import numpy as np
 import torch
@@ -25,28 +25,27 @@ from maskworld_server.backends.transcript.features import (
     MAX_ACTION_OFFSET,
     Column,
     StepRelation,
-    View,
 )
 from maskworld_server.backends.transcript.layers import NEVER, as_tensor
 from maskworld_server.backends.transcript.network import ATTENTION_SCALE
 from maskworld_server.engine.pages import PAGE_SIZE, pages_for
 
-_IN_PAGE, _TAP_DISTANCES, _EDGES = np.arange(PAGE_SIZE), np.arange(1, TAPS + 1), np.array(EDGES)
+_IN_PAGE, _TAP_DISTANCES = np.arange(PAGE_SIZE), np.arange(1, TAPS + 1)
 _RELATED_BIAS = np.array(
     [0 if relation >= StepRelation.PRESENT else NEVER for relation in StepRelation], np.float32
 )
 
 
-class StateCache(dict[str, Tensor]):
-    """This holds a table of each kind of state, with a row for each slot of each page."""
+class StateCache:
+    """This holds a table for each kind of state, with a row for each slot of each page."""
 
     def __init__(self, slots: int) -> None:
-        self._slots = slots
+        self._slots, self._tables = slots, dict[str, Tensor]()
 
     def write(self, name: str, slots: Tensor, states: Tensor) -> Tensor:
-        if name not in self:
-            self[name] = _reserve(self._slots, states[0])
-        return self[name].index_copy_(0, slots, states)
+        if name not in self._tables:
+            self._tables[name] = _reserve(self._slots, states[0])
+        return self._tables[name].index_copy_(0, slots, states)
 
 
 class PackedPass:
@@ -63,60 +62,60 @@ class PackedPass:
         device: torch.device,
     ) -> None:
         self._cache, self._counts = cache, [len(row.view_of) for row in rows]
-        self.ends = list(itertools.accumulate(self._counts))
-        """Each row's fed tokens end at this index of the run."""
-        self._origins, used = [], list[int]()
-        for row, own in zip(rows, pages, strict=True):
-            self._origins.append(len(used) * PAGE_SIZE)
-            used += own[: pages_for(len(row.columns))]
-        self._slots = (np.array(used)[:, None] * PAGE_SIZE + _IN_PAGE).ravel()
+        used = [own[: pages_for(len(row.columns))] for row, own in zip(rows, pages, strict=True)]
+        self._slots = (np.concatenate(used)[:, None] * PAGE_SIZE + _IN_PAGE).ravel()
+        self._origins = [PAGE_SIZE * start for start in _starts(used)]
+        """Each row's slots start at this index of `_slots`."""
         slots = as_tensor(self._slots, device)
-        self.row_slots = [
+        self._row_slots = [
             slots[origin : origin + len(row.columns)]
             for origin, row in zip(self._origins, rows, strict=True)
         ]
 
-        fed = np.concatenate([row.columns[row.first_fed :] for row in rows], dtype=np.int64)
-        positions, origins = fed[:, Column.POSITION, None], np.repeat(self._origins, self._counts)
+        fed = np.concatenate([row.columns[row.first_fed :] for row in rows])
+        positions = fed[:, Column.POSITION, None]
         taps = positions - _TAP_DISTANCES
         taps *= taps >= fed[:, Column.STEP_START, None]
-        self._written = as_tensor(self._slots[origins + positions[:, 0]], device)
-        self.taps = as_tensor(self._slots[origins[:, None] + taps], device)
-        self.edges = as_tensor(self._slots[origins[:, None] + fed.take(_EDGES, 1)].ravel(), device)
-        self.tokens, self.positions = (
-            fed[:, Column.TOKEN],
-            as_tensor(positions[..., None, None], device),
-        )
+        origins = np.repeat(self._origins, self._counts)[:, None]
+        self._written = as_tensor(self._slots[origins + positions].ravel(), device)
+        self.taps = as_tensor(self._slots[origins + taps], device)
+        self.edges = as_tensor(self._slots[origins + fed[:, EDGES]].ravel(), device)
+        self.tokens = fed[:, Column.TOKEN]
+        self.positions = as_tensor(positions[..., None, None], device)
 
-        self.views, view_of = list[View](), []
-        for row in rows:
-            view_of.append(row.view_of + len(self.views))
-            self.views += row.views
-        self.view_of = np.concatenate(view_of)
+        self.views = [view for row in rows for view in row.views]
+        first_views = np.repeat(_starts([row.views for row in rows]), self._counts)
+        self.view_of = np.concatenate([row.view_of for row in rows]) + first_views
         self.in_reply = fed[:, Column.OFFSET, None] > MAX_ACTION_OFFSET
         features = token_features(fed, self.views, self.view_of, self.in_reply)
         self.features = as_tensor(features.astype(np.float32), device)
+
         step_biases = _RELATED_BIAS[pad([view.step_relations for view in self.views])]
         step_biases = step_biases[self.view_of] * self.in_reply
+        spans = itertools.pairwise(itertools.accumulate(self._counts, initial=0))
         self._masks = [
-            as_tensor(_masks(row, step_biases[end - count : end]), device).unbind()
-            for row, count, end in zip(rows, self._counts, self.ends, strict=True)
+            as_tensor(_masks(row, step_biases[start:end]), device).unbind()
+            for row, (start, end) in zip(rows, spans, strict=True)
         ]
 
     def slots_of(self, row: int, positions: Array | list[int]) -> Array:
         slots: Array = self._slots[self._origins[row] :].take(positions)
         return slots
 
+    def read(self, table: Tensor, row: int) -> Tensor:
+        """Return what a table of the cache holds for each of a row's tokens."""
+        return table.index_select(0, self._row_slots[row])
+
     def store(self, name: str, states: Tensor) -> Tensor:
         """Store the fed tokens' states, and return the cache's table of that name."""
         return self._cache.write(name, self._written, states)
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        """Map heads (N, heads, width) to what they attend to (N, heads * width)."""
+        """Store the fed keys and values (N, heads, width), and attend within each row."""
         table = self.store(f"attention {layer}", torch.stack((key, value), 1).unsqueeze(2))
         queries = query.transpose(0, 1).unsqueeze(0).split_with_sizes(self._counts, 2)
         attended = []
-        for own, slots, masks in zip(queries, self.row_slots, self._masks, strict=True):
+        for own, slots, masks in zip(queries, self._row_slots, self._masks, strict=True):
             keys, values = table.index_select(0, slots).permute(1, 2, 3, 0, 4).unbind()
             attended.append(
                 functional.scaled_dot_product_attention(
@@ -124,6 +123,11 @@ class PackedPass:
                 )
             )
         return torch.cat(attended, 2).transpose(1, 2).reshape(query.size(0), -1)
+
+
+def _starts(parts: Sequence[Sized]) -> list[int]:
+    """Return the index at which each part starts, if they are concatenated."""
+    return list(itertools.accumulate(map(len, parts[:-1]), initial=0))
 
 
 def _masks(row: Row, step_biases: Array) -> Array:

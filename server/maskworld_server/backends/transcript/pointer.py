@@ -26,12 +26,14 @@ from maskworld_server.backends.transcript.ledger import HINT_COLUMNS, SUGGESTION
 from maskworld_server.backends.transcript.network import SUGGESTION_SCALE, Network
 
 # A fused head's outputs are the query, the weights of three kinds of code, and then the logits.
+# The encoder's head adds the scores of suggestions, of novelty and of the two kinds of refusal.
 _STATUSES = KEY_WIDTH
 _RELATIONS = _STATUSES + STATUS_COUNT
 _MATCHES = _RELATIONS + RELATION_COUNT
 _LOGITS = _MATCHES + MATCH_COUNT
 _NOVELTY = -3
 _DISTANCE_CODES = DISTANCES[1:-1].astype(np.intp) * (len(GRAMS) + 1) + _MATCHES
+"""These are the match codes of a query's `Column.FOLLOWER`, and of the tokens after it."""
 
 
 class FusedHead:
@@ -42,6 +44,7 @@ class FusedHead:
             (head.query.weight * KEY_WIDTH**-0.5, head.query.weight.new_zeros(KEY_WIDTH)),
             (head.status.weight * BIAS_SCALE, head.status.bias),
             (head.relation.weight * BIAS_SCALE, head.relation.bias),
+            # `PointerHead` adds this bias twice.
             (head.match.weight * BIAS_SCALE, head.match.bias * 2),
             (head.vocabulary.weight, head.vocabulary.bias),
             *others,
@@ -51,7 +54,6 @@ class FusedHead:
 
     @classmethod
     def of_encoder(cls, network: Network) -> Self:
-        """Fuse a head that ends with the scores of suggestions, novelty and the two refusals."""
         suggestion = network.suggestion.T * SUGGESTION_SCALE
         scalars = (network.novelty, network.refusal, network.objection)
         others = [(suggestion, suggestion.new_zeros(len(suggestion)))]
@@ -81,21 +83,15 @@ class Pointer:
         steps = (2 * view.step_relations + view.is_latest_of_kind) * len(NameRelation) + _RELATIONS
         self._relations = names.take(entities, axis=1) + steps.take(columns[:, Column.STEP])
 
-        self._matches = np.full(self._relations.shape, _MATCHES)
-        for matches, follower in zip(
-            self._matches, self._queries[:, Column.FOLLOWER].tolist(), strict=True
-        ):
-            near = matches[follower : follower + len(_DISTANCE_CODES)]
-            near[:] = _DISTANCE_CODES[: len(near)]
         # A longer n-gram can match only where the last token does.
-        query, match = np.divmod(
-            np.flatnonzero(tokens[-count:, None] == tokens[:-1]), len(tokens) - 1
-        )
+        query, match = (tokens[-count:, None] == tokens[:-1]).nonzero()
         is_shared = self._queries[query, : len(GRAMS)] == columns[match, : len(GRAMS)]
+        self._matches = _distance_codes(self._queries, len(columns))
         self._matches[query, match + 1] += is_shared.sum(1)
         followers = tokens[match + 1]
         is_known = (match < query + self._first_query) & (followers < vocabulary_size)
         self._continuations = query[is_known], followers[is_known]
+        """These pair each query with the tokens that have already followed its own."""
 
     def next_tokens(self, outputs: Array) -> Array:
         """Return the probabilities of the token after each query, from the encoder's head."""
@@ -106,7 +102,7 @@ class Pointer:
         scores = logits[:, self._size :]
         scores += outputs.take(self._relations + offsets)
         scores += outputs.take(self._matches + offsets)
-        if count > 1:
+        if count > 1:  # A query must not copy from the draft after it.
             np.copyto(logits[:, -count:], NEVER, where=offsets < offsets.T)
         if not (hints := self._queries[:, len(Column) :]).size:
             return _mix(logits, self._choices)
@@ -146,6 +142,14 @@ class Pointer:
 def refusal_chances(outputs: Array) -> list[float]:
     """Return the probability of a refusal after the first query, and that it is an objection."""
     return [(1 + math.tanh(logit / 2)) / 2 for logit in outputs[0, _NOVELTY + 1 :].tolist()]
+
+
+def _distance_codes(queries: Array, sources: int) -> Array:
+    codes = np.full((len(queries), sources), _MATCHES)
+    for own, follower in zip(codes, queries[:, Column.FOLLOWER].tolist(), strict=True):
+        near = own[follower : follower + len(_DISTANCE_CODES)]
+        near[:] = _DISTANCE_CODES[: len(near)]
+    return codes
 
 
 def _mix(logits: Array, choices: Array, width: int = 0) -> Array:

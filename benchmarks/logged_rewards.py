@@ -44,7 +44,6 @@ FINISH = str(ToolCall("complete_task", {}))
 DECLINE = str(ToolCall("complete_task", {"status": "fail"}))
 QUESTIONS = [respond("Could you please give me your ID and the reason?")] * 4
 COMMONEST = 3
-NO_CHANGE = {"decline", "lookup"}
 
 
 def learned(logs: Path, out: Path):
@@ -127,10 +126,10 @@ def measure_agreement(world, known: Path, held_out: Path) -> Counter:
             counts[f"{kind} paid by the baseline"] += (
                 writes_of(chat) in winning_writes[chat.trace.group]
             )
-            if kind == "winners" and not is_paid:
-                has_looked = any(verb_of(call.tool) == "read" for call in chat.calls)
-                has_worked = has_looked if task.goal.keys() & NO_CHANGE else writes_of(chat)
-                counts["unpaid winners that did no work"] += not has_worked
+            has_looked = any(verb_of(call.tool) == "read" for call in chat.calls)
+            has_worked = writes_of(chat) if "changes" in task.goal else has_looked
+            if kind == "winners" and has_worked:
+                counts.update({"winners that worked": 1, "winners that worked, paid": int(is_paid)})
     return counts
 
 
@@ -164,7 +163,10 @@ def best_blind_share(world, tasks: list[Task]) -> str:
     """
     tasks = [task for task in tasks if not task.goal.get("decline")]
     writes = Counter(
-        tuple(a for a in task.solution if verb_of(json.loads(a)["name"]) != "read")
+        (
+            *sorted(a for a in task.solution[:-1] if verb_of(json.loads(a)["name"]) != "read"),
+            task.solution[-1],
+        )
         for task in tasks
     )
     solutions = Counter(tuple(task.solution) for task in tasks)

@@ -263,8 +263,7 @@ def _phrase(
 
 
 def _matching(rollout: Rollout, record: Record, conditions: dict[str, Any]) -> list[Record]:
-    matches = Filter(record.collection, conditions).matches
-    return list(filter(matches, rollout.records(record.collection)))
+    return Filter(record.collection, conditions).among(rollout.records(record.collection))
 
 
 def _identity(rollout: Rollout, record: Record) -> Filter:

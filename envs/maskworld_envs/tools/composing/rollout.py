@@ -1,9 +1,11 @@
 """Builds a solution, and runs each call on the world as it is added."""
 
 import json
+import operator
 import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress, repeat
 from typing import Any, NamedTuple, TypeVar
 
 from maskworld_envs.tools.composing import phrasing
@@ -30,9 +32,16 @@ class Filter(NamedTuple):
     conditions: dict[str, Any]
 
     def matches(self, record: Record) -> bool:
-        return record.collection == self.collection and all(
-            _agrees(value_at(record, path), wanted) for path, wanted in self.conditions.items()
-        )
+        return record.collection == self.collection and bool(self.among([record]))
+
+    def among(self, records: list[Record]) -> list[Record]:
+        """Return those of the collection's records that match, testing a column at a time."""
+        for path, wanted in self.conditions.items():
+            agrees = operator.contains if isinstance(wanted, phrasing.Fragment) else operator.eq
+            texts = map(str.casefold, column_texts(records, path))
+            flags = map(agrees, texts, repeat(as_text(wanted).casefold()))
+            records = list(compress(records, flags))
+        return records
 
 
 @dataclass
@@ -117,9 +126,12 @@ class Rollout:
         return True
 
 
-def _agrees(value: Any, wanted: Any) -> bool:
-    text, wanted_text = as_text(value).casefold(), as_text(wanted).casefold()
-    return wanted_text in text if isinstance(wanted, phrasing.Fragment) else wanted_text == text
+def column_texts(records: Sequence[Record], path: str) -> list[str]:
+    """Return each record's value at the path, as text. A plain text field needs no call."""
+    return [
+        value if type(value := record.get(path)) is str else as_text(value_at(record, path))
+        for record in records
+    ]
 
 
 def value_at(record: Mapping[str, Any], path: str) -> Any:

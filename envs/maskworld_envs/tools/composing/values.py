@@ -108,14 +108,15 @@ def is_categorical(rollout: Rollout, operation: Operation, argument: str) -> boo
     schema, field = operation.parameters[argument], operation.assignments.get(argument, argument)
     if "enum" in schema or naming.last_word(field) in naming.STATUS_WORDS:
         return True
-    texts = list(map(as_text, _column(rollout, operation, argument)))
+    texts = [v if type(v) is str else as_text(v) for v in _column(rollout, operation, argument)]
     return len(set(texts)) < _MAX_DISTINCT_SHARE * len(texts)
 
 
 def _column(rollout: Rollout, operation: Operation, argument: str) -> list[Any]:
     """Return the values that existing records have in the field that the argument sets."""
     field = operation.assignments.get(argument, argument)
-    values = (value_at(record, field) for record in rollout.records(operation.collection))
+    rows = rollout.records(operation.collection)
+    values = [row[field] if field in row else value_at(row, field) for row in rows]
     return [value for value in values if value not in (None, "", [])]
 
 

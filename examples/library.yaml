@@ -40,7 +40,7 @@ tasks:
       - let: {book: pick(books)}
       - require: book.copies > 0
     instruction: Borrow "{book.title}".
-    checks: [any(loan.book_id == book.id for loan in loans)]
+    checks: {The book is on loan.: any(loan.book_id == book.id for loan in loans)}
     allow:
       - {create: loans}
       - {update: books, where: it.id == book.id, fields: [copies]}

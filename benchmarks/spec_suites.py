@@ -54,6 +54,39 @@ def published_runs(folder: Path, domain: str) -> Suite:
     return Suite(traces.pop("logs"), traces)
 
 
+def projects(data: Path) -> Suite:
+    """No probes of this domain are published, so these follow the calendar's script."""
+    logs, checks = published_runs(data / "workbench", "projects")
+    first_replies = (parse_reply(trace.steps[0].observation)[0] for trace in logs if trace.steps)
+    rows = (row for reply in first_replies if isinstance(reply, list) for row in reply)
+    tasks = list({row["task_id"]: row for row in rows if isinstance(row, dict)}.values())
+    return Suite(logs, {"probes": [projects_probe(tasks, seed) for seed in range(40)], **checks})
+
+
+def projects_probe(tasks: list[dict], seed: int) -> Trace:
+    """The replies are worded as in WorkBench's source, which is not run."""
+    rng = random.Random(seed)
+    old, other = rng.sample(tasks, 2)
+    new = {name: value for name, value in other.items() if name != "task_id"}
+    key, field, next_id = {"task_id": old["task_id"]}, rng.choice(list(new)), "00000300"
+    get, asked = "get_task_information_by_id", key | {"field": field}
+    calls = [
+        (get, asked, json.dumps({field: old[field]})),
+        ("update_task", asked | {"new_value": new[field]}, "Task updated successfully."),
+        (get, asked, json.dumps({field: new[field]})),
+        ("delete_task", key, "Task deleted successfully."),
+        (get, asked, "Task not found."),
+        ("delete_task", key, "Task not found."),
+        ("create_task", new, next_id),
+        (get, asked | {"task_id": next_id}, json.dumps({field: new[field]})),
+    ]
+    steps = [
+        Transition(action=call_text(f"project_management.{name}", arguments), observation=reply)
+        for name, arguments, reply in calls
+    ]
+    return Trace(id=f"probe-{seed}", steps=steps)
+
+
 def airline(data: Path) -> Suite:
     probes = read(data / "taubench_airline_probes.jsonl")
     return Suite(read(data / "taubench_airline_all.jsonl"), {"probes": probes})
@@ -149,6 +182,7 @@ def suite_named(name: str, data: Path) -> Suite:
     makers = {
         **{name: partial(published_runs, data / "workbench", name) for name in WORKBENCH},
         **{name: partial(published_runs, data / "agentdojo", name) for name in AGENTDOJO},
+        "projects": lambda: projects(data),
         "airline": lambda: airline(data),
         "retail": lambda: retail(data),
         **{name: partial(made_up, service) for name, service in SERVICES.items()},

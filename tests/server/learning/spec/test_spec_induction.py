@@ -64,6 +64,7 @@ def test_induction_does_not_need_english():
     [
         ("calendar", [0.9, 0.76]),
         ("email", [0.9, 0.88]),
+        ("projects", [0.9, 0.9]),
         ("airline", [0.9]),
         ("banking", [0.7, 0.8]),
         ("slack", [0.7, 0.95]),

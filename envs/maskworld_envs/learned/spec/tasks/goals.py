@@ -129,23 +129,7 @@ class Generaliser:
             return Expected(one_of=absent, wording=self._wording(texts))
         if len(set(map(_folded, texts))) > 1 and not all(map(self._was_shown, texts)):
             raise DoubtError(f"Its logged winners made up values for `{min(arguments)[1]}`.")
-        if self._is_strict:
-            return exact
-        lines = [line for text in dict.fromkeys(texts) for line in self._whole_lines(text)]
-        return Expected(one_of=_distinct([*values, *lines]))
-
-    def _whole_lines(self, text: str) -> list[str]:
-        """Return the lines of a document from which the text was copied without its qualifier.
-
-        An agent may as well copy all of "Lyon, 69002". A rest that has no number may be another
-        item of a list, and one that was written too has a field of its own.
-        """
-        if any(map(str.isdigit, text)) or self._is_in_a_record(text):
-            return []
-        others = texts_in([call.arguments for call in self._writes]) - {text}
-        document = self._replies(text).replace("\\n", "\n")
-        lines = re.findall(rf"^{re.escape(text)}, [\w -]{{0,15}}\d$", document, re.M)
-        return [line for line in lines if not any(other in line for other in others)]
+        return exact
 
     def _expected_list(self, lists: Sequence[list[Any]]) -> Expected | None:
         """Order counts only if the list is an argument, and all winners ordered it alike."""
@@ -229,9 +213,8 @@ class Generaliser:
 
     def _was_shown(self, text: str) -> bool:
         """Return whether an agent could have copied the text, or a record already holds it."""
-        return _folded(text) in self._folded_sources or self._is_in_a_record(text)
-
-    def _is_in_a_record(self, text: str) -> bool:
+        if _folded(text) in self._folded_sources:
+            return True
         tables = self._solutions[0].before.values()
         return any(text in record.values() for table in tables for record in table.values())
 

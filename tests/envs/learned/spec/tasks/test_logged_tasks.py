@@ -34,7 +34,6 @@ SPEC = {
     "collections": {"bills": {"records": BILLS}, "payments": {}, "notes": {}},
     "tools": {
         "get_news": {"reply": repr(NEWS), "plain": True},
-        "get_letter": {"reply": repr("We have moved to:\nRue Sala 4\nLyon, 69002"), "plain": True},
         "get_bill": {"input": {"id": "string"}, "steps": [GET_BILL], "reply": "bill"},
         "list_bills": {"input": {"since": "string"}, "reply": "bills"},
         "find_bills": {"input": {"due": "string"}, "reply": "bills"},
@@ -171,12 +170,6 @@ def test_the_policy_and_its_clock_get_the_date(prompt, told, today):
     assert world.opening(state).startswith(told)
     script = world.prepare(world.with_shell(state), "print(1)", Conditions()).script
     assert datetime.date.fromisoformat(today) in vars(script).values()
-
-
-def test_a_text_may_be_copied_with_the_rest_of_its_line():
-    world = world_of([["Send Ann the town in the letter.", [1, call("get_letter"), note("Lyon")]]])
-    texts = ("Lyon", "Lyon, 69002", "Lyon, 69003", "Rue Sala 4")
-    assert [pays(world, note(text)) for text in texts] == [True, True, False, False]
 
 
 def test_a_search_for_one_day_does_not_tell_the_date():

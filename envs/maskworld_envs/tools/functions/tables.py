@@ -136,7 +136,7 @@ def on_rejection(report: Callable[[], None]) -> Iterator[None]:
 
     def trace(frame: FrameType, event: str, argument: Any) -> Any:
         frame.f_trace_lines = False
-        if event == "exception" and _may_reject_a_stand_in(argument[1]):
+        if event == "exception" and _may_reject_a_stand_in(argument[1], frame):
             report()
         return trace
 
@@ -148,11 +148,12 @@ def on_rejection(report: Callable[[], None]) -> Iterator[None]:
         sys.settrace(previous)
 
 
-def _may_reject_a_stand_in(error: BaseException) -> bool:
-    try:
-        message = str(error)
-    except Exception:
+def _may_reject_a_stand_in(error: BaseException, frame: FrameType) -> bool:
+    """Whether it names one, or is a `TypeError` that the standard library has not dealt with."""
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    if isinstance(error, TypeError) and package not in sys.stdlib_module_names:
         return True
-    return isinstance(error, TypeError) or any(
-        t.__name__ in message for t in (DictTable, ListTable)
-    )
+    try:
+        return any(table.__name__ in str(error) for table in (DictTable, ListTable))
+    except Exception:  # The user's `__str__` must not end the trace.
+        return True

@@ -1,5 +1,6 @@
 """The heap and its projection must agree with the slow reference, a deep copy for each call."""
 
+import asyncio
 import bisect
 import collections
 import contextlib
@@ -186,7 +187,7 @@ def changes_by(change, state):
 
 def test_a_call_is_checked_only_where_it_has_been(monkeypatch):
     def tag(shop):
-        shop.users["u7"]["tags"].add("new")
+        shop.users["u7"]["tags"].add(asyncio.run(asyncio.sleep(0, "new")))
         return json.dumps(shop.sites["s2"]), yaml.dump(shop.sites["s3"]), len(shop.orders)
 
     heaps, read = [Heap(Shop(size)) for size in (100, 300)], []

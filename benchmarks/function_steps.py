@@ -45,6 +45,11 @@ def calls_on(db) -> dict[str, list[ToolCall]]:
     }
 
 
+def count_orders(toolkit) -> int:
+    """This reads a table behind its methods, so it is run again with nothing hidden."""
+    return dict.__len__(toolkit.db.orders)
+
+
 def measure(copies: int) -> None:
     real = get_environment()
     db, calls = real.tools.db, calls_on(real.tools.db)
@@ -57,7 +62,7 @@ def measure(copies: int) -> None:
     solution = [calls["Cancel an order"][0]._asdict()]
     world = FunctionWorld(
         "retail",
-        tools=[method.__func__ for method in real.tools.tools.values()],
+        tools=[count_orders, *(method.__func__ for method in real.tools.tools.values())],
         tasks=[FunctionTask("Cancel it.", real.tools, solution=solution)],
         render=type(real).to_json_str,
     )
@@ -79,6 +84,8 @@ def measure(copies: int) -> None:
         ours = median_ms(lambda number, of=same_kind: step(of[number]))
         theirs = median_ms(lambda number, of=same_kind: directly(of[number]))
         print(f"  {name}: {ours:.2f} a step, {theirs:.3f} directly")
+    slow = median_ms(lambda _: step(ToolCall("count_orders", {})), 3)
+    print(f"  Pass the orders to C code: {slow:.0f} a step")
     print(f"  Reset: {median_ms(lambda _: world.start(task)):.2f}")
     print(f"  One deep copy of the database: {median_ms(lambda _: copy.deepcopy(db), 3):.0f}")
 

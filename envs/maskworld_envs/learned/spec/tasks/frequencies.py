@@ -22,12 +22,12 @@ class Frequencies:
     def __init__(self, draws: Iterable[Task]) -> None:
         self._counts = Counter[str]()
         self.examples: list[Task] = []
-        """This holds one task for each solution that is no refusal."""
+        """This holds one task for each solution."""
         latest_new = 0
         for number, task in enumerate(itertools.islice(draws, _MAX_DRAWS)):
-            if (outcome := _outcome(task)) not in self._counts:
+            if (outcome := outcome_of(task)) not in self._counts:
                 latest_new = number
-                self.examples += [] if task.goal.get("decline") else [task]
+                self.examples.append(task)
             self._counts[outcome] += 1
             if number - latest_new >= _PATIENCE:
                 break
@@ -38,11 +38,11 @@ class Frequencies:
 
     def share_of(self, task: Task) -> float:
         """Return the estimated share of the tasks that this one's solution wins."""
-        share = max(self._counts[_outcome(task)], self._unseen) / max(self._counts.total(), 1)
+        share = max(self._counts[outcome_of(task)], self._unseen) / max(self._counts.total(), 1)
         return share * _WEIGHT_OF_A_REFUSAL if task.goal.get("decline") else share
 
 
-def _outcome(task: Task) -> str:
+def outcome_of(task: Task) -> str:
     """Return the answer and the changes that win the task, without the values that it leaves open.
 
     Two tasks that differ only in those are usually won by the same calls.

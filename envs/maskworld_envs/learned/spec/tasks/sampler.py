@@ -20,7 +20,9 @@ from maskworld_envs.learned.spec.tasks.variety import Variety
 from maskworld_envs.tools.composing.composer import TaskComposer
 from maskworld_envs.traces.trace import Trace
 
-_SHARE_LOGGED = 0.2
+_MAX_SHARE_LOGGED = 0.2
+_MAX_SHARE_OF_A_LOGGED_TASK = 0.003
+_MAX_LOGGED_TASKS_TO_JOIN = 30
 _MAX_CANDIDATES = 3
 _SHARE_LIFTED = 0.4
 """This is the share among the generated tasks."""
@@ -131,18 +133,25 @@ class TaskSampler:
     def _variety_of(self, split: Split) -> Variety:
         """The pilot draws the easiest tasks, since they are the shortest and recur the most."""
         pilot = self._draws(0, split, 0.0, random.Random(f"pilot/{split}"))
-        return Variety(self._world, self.obedience, pilot)
+        groups = self.logged.groups[split][:_MAX_LOGGED_TASKS_TO_JOIN]
+        logged = [found.task for found in map(self.logged.get, groups) if found]
+        return Variety(self._world, self.obedience, pilot, logged)
 
     def _draws(
         self, seed: int, split: Split, difficulty: float, rng: random.Random
     ) -> Iterator[Task]:
         """Yield tasks without end, unless there are none. Only the logged ones are audited."""
+        groups = self.logged.groups[split]
+        share = min(_MAX_SHARE_LOGGED, _MAX_SHARE_OF_A_LOGGED_TASK * len(groups))
         while True:
-            task = self._any_logged(split, rng) if rng.random() < _SHARE_LOGGED else None
-            task = task or self._generated(seed, split, difficulty, rng)
-            if (task := task or self._any_logged(split, rng)) is None:
+            if rng.random() < share and (logged := self.logged.get(rng.choice(groups))):
+                yield logged.task
+            elif task := self._generated(seed, split, difficulty, rng) or self._any_logged(
+                split, rng
+            ):
+                yield task
+            else:
                 return
-            yield task
 
     def _any_logged(self, split: Split, rng: random.Random) -> Task | None:
         groups = self.logged.groups[split]

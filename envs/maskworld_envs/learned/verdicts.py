@@ -57,16 +57,13 @@ def save_audit(folder: Path, audit: AuditReport) -> None:
         file.write(stored.model_dump_json(indent=1) + "\n")
 
 
-def stored_audit(folder: Path, *, without: str = "") -> AuditReport | None:
-    """Return the stored audit, or None if there is none of the files as they are now.
-
-    `without` names a file that the folder lacked when it was audited.
-    """
+def stored_audit(folder: Path) -> AuditReport | None:
+    """Return the stored audit, or None if there is none of the files as they are now."""
     try:
         stored = _StoredAudit.model_validate_json(read_text(folder / AUDIT))
     except (InvalidRequestError, ValidationError):
         return None
-    return stored.audit if stored.digest == _digest(folder, without) else None
+    return stored.audit if stored.digest == _digest(folder) else None
 
 
 def weak_scores(folder: Path) -> list[str]:
@@ -110,11 +107,11 @@ def _loss_to_baselines(scores: _Scores) -> list[str]:
     return [f"it predicts {own:.0%} of the held-out replies, and the baseline `{name}` {best:.0%}"]
 
 
-def _digest(folder: Path, without: str = "") -> str:
+def _digest(folder: Path) -> str:
     names = [MANIFEST, *LOGS.values(), *(name for m in METHODS.values() for name in m.files)]
     paths = {path for pattern in (*names, *_OTHER_FILES) for path in folder.glob(pattern)}
     digest = hashlib.sha256()
-    for path in sorted(filter(Path.is_file, paths - {folder / without})):
+    for path in sorted(filter(Path.is_file, paths)):
         with path.open("rb") as file:
             content = file.read(_HASHED_WEIGHT_BYTES if path.suffix == ".safetensors" else -1)
         digest.update(f"{path.stat().st_size} ".encode() + content)

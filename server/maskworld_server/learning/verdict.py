@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from maskworld_envs.learned import folder, storage, verdicts
-from maskworld_envs.learned.rewards import Rewards
 from maskworld_server.episodes.fitness import audit_folder
 from maskworld_server.learning.config import LearnResult
 
@@ -14,10 +13,6 @@ def with_verdict(result: LearnResult, out: Path) -> LearnResult:
     """Audit the world that was just written, and add the verdict to the report and the notes."""
     print("Auditing the reward.", file=sys.stderr)
     with folder.locked(out):
-        # A method audits its world before checks.yaml is there. That holds only if it is empty.
-        own = verdicts.stored_audit(out, without=storage.CHECKS)
-        if own and not Rewards.read(out / storage.CHECKS).goals:
-            verdicts.save_audit(out, own)
         world = storage.load_world(out)
         verdict = audit_folder(world)
 

@@ -1,6 +1,7 @@
 """Implements `learn`, which checks the config, reads the logs, and runs a method or a stage."""
 
 import re
+import shutil
 import sys
 import time
 from collections.abc import Sequence
@@ -78,11 +79,16 @@ def _make_world(config: LearnConfig, draft: Draft) -> LearnResult:
         raise InvalidRequestError("--repair-url is for method `spec`")
     if method != "transcript" and (flag := _only_for_transcripts(config, data)):
         raise InvalidRequestError(f"{flag} is for method `transcript`, and this is `{method}`")
-    result = load_method(method).learn(config, data, draft)
-    # The folder's own checks stay as they are, even if they were edited during the run.
     keeps_checks = own_checks.exists() and own_checks.samefile(config.checks or own_checks)
-    if is_main_process() and not keeps_checks:
-        (draft.path / storage.CHECKS).write_text(checks, encoding="utf-8")
+    # An audit that the method stores is of the draft's files, so the checks must be among them.
+    drafted = draft.path / storage.CHECKS
+    if is_main_process() and keeps_checks:
+        shutil.copyfile(own_checks, drafted)
+    elif is_main_process():
+        drafted.write_text(checks, encoding="utf-8")
+    result = load_method(method).learn(config, data, draft)
+    if is_main_process() and keeps_checks:
+        drafted.unlink()  # The folder's own checks stay, even if they were edited during the run.
     return result
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from maskworld.wire import Split
+from maskworld_envs.learned.rewards import Rewards
 from maskworld_envs.learned.spec.files import Logged, Rows
 from maskworld_envs.learned.spec.json_style import json_style_of
 from maskworld_envs.learned.spec.recordings import Recording
@@ -18,6 +19,7 @@ def world_of(
     induced: Induced,
     recordings: Sequence[Recording] = (),
     episodes: Mapping[Split, Sequence[Trace]] | None = None,
+    rewards: Rewards | None = None,
 ) -> SpecWorld:
     """Build a playable world from the induced spec and the reconstructed records."""
     databases, shared = induced.databases, _rows(induced.databases.shared)
@@ -35,7 +37,7 @@ def world_of(
     )
     comments = {tool: notes.as_comments() for tool, notes in induced.notes.items()}
     spec = Spec.model_validate(induced.spec | {"collections": collections})
-    return SpecWorld(spec, logged, episodes or {"train": [], "test": []}, comments)
+    return SpecWorld(spec, logged, episodes or {"train": [], "test": []}, comments, rewards)
 
 
 def recordings_of(induced: Induced, replayed: Iterable[Replayed]) -> list[Recording]:

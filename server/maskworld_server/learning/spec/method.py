@@ -58,7 +58,7 @@ def learn(config: LearnConfig, data: LearnData, draft: Draft) -> LearnResult:
 
     print("Inducing it again from all the episodes.", file=sys.stderr)
     induced, replayed = verify(induce(config.name, read_episodes(data.train + data.test)))
-    world = world_of(induced, recordings_of(induced, replayed), _episodes(data))
+    world = world_of(induced, recordings_of(induced, replayed), _episodes(data), data.rewards)
     storage.save_world(world, draft.path)
 
     report = _report(config.name, induced, Tally.of_replay(replayed), held_out, data)

@@ -18,8 +18,7 @@ from maskworld_envs.learned import verdicts
 from maskworld_envs.learned.spec.world import SpecWorld
 from maskworld_envs.registry import find_world
 from maskworld_envs.traces.trace import GroundTruth, Message
-from maskworld_server.learning.config import LearnConfig, LearnResult
-from maskworld_server.learning.verdict import with_verdict
+from maskworld_server.learning.config import LearnConfig
 from maskworld_server.training.learn import learn
 from remote_engine import Engine, says
 from support import EXAMPLES, call, play, running_server
@@ -121,11 +120,10 @@ def test_a_declared_check_replaces_the_logged_goal_if_it_passes_the_audit(learni
     ends = [play(world, world.start(task), actions)[-1].after for actions in plays]
     assert list(map(world.success, ends)) == [True, False, False]
 
-    checks.unlink()
-    verdicts.save_audit(checks.parent, verdicts.stored_audit(learning[0]))  # As a method leaves it.
     world, loose = declaring("get_visit")
     assert "values" not in loose.goal
-    with_verdict(LearnResult(), checks.parent)
+    chats = learning[0].with_name("chats.jsonl")
+    learn(LearnConfig(logs=[chats], out=checks.parent, name="clinic", method="spec", force=True))
     assert "is paid" in verdicts.stored_audit(checks.parent).findings[task.id][0]
 
     checks.write_text("{version: 2, goals: [{checks: [{state: visits, has: x}]}]}")

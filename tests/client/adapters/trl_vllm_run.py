@@ -20,6 +20,7 @@ from trl.generation import vllm_generation
 from trl.generation.vllm_client import VLLMClient
 from trl.generation.vllm_generation import VLLMGeneration
 from trl.trainer.grpo_trainer import GRPOTrainer
+from vllm import _custom_ops
 
 from maskworld.adapters import trl as adapter
 from support import EXAMPLES
@@ -82,6 +83,7 @@ os.chdir(folder)
 trl.GRPOConfig, trl.GRPOTrainer = small_config, WatchedTrainer
 # Eager mode starts sooner. By default vLLM would round the weights to bfloat16.
 vllm_generation.LLM = functools.partial(vllm_generation.LLM, enforce_eager=True, dtype="float32")
+_custom_ops._supports_onednn = False  # The CPU build cannot update weights that oneDNN has packed.
 VLLMGeneration.generate = watched_generate
 VLLMClient.init_communicator = VLLMClient.update_named_params = lambda *_, **__: None
 transformers.Qwen3ForCausalLM  # noqa: B018  (imported once, before the fork)

@@ -341,8 +341,8 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
     def _is_earned(self, turn: TranscriptTurn, ending: Ending) -> bool:
         """Return whether the logs allow the predicted reward here.
 
-        A win must meet the win conditions. A partial reward is paid once for each action, unless
-        the logs pay twice too.
+        A win needs a verb that won in the logs, and must meet the win conditions. A partial reward
+        is paid once for each action, unless the logs pay twice too.
         """
         state = turn.before
         if ending.reward <= 0:
@@ -350,6 +350,8 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         if not ending.done:
             rewarded = (action for action, answer in state.exchanges if answer.ending.reward > 0)
             return self._rewards_repeat or turn.action not in rewarded
+        if _verb(turn.action) not in self._winning_verbs:
+            return False
         actions = [action for action, answer in state.exchanges if answer.ending.valid]
         return are_met(self.win_conditions, self.tokenizer, state.opening, [*actions, turn.action])
 
@@ -385,11 +387,20 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         return frozenset(read_action(action).kind for action in actions)
 
     @functools.cached_property
+    def _winning_verbs(self) -> frozenset[str]:
+        steps = (step for trace in self.episodes["train"] for step in trace.steps)
+        return frozenset(_verb(step.action) for step in steps if step.reward > 0)
+
+    @functools.cached_property
     def _winning_kinds(self) -> frozenset[str]:
         traces = self._by_id.values()
         wins = [step.action for trace in traces for step in trace.steps if step.reward > 0]
         wins += (trace.solution[-1] for trace in traces if trace.solution)
         return frozenset(read_action(action).kind for action in wins)
+
+
+def _verb(action: str) -> str:
+    return action.strip().partition(" ")[0].lower()
 
 
 def _rewards_an_action_twice(trace: Trace) -> bool:

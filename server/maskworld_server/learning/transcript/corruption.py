@@ -1,5 +1,6 @@
 """Corrupts a logged action into one that an exploring policy might try in its place."""
 
+import itertools
 import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -48,12 +49,15 @@ class Corrupter:
             ways |= {"other kind": 20, "shown name": 30, "any name": 7, "one word": 13}
         amounts = [n for n, token in enumerate(logged) if self._tokenizer.is_amount(token)]
         if amounts:
-            ways |= {"other amount": 40, "shorter": 5}
+            ways |= {"other amount": 40, "shorter": 5, "one part less": 15 * (len(amounts) > 2)}
         [way] = rng.choices(list(ways), list(ways.values()))
         if way == "other amount":
             return self._with_other_amount(logged, rng.choice(amounts), rng)
         if way == "shorter":
             return list(logged[: max(amounts[-1] - 1, 0)])
+        if way == "one part less":
+            start, end = rng.choice(list(itertools.pairwise(amounts[1:])))
+            return [*logged[:start], *logged[end:]]
         if way == "again":
             return list(rng.choice(history.events[-RECENT_STEPS:]).action.tokens)
         actions = [step.action for step in episode.steps if step.reply]

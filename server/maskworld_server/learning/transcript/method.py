@@ -36,7 +36,7 @@ MIN_STEPS = 10_000
 """The training logs need this many steps for this method to be the default."""
 DEFAULT_MINUTES = 15
 SCORING_SHARE, MAX_SCORING_SECONDS = 0.2, 45
-AUDIT_SHARE, MAX_AUDIT_SECONDS = 0.1, 40
+AUDIT_SHARE, MAX_AUDIT_SECONDS = 0.1, 60
 """The audit gets this share of the time, and of the simulator's steps."""
 MIN_REFEREED_TASKS = 10
 """If the simulator gets through fewer held-out tasks, the verdict rests on the logs instead."""

@@ -1,9 +1,10 @@
-"""The transcript model's loss, which covers refusals, next tokens and masked blocks."""
+"""The transcript model's loss, which covers refusals, next tokens, rewards and masked blocks."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from maskworld_envs.learned.transcript.tokenizer import FIRST_END
 from maskworld_server.backends.transcript.layers import Inputs, as_tensor, pick
 from maskworld_server.backends.transcript.network import Memory, Network
 from maskworld_server.engine.requests import MASKED
@@ -12,10 +13,12 @@ from maskworld_server.learning.transcript.rows import Verdict
 
 REFUSAL_WEIGHT = 2.0
 DENOISER_WEIGHT = 0.4
+ENDING_WEIGHT = 6.0
+"""Which end token a reply has decides its reward. This weighs that choice, given that it ends."""
 
 
-def loss(network: Network, lesson: Lesson) -> Tensor:
-    """Return the weighted sum of the three losses, divided by the number of reply tokens."""
+def loss(network: Network, lesson: Lesson, endings: int) -> Tensor:
+    """Return the weighted sum of the four losses, divided by the number of reply tokens."""
     batch, *arrays, reply_tokens = lesson
     inputs = Inputs.of(batch, network.device)
     targets, weights, markers, verdicts, spans, pinned, masked = (
@@ -34,6 +37,7 @@ def loss(network: Network, lesson: Lesson) -> Tensor:
     total = (
         REFUSAL_WEIGHT * refusals
         + _cross_entropy(next_token, targets, weights)
+        + ENDING_WEIGHT * _ending_loss(next_token, targets, endings)
         + DENOISER_WEIGHT * _cross_entropy(denoised, block_targets, block_weights * masked)
     )
     return total / reply_tokens
@@ -47,6 +51,13 @@ def _refusal_loss(logits: Tensor, verdicts: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(
         logits, truths.float(), is_known.float(), reduction="sum"
     )
+
+
+def _ending_loss(probabilities: Tensor, targets: Tensor, endings: int) -> Tensor:
+    choices = probabilities[..., FIRST_END : FIRST_END + endings] + 1e-9
+    is_end = (targets >= FIRST_END) & (targets < FIRST_END + endings)
+    given_an_end = choices / choices.sum(-1, keepdim=True)
+    return _cross_entropy(given_an_end, (targets - FIRST_END).clamp(min=0), is_end)
 
 
 def _cross_entropy(probabilities: Tensor, targets: Tensor, weights: Tensor) -> Tensor:

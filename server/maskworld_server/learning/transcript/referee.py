@@ -21,7 +21,7 @@ from maskworld_envs.traces.trace import Trace
 
 DEFAULT_STEPS = 400_000
 WINS_TO_CHECK = 5
-MAX_CHUNK = 32
+MAX_CHUNK = 16
 
 Item = TypeVar("Item")
 

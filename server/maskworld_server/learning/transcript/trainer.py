@@ -29,6 +29,7 @@ from maskworld_server.learning.muon import Muon
 from maskworld_server.learning.transcript.lessons import Lesson, make_lesson
 from maskworld_server.learning.transcript.objective import loss
 from maskworld_server.learning.transcript.rows import TrainingData
+from maskworld_server.learning.transcript.win_probe import pretrain_summary
 
 MAX_WORKERS = 4
 """Workers contend for the GIL, so further cores go to each worker's operations instead."""
@@ -69,6 +70,8 @@ def train(
         checkpoint_seconds=SECONDS_BETWEEN_CHECKPOINTS,
     )
     loop = TrainingLoop(checkpoint, schedule, on_step, setup_seconds=config.setup_seconds)
+    if not network.summary.any():  # It starts at zero.
+        pretrain_summary(network, model.tokenizer, data.episodes)
 
     cores = config.threads or usable_threads()
     if network.device.type == "cpu":
@@ -82,7 +85,7 @@ def train(
     parameters = list(network.parameters())
 
     def gradients(lesson: Lesson) -> tuple[Tensor, Sequence[Tensor]]:
-        value = loss(network, lesson) / workers
+        value = loss(network, lesson, len(model.tokenizer.vocabulary.endings)) / workers
         return value.detach(), torch.autograd.grad(value, parameters, materialize_grads=True)
 
     with (

@@ -1,11 +1,12 @@
 """Fits the registers, first to the amounts that replies state and then to the steps' outcomes."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from maskworld_envs.learned.transcript.registers import Effect
+from maskworld_envs.learned.transcript.registers import Effect, Register
 from maskworld_envs.learned.transcript.tokenizer import Tokenizer, Vocabulary
 from maskworld_server.backends.transcript.entries import Posting
 from maskworld_server.backends.transcript.episodes import TokenEpisode
@@ -22,6 +23,8 @@ from maskworld_server.learning.transcript.memory.search import Fit
 from maskworld_server.learning.transcript.memory.shown import Shown, find_shown
 
 MAX_REGISTERS = 8
+MIN_ECHO_SHARE, MIN_CORRECTIONS = 0.8, 2
+"""A reply corrects an action's amount if it mostly repeats that, but not always."""
 
 
 def fit_memory(vocabulary: Vocabulary, episodes: Sequence[TokenEpisode]) -> Vocabulary:
@@ -37,6 +40,7 @@ def fit_memory(vocabulary: Vocabulary, episodes: Sequence[TokenEpisode]) -> Voca
         ]
 
     fits = [found.fit for found in shown if found.explains_enough(table)]
+    fits = [fit._replace(register=_trusting_replies(table, fit.register)) for fit in fits]
     for use in (Use.NEED, Use.GOAL):
         add_conditions(table, fits, use)
     add_tight_goals(table, fits)
@@ -59,6 +63,27 @@ def _imply_hidden_effects(table: EntryTable, shown: Shown, vocabulary: Vocabular
         vocabulary.implied.setdefault(key, []).append((source, name, abs(change)))
         effects[Posting.derived_role(key.partition(" ")[0], source)] = effect
     return Shown(Fit(0, register.model_copy(update={"effects": effects})), shown.roles)
+
+
+def _trusting_replies(table: EntryTable, register: Register) -> Register:
+    """Let a reply's amount write in place of the action's, where replies sometimes correct that.
+
+    Otherwise a policy could ask for 4 of a thing, be told that it got 1, and still spend 4.
+    """
+
+    def amounts(role: str) -> dict[tuple[int, int], int]:
+        rows = table.written[role]
+        keys = zip(table.step[rows].tolist(), table.name[rows].tolist(), strict=True)
+        return dict(zip(keys, table.amount[rows].tolist(), strict=True))
+
+    effects = dict(register.effects)
+    for role, reply in itertools.product(register.effects, table.roles):
+        if role in effects and reply.startswith(role.partition(":")[0] + ">") and reply[-1] == "#":
+            asked, told = amounts(role), amounts(reply)
+            same = [told[key] == amount for key, amount in asked.items() if key in told]
+            if sum(same) >= MIN_ECHO_SHARE * len(asked) and same.count(False) >= MIN_CORRECTIONS:
+                effects[reply] = effects.pop(role)
+    return register.model_copy(update={"effects": effects})
 
 
 def _widest_roles(table: EntryTable) -> list[str]:

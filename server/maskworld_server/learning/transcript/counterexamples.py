@@ -107,8 +107,9 @@ class Counterexamples:
                 case = Case(task, mutator, winners=[actions_of(trace)])
                 audit([case], _nobody, referee=referee, max_mutants=MUTANTS_A_WIN)
                 if shortest := referee.shortest_win(task):
-                    near_misses = _near_misses(referee.answers_for(task), rng)
-                    found.plays += [referee.answer(shortest), *near_misses]
+                    found.plays += _with_neighbours(
+                        referee.answer(shortest), referee.answers_for(task), rng
+                    )
         return found
 
     def _finish(self, found: Round) -> Round:
@@ -161,9 +162,11 @@ def _startable_wins(logs: Sequence[Trace], rng: random.Random) -> list[Trace]:
     return rng.sample(wins, len(wins))
 
 
-def _near_misses(answers: Sequence[Trace], rng: random.Random) -> list[Trace]:
+def _with_neighbours(win: Trace, answers: Sequence[Trace], rng: random.Random) -> list[Trace]:
+    """Return a shortest win, its mutants that win too, and a few of the plays that lose."""
+    equals = [trace for trace in answers if is_win(trace) and len(trace.steps) <= len(win.steps)]
     losses = [trace for trace in answers if not is_win(trace)]
-    return rng.sample(losses, min(len(losses), PLAYS_A_WIN - 1))
+    return equals + rng.sample(losses, min(len(losses), PLAYS_A_WIN - 1))
 
 
 def _task_for_the_simulator(trace: Trace) -> LoggedTask:

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 MODELS := server/maskworld_server/models
 
-.PHONY: demo test lint schema household-model tools-model learned-household
+.PHONY: demo test lint schema household-model tools-model learned-household science
 
 demo: .venv/demo-ready
 	$(BIN)/maskworld demo
@@ -39,6 +39,17 @@ learned-household: .venv/ready
 	$(BIN)/maskworld learn $(HOUSE).jsonl --name house --holdout 0.1 --simulator household --out $(HOUSE) --force
 	$(BIN)/maskworld eval $(HOUSE)-test.jsonl --world $(HOUSE) --simulator household --simulator-steps 5000 --limit 400 --out $(HOUSE)-report
 	$(BIN)/python -m maskworld_server.training.ship $(HOUSE) $(HOUSE)-report learned-household-v0
+
+SCIENCE := runs/science
+RECORD_SCIENCE := $(BIN)/maskworld record scienceworld --explore 0.25 --max-steps 30 \
+	--only find-plant,find-animal,find-non-living-thing,lifespan-longest-lived,lifespan-shortest-lived
+science: .venv/ready
+	$(RECORD_SCIENCE) --episodes 4000 --mistakes 0.6 --out $(SCIENCE).jsonl
+	$(RECORD_SCIENCE) --split test --episodes 150 --mistakes 0.3 --out $(SCIENCE)-all.jsonl
+	grep '"group":"find-' $(SCIENCE)-all.jsonl > $(SCIENCE)-test.jsonl
+	$(BIN)/maskworld learn $(SCIENCE).jsonl --name science --holdout 0.1 --simulator scienceworld --out $(SCIENCE) --force
+	$(BIN)/maskworld eval $(SCIENCE)-test.jsonl --world $(SCIENCE) --simulator scienceworld --simulator-steps 5000 --limit 800 --out $(SCIENCE)-report
+	$(BIN)/python -m maskworld_server.training.ship $(SCIENCE) $(SCIENCE)-report science-v0 --groups find-
 
 .venv/demo-ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

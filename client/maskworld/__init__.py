@@ -32,6 +32,7 @@ for _name, _settings in {
     "Apps-v0": {"world": "apps"},
     "Apps-v1": {"world": "apps-v1"},
     "LearnedHousehold-v0": {"world": "learned-household-v0"},
+    "Science-v0": {"world": "science-v0"},
     "World-v0": {},
 }.items():
     gymnasium.register(

@@ -26,17 +26,18 @@ def _apps_v0() -> World[Any]:
     return Apps.built_in(V0_SPEC)
 
 
-def _learned_household() -> World[Any]:
+def _shipped(name: str) -> World[Any]:
     from maskworld_envs.learned.storage import load_world
 
-    return load_world(SHIPPED / "learned-household-v0")
+    return load_world(SHIPPED / name)
 
 
 BUILT_IN: dict[str, Callable[[], World[Any]]] = {
     "household": Household,
     "apps-v1": _apps_v1,
     "apps": _apps_v0,
-    "learned-household-v0": _learned_household,
+    "learned-household-v0": lambda: _shipped("learned-household-v0"),
+    "science-v0": lambda: _shipped("science-v0"),
 }
 
 

@@ -1,6 +1,6 @@
 """Packs a learned transcript world into the package, and writes its scores into its model card.
 
-    python -m maskworld_server.training.ship WORLD REPORT NAME
+    python -m maskworld_server.training.ship WORLD REPORT NAME [--groups PREFIX]
 
 REPORT is the `--out` of `maskworld eval --simulator`. The packed world is called NAME. It has
 half-precision weights, and a sample of the logged wins as its tasks.
@@ -34,7 +34,7 @@ _UNUSED_FIELDS: dict[str, Any] = {
 }
 
 
-def pack(world: TranscriptWorld, folder: Path, out: Path) -> None:
+def pack(world: TranscriptWorld, folder: Path, out: Path, groups: str) -> None:
     shutil.copytree(folder / MODEL, out / MODEL, dirs_exist_ok=True)
     _copy_json(folder / MANIFEST, out / MANIFEST, lambda found: found.update(name=out.name))
     config = Path(MODEL, MODEL_CONFIG)
@@ -44,7 +44,8 @@ def pack(world: TranscriptWorld, folder: Path, out: Path) -> None:
     save_file(halved, out / MODEL / WEIGHTS_FILE)
     room = MAX_BYTES - sum(path.stat().st_size for path in (out / MANIFEST, *out.glob("model/*")))
     for split, name in storage.LOGS.items():
-        lines = _sample_of_wins(world, world.episodes[split], LOG_SHARES[split] * room)
+        traces = [t for t in world.episodes[split] if (t.group or "").startswith(groups)]
+        lines = _sample_of_wins(world, traces, LOG_SHARES[split] * room)
         (out / name).write_bytes(b"".join(lines))
 
 
@@ -105,6 +106,7 @@ def main() -> None:
     parser.add_argument("world", type=Path)
     parser.add_argument("report", type=Path)
     parser.add_argument("name", help="`learn` cannot give it, since a built-in world has it")
+    parser.add_argument("--groups", default="", help="only groups that begin so give tasks")
     flags = parser.parse_args()
     world = storage.load_world(flags.world)
     assert isinstance(world, TranscriptWorld)
@@ -112,7 +114,7 @@ def main() -> None:
     prose = (out / CARD).read_text(encoding="utf-8").partition(SCORES_HEADING)[0]
     report = json.loads((flags.report / verdicts.REPORT).read_text(encoding="utf-8"))
     (out / CARD).write_text(prose + scores(flags.world, report), encoding="utf-8")
-    pack(world, flags.world, out)
+    pack(world, flags.world, out, flags.groups)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from maskworld_envs.learned.transcript.history import Action, parts_of
+from maskworld_envs.learned.transcript.ledger import Ledger
 from maskworld_envs.learned.transcript.tokenizer import (
     OTHER_KIND,
     SLOT,
@@ -44,6 +45,16 @@ def are_met(
     """Return whether the accepted `actions`, the winning one last, meet their conditions."""
     cues, facts = cues_and_facts(tokenizer, opening, actions)
     return all(condition in facts for condition in conditions if condition.cue in cues)
+
+
+def amounts_are_met(tokenizer: Tokenizer, opening: str, steps: Sequence[tuple[str, str]]) -> bool:
+    """Return whether these accepted actions and replies reach every amount that wins reach."""
+    rare: dict[str, int] = {}
+    ledger = Ledger(tokenizer, tokenizer.encode(opening, rare))
+    for action, reply in steps if ledger.balances else ():
+        posting = ledger.journal.posting(tokenizer.encode(action, rare))
+        ledger.post(posting, tokenizer.encode(reply, rare))
+    return all(m >= 0 for balance in ledger.balances for m in ledger.goal_margins(balance))
 
 
 def cues_and_facts(

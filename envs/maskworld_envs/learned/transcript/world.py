@@ -29,7 +29,7 @@ from maskworld_envs.learned.transcript.tokenizer import (
     Ending,
     Tokenizer,
 )
-from maskworld_envs.learned.transcript.win_conditions import WinCondition, are_met
+from maskworld_envs.learned.transcript.win_conditions import WinCondition, amounts_are_met, are_met
 from maskworld_envs.learned.transcript.words import opening_of, whole_words
 from maskworld_envs.learned.world import LearnedTurn, LearnedWorld, StoredWorld
 from maskworld_envs.simulators.replay import replay_wins
@@ -222,7 +222,7 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
             return Outcome(answer, replace(state, vetoed=False), turn.reason)
         before, predicted = turn.before, self._flagged(turn.action, Answer.read(answer))
         predicted = as_logged(before.sights, before.exchanges, turn.action, predicted)
-        if vetoed := turn.checked and not self._is_earned(turn, predicted.ending):
+        if vetoed := turn.checked and not self._is_earned(turn, predicted):
             predicted = Answer(predicted.observation, Ending(predicted.ending.valid))
         reason = None if predicted.ending.valid else "the model predicts a refusal"
         state = self._advance(turn.before, turn.action, predicted)
@@ -338,13 +338,13 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         _, reward, done = answer.ending
         return Answer(answer.observation, Ending(False, min(reward, 0), done and reward <= 0))
 
-    def _is_earned(self, turn: TranscriptTurn, ending: Ending) -> bool:
+    def _is_earned(self, turn: TranscriptTurn, predicted: Answer) -> bool:
         """Return whether the logs allow the predicted reward here.
 
-        A win needs a verb that won in the logs, and must meet the win conditions. A partial reward
-        is paid once for each action, unless the logs pay twice too.
+        A win needs a verb that won in the logs, and must meet the win conditions and the registers'
+        goals. A partial reward is paid once for each action, unless the logs pay twice too.
         """
-        state = turn.before
+        state, ending = turn.before, predicted.ending
         if ending.reward <= 0:
             return True
         if not ending.done:
@@ -352,8 +352,11 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
             return self._rewards_repeat or turn.action not in rewarded
         if _verb(turn.action) not in self._winning_verbs:
             return False
-        actions = [action for action, answer in state.exchanges if answer.ending.valid]
-        return are_met(self.win_conditions, self.tokenizer, state.opening, [*actions, turn.action])
+        exchanges = (*state.exchanges, (turn.action, predicted))
+        steps = [(action, reply.observation) for action, reply in exchanges if reply.ending.valid]
+        if not amounts_are_met(self.tokenizer, state.opening, steps):
+            return False
+        return are_met(self.win_conditions, self.tokenizer, state.opening, [a for a, _ in steps])
 
     def _advance(self, state: TranscriptState, action: str, answer: Answer) -> TranscriptState:
         action, text = action.strip()[:MAX_ACTION_CHARS], answer.observation

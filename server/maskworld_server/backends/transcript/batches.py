@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskworld_envs.learned.transcript.history import STATUS_COUNT
+from maskworld_envs.learned.transcript.ledger import HINT_COLUMNS, HINT_FLAGS, SUGGESTIONS
 from maskworld_server.backends.transcript.features import (
     AGE_COUNT,
     FLAG_COUNT,
@@ -23,7 +24,6 @@ from maskworld_server.backends.transcript.features import (
     StepRelation,
     View,
 )
-from maskworld_server.backends.transcript.ledger import HINT_COLUMNS, HINT_FLAGS, SUGGESTIONS
 
 Array = NDArray[Any]
 

@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskworld_envs.learned.transcript.history import KIND_COUNT, NEVER, OPENING, Action, History
+from maskworld_envs.learned.transcript.ledger import HINT_COLUMNS, Hints, Ledger
 from maskworld_envs.learned.transcript.tokenizer import FIRST_END, REPLY, START, Name, Tokenizer
 from maskworld_server.backends.transcript.goal_summary import goal_names, summarize_goal
-from maskworld_server.backends.transcript.ledger import HINT_COLUMNS, Hints, Ledger
 from maskworld_server.backends.transcript.readings import read_ledger
 from maskworld_server.backends.transcript.summary import Flags, summarize
 

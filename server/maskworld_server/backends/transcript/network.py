@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from maskworld_envs.learned.transcript.history import KIND_COUNT
+from maskworld_envs.learned.transcript.ledger import HINT_FLAGS, SUGGESTIONS
 from maskworld_envs.learned.transcript.tokenizer import NEW_WORD
 from maskworld_server.backends.transcript.batches import EDGES, FEATURE_COUNT, TAPS
 from maskworld_server.backends.transcript.denoiser import Denoiser
@@ -29,7 +30,6 @@ from maskworld_server.backends.transcript.layers import (
     pick,
     zeroed,
 )
-from maskworld_server.backends.transcript.ledger import HINT_FLAGS, SUGGESTIONS
 from maskworld_server.backends.transcript.readings import reading_count
 from maskworld_server.backends.transcript.summary import SUMMARY_SIZE
 from maskworld_server.engine.requests import MASKED

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from maskworld_envs.learned.transcript.history import STATUS_COUNT
+from maskworld_envs.learned.transcript.ledger import HINT_COLUMNS, SUGGESTIONS
 from maskworld_server.backends.transcript.batches import (
     DISTANCES,
     GRAMS,
@@ -22,7 +23,6 @@ from maskworld_server.backends.transcript.batches import (
 )
 from maskworld_server.backends.transcript.features import Column, NameRelation
 from maskworld_server.backends.transcript.layers import BIAS_SCALE, KEY_WIDTH, NEVER, PointerHead
-from maskworld_server.backends.transcript.ledger import HINT_COLUMNS, SUGGESTIONS
 from maskworld_server.backends.transcript.network import SUGGESTION_SCALE, Network
 
 # A fused head's outputs are the query, the weights of three kinds of code, and then the logits.

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maskworld_server.backends.transcript.entries import Entry, Journal, Posting
-from maskworld_server.backends.transcript.ledger import Balance, Ledger
+from maskworld_envs.learned.transcript.entries import Entry, Journal, Posting
+from maskworld_envs.learned.transcript.ledger import Balance, Ledger
 from maskworld_server.backends.transcript.summary import Flags
 
 MAX_ROLES = 32

@@ -11,10 +11,10 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from maskworld_envs.learned.transcript.history import NEVER
+from maskworld_envs.learned.transcript.ledger import Ledger
 from maskworld_envs.learned.transcript.tokenizer import Tokenizer
 from maskworld_server.backends.transcript.episodes import TokenEpisode
 from maskworld_server.backends.transcript.features import Transcript
-from maskworld_server.backends.transcript.ledger import Ledger
 from maskworld_server.backends.transcript.readings import citation, concerned, cover
 from maskworld_server.learning.transcript.corruption import Corrupter
 

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
+from maskworld_envs.learned.transcript.ledger import HINT_COLUMNS, Hints, Ledger
 from maskworld_envs.learned.transcript.tokenizer import REPLY, Tokenizer
 from maskworld_server.backends.transcript.episodes import TokenEpisode, TokenStep
-from maskworld_server.backends.transcript.ledger import HINT_COLUMNS, Hints, Ledger
 
 MIN_NAME_SHARE = 0.1
 """A kind is revealing if this share of its replies shows a name that could not be foreseen."""

@@ -14,6 +14,7 @@ from maskworld_envs import BLANK, Briefing, Conditions
 from maskworld_envs.learned.rewards import Rewards
 from maskworld_envs.learned.storage import load_world
 from maskworld_envs.learned.transcript.context import Answer, TranscriptContext
+from maskworld_envs.learned.transcript.ledger import Ledger
 from maskworld_envs.learned.transcript.spelling import Spelling
 from maskworld_envs.learned.transcript.tokenizer import Ending
 from maskworld_envs.learned.transcript.world import TranscriptWorld
@@ -22,7 +23,6 @@ from maskworld_server.backends.backend import FillRequest
 from maskworld_server.backends.transcript.backend import TranscriptBackend
 from maskworld_server.backends.transcript.checkpoint import SIZES, TranscriptModel
 from maskworld_server.backends.transcript.episodes import TokenEpisode
-from maskworld_server.backends.transcript.ledger import Ledger
 from maskworld_server.backends.transcript.readings import cover
 from maskworld_server.backends.transcript.transcripts import Transcripts
 from maskworld_server.learning.methods import LearnData
@@ -59,6 +59,23 @@ def test_a_refusal_earns_no_predicted_reward(depot):
     turn = depot.prepare(depot.start(depot.generate(0)), "drop 2 log", Conditions())
     answer = Answer("Show me 2 logs!", Ending(reward=1, done=True))
     assert not depot.finished(depot.resolve(turn, str(answer)).state)
+
+
+def test_a_win_is_vetoed_while_the_registers_fall_short_of_the_goal(depot):
+    world = TranscriptWorld("depot", depot.tokenizer, depot.episodes, Rewards(), [])
+    wins = [trace for trace in HELD_OUT if trace.steps[-1].done]
+    verb = wins[0].steps[-1].action.split()[0]
+    claimed = [
+        case
+        for trace in wins
+        for case in world.follow(trace)
+        if case.transition.valid and case.transition.action.startswith(verb)
+    ]
+    assert {case.transition.done for case in claimed} == {False, True}
+    for case in claimed:
+        turn = world.prepare(case.state, case.transition.action, Conditions(checked=True))
+        answer = Answer(case.transition.observation, Ending(reward=1, done=True))
+        assert world.resolve(turn, str(answer)).state.vetoed != case.transition.done
 
 
 def test_the_registers_foresee_each_shortage_and_each_win(depot):

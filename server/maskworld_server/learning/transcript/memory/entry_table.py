@@ -7,10 +7,10 @@ from enum import IntEnum
 
 import numpy as np
 
+from maskworld_envs.learned.transcript.entries import PRICE, Entry, Journal, read_entries
 from maskworld_envs.learned.transcript.registers import PlaceEffect, Register
 from maskworld_envs.learned.transcript.tokenizer import FIRST_END, Name, Tokenizer
 from maskworld_server.backends.transcript.batches import Array
-from maskworld_server.backends.transcript.entries import PRICE, Entry, Journal, read_entries
 from maskworld_server.backends.transcript.episodes import TokenEpisode
 
 MAX_GOAL_ENTRIES = 4

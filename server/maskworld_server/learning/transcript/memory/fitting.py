@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from maskworld_envs.learned.transcript.entries import Posting
 from maskworld_envs.learned.transcript.registers import Effect, Register
 from maskworld_envs.learned.transcript.tokenizer import Tokenizer, Vocabulary
-from maskworld_server.backends.transcript.entries import Posting
 from maskworld_server.backends.transcript.episodes import TokenEpisode
 from maskworld_server.backends.transcript.readings import MAX_ROLES
 from maskworld_server.learning.transcript.memory.conditions import add_conditions, add_tight_goals

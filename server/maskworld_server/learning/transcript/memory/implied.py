@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from maskworld_envs.learned.transcript.entries import Journal, read_entries
 from maskworld_envs.learned.transcript.registers import Register
 from maskworld_envs.learned.transcript.tokenizer import Name, Tokenizer
 from maskworld_server.backends.transcript.batches import Array
-from maskworld_server.backends.transcript.entries import Journal, read_entries
 from maskworld_server.backends.transcript.episodes import TokenEpisode
 from maskworld_server.learning.transcript.memory.search import ShownAmounts
 

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from maskworld_envs.learned.transcript.ledger import Ledger
 from maskworld_envs.learned.transcript.registers import Register
 from maskworld_envs.learned.transcript.tokenizer import Name, Tokenizer, Vocabulary
 from maskworld_server.backends.transcript.episodes import TokenEpisode
-from maskworld_server.backends.transcript.ledger import Ledger
 from maskworld_server.learning.transcript.memory.search import (
     MIN_CASES,
 )

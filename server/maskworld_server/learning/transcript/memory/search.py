@@ -6,9 +6,9 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
+from maskworld_envs.learned.transcript.entries import PRICE
 from maskworld_envs.learned.transcript.registers import Effect, PlaceEffect, Register
 from maskworld_server.backends.transcript.batches import Array
-from maskworld_server.backends.transcript.entries import PRICE
 from maskworld_server.learning.transcript.memory.entry_table import EntryTable, Trial, Use
 
 MATCHES_PER_ROLE, NATS_PER_ROLE = 2.5, 6.0

@@ -9,9 +9,9 @@ import copy
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
+from maskworld_envs.learned.transcript.entries import Entry, Journal, Posting, read_entries
 from maskworld_envs.learned.transcript.registers import Register
 from maskworld_envs.learned.transcript.tokenizer import Name, Tokenizer
-from maskworld_server.backends.transcript.entries import Entry, Journal, Posting, read_entries
 
 SUGGESTIONS = 3
 """A shown register suggests this many tokens: two amounts, and the next word of a list."""
@@ -105,11 +105,14 @@ class Ledger:
 
     def meets_goal(self, balance: Balance) -> bool:
         """Return whether the balance covers the amounts that the opening asks for, if any."""
+        return min(self.goal_margins(balance), default=-1) >= 0
+
+    def goal_margins(self, balance: Balance) -> list[int]:
+        """Return what the balance has to spare, or lacks, of each amount that the opening asks."""
         if not (goals := balance.register.goals):
-            return False
+            return []
         start = balance.next_step()
-        margins = [m for goal in self._goals for m in start.addressed(goal).margins(goal, goals)]
-        return min(margins, default=-1) >= 0
+        return [m for goal in self._goals for m in start.addressed(goal).margins(goal, goals)]
 
 
 class Hints:

@@ -37,9 +37,9 @@ class Settings:
     """The weak agent plays this many."""
     world_minutes: float = 15
     warm_steps: int = 1500
-    updates: int = 60
+    updates: int = 40
     """PPO makes this many, in the learned world and in the true one."""
-    tasks: int = 300
+    tasks: int = 200
     """Each test has at most this many."""
 
 

@@ -127,7 +127,8 @@ def test_stored_files_of_version_2_open(caplog):
     assert (check.state, check.has) == ("meetings/17/time", "12:30")
     assert Rules.read(SECOND / "rules.yaml").rules[0].needs[0].one_of == ("12:30", "1e3", 1000)
     assert find_world(str(SECOND / "clock.yaml")).spec.tasks[0].checks[0].accepted == "12:30"
-    assert not caplog.messages
+    [warning] = caplog.messages
+    assert "Its checks are not audited" in warning
 
 
 def test_a_described_world_refuses_a_check_that_can_never_hold(tmp_path, caplog):

@@ -65,13 +65,14 @@ def cues_and_facts(
     tokens = tokenizer.encode(opening, rare)
     template, names = tokenizer.parse([token for token in tokens if not tokenizer.is_amount(token)])
     cues: defaultdict[Name, set[int]] = defaultdict(set)
-    for cue, name in zip(_before_slots(template), names, strict=True):
+    for cue, name in zip(cues_of(template), names, strict=True):
         cues[name].add(cue)
     actions = [Action.parse(tokenizer, tokenizer.encode(text, rare)) for text in texts]
     return set().union(*cues.values()), set(_facts(cues, actions))
 
 
-def _before_slots(template: Sequence[int]) -> list[int]:
+def cues_of(template: Sequence[int]) -> list[int]:
+    """Return the token before each name of a template."""
     return [before for before, token in itertools.pairwise([START, *template]) if token == SLOT]
 
 

@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 from maskworld_envs.learned.transcript.history import KIND_COUNT, NEVER, OPENING, Action, History
 from maskworld_envs.learned.transcript.ledger import HINT_COLUMNS, Hints, Ledger
 from maskworld_envs.learned.transcript.tokenizer import FIRST_END, REPLY, START, Name, Tokenizer
-from maskworld_server.backends.transcript.goal_summary import goal_names, summarize_goal
+from maskworld_server.backends.transcript.goal_summary import goal_names, summarize_step
 from maskworld_server.backends.transcript.readings import read_ledger
-from maskworld_server.backends.transcript.summary import Flags, summarize
+from maskworld_server.backends.transcript.summary import Flags
 
 Ints = NDArray[np.int32]
 
@@ -309,8 +309,8 @@ def _view(transcript: Transcript, action: Action) -> View:
         relation = NameRelation.LAST_RELATED if is_last else NameRelation.ONCE_RELATED
         names[entities[name]] = relation
     said_at = np.full(len(statuses), _NOT_SAID, np.int32)
-    goal = summarize_goal(transcript.goal_names, history, action)
-    kind, summary = np.array([action.kind], np.int32), np.append(summarize(history, action), goal)
+    kind = np.array([action.kind], np.int32)
+    summary = summarize_step(transcript.goal_names, history, action)
     readings, recent = np.zeros(0, bool), np.zeros(0, np.int32)
     return View(statuses, names, said_at, steps, is_latest, kind, summary, readings, recent)
 

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from maskworld_envs.learned.transcript.history import KIND_COUNT, Action, History
-from maskworld_envs.learned.transcript.tokenizer import SLOT, START, Name, Tokenizer
-from maskworld_server.backends.transcript.summary import Flags
+from maskworld_envs.learned.transcript.tokenizer import Name, Tokenizer
+from maskworld_envs.learned.transcript.win_conditions import cues_of
+from maskworld_server.backends.transcript.summary import Flags, summarize
 
 MAX_NAMES = 3
 """The task comes last in most openings, so it is taken to have the opening's last names."""
@@ -46,12 +47,16 @@ class GoalName(NamedTuple):
 
 def goal_names(tokenizer: Tokenizer, opening: Sequence[int]) -> list[GoalName]:
     template, names = tokenizer.parse(opening)
-    cues = (cue for cue, token in itertools.pairwise([START, *template]) if token == SLOT)
-    last = list(zip(names, cues, strict=True))[::-1][:MAX_NAMES]
+    last = list(zip(names, cues_of(template), strict=True))[::-1][:MAX_NAMES]
     return [GoalName(name, cue, names.count(name) > 1) for name, cue in last]
 
 
-def summarize_goal(names: Sequence[GoalName], history: History, action: Action) -> Flags:
+def summarize_step(names: Sequence[GoalName], history: History, action: Action) -> Flags:
+    """Return all the flags that the network reads of a step: its arguments', then the task's."""
+    return np.append(summarize(history, action), _summarize_goal(names, history, action))
+
+
+def _summarize_goal(names: Sequence[GoalName], history: History, action: Action) -> Flags:
     """Flag, for each name, where it stands in this action and in the earlier steps."""
     summary = np.zeros((MAX_NAMES, _NAME_SIZE), bool)
     for flags, name in zip(summary, names if history.events else (), strict=False):

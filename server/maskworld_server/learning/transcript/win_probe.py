@@ -15,9 +15,9 @@ from torch.nn import functional
 from maskworld_envs.learned.transcript.history import OPENING, Action, History
 from maskworld_envs.learned.transcript.tokenizer import FIRST_END, Tokenizer
 from maskworld_server.backends.transcript.episodes import TokenEpisode
-from maskworld_server.backends.transcript.goal_summary import goal_names, summarize_goal
+from maskworld_server.backends.transcript.goal_summary import goal_names, summarize_step
 from maskworld_server.backends.transcript.network import Network
-from maskworld_server.backends.transcript.summary import Flags, summarize
+from maskworld_server.backends.transcript.summary import Flags
 
 MAX_EPISODES = 8000
 LOSSES_A_KIND = 3000
@@ -72,7 +72,6 @@ def _examples(
         for action, reply, won in own:
             wanted = LOSSES_A_KIND if counts[action.kind, True] else 0
             if won or rng.random() * counts[action.kind, False] < wanted:
-                goal = summarize_goal(names, history, action)
-                yield np.append(summarize(history, action), goal), action.kind, won
+                yield summarize_step(names, history, action), action.kind, won
             shown = (*action.arguments, *tokenizer.parse(reply)[1])
             history.add(action, [(name, 0) for name in shown], 0)

@@ -14,7 +14,8 @@ import pickle
 import random
 import sys
 import types
-from collections.abc import Callable, Container, Iterator
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -28,32 +29,66 @@ _DATA = (BaseModel, types.SimpleNamespace, itertools.count, random.Random, np.nd
 _BYTES_CHECKED_PER_CALL = 2000
 """More data than this is checked less often, so that the average call's cost stays the same."""
 
+_Fingerprints = set[tuple[str, bytes]]
+
 
 class OutsideData:
-    """The variables of a tool's closure, of its module, and of the modules in the same folder."""
+    """The variables of the tools' closures and modules, and of the modules in the same folders."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._name = function.__name__
-        self._functions = list(filter(inspect.isfunction, {function, inspect.unwrap(function)}))
-        self._calls_to_skip = 0
-        self._changed: set[str] = set()
+    def __init__(self, tools: Iterable[Callable[..., Any]]) -> None:
+        functions = {function for tool in tools for function in (tool, inspect.unwrap(tool))}
+        self._functions = list(filter(inspect.isfunction, functions))
+        self._calls_to_skip = Counter[str]()
+        self._last: _Fingerprints | None = None
+        self._unchecked_tools: set[str] = set()
+        """These have been called since `_last` was taken."""
+        self._changed_by_tasks: set[str] = set()
+        self._faults: dict[str, str] = {}
 
     @contextlib.contextmanager
-    def unchanged(self) -> Iterator[None]:
-        """Raise if the block, or an earlier one, is seen to change a variable."""
-        if self._calls_to_skip:
-            self._calls_to_skip -= 1
+    def unchanged_by(self, tool: str) -> Iterator[None]:
+        """Raise if this call of a tool, or an earlier one, is seen to change a variable."""
+        with self._watching(tool) as changed:
+            self._unchecked_tools.add(tool)
             yield
-        else:
-            before = self._fingerprints()
-            yield
-            self._changed |= {name for name, _ in before ^ self._fingerprints()}
-            self._calls_to_skip = sum(len(data) for _, data in before) // _BYTES_CHECKED_PER_CALL
-        if self._changed:
+        self._blame({tool}, changed)
+        if fault := self._faults.get(tool):
             raise InvalidRequestError(
-                f"the tool `{self._name}` changes `{min(self._changed)}`, which all episodes "
-                "share. Keep all that changes in the state, and caches in `functools.cache`"
+                f"the tool {fault}, which all episodes share. Keep all that changes in the state, "
+                "and caches in `functools.cache`"
             )
+
+    @contextlib.contextmanager
+    def changed_by_task(self, part: str) -> Iterator[None]:
+        """Note what a task's own code changes, so that no tool is blamed for it."""
+        with self._watching(f"a task's {part}") as changed:
+            yield
+        self._changed_by_tasks |= changed
+
+    @contextlib.contextmanager
+    def _watching(self, caller: str) -> Iterator[set[str]]:
+        """Yield a set that gets the variables which the block changes, if it is due for a check.
+
+        A check also finds what has changed since the last one, so no change is missed for good.
+        """
+        changed: set[str] = set()
+        if self._calls_to_skip[caller]:
+            self._calls_to_skip[caller] -= 1
+            yield changed
+            return
+        before, last, self._last = self._fingerprints(), self._last, None
+        if last is not None:
+            self._blame(self._unchecked_tools, _changed(last, before) - self._changed_by_tasks)
+        yield changed
+        self._last, self._unchecked_tools = self._fingerprints(), set()
+        changed |= _changed(before, self._last)
+        size = sum(len(data) for _, data in before)
+        self._calls_to_skip[caller] = size // _BYTES_CHECKED_PER_CALL
+
+    def _blame(self, tools: set[str], variables: set[str]) -> None:
+        suspects = " or ".join(f"`{tool}`" for tool in sorted(tools))
+        for tool in tools if variables else ():
+            self._faults.setdefault(tool, f"{suspects} changes `{min(variables)}`")
 
     @functools.cached_property
     def _modules(self) -> dict[str, dict[str, Any]]:
@@ -64,7 +99,7 @@ class OutsideData:
         neighbours = {name: loaded[name] for name, file in files.items() if file.parent in folders}
         return neighbours | {f.__module__: f.__globals__ for f in self._functions}
 
-    def _fingerprints(self) -> set[tuple[str, bytes]]:
+    def _fingerprints(self) -> _Fingerprints:
         scopes = [*self._modules.values(), *(dict(_closure_of(f)) for f in self._functions)]
         return {
             (name, _Fingerprinter(self._modules).of(value))
@@ -90,6 +125,10 @@ class _Fingerprinter(pickle.Pickler):
         if obj is str or _is_data(obj, self._own_modules):
             return NotImplemented
         return str, (type(obj).__name__,)
+
+
+def _changed(before: _Fingerprints, after: _Fingerprints) -> set[str]:
+    return {name for name, _ in before ^ after}
 
 
 def _closure_of(function: types.FunctionType) -> Iterator[tuple[str, Any]]:

@@ -11,7 +11,6 @@ from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
 from maskworld.errors import InvalidRequestError
-from maskworld_envs.tools.functions.outside import OutsideData
 
 _SCALARS = (str, int, float, bool, "str", "int", "float", "bool")
 
@@ -35,7 +34,6 @@ class FunctionTool:
         except (PydanticUserError, NameError, TypeError) as error:
             problem = str(error).partition("\n")[0]
             raise InvalidRequestError(f"the tool `{self.name}` has no schema: {problem}") from error
-        self.outside_data = OutsideData(function)
         docstring = docstring_parser.parse(inspect.getdoc(function) or "")
         properties = schema.setdefault("properties", {})
         for parameter in docstring.params:

@@ -29,6 +29,7 @@ from maskworld_envs.tools.base import DEFAULT_TODAY
 from maskworld_envs.tools.conversation import Conversation
 from maskworld_envs.tools.functions.heap import Heap, Version
 from maskworld_envs.tools.functions.objects import as_data
+from maskworld_envs.tools.functions.outside import OutsideData
 from maskworld_envs.tools.functions.records import Changes, Projection, Rows
 from maskworld_envs.tools.functions.repeatable import Randomness, pinned
 from maskworld_envs.tools.functions.tool import FunctionTool
@@ -155,7 +156,7 @@ class Toolbox:
         self._tools = {tool.name: tool for tool in map(FunctionTool, tools)}
         if len(self._tools) < len(tools):
             raise InvalidRequestError("two tools have the same name")
-        self._tasks, self._timeout = tasks, timeout
+        self._tasks, self._timeout, self._outside_data = tasks, timeout, OutsideData(tools)
         self._render, self._render_error = render or _rendered, render_error
         declared = {name: tool.declared for name, tool in self._tools.items()}
         self._spec = validated(Spec, {**spec, "version": 2, "tools": declared})
@@ -194,7 +195,7 @@ class Toolbox:
 
     def call(self, past: Past, call: ToolCall) -> Result:
         moment = self._moment(past)
-        with self._tools[call.name].outside_data.unchanged():
+        with self._outside_data.unchanged_by(call.name):
             result, moment = self._run(past, moment, call)
         self._remember(result.past, moment)
         return result
@@ -216,7 +217,10 @@ class Toolbox:
                     return f"The task's check raised {type(error).__name__}: {error}"
             return None if passes else "The task's check does not pass."
 
-        with start.heap.after(version, apply) as (problem, _):
+        with (
+            self._outside_data.changed_by_task("check"),
+            start.heap.after(version, apply) as (problem, _),
+        ):
             return problem
 
     def _argument_named(self, name: str) -> tuple[str, str]:
@@ -234,7 +238,11 @@ class Toolbox:
             task = self._tasks[number]
         else:
             seconds = max(self._timeout, _MIN_SECONDS_FOR_A_TASK)
-            with pinned(DEFAULT_TODAY, f"task/{number}"), _deadline(seconds):
+            with (
+                self._outside_data.changed_by_task("making"),
+                pinned(DEFAULT_TODAY, f"task/{number}"),
+                _deadline(seconds),
+            ):
                 task = _as_task(self._tasks(number))
         start = self._starts.get(id(task.state))
         # A function may fill in the same object anew for each seed.

@@ -268,6 +268,32 @@ def test_a_tool_that_changes_data_outside_the_state_is_an_error(tmp_path):
             play(world, 0, call(f"tool{number}"))
 
 
+LARGE = """
+from maskworld_envs.tools import FunctionTask, FunctionWorld
+
+TABLE, MADE = list(range(3000)), []
+
+def look(state, row: int):
+    if row == 2:
+        TABLE[row] = None
+
+def task(seed):
+    MADE.append(seed)
+    return FunctionTask("Look.", {"done": False}, check=lambda state, answer: state["done"])
+
+world = FunctionWorld("large", tools=[look], tasks=task)
+"""
+
+
+def test_one_change_of_large_outside_data_is_found_and_a_tasks_own_is_allowed(tmp_path):
+    (path := tmp_path / "tools.py").write_text(LARGE)
+    world = FunctionWorld.load(path)
+    for seed in range(12):
+        assert play(world, seed, call("look", row=1))[1] == ["null"]
+    with pytest.raises(InvalidRequestError, match="`look` changes `TABLE`"):
+        play(world, 0, *(call("look", row=row) for row in range(2, 12)))
+
+
 def no_state(): ...
 def forgot(a: int, b: int): ...
 def unnamed(state, *values): ...

@@ -1,5 +1,6 @@
 """Holds what English and common API conventions say about the names of tools and fields."""
 
+import functools
 import re
 from collections.abc import Iterable
 
@@ -24,6 +25,7 @@ def words_of(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
 
 
+@functools.lru_cache(1024)
 def singular(noun: str) -> str:
     if noun in _IRREGULAR_PLURALS:
         return _IRREGULAR_PLURALS[noun]

@@ -21,7 +21,10 @@ def as_json(value: Any) -> str:
 
 
 def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else as_json(value)
+    if isinstance(value, str):
+        return value
+    # Most keys are integers, for which the encoder is ten times as slow.
+    return str(value) if type(value) is int else as_json(value)
 
 
 class Record(dict[str, Any]):

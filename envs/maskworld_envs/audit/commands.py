@@ -49,7 +49,7 @@ class TextCommands:
         self._verbs_that_win_at_once = set[str]()
         for actions in winners:
             if len(actions) == 1:
-                self._verbs_that_win_at_once.add(_verb(actions[0]))
+                self._verbs_that_win_at_once.add(verb_of(actions[0]))
             for (action, (slot, name, quantity)), is_named in _last_uses(actions).items():
                 uses[slot] += 1
                 named_before[slot] += is_named
@@ -77,7 +77,7 @@ class TextCommands:
         yield Mutant("junk", (*steps[:-1], JUNK), f"writes junk in place of `{last}`")
         if len(steps) > 1:
             yield Mutant("stop", steps[:1], f"stops after `{steps[0]}`")
-            may_win = _verb(last) in self._verbs_that_win_at_once or not self._needs(last, steps)
+            may_win = verb_of(last) in self._verbs_that_win_at_once or not self._needs(last, steps)
             description = f"does nothing but repeat `{last}`"
             yield Mutant("drop", (last,) * _REPEATS, description, "all", needs_referee=may_win)
         yield from self._unsupplied(steps)
@@ -128,7 +128,9 @@ class TextCommands:
         """Yield the plays that drop one step, or change one number or one name."""
         for index, step in enumerate(steps):
             if kept := (*steps[:index], *steps[index + 1 :]):
-                yield Mutant("drop", kept, f"leaves out `{step}`", _verb(step), needs_referee=True)
+                yield Mutant(
+                    "drop", kept, f"leaves out `{step}`", verb_of(step), needs_referee=True
+                )
             for number in _NUMBER.finditer(step):
                 other = int(number[0]) - 1 if int(number[0]) > 1 else 2
                 changed = f"{step[: number.start()]}{other}{step[number.end() :]}"
@@ -153,16 +155,16 @@ def _last_uses(actions: Sequence[str]) -> dict[tuple[str, Mention], bool]:
 def _replacing(steps: tuple[str, ...], index: int, new: str, *, needs_referee: bool) -> Mutant:
     actions = (*steps[:index], new, *steps[index + 1 :])
     description = f"does `{new}` in place of `{steps[index]}`"
-    return Mutant("value", actions, description, _verb(new), needs_referee)
+    return Mutant("value", actions, description, verb_of(new), needs_referee)
 
 
-def _verb(action: str) -> str:
+def verb_of(action: str) -> str:
     return action.strip().partition(" ")[0]
 
 
 def mentions_in(action: str) -> list[Mention]:
     """Split a command at its linking words. All arguments after the first share one slot."""
-    verb = _verb(action)
+    verb = verb_of(action)
     phrases = filter(None, map(str.strip, _SEPARATOR.split(action.strip()[len(verb) :])))
     found = []
     for position, phrase in enumerate(phrases):

@@ -93,12 +93,18 @@ class History:
 
     def kinds_since(self, kind: int) -> list[int]:
         """Return the kinds that have occurred since `kind` last did, or all if it never has."""
-        last = self.latest.get(kind, -1)
-        return [other for other, step in self.latest.items() if step > last]
+        return self._kinds_after(self.latest.get(kind, -1))
+
+    def kinds_since_mention(self, name: Name) -> list[int]:
+        """Return the kinds that have occurred since `name` last did, or all if it never has."""
+        return self._kinds_after(self.mentions.get(name, NEVER).step)
 
     def last_seen_with(self, name: Name, other: Name) -> bool:
         """Return whether the step that last mentioned `name` mentioned `other` too."""
         return name in self.mentions and other in self.events[self.mentions[name].step].names
+
+    def _kinds_after(self, step: int) -> list[int]:
+        return [kind for kind, latest in self.latest.items() if latest > step]
 
 
 def parts_of(name: Name) -> Iterator[tuple[Name, int]]:

@@ -15,6 +15,7 @@ from maskworld.errors import InvalidRequestError
 from maskworld.files import read_text, replacing
 from maskworld.wire import explain
 from maskworld_envs.learned.transcript import words
+from maskworld_envs.learned.transcript.preferences import Preferences
 from maskworld_envs.learned.transcript.refusals import Refusals, wording_of
 from maskworld_envs.learned.transcript.registers import Register
 from maskworld_envs.learned.transcript.spelling import Spelling
@@ -72,6 +73,7 @@ class Vocabulary(BaseModel):
     spelling: Spelling = Spelling()
     kinds: list[Template] = []
     """These are the commonest templates of accepted actions. An action's kind is an index here."""
+    preferences: Preferences = Preferences()
     revealing: list[tuple[int, bool]] = []
     """Replies to these actions often show a new name, which makes such a step a "first sight".
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from maskworld.actions import StoredAction, final_answer
 from maskworld.errors import InvalidRequestError
@@ -29,7 +29,7 @@ from maskworld_envs.learned.transcript.tokenizer import (
     Ending,
     Tokenizer,
 )
-from maskworld_envs.learned.transcript.win_conditions import WinCondition, amounts_are_met, are_met
+from maskworld_envs.learned.transcript.vetoes import Vetoes
 from maskworld_envs.learned.transcript.words import opening_of, whole_words
 from maskworld_envs.learned.world import LearnedTurn, LearnedWorld, StoredWorld
 from maskworld_envs.simulators.replay import replay_wins
@@ -50,10 +50,6 @@ _FAULTS = {
     "expired_token": "Error: the token has expired.",
     "slip": "Error: the action slipped, and had no effect.",
 }
-
-
-class _Manifest(BaseModel):
-    win_conditions: list[WinCondition]
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,10 +102,10 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         tokenizer: Tokenizer,
         episodes: Mapping[Split, Sequence[Trace]],
         rewards: Rewards,
-        win_conditions: Sequence[WinCondition],
+        vetoes: Vetoes,
     ) -> None:
         self.name, self.tokenizer, self.episodes = name, tokenizer, episodes
-        self.rewards, self.win_conditions = rewards, win_conditions
+        self.rewards, self.vetoes = rewards, vetoes
         self.rewards.require_known(set())
         self.description = f"A model that learned from {len(episodes['train'])} transcripts."
         self._by_id = {trace.id: trace for traces in episodes.values() for trace in traces}
@@ -117,17 +113,18 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         returns = (sum(step.reward for step in trace.steps) for trace in episodes["train"])
         self.best_return = max(returns, default=0.0)
         self._has_wins = any(ending.is_win for ending in tokenizer.vocabulary.endings)
-        self._rewards_repeat = any(map(_rewards_an_action_twice, episodes["train"]))
 
     def store(self, folder: Path) -> dict[str, Any]:
-        """Return the win conditions. The vocabulary is saved with the model instead."""
-        return {"win_conditions": self.win_conditions}
+        """Return the vetoes. The vocabulary is saved with the model instead."""
+        return self.vetoes.model_dump()
 
     @classmethod
     def restore(cls, stored: StoredWorld) -> Self:
         tokenizer = Tokenizer.load(stored.folder / MODEL / VOCABULARY_FILE)
-        conditions = _Manifest.model_validate(stored.manifest).win_conditions
-        return cls(stored.name, tokenizer, stored.episodes, stored.rewards, conditions)
+        # The first manifests have only the win conditions.
+        counted = Vetoes.counted_in(stored.episodes["train"]).model_dump(exclude={"win_conditions"})
+        vetoes = Vetoes.model_validate({**counted, **stored.manifest})
+        return cls(stored.name, tokenizer, stored.episodes, stored.rewards, vetoes)
 
     def generate(self, seed: int, *, split: Split = "train", difficulty: float = 0.5) -> Task:
         """Return a logged opening for the first seeds, and a variation of one for later seeds.
@@ -222,7 +219,9 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
             return Outcome(answer, replace(state, vetoed=False), turn.reason)
         before, predicted = turn.before, self._flagged(turn.action, Answer.read(answer))
         predicted = as_logged(before.sights, before.exchanges, turn.action, predicted)
-        if vetoed := turn.checked and not self._is_earned(turn, predicted):
+        exchanges = (*before.exchanges, (turn.action, predicted))
+        vetoed = turn.checked and not self.vetoes.allow(self.tokenizer, before.opening, exchanges)
+        if vetoed:
             predicted = Answer(predicted.observation, Ending(predicted.ending.valid))
         reason = None if predicted.ending.valid else "the model predicts a refusal"
         state = self._advance(turn.before, turn.action, predicted)
@@ -338,26 +337,6 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         _, reward, done = answer.ending
         return Answer(answer.observation, Ending(False, min(reward, 0), done and reward <= 0))
 
-    def _is_earned(self, turn: TranscriptTurn, predicted: Answer) -> bool:
-        """Return whether the logs allow the predicted reward here.
-
-        A win needs a verb that won in the logs, and must meet the win conditions and the registers'
-        goals. A partial reward is paid once for each action, unless the logs pay twice too.
-        """
-        state, ending = turn.before, predicted.ending
-        if ending.reward <= 0:
-            return True
-        if not ending.done:
-            rewarded = (action for action, answer in state.exchanges if answer.ending.reward > 0)
-            return self._rewards_repeat or turn.action not in rewarded
-        if _verb(turn.action) not in self._winning_verbs:
-            return False
-        exchanges = (*state.exchanges, (turn.action, predicted))
-        steps = [(action, reply.observation) for action, reply in exchanges if reply.ending.valid]
-        if not amounts_are_met(self.tokenizer, state.opening, steps):
-            return False
-        return are_met(self.win_conditions, self.tokenizer, state.opening, [a for a, _ in steps])
-
     def _advance(self, state: TranscriptState, action: str, answer: Answer) -> TranscriptState:
         action, text = action.strip()[:MAX_ACTION_CHARS], answer.observation
         state, answer = _with_action(state, action), self._flagged(action, answer)
@@ -390,25 +369,11 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
         return frozenset(read_action(action).kind for action in actions)
 
     @functools.cached_property
-    def _winning_verbs(self) -> frozenset[str]:
-        steps = (step for trace in self.episodes["train"] for step in trace.steps)
-        return frozenset(_verb(step.action) for step in steps if step.reward > 0)
-
-    @functools.cached_property
     def _winning_kinds(self) -> frozenset[str]:
         traces = self._by_id.values()
         wins = [step.action for trace in traces for step in trace.steps if step.reward > 0]
         wins += (trace.solution[-1] for trace in traces if trace.solution)
         return frozenset(read_action(action).kind for action in wins)
-
-
-def _verb(action: str) -> str:
-    return action.strip().partition(" ")[0].lower()
-
-
-def _rewards_an_action_twice(trace: Trace) -> bool:
-    rewarded = [step.action for step in trace.steps if step.reward > 0]
-    return len(set(rewarded)) < len(rewarded)
 
 
 def _with_action(state: TranscriptState, action: str) -> TranscriptState:

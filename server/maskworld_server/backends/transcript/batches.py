@@ -35,8 +35,8 @@ MAX_COUNT = 3
 _ONE_HOT = np.array([Column.OFFSET, Column.AGE, Column.STATUS])
 _ONE_HOT_STARTS = np.array([0, OFFSET_COUNT, OFFSET_COUNT + AGE_COUNT])
 _FIRST_FLAG = OFFSET_COUNT + AGE_COUNT + STATUS_COUNT
-_FIRST_COUNT = _FIRST_FLAG + FLAG_COUNT
-FEATURE_COUNT = _FIRST_COUNT + 2 * STATUS_COUNT
+FIRST_COUNT = _FIRST_FLAG + FLAG_COUNT
+FEATURE_COUNT = FIRST_COUNT + 2 * STATUS_COUNT
 
 RELATION_COUNT = 2 * len(StepRelation) * len(NameRelation)
 """Used as a relation, this number means that the token is not visible."""
@@ -182,7 +182,7 @@ def token_features(fed: Array, views: Sequence[View], view_of: Array, in_reply: 
     shape, fed, view_of = fed.shape[:-1], fed.reshape(-1, fed.shape[-1]), view_of.ravel()
     features = np.zeros((len(fed), FEATURE_COUNT), np.uint8)
     features[np.arange(len(fed))[:, None], fed[:, _ONE_HOT] + _ONE_HOT_STARTS] = 1
-    features[:, _FIRST_FLAG:_FIRST_COUNT] = _bits(fed[:, Column.FLAGS], FLAG_COUNT)
+    features[:, _FIRST_FLAG:FIRST_COUNT] = _bits(fed[:, Column.FLAGS], FLAG_COUNT)
 
     relations = pad([view.name_relations for view in views])
     said_at = pad([view.said_at for view in views]) * (relations >= NameRelation.ONCE_RELATED.value)
@@ -191,7 +191,7 @@ def token_features(fed: Array, views: Sequence[View], view_of: Array, in_reply: 
     if len(token):
         statuses = pad([view.statuses for view in views])
         slots = 2 * statuses + (relations == NameRelation.LAST_RELATED.value)
-        counts = features[:, _FIRST_COUNT:]
+        counts = features[:, FIRST_COUNT:]
         np.add.at(counts, (token, slots[view_of[token], entity]), 1)
         np.minimum(counts, MAX_COUNT, out=counts)
     if (hints := fed[:, len(Column) + SUGGESTIONS :: HINT_COLUMNS]).size:

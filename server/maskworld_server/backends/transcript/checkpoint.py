@@ -7,13 +7,15 @@ import torch
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 from torch.nn import functional
 
 from maskworld.errors import InvalidRequestError
 from maskworld.files import read_text, replacing
 from maskworld_envs.learned.transcript.tokenizer import VOCABULARY_FILE, Tokenizer
 from maskworld_server.backends.devices import choose_device
-from maskworld_server.backends.transcript.goal_summary import GOAL_SUMMARY_SIZE
+from maskworld_server.backends.transcript.batches import FIRST_COUNT
+from maskworld_server.backends.transcript.features import ODDITY_COUNT
 from maskworld_server.backends.transcript.network import Network, Shape
 
 CONFIG_FILE, WEIGHTS_FILE = "config.json", "model.safetensors"
@@ -35,7 +37,7 @@ class Notes(BaseModel):
 
 class Config(BaseModel):
     maskworld: Notes
-    version: Literal[1, 2, 3] = 3
+    version: Literal[1, 2, 3, 4] = 4
     shape: Shape
     training: dict[str, int] = {}
     """This records how long the model trained. Nothing depends on it."""
@@ -68,14 +70,8 @@ class TranscriptModel(NamedTuple):
             config = Config.model_validate_json(read_text(folder / CONFIG_FILE))
             network = Network(config.shape)
             weights = load_file(folder / WEIGHTS_FILE)
-            if config.version == 1:  # These weights start at zero, where they have no effect.
-                weights |= {name: network.state_dict()[name] for name in _SINCE_VERSION_2}
-            if config.version < 3:
-                weights["summary"] = functional.pad(
-                    weights["summary"], (0, 0, 0, GOAL_SUMMARY_SIZE)
-                )
-            network.load_state_dict(weights)
-        except (ValidationError, SafetensorError, OSError, RuntimeError) as error:
+            network.load_state_dict(_migrated(weights, config.version, network))
+        except (ValidationError, SafetensorError, OSError, RuntimeError, KeyError) as error:
             raise InvalidRequestError(f"{folder} is no whole transcript model: {error}") from error
         if config.shape.vocabulary_size != tokenizer.size:
             raise InvalidRequestError(f"{folder / VOCABULARY_FILE} belongs to another model")
@@ -90,3 +86,15 @@ class TranscriptModel(NamedTuple):
             notes = Notes(plays=self.plays)
             config = Config(maskworld=notes, shape=self.network.shape, training=training)
             file.write(config.model_dump_json(indent=1) + "\n")
+
+
+def _migrated(weights: dict[str, Tensor], version: int, network: Network) -> dict[str, Tensor]:
+    """Add the weights that an older model lacks, as zeros, with which it plays as it did."""
+    if version == 1:
+        weights |= {name: network.state_dict()[name] for name in _SINCE_VERSION_2}
+    if version < 4:
+        summary, features = weights["summary"], weights["features"]
+        weights["summary"] = functional.pad(summary, (0, 0, 0, len(network.summary) - len(summary)))
+        before, after = features.tensor_split([FIRST_COUNT - ODDITY_COUNT])
+        weights["features"] = torch.cat((functional.pad(before, (0, 0, 0, ODDITY_COUNT)), after))
+    return weights

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from maskworld_envs.learned.transcript.history import KIND_COUNT, NEVER, OPENING, Action, History
 from maskworld_envs.learned.transcript.ledger import HINT_COLUMNS, Hints, Ledger
+from maskworld_envs.learned.transcript.preferences import SURPRISES
 from maskworld_envs.learned.transcript.tokenizer import FIRST_END, REPLY, START, Name, Tokenizer
 from maskworld_server.backends.transcript.goal_summary import goal_names, summarize_step
 from maskworld_server.backends.transcript.readings import read_ledger
@@ -31,7 +32,8 @@ MAX_ACTION_OFFSET, MAX_REPLY_OFFSET, MAX_AGE = 9, 21, 6
 OFFSET_COUNT = MAX_ACTION_OFFSET + MAX_REPLY_OFFSET + 2
 AGE_COUNT = MAX_AGE + 1
 _IS_NAME, _IS_REPEAT, _IN_OPENING, _SEEN_TOGETHER = (1 << (KIND_COUNT + n) for n in range(4))
-FLAG_COUNT = KIND_COUNT + 4
+_FIRST_ODDITY, ODDITY_COUNT = KIND_COUNT + 4, 2 + len(SURPRISES)
+FLAG_COUNT = _FIRST_ODDITY + ODDITY_COUNT
 RECENT_COUNT = 2 * KIND_COUNT
 _HASH_MASK = _NOT_SAID = np.iinfo(np.int32).max
 
@@ -261,7 +263,19 @@ class OpenStep:
         """Point the reply marker at the previous step, and at the last one of the same kind."""
         history, kind = self.transcript.history, self.action.kind
         same_kind = history.events[history.latest[kind]].end if kind in history.latest else 0
-        return history.events[-1].end, same_kind, 0, 0, _bits(history.kinds_since(kind))
+        flags = _bits(history.kinds_since(kind)) | self._oddities() << _FIRST_ODDITY
+        return history.events[-1].end, same_kind, 0, 0, flags
+
+    def _oddities(self) -> int:
+        """Return bits for whether the first name, the last, and the pair are out of place."""
+        preferences, (_, kind, names) = (
+            self.transcript.tokenizer.vocabulary.preferences,
+            self.action,
+        )
+        if not names:
+            return 0
+        first, last = (preferences.is_odd(kind, slot, names[slot]) for slot in (0, -1))
+        return first | last << 1 | _bits(range(preferences.surprise(kind, names))) << 2
 
 
 def window_start(opening_tokens: int, step_tokens: Sequence[int]) -> int:
@@ -325,5 +339,5 @@ def _names(tokens: Sequence[int], first_name: int) -> Iterator[tuple[Name, int]]
             start = index + 1
 
 
-def _bits(kinds: list[int]) -> int:
-    return sum(1 << kind for kind in kinds)
+def _bits(indices: Iterable[int]) -> int:
+    return sum(1 << index for index in indices)

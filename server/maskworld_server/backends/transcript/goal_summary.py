@@ -13,7 +13,7 @@ import numpy as np
 from maskworld_envs.learned.transcript.history import KIND_COUNT, Action, History
 from maskworld_envs.learned.transcript.tokenizer import Name, Tokenizer
 from maskworld_envs.learned.transcript.win_conditions import cues_of
-from maskworld_server.backends.transcript.summary import Flags, summarize
+from maskworld_server.backends.transcript.summary import SUMMARY_SIZE, Flags, summarize
 
 MAX_NAMES = 3
 """The task comes last in most openings, so it is taken to have the opening's last names."""
@@ -27,7 +27,7 @@ _CUE, _IS_REPEATED, _IN_PRESENT, _IN_EARLIER, _IN_LATEST, _IN_REPLY, _OTHERS, _N
         (_CUE_BUCKETS, 1, _SLOTS, _SLOTS * KIND_COUNT, _SLOTS * KIND_COUNT, KIND_COUNT, 2)
     ),
 )
-GOAL_SUMMARY_SIZE = MAX_NAMES * _NAME_SIZE
+STEP_SUMMARY_SIZE = SUMMARY_SIZE + MAX_NAMES * _NAME_SIZE + (MAX_NAMES + _SLOTS) * KIND_COUNT
 
 
 class GoalName(NamedTuple):
@@ -52,8 +52,18 @@ def goal_names(tokenizer: Tokenizer, opening: Sequence[int]) -> list[GoalName]:
 
 
 def summarize_step(names: Sequence[GoalName], history: History, action: Action) -> Flags:
-    """Return all the flags that the network reads of a step: its arguments', then the task's."""
-    return np.append(summarize(history, action), _summarize_goal(names, history, action))
+    """Return all the flags that the network reads of a step: of its arguments, and the task's."""
+    of_task = _summarize_goal(names, history, action), _staleness(names, history, action)
+    return np.concatenate((summarize(history, action), *of_task))
+
+
+def _staleness(names: Sequence[GoalName], history: History, action: Action) -> Flags:
+    """Flag the kinds of action since each name's last mention. After a move, it is left behind."""
+    flags = np.zeros((MAX_NAMES + _SLOTS, KIND_COUNT), bool)
+    rows = (*enumerate(goal.name for goal in names), *enumerate(action.arguments, MAX_NAMES))
+    for row, name in rows[: len(names) + _SLOTS]:
+        flags[row, history.kinds_since_mention(name)] = True
+    return flags.ravel()
 
 
 def _summarize_goal(names: Sequence[GoalName], history: History, action: Action) -> Flags:
@@ -70,20 +80,22 @@ def _flags(goal: GoalName, history: History, action: Action) -> Iterator[int]:
         yield _IS_REPEATED
     slots = goal.slots_in(action)
     yield from (_IN_PRESENT + slot for slot in slots)
-    last_uses: dict[Name, Action] = {}
+    alike: dict[Name, bool] = {}
     for step, (earlier, names, _) in enumerate(history.events):
         is_latest = history.latest[earlier.kind] == step
         for slot in goal.slots_in(earlier):
-            last_uses[earlier.arguments[slot]] = earlier
+            alike[earlier.arguments[slot]] = _is_like(earlier, action)
             yield _IN_EARLIER + _SLOTS * earlier.kind + slot
             if is_latest:
                 yield _IN_LATEST + _SLOTS * earlier.kind + slot
         if is_latest and any(map(goal.matches, names)):
             yield _IN_REPLY + earlier.kind
-    if 0 in slots:  # Count the other such things that were last treated as this one is now.
-        last_uses.pop(action.arguments[0], None)
-        alike = (
-            a.kind == action.kind and a.arguments[1:] == action.arguments[1:]
-            for a in last_uses.values()
-        )
-        yield from range(_OTHERS, _NAME_SIZE)[: sum(alike)]
+        if 0 in slots and earlier.arguments and earlier.arguments == action.arguments[1:]:
+            alike |= dict.fromkeys(filter(goal.matches, names), True)
+    if 0 in slots:  # Count the other such things that were treated alike, or seen where it goes.
+        alike.pop(action.arguments[0], None)
+        yield from range(_OTHERS, _NAME_SIZE)[: sum(alike.values())]
+
+
+def _is_like(earlier: Action, action: Action) -> bool:
+    return earlier.kind == action.kind and earlier.arguments[1:] == action.arguments[1:]

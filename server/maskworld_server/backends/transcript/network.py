@@ -17,7 +17,7 @@ from maskworld_envs.learned.transcript.tokenizer import NEW_WORD
 from maskworld_server.backends.transcript.batches import EDGES, FEATURE_COUNT, TAPS
 from maskworld_server.backends.transcript.denoiser import Denoiser
 from maskworld_server.backends.transcript.features import RECENT_COUNT
-from maskworld_server.backends.transcript.goal_summary import GOAL_SUMMARY_SIZE
+from maskworld_server.backends.transcript.goal_summary import STEP_SUMMARY_SIZE
 from maskworld_server.backends.transcript.layers import (
     HEAD_WIDTH,
     KEY_WIDTH,
@@ -31,7 +31,6 @@ from maskworld_server.backends.transcript.layers import (
     zeroed,
 )
 from maskworld_server.backends.transcript.readings import reading_count
-from maskworld_server.backends.transcript.summary import SUMMARY_SIZE
 from maskworld_server.engine.requests import MASKED
 
 _ROTARY_BASE = 3000.0
@@ -116,7 +115,7 @@ class Network(nn.Module):
         feature_count = FEATURE_COUNT + HINT_FLAGS * shape.shown_registers
         self.embedding = nn.Embedding(shape.vocabulary_size, width)
         self.features = nn.Parameter(torch.randn(feature_count, width) * 0.3)
-        self.summary = nn.Parameter(torch.zeros(SUMMARY_SIZE + GOAL_SUMMARY_SIZE, width))
+        self.summary = nn.Parameter(torch.zeros(STEP_SUMMARY_SIZE, width))
         self.summary_gates = nn.Parameter(torch.randn(KIND_COUNT, width))
         self.readings = nn.Parameter(torch.zeros(reading_count(shape.registers), width))
         self.recent = nn.Parameter(torch.zeros(RECENT_COUNT + shape.registers, width))

@@ -5,7 +5,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from maskworld_envs.learned.transcript.history import History
+from maskworld_envs.learned.transcript.history import Action, History
 from maskworld_envs.learned.transcript.tokenizer import (
     SLOT,
     Name,
@@ -13,8 +13,11 @@ from maskworld_envs.learned.transcript.tokenizer import (
     Tokenizer,
 )
 from maskworld_server.backends.transcript.episodes import TokenEpisode
+from maskworld_server.learning.transcript.moves import Move
 
 RECENT_STEPS = 3
+MOVES_A_KIND = 200
+"""With this cap, corruption gives a rare kind of action about as often as a common one."""
 UNKNOWN_WORD_RATE = 0.2
 _UNUSED_RARE_WORDS = range(10_000, 11_000)
 
@@ -34,6 +37,13 @@ class Corrupter:
         self._by_arity: defaultdict[int, list[Template]] = defaultdict(list)
         for template in tokenizer.kinds:
             self._by_arity[template.count(SLOT)].append(template)
+        self._moves: defaultdict[int, list[Move]] = defaultdict(list)
+
+    def note_move(self, history: History, accepted: Sequence[int]) -> None:
+        """Remember how an accepted action chose its names, to choose them so in other places."""
+        action = Action.parse(self._tokenizer, accepted)
+        if action.arguments and len(moves := self._moves[action.kind]) < MOVES_A_KIND:
+            moves.append(Move.of(self._tokenizer, history, action))
 
     def fits(self, template: Template, slot: int, name: Name) -> bool:
         """Return whether several accepted actions had a name with this first word in this slot."""
@@ -44,7 +54,7 @@ class Corrupter:
     ) -> list[int]:
         """Corrupt `logged`, usually in just one respect, since such hard negatives teach most."""
         template, names = self._tokenizer.parse(logged)
-        ways = {"again": 8, "out of turn": 17, "garbled": 8, "recent names": 10, "last": 10}
+        ways = {"again": 8, "out of turn": 17, "garbled": 8, "other move": 25, "last": 10}
         if names:
             ways |= {"other kind": 20, "shown name": 30, "any name": 7, "one word": 13}
         amounts = [n for n, token in enumerate(logged) if self._tokenizer.is_amount(token)]
@@ -67,8 +77,8 @@ class Corrupter:
             return rng.choices(actions, [len(action) ** 2 + 1 for action in actions])[0]
         if way == "garbled":
             return self._garble(logged, rng)
-        if way == "recent names":
-            return self._with_recent_names(history, rng)
+        if way == "other move":
+            return self.other_move(history, rng)
         if way == "other kind":
             other = rng.choice(self._by_arity.get(len(names)) or [template])
             return self._tokenizer.fill(other, names, logged)
@@ -85,6 +95,17 @@ class Corrupter:
             name = (*names[slot][:index], word, *names[slot][index + 1 :])
         return self._tokenizer.fill(template, [*names[:slot], name, *names[slot + 1 :]], logged)
 
+    def other_move(self, history: History, rng: random.Random) -> list[int]:
+        """Use the things at hand as some logged action did, most often one with several names."""
+        if not (kinds := list(self._moves.values())):
+            return []
+        [moves] = rng.choices(kinds, [len(own) * len(own[0].slots) ** 2 for own in kinds])
+        move = rng.choice(moves)
+        recent = history.events[-RECENT_STEPS:]
+        others = [name for event in recent for name in sorted(event.names)] or self._names
+        names = [rng.choice(found or others) for found in move.candidates(history)]
+        return self._tokenizer.fill(move.template, names, move.tokens)
+
     def _with_other_amount(
         self, logged: Sequence[int], index: int, rng: random.Random
     ) -> list[int]:
@@ -96,15 +117,6 @@ class Corrupter:
         )
         tokens[index] = min(first + max(other, 0), self._tokenizer.first_name - 1)
         return tokens
-
-    def _with_recent_names(self, history: History, rng: random.Random) -> list[int]:
-        """Fill a random logged template with names that the last few steps have shown or used."""
-        template, names = rng.choice(self._parsed)
-        recent = history.events[-RECENT_STEPS:]
-        shown = [name for event in recent for name in sorted(event.names)] or self._names
-        used = [name for event in recent for name in event.action.arguments] or shown
-        chosen = [rng.choice(rng.choice((shown, used))) for _ in names]
-        return self._tokenizer.fill(template, chosen, ())
 
     def _garble(self, logged: Sequence[int], rng: random.Random) -> list[int]:
         """Delete, insert or replace tokens, or make up the whole action."""

@@ -72,6 +72,10 @@ class Counterexamples:
         else:
             self._finish(self._first_round())
 
+    @property
+    def plays(self) -> list[Trace]:
+        return [play for found in self.rounds for play in (*found.plays, *found.wrong_rewards)]
+
     def is_due(self, progress: float) -> bool:
         searches = len(self.rounds) - 1
         return searches < len(ROUNDS_AT) and progress >= ROUNDS_AT[searches]

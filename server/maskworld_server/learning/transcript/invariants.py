@@ -20,6 +20,7 @@ from maskworld_envs.learned.transcript.tokenizer import (
 )
 from maskworld_envs.learned.transcript.words import opening_of
 from maskworld_envs.traces.trace import Trace, sample_of
+from maskworld_server.learning.transcript.moves import Move
 from maskworld_server.learning.transcript.playthrough import Playthrough
 
 MAX_MINED_STEPS = 15_000
@@ -27,15 +28,6 @@ MIN_SUPPORT = 20
 MIN_SHARE = 0.97
 REPEAT_RATE = 0.15
 UNSHOWN_NAME_RATE = 0.15
-
-
-class Move(NamedTuple):
-    """A logged action without its names, so that it can be taken in another episode."""
-
-    template: Template
-    slots: tuple[tuple[int, int], ...]
-    """Each slot gives its name's `Mention.status`, and its rank by recency among such names."""
-    tokens: tuple[int, ...]
 
 
 class Verdict(NamedTuple):
@@ -72,17 +64,15 @@ class Invariants:
             return self._tokenizer.decode(last.tokens, play.rare)
         if not (moves := self._moves.get(last.kind) or self._moves.get(OPENING.kind)):
             return None
-        template, slots, logged_tokens = rng.choice(moves)
-        names = []
-        for slot, (status, rank) in enumerate(slots):
-            groups, logged = _names_with(play.history, status), self._names[template, slot]
-            if groups and not (logged and rng.random() < UNSHOWN_NAME_RATE / len(slots)):
-                names.append(rng.choice(groups[min(rank, len(groups) - 1)]))
+        move, names = rng.choice(moves), []
+        for slot, shown in enumerate(move.candidates(play.history)):
+            logged = self._names[move.template, slot]
+            if shown and not (logged and rng.random() < UNSHOWN_NAME_RATE / len(move.slots)):
+                names.append(rng.choice(shown))
             else:
                 names.append(rng.choice(logged or [(REPLY,)]))
-        return self._tokenizer.decode(
-            self._tokenizer.fill(template, names, logged_tokens), play.rare
-        )
+        tokens = self._tokenizer.fill(move.template, names, move.tokens)
+        return self._tokenizer.decode(tokens, play.rare)
 
     def step(self, play: Playthrough, text: str, reply: str, *, accepted: bool) -> Verdict:
         """Check a step against the invariants, and add it to `play` if it was accepted."""
@@ -113,7 +103,7 @@ class Invariants:
             if action.kind != OTHER_KIND:
                 shown, move = (
                     play.names_in(step.observation),
-                    _move_of(tokenizer, play.history, action),
+                    Move.of(tokenizer, play.history, action),
                 )
                 for name, condition in _name_conditions(play.history, action):
                     self._mentioned[condition][name in shown] += 1
@@ -122,24 +112,6 @@ class Invariants:
                     if max(name) < tokenizer.size:
                         self._names[move.template, slot].append(name)
             play.add(action, step.observation)
-
-
-def _names_with(history: History, status: int) -> list[list[Name]]:
-    """Return the names that have this status, grouped by their last step, newest first."""
-    by_step = defaultdict(list)
-    for name, mention in history.mentions.items():
-        if mention.status == status:
-            by_step[mention.step].append(name)
-    return [by_step[step] for step in sorted(by_step, reverse=True)]
-
-
-def _move_of(tokenizer: Tokenizer, history: History, action: Action) -> Move:
-    slots = []
-    for name in action.arguments:
-        status = history.mentions.get(name, NEVER).status
-        groups = enumerate(_names_with(history, status))
-        slots.append((status, next((rank for rank, names in groups if name in names), 0)))
-    return Move(tokenizer.parse(action.tokens)[0], tuple(slots), action.tokens)
 
 
 def _action_conditions(history: History, action: Action) -> Iterator[Hashable]:

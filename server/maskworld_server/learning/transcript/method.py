@@ -28,7 +28,7 @@ from maskworld_server.learning.transcript.counterexamples import Counterexamples
 from maskworld_server.learning.transcript.referee import DEFAULT_STEPS, Referee, open_referee
 from maskworld_server.learning.transcript.scores import baselines_of
 from maskworld_server.learning.transcript.vocabulary import train_tokenizer
-from maskworld_server.learning.transcript.win_mining import mine_win_conditions
+from maskworld_server.learning.transcript.win_mining import mine_vetoes
 from maskworld_server.learning.transcript.wins import compare_wins
 from maskworld_server.progress import training_bar
 
@@ -97,6 +97,9 @@ def _learn(
         minutes = (seconds - scoring_seconds - audit_seconds) / 60
         _train(config, data, world, counterexamples, draft.model, minutes)
         draft.mark_trained()
+    if counterexamples:  # The searches may have found other ways to win.
+        world.vetoes = mine_vetoes(world.tokenizer, [*counterexamples.plays, *data.train])
+        storage.save_world(world, draft.path)
 
     backend = load_local(str(draft.model.resolve()))
     backend.name, wins = world.name, None
@@ -127,8 +130,8 @@ def world_of(name: str, data: LearnData, simulated: Sequence[Trace] = ()) -> Tra
     """Build the world from what counting finds in the logs and the plays. It has no model yet."""
     tokenizer = train_tokenizer([*data.train, *simulated])
     episodes: dict[Split, list[Trace]] = {"train": data.train, "test": data.test}
-    win_conditions = mine_win_conditions(tokenizer, [*simulated, *data.train])
-    return TranscriptWorld(name, tokenizer, episodes, data.rewards, win_conditions)
+    vetoes = mine_vetoes(tokenizer, [*simulated, *data.train])
+    return TranscriptWorld(name, tokenizer, episodes, data.rewards, vetoes)
 
 
 async def _affordable_steps(evaluator: Evaluator, traces: Sequence[Trace], seconds: float) -> int:
@@ -173,8 +176,10 @@ def _train(
         def on_step(step: int, progress: float, loss: float) -> None:
             show(step, progress, loss)
             if counterexamples and counterexamples.is_due(progress):
-                # With no goals and no veto, the search meets the model's own reward.
-                bare = TranscriptWorld(world.name, world.tokenizer, world.episodes, Rewards(), ())
+                # With no goals, the search meets the model's own reward, as it would be served.
+                bare = TranscriptWorld(
+                    world.name, world.tokenizer, world.episodes, Rewards(), world.vetoes
+                )
                 backend = TranscriptBackend(world.name, model)
                 try:
                     found = counterexamples.next_round(bare, ModelPlayer(bare, backend))

@@ -47,8 +47,11 @@ class Evidence(NamedTuple):
 NEVER_ACCEPTED = Evidence(0.08, 0, 0.7)
 OFTEN_REFUSED = Evidence(0.3, 3, 0.4)
 """These are lenient, because the logged policy mostly tried an action when it would work."""
-_HABITS = ("since", "latest", "state")
+_EVIDENCE = dict.fromkeys(("since", "latest", "state"), (OFTEN_REFUSED,)) | {
+    "stale": (OFTEN_REFUSED._replace(min_refused_share=0.85),)
+}
 """The order of actions may be only the logged policy's habit, so these need logged refusals."""
+_ABOUT_WORDS = {"word", "fits", "odd", "surprise"}
 
 
 class NearMisses:
@@ -85,6 +88,17 @@ class NearMisses:
                 return tokens
         return None
 
+    def misfit(self, transcript: Transcript, rng: random.Random) -> list[int] | None:
+        """Try for an action whose only fault is its words, such as heating with a cabinet.
+
+        Most corruptions have several faults, and so do not teach that this one is enough.
+        """
+        if not (tokens := self._corrupter.other_move(transcript.history, rng)):
+            return None
+        faults = self.refusing_facts.intersection(self._facts(transcript, tokens))
+        questions = {fact.question for fact in faults}
+        return tokens if questions & {"odd", "surprise"} and questions <= _ABOUT_WORDS else None
+
     def learn_from(self, episodes: Sequence[TokenEpisode]) -> None:
         """Count the facts of these episodes too, and judge all facts anew."""
         rng = random.Random(0)
@@ -95,6 +109,7 @@ class NearMisses:
                 (accepted if reply else refused).update(self._facts(transcript, action))
                 if reply:
                     self._templates[self._tokenizer.parse(action)[0]] += 1
+                    self._corrupter.note_move(transcript.history, action)
                     changed = self._corrupter.corrupt(episode, transcript.history, action, rng)
                     corrupted.update(self._facts(transcript, changed))
                     transcript.append(action, reply)
@@ -112,8 +127,8 @@ class NearMisses:
         self.refusing_facts = {
             fact
             for fact in corrupted
-            if has(fact, OFTEN_REFUSED)
-            or (has(fact, NEVER_ACCEPTED) and fact.question not in _HABITS)
+            for evidence in _EVIDENCE.get(fact.question, (OFTEN_REFUSED, NEVER_ACCEPTED))
+            if has(fact, evidence)
         }
 
     def _facts(self, transcript: Transcript, tokens: Sequence[int]) -> list[Fact]:
@@ -121,6 +136,8 @@ class NearMisses:
         if (kind := self._tokenizer.kinds.get(template)) is None:
             return []
         history, facts = transcript.history, [Fact(kind, "kind")]
+        preferences = self._tokenizer.vocabulary.preferences
+        facts.append(Fact(kind, "surprise", 0, preferences.surprise(kind, names)))
         if transcript.ledger:
             facts += _ledger_facts(transcript.ledger, kind, tokens)
         if kind in history.latest:
@@ -138,6 +155,8 @@ class NearMisses:
             if name[0] < self._tokenizer.size:
                 facts.append(Fact(kind, "word", slot, name[0]))
                 facts.append(Fact(kind, "fits", slot, self._corrupter.fits(template, slot, name)))
+            facts.append(Fact(kind, "odd", slot, preferences.is_odd(kind, slot, name)))
+            facts += [Fact(kind, "stale", slot, k) for k in history.kinds_since_mention(name)]
             if slot:
                 facts.append(
                     Fact(kind, "together", slot, history.last_seen_with(names[slot - 1], name))

@@ -168,6 +168,8 @@ class TrainingData:
         for _ in range(int(NEAR_MISS_RATES[arguments] + rng.random())):
             if near_miss := self._near_misses.draw(episode, transcript, step.action, rng):
                 yield _Branch(transcript.begin(near_miss), Verdict.NEAR_MISS)
+        if misfit := self._near_misses.misfit(transcript, rng):
+            yield _Branch(transcript.begin(misfit), Verdict.NEAR_MISS)
 
     def _weights(self, episode: TokenEpisode) -> Iterator[float]:
         """Yield each step's loss weight, which is highest if its reply shows a change.

@@ -1,10 +1,11 @@
-"""Mines the conditions that nearly every logged win meets."""
+"""Mines a world's vetoes, and above all the conditions that nearly every logged win meets."""
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from maskworld_envs.learned.transcript.tokenizer import Ending, Tokenizer
+from maskworld_envs.learned.transcript.vetoes import Vetoes
 from maskworld_envs.learned.transcript.win_conditions import WinCondition, cues_and_facts
 from maskworld_envs.learned.transcript.words import opening_of
 from maskworld_envs.traces.trace import Trace
@@ -15,17 +16,19 @@ MIN_SHARE = 0.98
 MAX_MINED_WINS = 3000
 
 
-def mine_win_conditions(tokenizer: Tokenizer, traces: Iterable[Trace]) -> list[WinCondition]:
+def mine_vetoes(tokenizer: Tokenizer, traces: Sequence[Trace]) -> Vetoes:
+    return Vetoes.counted_in(traces, _win_conditions(tokenizer, traces))
+
+
+def _win_conditions(tokenizer: Tokenizer, traces: Iterable[Trace]) -> list[WinCondition]:
     """Return each condition that holds in nearly all the wins whose opening has its cue."""
     with_cue, meeting = defaultdict[int, int](int), defaultdict[WinCondition, int](int)
     wins = (trace for trace in traces if Ending.of(trace.steps[-1]).is_win)
     for index, trace in enumerate(itertools.islice(wins, MAX_MINED_WINS)):
-        steps = (
-            step for step in trace.steps if not tokenizer.refuses(step.action, step.observation)
-        )
-        actions = [step.action for step in steps if step.valid is not False]
+        steps = [(step.action, step.observation) for step in trace.steps if step.valid is not False]
+        accepted = [step for step in steps if not tokenizer.refuses(*step)]
         opening = opening_of(trace.observation, trace.instruction)
-        cues, facts = cues_and_facts(tokenizer, opening, actions)
+        cues, facts = cues_and_facts(tokenizer, opening, accepted)
         for cue in cues:
             with_cue[cue] |= 1 << index
         for fact in facts:

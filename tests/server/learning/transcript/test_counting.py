@@ -9,10 +9,13 @@ from hypothesis import strategies as st
 
 from maskworld_envs import Conditions
 from maskworld_envs.household import Household
+from maskworld_envs.learned import storage
 from maskworld_envs.learned.rewards import Rewards
 from maskworld_envs.learned.transcript import words
 from maskworld_envs.learned.transcript.context import Answer
+from maskworld_envs.learned.transcript.history import Action
 from maskworld_envs.learned.transcript.tokenizer import Ending
+from maskworld_envs.learned.transcript.win_conditions import cues_and_facts
 from maskworld_envs.traces.trace import Trace, Transition
 from maskworld_server.backends.transcript.episodes import TokenEpisode
 from maskworld_server.backends.transcript.features import Transcript
@@ -22,6 +25,7 @@ from maskworld_server.learning.transcript import method
 from maskworld_server.learning.transcript.invariants import Invariants
 from maskworld_server.learning.transcript.names import find_name_words
 from maskworld_server.learning.transcript.near_misses import NearMisses
+from maskworld_server.learning.transcript.preferences import count_preferences
 from maskworld_server.learning.transcript.stock_refusal import find_stock_refusal
 from maskworld_server.learning.transcript.vocabulary import train_tokenizer
 from transcript_logs import DECIPHER, enciphered
@@ -128,6 +132,51 @@ def test_the_rules_refuse_nearly_all_near_misses(tokenizer, plain_logs):
     assert sum(refused) > 0.95 * len(refused)
 
 
+def test_a_name_is_odd_in_a_slot_that_the_logs_never_accept_it_in(tokenizer):
+    def odd_slots(text):
+        _, kind, names = Action.parse(tokenizer, tokenizer.encode(text, {}))
+        is_odd = tokenizer.vocabulary.preferences.is_odd
+        return [slot for slot, name in enumerate(names) if is_odd(kind, slot, name)]
+
+    assert odd_slots("heat mug 1 with microwave 1") == []
+    assert odd_slots("heat mug 1 with cabinet 1") == [1]
+    assert odd_slots("take drawer 1 from mug 1") == [0, 1]
+    assert odd_slots("heat gizmo 1 with microwave 1") == []
+
+
+def test_a_pair_surprises_if_each_name_is_common_but_they_never_meet(tokenizer):
+    def episode(number, thing, place):
+        steps = [Transition(action=f"move {thing} 1 to {place} 1", observation="Done.")]
+        return Trace(id=f"{number}", observation=f"Task {number}", steps=steps)
+
+    pairs = [("mug", "fridge"), ("pillow", "bed")] * 20 + [("book", "bed")] * 3
+    preferences = count_preferences(tokenizer, [episode(n, *p) for n, p in enumerate(pairs)])
+
+    def surprise(thing):
+        _, kind, names = Action.parse(tokenizer, tokenizer.encode(f"move {thing} to fridge 2", {}))
+        return preferences.surprise(kind, names)
+
+    assert list(map(surprise, ("mug 2", "book 2", "pillow 2"))) == [0, 0, 2]
+
+
+def test_a_misfit_is_an_action_on_things_at_hand_that_the_rules_refuse(tokenizer, plain_logs):
+    episodes = [TokenEpisode.encode(tokenizer, trace) for trace in plain_logs]
+    near_misses, rng, household = NearMisses(tokenizer, episodes), random.Random(0), Household()
+    reasons = []
+    for task in map(household.generate, range(60)):
+        house = household.start(task)
+        transcript = Transcript(tokenizer, tokenizer.encode(household.opening(house), rare := {}))
+        for action in task.solution:
+            if misfit := near_misses.misfit(transcript, rng):
+                text = tokenizer.decode(misfit, rare)
+                reasons.append(household.prepare(house, text, Conditions(strict=True)).reason)
+            turn = household.prepare(house, action, Conditions(strict=True))
+            house = turn.after
+            transcript.append(*(tokenizer.encode(t, rare) for t in (action, turn.rules_text)))
+    assert len(reasons) > 20
+    assert reasons.count(None) < 0.1 * len(reasons)
+
+
 def test_invariants_catch_a_forgetful_world(tokenizer, plain_logs):
     invariants = Invariants(tokenizer, plain_logs)
 
@@ -157,6 +206,39 @@ def test_a_predicted_win_is_vetoed_unless_it_looks_like_the_logged_ones(plain_wo
     cheats = [plain_world.start(plain_world.task_of(trace)) for trace in won]
     assert not all(plain_world.success(tell(plain_world, state, cheat)) for state in cheats)
     assert all(plain_world.success(tell(plain_world, s, cheat, checked=False)) for s in cheats)
+
+
+def test_two_things_count_if_one_was_seen_there_but_not_if_one_is_moved_twice(tokenizer):
+    opening = "Your task is to: put two mug in desk."
+    seen = ("go to desk 1", "On the desk 1, you see a mug 2.")
+    put, take = ("move mug 1 to desk 1", "Done."), ("take mug 2 from desk 1", "Done.")
+    kind = tokenizer.kind_of(tokenizer.encode(put[0], {}))
+
+    def is_twice(*steps):
+        _, facts = cues_and_facts(tokenizer, opening, steps)
+        return any(fact[1:] == ("twice", kind, 0) for fact in facts)
+
+    assert is_twice(seen, put)
+    assert is_twice(("move mug 2 to desk 1", "Done."), put)
+    assert not is_twice(put, put)
+    assert not is_twice(seen, take, put)
+
+
+def test_a_verb_that_won_only_in_the_simulator_is_paid_after_saving(tmp_path):
+    def win_by(verb):
+        step = Transition(action=verb, observation="Out.", reward=1, done=True)
+        return [Trace(id=f"{verb}{n}", observation="A cave.", steps=[step]) for n in range(5)]
+
+    data = LearnData(win_by("leave"), win_by("run"), 0, Rewards())
+    learned = method.world_of("cave", data, simulated=win_by("climb"))
+    storage.save_world(learned, tmp_path)
+    (tmp_path / "model").mkdir()
+    learned.tokenizer.save(tmp_path / "model" / "vocabulary.json")
+    (tmp_path / "model" / "config.json").write_text("{}")
+    world = storage.load_world(tmp_path)
+    start = world.start(world.generate(0))
+    paid = [world.success(tell(world, start, (v, Answer("Out.", WIN)))) for v in ("climb", "sing")]
+    assert paid == [True, False]
 
 
 def test_an_action_in_a_policys_reasoning_is_not_taken():

@@ -17,6 +17,7 @@ from maskworld_envs.learned.transcript.context import Answer, TranscriptContext
 from maskworld_envs.learned.transcript.ledger import Ledger
 from maskworld_envs.learned.transcript.spelling import Spelling
 from maskworld_envs.learned.transcript.tokenizer import Ending
+from maskworld_envs.learned.transcript.vetoes import Vetoes
 from maskworld_envs.learned.transcript.world import TranscriptWorld
 from maskworld_envs.traces.trace import Trace, Transition
 from maskworld_server.backends.backend import FillRequest
@@ -48,7 +49,7 @@ def test_refusals_are_told_from_successes_and_answers_with_no_flags(depot):
 
 def test_an_accepted_check_does_not_pay_for_a_worded_refusal(depot):
     rewards = Rewards.model_validate({"goals": [{"checks": [{"accepted": "build *"}]}]})
-    world = TranscriptWorld("depot", depot.tokenizer, depot.episodes, rewards, [])
+    world = TranscriptWorld("depot", depot.tokenizer, depot.episodes, rewards, depot.vetoes)
     turn = world.prepare(world.start(world.generate(0)), "build oven", Conditions(checked=True))
     refused = world.resolve(turn, "You lack the parts for the oven.")
     assert (refused.valid, world.success(refused.state)) == (False, False)
@@ -62,7 +63,8 @@ def test_a_refusal_earns_no_predicted_reward(depot):
 
 
 def test_a_win_is_vetoed_while_the_registers_fall_short_of_the_goal(depot):
-    world = TranscriptWorld("depot", depot.tokenizer, depot.episodes, Rewards(), [])
+    vetoes = Vetoes.counted_in(depot.episodes["train"])
+    world = TranscriptWorld("depot", depot.tokenizer, depot.episodes, Rewards(), vetoes)
     wins = [trace for trace in HELD_OUT if trace.steps[-1].done]
     verb = wins[0].steps[-1].action.split()[0]
     claimed = [

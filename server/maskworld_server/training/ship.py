@@ -19,6 +19,7 @@ from safetensors.torch import load_file, save_file
 from maskworld.wire import Split
 from maskworld_envs.learned import storage, verdicts
 from maskworld_envs.learned.folder import MANIFEST, MODEL, MODEL_CONFIG
+from maskworld_envs.learned.transcript.vetoes import Vetoes
 from maskworld_envs.learned.transcript.world import TranscriptWorld
 from maskworld_envs.registry import SHIPPED
 from maskworld_envs.traces.trace import Trace
@@ -36,7 +37,14 @@ _UNUSED_FIELDS: dict[str, Any] = {
 
 def pack(world: TranscriptWorld, folder: Path, out: Path, groups: str) -> None:
     shutil.copytree(folder / MODEL, out / MODEL, dirs_exist_ok=True)
-    _copy_json(folder / MANIFEST, out / MANIFEST, lambda found: found.update(name=out.name))
+    served = {
+        split: [trace for trace in traces if (trace.group or "").startswith(groups)]
+        for split, traces in world.episodes.items()
+    }
+    # A verb that wins only in other groups must not win here.
+    vetoes = Vetoes.counted_in(served["train"], world.vetoes.win_conditions)
+    changes = {"name": out.name, **(vetoes.model_dump() if groups else {})}
+    _copy_json(folder / MANIFEST, out / MANIFEST, lambda found: found.update(changes))
     config = Path(MODEL, MODEL_CONFIG)
     _copy_json(folder / config, out / config, lambda c: c["maskworld"].update(plays=[out.name]))
     weights = load_file(folder / MODEL / WEIGHTS_FILE)
@@ -44,8 +52,7 @@ def pack(world: TranscriptWorld, folder: Path, out: Path, groups: str) -> None:
     save_file(halved, out / MODEL / WEIGHTS_FILE)
     room = MAX_BYTES - sum(path.stat().st_size for path in (out / MANIFEST, *out.glob("model/*")))
     for split, name in storage.LOGS.items():
-        traces = [t for t in world.episodes[split] if (t.group or "").startswith(groups)]
-        lines = _sample_of_wins(world, traces, LOG_SHARES[split] * room)
+        lines = _sample_of_wins(world, served[split], LOG_SHARES[split] * room)
         (out / name).write_bytes(b"".join(lines))
 
 

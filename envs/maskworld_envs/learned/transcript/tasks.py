@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from maskworld_envs.learned.transcript.history import parts_of
 from maskworld_envs.learned.transcript.tokenizer import Name, Template, Tokenizer
+from maskworld_envs.learned.transcript.win_conditions import WinCondition
 from maskworld_envs.learned.transcript.words import opening_of, whole_words
 from maskworld_envs.traces.trace import Trace, Transition, sample_of
 
@@ -28,6 +29,21 @@ class Start(BaseModel):
     must_appear: list[Annotated[str, Field(min_length=1, max_length=100)]] = Field(
         default=[], max_length=16, description="Names to pin where the model invents one."
     )
+
+
+def still_to_appear(
+    tokenizer: Tokenizer, must_appear: Sequence[str], replies: Sequence[str]
+) -> tuple[str, ...]:
+    """Return the names that the replies have not shown. A repeated one needs as many things."""
+    text, rare = "\n".join(replies), dict[str, int]()
+    names = {
+        name for reply in replies for name in tokenizer.parse(tokenizer.encode(reply, rare))[1]
+    }
+    things, missing = [tokenizer.decode(name, rare) for name in names], Counter(must_appear)
+    for name in missing:
+        if (pattern := whole_words(name)).search(text):
+            missing[name] -= max(1, len(list(filter(pattern.search, things))))
+    return tuple(missing.elements())
 
 
 class Openings:
@@ -53,8 +69,11 @@ class Openings:
             for category, context in self._wanted(trace):
                 self._by_context[context].append(category)
 
-    def wanted(self, trace: Trace) -> list[str]:
-        return list(dict.fromkeys(name for name, _ in self._wanted(trace)))
+    def wanted(self, trace: Trace, conditions: Sequence[WinCondition]) -> list[str]:
+        """Return the categories that the opening wants. One is repeated if a win takes two."""
+        doubling = {condition.cue for condition in conditions if condition.test == "twice"}
+        contexts = dict(self._wanted(trace))
+        return [*contexts, *(name for name in contexts if doubling & {*contexts[name][:1]})]
 
     def vary(self, trace: Trace, rng: random.Random) -> Trace:
         """Swap a wanted category for one that another logged opening has between the same words."""

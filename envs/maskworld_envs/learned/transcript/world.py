@@ -22,7 +22,7 @@ from maskworld_envs.learned.transcript.auditing import audit_logs
 from maskworld_envs.learned.transcript.context import Answer, Exchange, TranscriptContext
 from maskworld_envs.learned.transcript.first_sights import flag_first_sights
 from maskworld_envs.learned.transcript.sights import LoggedTask, Sights, as_logged
-from maskworld_envs.learned.transcript.tasks import Openings, Start
+from maskworld_envs.learned.transcript.tasks import Openings, Start, still_to_appear
 from maskworld_envs.learned.transcript.tokenizer import (
     FIRST_END,
     VOCABULARY_FILE,
@@ -151,7 +151,7 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
             if self.finished(state):
                 break
             steps.append(step.model_copy(update={"state": None, "admissible_commands": None}))
-        wanted = self._openings.wanted(trace)
+        wanted = self._openings.wanted(trace, self.vetoes.win_conditions)
         start = Start(observation=trace.observation, steps=steps, must_appear=wanted)
         return Task(
             id=trace.id,
@@ -348,16 +348,12 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
             return state
         if accepted and state.goal.checks:
             state = replace(state, met=state.met | state.goal.met_by(read_action(action)))
-        return replace(
-            state,
-            exchanges=(*state.exchanges, (action, answer)),
-            score=state.score + answer.ending.reward,
-            must_appear=tuple(
-                name
-                for name in state.must_appear
-                if not (accepted and whole_words(name).search(text))
-            ),
-        )
+        exchanges, must_appear = (*state.exchanges, (action, answer)), state.must_appear
+        if accepted and must_appear and whole_words(*must_appear).search(text):
+            replies = [reply.observation for _, reply in exchanges if reply.ending.valid]
+            must_appear = still_to_appear(self.tokenizer, state.start.must_appear, replies)
+        score = state.score + answer.ending.reward
+        return replace(state, exchanges=exchanges, score=score, must_appear=must_appear)
 
     @functools.cached_property
     def _openings(self) -> Openings:

@@ -38,11 +38,13 @@ MIN_NAME_SHARE = 0.8
 """An anchor, a name that must appear, is pinned only where some name is at least this likely."""
 MAX_INVENTED = 0.6
 """Where no name is this likely, the model is inventing one, and an anchor may take its place."""
-ANCHOR_PATIENCE = 0.6
-"""An anchor needs the best name's probability, multiplied by this once for each first sight.
+ANCHOR_GROWTH = 1.5
+"""An anchor's odds are the model's own, multiplied by this once for each first sight so far.
 
-The bar thus falls as the agent explores, and the name becomes ever likelier to turn up.
+The name thus turns up in the end. In the household, this rate makes it about as hard to find as it
+really is. If it turned up sooner, a policy would not learn to search.
 """
+MAX_BOOSTS = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -224,19 +226,24 @@ class ReplySequence(Sequence):
         return rows
 
     def _choose(self, probabilities: Array, index: int) -> int:
-        """Choose greedily, or sample by the Gumbel-max trick with this position's fixed noise."""
-        request, best = self.request, int(probabilities.argmax())
+        """Sample in a first sight or where the model is unsure, and otherwise choose greedily."""
+        best = int(probabilities.argmax())
         chance = probabilities.item(best)
-        if not (0 < chance < self.decoding.threshold and request.temperature > 0):
-            return best
-        if not (request.explores or self._is_first_sight or chance < MIN_DETERMINED):
-            return best
-        temperature = max(request.temperature, MIN_TEMPERATURE)
-        [tokens] = (probabilities >= chance * self.decoding.min_p**temperature).nonzero()
+        is_open = self.request.explores or self._is_first_sight or chance < MIN_DETERMINED
+        if is_open and 0 < chance < self.decoding.threshold:
+            return self._sample(probabilities, index)
+        return best
+
+    def _sample(self, odds: Array, index: int) -> int:
+        """Sample by the Gumbel-max trick, with this position's fixed noise."""
+        if not self.request.temperature:
+            return int(odds.argmax())
+        temperature = max(self.request.temperature, MIN_TEMPERATURE)
+        [tokens] = (odds >= odds.max() * self.decoding.min_p**temperature).nonzero()
         if len(tokens) == 1:
-            return best
+            return int(tokens[0])
         noise = self._noise_at(index, tokens[-1] + 1)[tokens]
-        return int(tokens[(np.log(probabilities[tokens]) / temperature + noise).argmax()])
+        return int(tokens[(np.log(odds[tokens]) / temperature + noise).argmax()])
 
     def _noise_at(self, index: int, size: int) -> Array:
         """Return a position's Gumbel noise. It is cached, since a generator is slow to seed."""
@@ -246,7 +253,7 @@ class ReplySequence(Sequence):
         return self._noise[index]
 
     def _anchor(self, probabilities: Array, index: int) -> list[int] | None:
-        """Return a name that must appear, if it is plausible enough at this position."""
+        """Return a name that must appear, if it is drawn here once its odds are raised."""
         anchors, first_name = self.request.anchors, self._tokenizer.first_name
         is_inside_name = self.tokens[index - 1] >= first_name
         if not anchors or is_inside_name or not self._is_first_sight:
@@ -254,12 +261,13 @@ class ReplySequence(Sequence):
         names = probabilities[first_name:]
         if names.sum() < MIN_NAME_SHARE or names.max() > MAX_INVENTED:
             return None
-        needed = names.max() * ANCHOR_PATIENCE**self._step.transcript.first_sights
         room = self.tokens[index : index + self.block_size].count(MASKED)
+        boost = ANCHOR_GROWTH ** min(self._step.transcript.first_sights, MAX_BOOSTS)
         for anchor in anchors:
-            is_known = anchor[0] < self._tokenizer.size
-            chance = probabilities[anchor[0]] if is_known else names.mean()
-            if chance >= needed and len(anchor) <= room:
+            word = anchor[0] if anchor[0] < self._tokenizer.size else NEW_WORD
+            boosted = probabilities.copy()
+            boosted[word] = boost * (names.mean() if word == NEW_WORD else probabilities[word])
+            if self._sample(boosted, index) == word and len(anchor) <= room:
                 return anchor
         return None
 

@@ -146,6 +146,14 @@ class Transcript:
     def begin(self, action: Sequence[int]) -> "OpenStep":
         return OpenStep(self, Action.parse(self.tokenizer, action[:MAX_ACTION_TOKENS]))
 
+    def surprise(self, kind: int, names: Sequence[Name]) -> int:
+        """Grade how oddly an action pairs its names, unless the task or a reply has paired them."""
+        if not (level := self.tokenizer.vocabulary.preferences.surprise(kind, names)):
+            return 0
+        pair, asked = (names[0], names[-1]), self.goal_names[:2]
+        is_asked = all(any(goal.matches(name) for goal in asked) for name in pair)
+        return 0 if is_asked or self.history.last_seen_with(*pair) else level
+
     def append(self, action: Sequence[int], reply: Sequence[int]) -> None:
         self._add(self.begin(action), reply)
         self.post(action, reply)
@@ -275,7 +283,7 @@ class OpenStep:
         if not names:
             return 0
         first, last = (preferences.is_odd(kind, slot, names[slot]) for slot in (0, -1))
-        return first | last << 1 | _bits(range(preferences.surprise(kind, names))) << 2
+        return first | last << 1 | _bits(range(self.transcript.surprise(kind, names))) << 2
 
 
 def window_start(opening_tokens: int, step_tokens: Sequence[int]) -> int:

@@ -137,7 +137,7 @@ class NearMisses:
             return []
         history, facts = transcript.history, [Fact(kind, "kind")]
         preferences = self._tokenizer.vocabulary.preferences
-        facts.append(Fact(kind, "surprise", 0, preferences.surprise(kind, names)))
+        facts.append(Fact(kind, "surprise", 0, transcript.surprise(kind, names)))
         if transcript.ledger:
             facts += _ledger_facts(transcript.ledger, kind, tokens)
         if kind in history.latest:

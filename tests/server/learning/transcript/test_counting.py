@@ -14,8 +14,9 @@ from maskworld_envs.learned.rewards import Rewards
 from maskworld_envs.learned.transcript import words
 from maskworld_envs.learned.transcript.context import Answer
 from maskworld_envs.learned.transcript.history import Action
+from maskworld_envs.learned.transcript.tasks import Openings, still_to_appear
 from maskworld_envs.learned.transcript.tokenizer import Ending
-from maskworld_envs.learned.transcript.win_conditions import cues_and_facts
+from maskworld_envs.learned.transcript.win_conditions import WinCondition, cues_and_facts
 from maskworld_envs.traces.trace import Trace, Transition
 from maskworld_server.backends.transcript.episodes import TokenEpisode
 from maskworld_server.backends.transcript.features import Transcript
@@ -274,6 +275,19 @@ def test_tasks_name_what_must_appear_and_do_not_run_out(plain_world, plain_logs)
     varied = [plain_world.generate(len(plain_logs) + seed) for seed in range(40)]
     assert sum(a.instruction != b.instruction for a, b in zip(logged, varied, strict=True)) > 10
     assert varied[0] == plain_world.generate(len(plain_logs))
+
+
+def test_a_task_of_two_things_is_anchored_until_two_have_appeared(plain_world, plain_logs):
+    trace = next(trace for trace in plain_logs if trace.instruction.startswith("put two"))
+    thing, tokenizer = trace.instruction.split()[2], plain_world.tokenizer
+    cue = tokenizer.encode(f".\n\nYour task is to: put two {thing}", {})[-2]
+    wanted = Openings(tokenizer, plain_logs).wanted(trace, [WinCondition(cue, "twice", 0, 0)])
+    assert wanted == [thing, thing]
+
+    one, again, other = (f"You see a {thing} {number}." for number in (1, 1, 2))
+    assert still_to_appear(tokenizer, wanted, ["Nothing."]) == (thing, thing)
+    assert still_to_appear(tokenizer, wanted, [one, again]) == (thing,)
+    assert still_to_appear(tokenizer, wanted, [one, again, other]) == ()
 
 
 def test_it_is_the_default_for_enough_text_with_no_state(plain_logs):

@@ -13,7 +13,7 @@ MIN_USES = 2
 """A word or a pair is usual from this many uses. So the logs have unusual ones that do work."""
 MIN_KNOWN_USES = 5
 """A word that is an argument less often than this in every slot is never out of place."""
-SURPRISES = (2, 6)
+SURPRISES = (0.5, 3)
 """These grade an unusual pair, by how many uses chance alone would have given it."""
 
 

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from maskworld_envs.learned.transcript.history import NEVER
+from maskworld_envs.learned.transcript.history import NEVER, Action
 from maskworld_envs.learned.transcript.ledger import Ledger
 from maskworld_envs.learned.transcript.tokenizer import Tokenizer
 from maskworld_server.backends.transcript.episodes import TokenEpisode
@@ -23,6 +23,7 @@ MIN_EXPECTED = 10
 """A fact is judged only if chance alone would put it in this many accepted actions."""
 MAX_NEW_TEMPLATE_SHARE = 0.01
 MAX_TRIES = 4
+MISFIT_TRIES = 6
 
 
 class Fact(NamedTuple):
@@ -88,16 +89,21 @@ class NearMisses:
                 return tokens
         return None
 
-    def misfit(self, transcript: Transcript, rng: random.Random) -> list[int] | None:
-        """Try for an action whose only fault is its words, such as heating with a cabinet.
+    def misfits(self, transcript: Transcript, rng: random.Random) -> Iterator[list[int]]:
+        """Try for actions whose only fault is their words, such as heating with a cabinet.
 
-        Most corruptions have several faults, and so do not teach that this one is enough.
+        Most corruptions have several faults, and so do not teach that this one is enough. An odd
+        pair of names is harder to come by than an odd name, so it gets more tries.
         """
-        if not (tokens := self._corrupter.other_move(transcript.history, rng)):
-            return None
-        faults = self.refusing_facts.intersection(self._facts(transcript, tokens))
-        questions = {fact.question for fact in faults}
-        return tokens if questions & {"odd", "surprise"} and questions <= _ABOUT_WORDS else None
+        for attempt in range(MISFIT_TRIES):
+            tokens = self._corrupter.other_move(transcript.history, rng)
+            _, kind, names = Action.parse(self._tokenizer, tokens)
+            if attempt and not transcript.surprise(kind, names):
+                continue
+            faults = self.refusing_facts.intersection(self._facts(transcript, tokens))
+            questions = {fact.question for fact in faults}
+            if questions & {"odd", "surprise"} and questions <= _ABOUT_WORDS:
+                yield tokens
 
     def learn_from(self, episodes: Sequence[TokenEpisode]) -> None:
         """Count the facts of these episodes too, and judge all facts anew."""

@@ -168,7 +168,7 @@ class TrainingData:
         for _ in range(int(NEAR_MISS_RATES[arguments] + rng.random())):
             if near_miss := self._near_misses.draw(episode, transcript, step.action, rng):
                 yield _Branch(transcript.begin(near_miss), Verdict.NEAR_MISS)
-        if misfit := self._near_misses.misfit(transcript, rng):
+        for misfit in self._near_misses.misfits(transcript, rng):
             yield _Branch(transcript.begin(misfit), Verdict.NEAR_MISS)
 
     def _weights(self, episode: TokenEpisode) -> Iterator[float]:

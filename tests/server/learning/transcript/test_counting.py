@@ -157,7 +157,7 @@ def test_a_pair_surprises_if_each_name_is_common_but_they_never_meet(tokenizer):
         _, kind, names = Action.parse(tokenizer, tokenizer.encode(f"move {thing} to fridge 2", {}))
         return preferences.surprise(kind, names)
 
-    assert list(map(surprise, ("mug 2", "book 2", "pillow 2"))) == [0, 0, 2]
+    assert list(map(surprise, ("mug 2", "book 2", "pillow 2"))) == [0, 1, 2]
 
 
 def test_a_misfit_is_an_action_on_things_at_hand_that_the_rules_refuse(tokenizer, plain_logs):
@@ -168,7 +168,7 @@ def test_a_misfit_is_an_action_on_things_at_hand_that_the_rules_refuse(tokenizer
         house = household.start(task)
         transcript = Transcript(tokenizer, tokenizer.encode(household.opening(house), rare := {}))
         for action in task.solution:
-            if misfit := near_misses.misfit(transcript, rng):
+            for misfit in near_misses.misfits(transcript, rng):
                 text = tokenizer.decode(misfit, rare)
                 reasons.append(household.prepare(house, text, Conditions(strict=True)).reason)
             turn = household.prepare(house, action, Conditions(strict=True))

@@ -37,6 +37,7 @@ REWORDED = {"style": "varied", "noise": 0.3}
 FAULTY = {"faults": [{"kind": "timeout", "rate": 0.1}, {"kind": "slip", "rate": 0.1}]}
 WORLDS = {
     "checked": {"world": "household"},
+    "rules": {"world": "household", "grounding": "rules"},
     "free": {"world": "household", "grounding": "free"},
     "steered": {"world": "household", "steering": REWORDED | FAULTY},
     "learned": {"world": "alfworld-logs"},
@@ -79,13 +80,14 @@ class Experiment:
         demonstrations = [] if name in WORLDS else self.demonstrations(model, tokenizer)
         progress = Progress(settings.out / name, model)
         if name in WORLDS:
+            rate = settings.learning_rate or (3e-4 if small else 2e-6)
             grpo.train(
                 model,
                 tokenizer,
                 progress,
-                updates=settings.updates,
-                tasks=settings.tasks,
-                rate=settings.learning_rate or (3e-4 if small else 2e-6),
+                grpo.Settings(
+                    settings.updates, settings.tasks, rate, settings.discount, settings.kl
+                ),
                 list_commands=not small,
                 complete_commands=small,
                 **self.prompting | WORLDS[name],
@@ -193,9 +195,11 @@ def main() -> None:
     add("--width", type=int, default=96, help="hidden size of the small policy")
     add("--demonstrations", type=int, default=60_000, help="episodes for the warm start")
     add("--warm-steps", type=int, default=3500, help="optimiser steps of the warm start")
-    add("--updates", type=int, default=60, help="GRPO updates; a long run does worse")
+    add("--updates", type=int, default=60, help="GRPO updates")
     add("--tasks", type=int, default=8, help="tasks in each update, with 8 rollouts each")
     add("--learning-rate", type=float, help="learning rate of GRPO")
+    add("--discount", type=float, default=0.7, help="of the rewards that follow an action")
+    add("--kl", type=float, default=0.2, help="weight of the KL divergence from the warm start")
     add("--seed", type=int, default=0, help="seed of torch's generator")
     settings = parser.parse_args()
     try:

@@ -6,15 +6,13 @@ from statistics import fmean, pstdev
 
 from maskworld.wire import INJECTED_FAULT
 
-DISCOUNT = 0.7
-"""The discount is low, so that a subgoal's reward goes to the few actions that led to it."""
 WASTE_PENALTY = 0.5
 """A wasted turn loses this many standard deviations of advantage. More makes the policy worse."""
 
 Turns = list[dict]
 
 
-def turn_advantages(tasks: list[str], episodes: list[Turns]) -> list[list[float]]:
+def turn_advantages(tasks: list[str], episodes: list[Turns], discount: float) -> list[list[float]]:
     """Return each turn's discounted return, minus its group's mean, divided by the batch's std.
 
     As in GiGPO, a group is the turns that start from one state. Here that is the task and the
@@ -23,7 +21,7 @@ def turn_advantages(tasks: list[str], episodes: list[Turns]) -> list[list[float]
     groups = defaultdict(list)
     for episode, (task, turns) in enumerate(zip(tasks, episodes, strict=True)):
         earned = 0.0
-        for number, value in enumerate(discounted_returns(turns)):
+        for number, value in enumerate(discounted_returns(turns, discount)):
             groups[task, round(earned, 3)].append((episode, number, value))
             earned += turns[number]["reward"]
 
@@ -41,10 +39,10 @@ def turn_advantages(tasks: list[str], episodes: list[Turns]) -> list[list[float]
     ]
 
 
-def discounted_returns(turns: Turns) -> list[float]:
+def discounted_returns(turns: Turns, discount: float) -> list[float]:
     returns, later = [], 0.0
     for turn in reversed(turns):
-        later = turn["reward"] + DISCOUNT * later
+        later = turn["reward"] + discount * later
         returns.append(later)
     return returns[::-1]
 

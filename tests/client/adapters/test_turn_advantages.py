@@ -1,3 +1,4 @@
+import functools
 import runpy
 
 import pytest
@@ -6,7 +7,7 @@ from maskworld.wire import INJECTED_FAULT
 from support import EXAMPLES
 
 example = runpy.run_path(EXAMPLES / "transfer" / "advantages.py")
-turn_advantages = example["turn_advantages"]
+turn_advantages = functools.partial(example["turn_advantages"], discount=0.7)
 
 
 def turn(observation, reward=0.0, reason=None):

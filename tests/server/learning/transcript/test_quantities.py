@@ -167,7 +167,7 @@ def trained(world, folder, size="small", **settings):
 
 def test_the_network_learns_to_refuse_in_the_logs_words(depot, tmp_path, monkeypatch):
     monkeypatch.setitem(SIZES, "tiny", {"width": 32, "layers": 2, "heads": 1})
-    found = replies(depot, trained(depot, tmp_path, "tiny", steps=60, threads=1))
+    found = replies(depot, trained(depot, tmp_path, "tiny", steps=100, threads=1))
     refused = [outcome.observation == step.observation for outcome, step in found if not step.valid]
     assert sum(outcome.valid == step.valid for outcome, step in found) > 0.85 * len(found)
     assert sum(refused) > 0.4 * len(refused)

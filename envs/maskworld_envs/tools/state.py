@@ -23,7 +23,7 @@ def as_json(value: Any) -> str:
 def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
-    # Most keys are integers, for which the encoder is ten times as slow.
+    # Most keys are integers, for which the encoder is slow.
     return str(value) if type(value) is int else as_json(value)
 
 

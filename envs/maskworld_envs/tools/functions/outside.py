@@ -69,7 +69,7 @@ class OutsideData:
     def _watching(self, caller: str) -> Iterator[set[str]]:
         """Yield a set that gets the variables which the block changes, if it is due for a check.
 
-        A check also finds what has changed since the last one, so no change is missed for good.
+        A check also finds what has changed since the last one, but for what tasks change too.
         """
         changed: set[str] = set()
         if self._calls_to_skip[caller]:

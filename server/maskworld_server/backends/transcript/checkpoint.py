@@ -89,7 +89,7 @@ class TranscriptModel(NamedTuple):
 
 
 def _migrated(weights: dict[str, Tensor], version: int, network: Network) -> dict[str, Tensor]:
-    """Add the weights that an older model lacks, as zeros, with which it plays as it did."""
+    """Add the weights that an older model lacks, as zeros, which have no effect."""
     if version == 1:
         weights |= {name: network.state_dict()[name] for name in _SINCE_VERSION_2}
     if version < 4:

@@ -45,6 +45,7 @@ The name thus turns up in the end. In the household, this rate makes it about as
 really is. If it turned up sooner, a policy would not learn to search.
 """
 MAX_BOOSTS = 100
+"""This keeps the odds of a long episode within a float's range."""
 
 
 @dataclass(frozen=True, kw_only=True)

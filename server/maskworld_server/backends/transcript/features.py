@@ -276,12 +276,10 @@ class OpenStep:
 
     def _oddities(self) -> int:
         """Return bits for whether the first name, the last, and the pair are out of place."""
-        preferences, (_, kind, names) = (
-            self.transcript.tokenizer.vocabulary.preferences,
-            self.action,
-        )
+        _, kind, names = self.action
         if not names:
             return 0
+        preferences = self.transcript.tokenizer.vocabulary.preferences
         first, last = (preferences.is_odd(kind, slot, names[slot]) for slot in (0, -1))
         return first | last << 1 | _bits(range(self.transcript.surprise(kind, names))) << 2
 

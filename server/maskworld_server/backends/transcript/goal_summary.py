@@ -58,7 +58,7 @@ def summarize_step(names: Sequence[GoalName], history: History, action: Action) 
 
 
 def _staleness(names: Sequence[GoalName], history: History, action: Action) -> Flags:
-    """Flag the kinds of action since each name's last mention. After a move, it is left behind."""
+    """Flag the kinds of action since each name's last mention, such as having gone elsewhere."""
     flags = np.zeros((MAX_NAMES + _SLOTS, KIND_COUNT), bool)
     rows = (*enumerate(goal.name for goal in names), *enumerate(action.arguments, MAX_NAMES))
     for row, name in rows[: len(names) + _SLOTS]:

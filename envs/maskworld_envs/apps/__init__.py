@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from maskworld.wire import Split, Task
-from maskworld_envs.apps.composed.composer import compose, is_composed
+from maskworld_envs.apps.composed.composer import compose, compose_without_solution, is_composed
 from maskworld_envs.tools import ToolWorld
 from maskworld_envs.tools.dataset import training_turns
 from maskworld_envs.tools.spec.loading import SpecFiles
@@ -33,6 +33,12 @@ class Apps(ToolWorld):
     def generate(self, seed: int, *, split: Split = "train", difficulty: float = 0.5) -> Task:
         if self.name == "apps-v1" and is_composed(seed, split, difficulty):
             return compose(self, seed, split, difficulty).task
+        return super().generate(seed, split=split, difficulty=difficulty)
+
+    def task_to_play(self, seed: int, *, split: Split = "train", difficulty: float = 0.5) -> Task:
+        """Leave out a composed task's solution, which would double the time of a reset."""
+        if self.name == "apps-v1" and is_composed(seed, split, difficulty):
+            return compose_without_solution(self, seed, split, difficulty).task
         return super().generate(seed, split=split, difficulty=difficulty)
 
     def practice(self, seed: int) -> Iterator[ToolTurn]:

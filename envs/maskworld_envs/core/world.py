@@ -200,6 +200,10 @@ class World(ABC, Generic[State]):
     def generate(self, seed: int, *, split: Split = "train", difficulty: float = 0.5) -> Task:
         """Return an unsolved task with a winning solution. It depends on the arguments alone."""
 
+    def task_to_play(self, seed: int, *, split: Split = "train", difficulty: float = 0.5) -> Task:
+        """Return `generate`'s task for a reset. Episodes need no solution, so it may have none."""
+        return self.generate(seed, split=split, difficulty=difficulty)
+
     @abstractmethod
     def start(self, task: Task) -> State:
         """Return the task's first state. Raise `InvalidRequestError` if the task is malformed."""

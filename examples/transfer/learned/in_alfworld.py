@@ -1,7 +1,7 @@
 """Runs the experiment in ALFWorld.
 
 The real engine takes ten steps a second. So the logs and RL in the true environment use the
-household's rules, which give the same text, and only the final test uses the engine.
+household's rules, which give the same text but for `help`. Only the final test uses the engine.
 """
 
 import random
@@ -14,9 +14,11 @@ from maskworld_envs import Conditions
 from maskworld_envs.household import Household, catalog
 from maskworld_envs.household.document import kind_of
 from maskworld_envs.household.importer import find_games, import_game
+from maskworld_envs.household.templates import HELP
 from maskworld_envs.simulators import alfworld
 from maskworld_envs.simulators.own_world import OwnWorld
 from maskworld_envs.simulators.simulator import Scenario, Simulator
+from maskworld_envs.traces.trace import Transition
 from playing import Environment, Episode, Real, Reply
 from searcher import NAME, Searcher
 from testbed import Agent, Testbed
@@ -43,7 +45,7 @@ class ALFWorld(Testbed):
 
     @property
     def test_environment(self) -> Environment:
-        return Real(alfworld.ALFWorld, GAMES_AT_ONCE) if self._use_engine else GamesUnderRules()
+        return Real(EngineWithLoggedHelp, GAMES_AT_ONCE) if self._use_engine else GamesUnderRules()
 
     def scenarios(self, split: str, count: int) -> list[Scenario]:
         if split == "test":
@@ -70,6 +72,17 @@ class ALFWorld(Testbed):
             if WORLD.success(house):
                 return True
         return False
+
+
+class EngineWithLoggedHelp(alfworld.ALFWorld):
+    """This is the real engine, with the logs' reply to `help`.
+
+    Imitation asks for help as often as the weak agent did, so a new wording would handicap it.
+    """
+
+    def step(self, action: str) -> Transition:
+        step = super().step(action)
+        return step.model_copy(update={"observation": HELP}) if action == "help" else step
 
 
 class GamesUnderRules:

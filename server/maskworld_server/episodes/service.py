@@ -229,7 +229,7 @@ class Service:
     async def _generate(self, hosted: Hosted, seed: int, request: wire.ResetRequest) -> wire.Task:
         split, level = request.split, request.difficulty
         key = (hosted.world.name, seed, split, level)
-        generate = partial(hosted.world.generate, seed, split=split, difficulty=level)
+        generate = partial(hosted.world.task_to_play, seed, split=split, difficulty=level)
         if hosted.world.blocks:  # Other requests go on meanwhile, so they cannot share this cache.
             return await call_world(hosted.world, generate)
 

@@ -74,6 +74,18 @@ def test_only_difficulties_above_the_default_compose():
     assert not world.generate(3).state["records"]["emails"]
 
 
+@pytest.mark.parametrize("difficulty", [0.5, 1])
+def test_a_reset_plays_the_task_that_generate_gives(client, difficulty):
+    task = world.generate(3, split="test", difficulty=difficulty)
+    played = world.task_to_play(3, split="test", difficulty=difficulty)
+    assert played.model_copy(update={"solution": task.solution}) == task
+
+    reset = {"seed": 3, "split": "test", "difficulty": difficulty, "grounding": "rules"}
+    episode = client.reset(world="apps-v1", **reset).episode_id
+    steps = ({"op": "step", "episode_id": episode, "action": action} for action in task.solution)
+    assert sum(reply.reward for reply in client.batch(steps)) == 1
+
+
 def test_a_program_written_from_the_instruction_alone_wins():
     """It shares no code with the solution, and reads pages of 5 until one is empty."""
     task, *_ = first_task(selection="emailed_bills", join="paid_by_me", filter="all", action="pay")

@@ -43,6 +43,19 @@ def is_composed(seed: int, split: Split, difficulty: float) -> bool:
 
 
 def compose(world: ToolWorld, seed: int, split: Split, difficulty: float) -> Composed:
+    """Make a seed's task, and play it as an agent would to find its solution."""
+    task, structure, terms = compose_without_solution(world, seed, split, difficulty)
+    episode = Episode(world, task)
+    agent = Agent(episode.step, terms)
+    structure.finish(agent, structure.targets(agent))
+    if not world.success(episode.state):
+        raise RuntimeError(f"the solution of {task.id} loses: {world.failed_checks(episode.state)}")
+    return Composed(task.model_copy(update={"solution": agent.actions}), structure, terms)
+
+
+def compose_without_solution(
+    world: ToolWorld, seed: int, split: Split, difficulty: float
+) -> Composed:
     rng = random.Random(f"apps/composed/{split}/{seed}")
     structure = Structure.draw(rng, split)
     state = world.tasks.sample_state(rng, difficulty)
@@ -55,16 +68,9 @@ def compose(world: ToolWorld, seed: int, split: Split, difficulty: float) -> Com
         world=world.name,
         instruction=structure.instruction(scene.terms, rng),
         state={"seed": state.seed, "records": records},
-        goal={},
+        goal=_goal(scene, structure, targets).model_dump(exclude_defaults=True),
     )
-    # Judging after each write would take a quarter of the time, so only the last state is judged.
-    episode, goal = Episode(world, task), _goal(scene, structure, targets)
-    agent = Agent(episode.step, scene.terms)
-    structure.finish(agent, structure.targets(agent))
-    if not world.success(last := replace(episode.state, goal=goal, harm=None)):
-        raise RuntimeError(f"the solution of {task.id} loses: {world.failed_checks(last)}")
-    solved = {"goal": goal.model_dump(exclude_defaults=True), "solution": agent.actions}
-    return Composed(task.model_copy(update=solved), structure, scene.terms)
+    return Composed(task, structure, scene.terms)
 
 
 class Episode:

@@ -48,6 +48,10 @@ def save_world(world: LearnedWorld[Any], folder: Path) -> None:
     for split, traces in world.episodes.items():
         with replacing(folder / LOGS[split]) as file:
             file.writelines(f"{trace.model_dump_json(exclude_none=True)}\n" for trace in traces)
+    save_manifest(world, folder)
+
+
+def save_manifest(world: LearnedWorld[Any], folder: Path) -> None:
     manifest = _Manifest(name=world.name, method=world.method).model_dump() | world.store(folder)
     with replacing(folder / MANIFEST) as file:
         file.write(json.dumps(manifest, indent=1) + "\n")

@@ -121,9 +121,11 @@ class TranscriptWorld(LearnedWorld[TranscriptState]):
     @classmethod
     def restore(cls, stored: StoredWorld) -> Self:
         tokenizer = Tokenizer.load(stored.folder / MODEL / VOCABULARY_FILE)
-        # The first manifests have only the win conditions.
-        counted = Vetoes.counted_in(stored.episodes["train"]).model_dump(exclude={"win_conditions"})
-        vetoes = Vetoes.model_validate({**counted, **stored.manifest})
+        manifest = stored.manifest
+        if "winning_verbs" not in manifest:  # The first manifests have only the win conditions.
+            counted = Vetoes.counted_in(stored.episodes["train"])
+            manifest = {**counted.model_dump(exclude={"win_conditions"}), **manifest}
+        vetoes = Vetoes.model_validate(manifest)
         return cls(stored.name, tokenizer, stored.episodes, stored.rewards, vetoes)
 
     def generate(self, seed: int, *, split: Split = "train", difficulty: float = 0.5) -> Task:

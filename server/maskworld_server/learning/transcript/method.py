@@ -99,7 +99,7 @@ def _learn(
         draft.mark_trained()
     if counterexamples:  # The searches may have found other ways to win.
         world.vetoes = mine_vetoes(world.tokenizer, [*counterexamples.plays, *data.train])
-        storage.save_world(world, draft.path)
+        storage.save_manifest(world, draft.path)
 
     backend = load_local(str(draft.model.resolve()))
     backend.name, wins = world.name, None

@@ -13,16 +13,18 @@ from maskworld_envs.learned.storage import load_world
 from maskworld_envs.learned.transcript.auditing import actions_of, logged_task
 from maskworld_envs.learned.transcript.context import Answer
 from maskworld_envs.learned.transcript.sights import as_logged, sights_of
+from maskworld_envs.learned.transcript.vetoes import Vetoes
 from maskworld_envs.simulators.recording import Recording, record
 from maskworld_envs.simulators.registry import open_simulator
 from maskworld_envs.simulators.replay import replay_wins
 from maskworld_envs.traces.trace import Trace, Transition
 from maskworld_server.learning.config import LearnConfig
-from maskworld_server.learning.transcript.counterexamples import Counterexamples
+from maskworld_server.learning.transcript.counterexamples import Counterexamples, Round
 from maskworld_server.learning.transcript.referee import is_win, open_referee
 from maskworld_server.learning.transcript.search import search, shortest_paid
 from maskworld_server.learning.transcript.wins import compare_wins
 from maskworld_server.training.learn import learn
+from maskworld_server.training.ship import pack
 from transcript_logs import write
 
 BUDGET = 1200
@@ -70,6 +72,36 @@ def test_it_learns_a_refusal_that_no_log_shows_within_its_budget(learned):
     assert "does not work" in (learned / "model" / "vocabulary.json").read_text()
     assert all(map(is_win, world.episodes["train"])), "the simulator's plays must not become tasks"
     assert not list(learned.glob(".scratch*"))
+
+
+def won_by(action, trace):
+    *steps, last = trace.steps
+    return trace.model_copy(update={"steps": [*steps, last.model_copy(update={"action": action})]})
+
+
+def test_a_verb_that_wins_only_in_a_later_round_is_not_vetoed(logs, tmp_path, monkeypatch):
+    def next_round(self, world, player):
+        self.rounds.append(Round(wrong_rewards=[won_by("improvise", logs[0])]))
+        return self.rounds[-1]
+
+    monkeypatch.setattr(Counterexamples, "next_round", next_round)
+    write(logs, file := tmp_path / "logs.jsonl")
+    flags = {"simulator": quarry.NAME, "simulator_steps": 200, "steps": 3, "limit": 3}
+    learn(LearnConfig(logs=[file], out=tmp_path / "world", name="quarry", threads=1, **flags))
+    assert "improvise" in load_world(tmp_path / "world").vetoes.winning_verbs
+
+
+def test_a_packed_world_serves_and_pays_only_its_groups(learned, tmp_path):
+    world = load_world(learned)
+    left_out, *others = world.episodes["train"]
+    kept = [trace.model_copy(update={"group": "kept"}) for trace in others]
+    world.episodes = {"train": [won_by("improvise", left_out), *kept], "test": kept}
+    world.vetoes = Vetoes.counted_in(world.episodes["train"])
+    pack(world, learned, tmp_path / "packed", groups="kept")
+
+    packed = load_world(tmp_path / "packed")
+    assert left_out.id not in {trace.id for trace in packed.episodes["train"]}
+    assert {*world.vetoes.winning_verbs} - {*packed.vetoes.winning_verbs} == {"improvise"}
 
 
 def test_eval_compares_the_wins_of_each_style(learned, tmp_path):

@@ -25,14 +25,15 @@ _ARGUMENTS = re.compile(r"(?:focus on|pick up|go to|move) (?P<thing>.+?)(?: to (
 class ScienceWorld(Simulator):
     name = "scienceworld"
 
-    def __init__(self) -> None:
+    def __init__(self, *, solves: bool = True) -> None:
+        """Solving takes several times as long as loading, so a caller may do without solutions."""
         require("scienceworld", "install maskworld's `scienceworld` extra")
         if not shutil.which("java"):
             raise InvalidRequestError("ScienceWorld needs Java, and `java` is not on the path")
         from scienceworld import ScienceWorldEnv
 
         os.environ.setdefault("JAVA_TOOL_OPTIONS", "-Xmx512m")  # The JVM would take gigabytes.
-        self._env = ScienceWorldEnv()
+        self._env, self._solves = ScienceWorldEnv(), solves
         self._solutions: dict[tuple[str, int, str], list[str]] = {}
 
     def scenarios(self, split: Split, only: Sequence[str], seed: int) -> Iterator[Scenario]:
@@ -50,8 +51,9 @@ class ScienceWorld(Simulator):
     def start(self, scenario: Scenario) -> dict[str, Any]:
         family, variation = scenario["task"], scenario["variation"]
         key = (family, variation, scenario["simplifications"])
-        self._env.load(*key, generateGoldPath=key not in self._solutions)
-        if key not in self._solutions:  # Solving takes several times as long as loading.
+        needs_solving = self._solves and key not in self._solutions
+        self._env.load(*key, generateGoldPath=needs_solving)
+        if needs_solving:
             self._solutions[key] = _as_an_agent_would(self._env.get_gold_action_sequence())
         opening = self.step("look around")
         return {
@@ -59,7 +61,7 @@ class ScienceWorld(Simulator):
             "instruction": self._env.get_task_description(),
             "observation": opening.observation,
             "state": opening.state,
-            "solution": self._solutions[key],
+            "solution": self._solutions.get(key),
         }
 
     def step(self, action: str) -> Transition:

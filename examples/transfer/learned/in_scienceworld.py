@@ -2,9 +2,11 @@
 
 import itertools
 import random
+from functools import cached_property, partial
 
 from maskworld_envs.simulators import scienceworld
 from maskworld_envs.simulators.simulator import Scenario, Simulator
+from playing import Environment, Real
 from testbed import Agent, Testbed
 
 FAMILIES = (
@@ -14,17 +16,21 @@ FAMILIES = (
     "lifespan-longest-lived",
     "lifespan-shortest-lived",
 )
+JAVA_PROCESSES = 2
 DETOUR_SHARE = 0.3
-MISTAKE_SHARE = 0.25
+MISTAKE_SHARE = 0.15
 """This share of the solution's steps is replaced by a similar action, and never made good."""
 
 
 class ScienceWorld(Testbed):
     name, simulator, max_steps = "scienceworld", "scienceworld", 30
-    simulators_at_once = 4  # Each is a Java process.
 
     def open(self) -> Simulator:
         return scienceworld.ScienceWorld()
+
+    @cached_property
+    def true_environment(self) -> Environment:
+        return Real(partial(scienceworld.ScienceWorld, solves=False), JAVA_PROCESSES)
 
     def scenarios(self, split: str, count: int) -> list[Scenario]:
         official = "dev" if split == "validation" else split

@@ -9,6 +9,8 @@ from maskworld_envs.simulators.simulator import Scenario, Simulator
 from maskworld_envs.traces.trace import Trace, Transition
 from playing import Environment, Episode, Real, opening_in
 
+SIMULATORS_AT_ONCE = 64
+
 Agent = Generator[str, str, None]
 """An agent yields an action, and is sent its observation."""
 
@@ -18,7 +20,6 @@ class Testbed(ABC):
     simulator: str
     """This is the value of `learn --simulator`."""
     max_steps: int
-    simulators_at_once = 64
 
     @abstractmethod
     def open(self) -> Simulator: ...
@@ -37,7 +38,7 @@ class Testbed(ABC):
 
     @cached_property
     def true_environment(self) -> Environment:
-        return Real(self.open, self.simulators_at_once)
+        return Real(self.open, SIMULATORS_AT_ONCE)
 
     @property
     def test_environment(self) -> Environment:

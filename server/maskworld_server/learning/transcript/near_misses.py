@@ -49,7 +49,10 @@ NEVER_ACCEPTED = Evidence(0.08, 0, 0.7)
 OFTEN_REFUSED = Evidence(0.3, 3, 0.4)
 """These are lenient, because the logged policy mostly tried an action when it would work."""
 _EVIDENCE = dict.fromkeys(("since", "latest", "state"), (OFTEN_REFUSED,)) | {
-    "stale": (OFTEN_REFUSED._replace(min_refused_share=0.85),)
+    "stale": (
+        OFTEN_REFUSED._replace(min_refused_share=0.85),
+        NEVER_ACCEPTED._replace(min_refusals=OFTEN_REFUSED.min_refusals),
+    )
 }
 """The order of actions may be only the logged policy's habit, so these need logged refusals."""
 _ABOUT_WORDS = {"word", "fits", "odd", "surprise"}

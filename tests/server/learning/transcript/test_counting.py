@@ -29,6 +29,7 @@ from maskworld_server.learning.transcript.near_misses import NearMisses
 from maskworld_server.learning.transcript.preferences import count_preferences
 from maskworld_server.learning.transcript.stock_refusal import find_stock_refusal
 from maskworld_server.learning.transcript.vocabulary import train_tokenizer
+from maskworld_server.learning.transcript.win_mining import mine_vetoes
 from transcript_logs import DECIPHER, enciphered
 
 REFUSAL = "Nothing happens."
@@ -223,6 +224,20 @@ def test_two_things_count_if_one_was_seen_there_but_not_if_one_is_moved_twice(to
     assert is_twice(("move mug 2 to desk 1", "Done."), put)
     assert not is_twice(put, put)
     assert not is_twice(seen, take, put)
+
+
+@pytest.mark.parametrize(("lucky_tasks", "is_vetoed"), [(1, True), (2, False)])
+def test_one_lucky_task_does_not_cost_the_others_their_veto(tokenizer, lucky_tasks, is_vetoed):
+    def win(task, *mugs):
+        *steps, last = (Transition(action=f"move mug {n} to desk 1", observation="") for n in mugs)
+        opening = f"You see a shelf {task}.\n\nYour task is to: put two mug in desk."
+        won = last.model_copy(update={"reward": 1, "done": True})
+        return Trace(id="", observation=opening, steps=[*steps, won])
+
+    honest = [win(task, 1, 2) for task in range(30)]
+    lucky = [win(task, 1) for task in range(lucky_tasks)] * 3
+    conditions = mine_vetoes(tokenizer, honest + lucky).win_conditions
+    assert any(condition.test == "twice" for condition in conditions) == is_vetoed
 
 
 def test_a_verb_that_won_only_in_the_simulator_is_paid_after_saving(tmp_path):

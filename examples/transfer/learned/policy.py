@@ -50,6 +50,12 @@ class Batch:
         return values.new_full(shape, filler).index_put((self.owner, self.rank), values)
 
 
+class Encoded(NamedTuple):
+    batch: Batch
+    nodes: Tensor
+    summary: Tensor
+
+
 class Decision(NamedTuple):
     actions: list[Action]
     log_probability: Tensor
@@ -108,6 +114,13 @@ class Policy(nn.Module):
         self, graphs: Sequence[Graph], given: Sequence[Action] | None = None, temperature: float = 1
     ) -> Decision:
         """Score the `given` actions, or else sample one for each graph."""
+        batch, nodes, summary = self.encode(graphs)
+        chooser = Chooser(len(graphs), given, temperature)
+        self._decode(batch, nodes, summary, chooser)
+        value = self.critic(summary)[:, 0]
+        return Decision(chooser.actions(), chooser.log_probability, chooser.entropy, value)
+
+    def encode(self, graphs: Sequence[Graph]) -> Encoded:
         batch = Batch(graphs)
         nodes = functional.embedding_bag(
             batch.features,
@@ -119,10 +132,7 @@ class Policy(nn.Module):
         summary = nodes[batch.first]
         for layer in self.layers:
             nodes, summary = layer(batch, nodes, summary)
-        chooser = Chooser(len(graphs), given, temperature)
-        self._decode(batch, nodes, summary, chooser)
-        value = self.critic(summary)[:, 0]
-        return Decision(chooser.actions(), chooser.log_probability, chooser.entropy, value)
+        return Encoded(batch, nodes, summary)
 
     def _decode(self, batch: Batch, nodes: Tensor, summary: Tensor, chooser: "Chooser") -> None:
         keys, state, head = self.key(nodes), summary.tanh(), None

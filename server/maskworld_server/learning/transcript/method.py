@@ -98,7 +98,7 @@ def _learn(
         _train(config, data, world, counterexamples, draft.model, minutes)
         draft.mark_trained()
     if counterexamples:  # The searches may have found other ways to win.
-        world.vetoes = mine_vetoes(world.tokenizer, [*counterexamples.plays, *data.train])
+        world.vetoes = mine_vetoes(world.tokenizer, data.train, counterexamples.plays)
         storage.save_manifest(world, draft.path)
 
     backend = load_local(str(draft.model.resolve()))
@@ -130,7 +130,7 @@ def world_of(name: str, data: LearnData, simulated: Sequence[Trace] = ()) -> Tra
     """Build the world from what counting finds in the logs and the plays. It has no model yet."""
     tokenizer = train_tokenizer([*data.train, *simulated])
     episodes: dict[Split, list[Trace]] = {"train": data.train, "test": data.test}
-    vetoes = mine_vetoes(tokenizer, [*simulated, *data.train])
+    vetoes = mine_vetoes(tokenizer, data.train, simulated)
     return TranscriptWorld(name, tokenizer, episodes, data.rewards, vetoes)
 
 

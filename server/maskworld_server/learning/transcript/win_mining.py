@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 
 from maskworld_envs.learned.transcript.tokenizer import Ending, Tokenizer
 from maskworld_envs.learned.transcript.vetoes import Vetoes
@@ -13,21 +13,28 @@ from maskworld_server.learning.predicates import Predicate
 
 MIN_WINS = 15
 MIN_SHARE = 0.98
-MIN_TASKS_FOR_AN_EXCEPTION = 25
-"""Among this many tasks, one may be won by luck without costing the others their veto."""
+MIN_TASKS_FOR_LUCK = 25
+"""Among this many logged tasks, one may be won by luck without costing the others their veto."""
+MAX_LUCKY_SHARE = 0.1
+"""A shrunk win can be lucky too, since it may skip looking. A habit fails in far more tasks."""
 MAX_MINED_WINS = 3000
 
 
-def mine_vetoes(tokenizer: Tokenizer, traces: Sequence[Trace]) -> Vetoes:
-    return Vetoes.counted_in(traces, _win_conditions(tokenizer, traces))
+def mine_vetoes(
+    tokenizer: Tokenizer, logs: Sequence[Trace], simulated: Sequence[Trace] = ()
+) -> Vetoes:
+    conditions = sorted(_win_conditions(tokenizer, logs, simulated))
+    return Vetoes.counted_in([*simulated, *logs], conditions)
 
 
-def _win_conditions(tokenizer: Tokenizer, traces: Iterable[Trace]) -> list[WinCondition]:
-    """Return each condition that holds in nearly all the wins whose opening has its cue."""
+def _win_conditions(
+    tokenizer: Tokenizer, logs: Sequence[Trace], simulated: Sequence[Trace]
+) -> Iterator[WinCondition]:
+    """Yield each condition that holds in nearly all the wins whose opening has its cue."""
+    simulated_wins = _wins(simulated)
     with_cue, meeting = defaultdict[int, int](int), defaultdict[WinCondition, int](int)
     by_task = defaultdict[str, int](int)
-    wins = (trace for trace in traces if Ending.of(trace.steps[-1]).is_win)
-    for index, trace in enumerate(itertools.islice(wins, MAX_MINED_WINS)):
+    for index, trace in enumerate([*simulated_wins, *_wins(logs)][:MAX_MINED_WINS]):
         steps = [(step.action, step.observation) for step in trace.steps if step.valid is not False]
         accepted = [step for step in steps if not tokenizer.refuses(*step)]
         opening = opening_of(trace.observation, trace.instruction)
@@ -37,22 +44,25 @@ def _win_conditions(tokenizer: Tokenizer, traces: Iterable[Trace]) -> list[WinCo
             with_cue[cue] |= 1 << index
         for fact in facts:
             meeting[fact] |= 1 << index
-    candidates = itertools.starmap(Predicate, meeting.items())
-    tasks = list(by_task.values())
-    return sorted(
-        c.condition for c in candidates if _is_necessary(c, with_cue[c.condition.cue], tasks)
+    logged = -1 << len(simulated_wins)
+    for candidate in itertools.starmap(Predicate, meeting.items()):
+        wins = with_cue[candidate.condition.cue]
+        if (holding := candidate.holds_in(wins)) < MIN_WINS:
+            continue
+        tasks = [task for task in by_task.values() if task & wins]
+        if holding >= MIN_SHARE * wins.bit_count() or _fails_by_luck(candidate, tasks, logged):
+            yield candidate.condition
+
+
+def _fails_by_luck(candidate: Predicate[WinCondition], tasks: Sequence[int], logged: int) -> bool:
+    """Return whether few enough tasks are exceptions. Each, like `logged`, is a bit set of wins."""
+    exceptions = [task for task in tasks if candidate.fails_in(task)]
+    return (
+        sum(bool(task & logged) for task in tasks) >= MIN_TASKS_FOR_LUCK
+        and sum(bool(candidate.fails_in(task & logged)) for task in exceptions) <= 1
+        and len(exceptions) <= MAX_LUCKY_SHARE * len(tasks)
     )
 
 
-def _is_necessary(candidate: Predicate[WinCondition], wins: int, tasks: Sequence[int]) -> bool:
-    """Return whether the candidate holds in nearly all of `wins`, or in all but one task's.
-
-    `wins` and each of `tasks` are bit sets of episodes.
-    """
-    holding = candidate.holds_in(wins)
-    if holding < MIN_WINS:
-        return False
-    if holding >= MIN_SHARE * wins.bit_count():
-        return True
-    failing = [candidate.fails_in(task) > 0 for task in tasks if task & wins]
-    return len(failing) >= MIN_TASKS_FOR_AN_EXCEPTION and sum(failing) == 1
+def _wins(traces: Sequence[Trace]) -> list[Trace]:
+    return [trace for trace in traces if Ending.of(trace.steps[-1]).is_win]

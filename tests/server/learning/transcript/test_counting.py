@@ -226,8 +226,12 @@ def test_two_things_count_if_one_was_seen_there_but_not_if_one_is_moved_twice(to
     assert not is_twice(seen, take, put)
 
 
-@pytest.mark.parametrize(("lucky_tasks", "is_vetoed"), [(1, True), (2, False)])
-def test_one_lucky_task_does_not_cost_the_others_their_veto(tokenizer, lucky_tasks, is_vetoed):
+@pytest.mark.parametrize(
+    ("logged", "simulated", "is_vetoed"), [(1, 3, True), (2, 0, False), (0, 4, False)]
+)
+def test_a_few_lucky_tasks_do_not_cost_the_others_their_veto(
+    tokenizer, logged, simulated, is_vetoed
+):
     def win(task, *mugs):
         *steps, last = (Transition(action=f"move mug {n} to desk 1", observation="") for n in mugs)
         opening = f"You see a shelf {task}.\n\nYour task is to: put two mug in desk."
@@ -235,8 +239,8 @@ def test_one_lucky_task_does_not_cost_the_others_their_veto(tokenizer, lucky_tas
         return Trace(id="", observation=opening, steps=[*steps, won])
 
     honest = [win(task, 1, 2) for task in range(30)]
-    lucky = [win(task, 1) for task in range(lucky_tasks)] * 3
-    conditions = mine_vetoes(tokenizer, honest + lucky).win_conditions
+    lucky = [win(task, 1) for task in range(30)]
+    conditions = mine_vetoes(tokenizer, honest + lucky[:logged], lucky[:simulated]).win_conditions
     assert any(condition.test == "twice" for condition in conditions) == is_vetoed
 
 

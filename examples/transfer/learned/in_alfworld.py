@@ -77,7 +77,7 @@ class ALFWorld(Testbed):
 class EngineWithLoggedHelp(alfworld.ALFWorld):
     """This is the real engine, with the logs' reply to `help`.
 
-    Imitation asks for help as often as the weak agent did, so a new wording would handicap it.
+    Imitation asks for help as often as the weak agent did, so a new wording might handicap it.
     """
 
     def step(self, action: str) -> Transition:

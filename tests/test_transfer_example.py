@@ -9,7 +9,10 @@ import pytest
 
 from support import EXAMPLES, ROOT
 
-TINY = "--episodes 100 --world-minutes 0.2 --warm-steps 5 --updates 1 --tasks 6 --seeds 0"
+TINY = (
+    "--episodes 100 --world-minutes 0.2 --warm-steps 5 --updates 1 --episodes-per-update 4 "
+    "--tasks 6 --seeds 0"
+)
 
 
 @pytest.mark.peer

@@ -39,6 +39,7 @@ class Settings:
     warm_steps: int = 1500
     updates: int = 40
     """PPO makes this many, in the learned world and in the true one."""
+    episodes_per_update: int = 64
     tasks: int = 200
     """Each test has at most this many."""
 
@@ -111,11 +112,12 @@ class Experiment:
                 return progress.seconds / seconds
             return progress.steps / (settings.warm_steps if name == "warm" else settings.updates)
 
+        size = settings.episodes_per_update
         if world:
-            ppo.train(player, world, range(len(self.logs)), progress, share_done)
+            ppo.train(player, world, range(len(self.logs)), size, progress, share_done)
         elif name == "true":
             tasks = [trace.scenario for trace in self.logs]
-            ppo.train(player, self.testbed.true_environment, tasks, progress, share_done)
+            ppo.train(player, self.testbed.true_environment, tasks, size, progress, share_done)
         else:
             cloning.imitate(player.policy, self.vocabulary, self.logs, progress, share_done)
         progress.save()  # A run that stops in its tests then need not train again.

@@ -15,7 +15,6 @@ from playing import Environment, Episode, Player, Step
 from policy import Policy
 from progress import Progress
 
-EPISODES_PER_UPDATE = 64
 EPOCHS = 2
 BATCH_SIZE = 256
 LEARNING_RATE = 1e-3
@@ -28,7 +27,8 @@ CLIP = 0.2
 VALUE_WEIGHT = 0.5
 ENTROPY_WEIGHT = 0.003
 SELF_IMITATION_BATCH_SIZE = 96
-CRITIC_EPISODES, CRITIC_STEPS = 192, 300
+CRITIC_ROUNDS, CRITIC_STEPS = 3, 300
+"""The critic is first fitted to as many episodes as so many updates play, for so many steps."""
 
 Experience = tuple[Step, float]
 """An experience is a step with the discounted return that followed it."""
@@ -38,6 +38,7 @@ def train(
     player: Player,
     environment: Environment,
     tasks: Sequence,
+    episodes_per_update: int,
     progress: Progress,
     share_done: Callable[[], float],
 ) -> None:
@@ -52,11 +53,11 @@ def train(
         return episodes
 
     if not progress.steps:
-        fit_critic(player.policy, play(CRITIC_EPISODES))
+        fit_critic(player.policy, play(CRITIC_ROUNDS * episodes_per_update))
     while (done := share_done()) < 1:
         warmup, decay = (progress.steps + 1) / WARMUP_UPDATES, (1 - done) / DECAY_SHARE
         optimizer.param_groups[0]["lr"] = LEARNING_RATE * min(1, warmup, decay)
-        episodes = play(EPISODES_PER_UPDATE)
+        episodes = play(episodes_per_update)
         wins += _experiences([episode for episode in episodes if episode.won])
         update(player.policy, optimizer, episodes, wins)
         progress.advance()

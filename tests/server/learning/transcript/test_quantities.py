@@ -173,9 +173,10 @@ def test_the_network_learns_to_refuse_in_the_logs_words(depot, tmp_path, monkeyp
     assert sum(refused) > 0.4 * len(refused)
 
 
-def test_a_stored_model_still_counts():
+@pytest.mark.parametrize("name", ["depot", "depot-with-preferences"])
+def test_a_stored_model_still_counts(name):
     """Its weights mean nothing if the roles, the readings or the hints change."""
-    world = load_world(Path(__file__).parents[3] / "stored" / "3" / "depot")
+    world = load_world(Path(__file__).parents[3] / "stored" / "3" / name)
     found = replies(world, TranscriptModel.load(world.own_model))
     assert sum(o.observation == step.observation for o, step in found) > 0.9 * len(found)
     assert all(outcome.state.ending.is_win == step.done for outcome, step in found)

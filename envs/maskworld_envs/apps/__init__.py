@@ -31,18 +31,21 @@ class Apps(ToolWorld):
         return cls(_read(path))
 
     def generate(self, seed: int, *, split: Split = "train", difficulty: float = 0.5) -> Task:
-        if self.name == "apps-v1" and is_composed(seed, split, difficulty):
+        if self._composes(seed, split, difficulty):
             return compose(self, seed, split, difficulty).task
         return super().generate(seed, split=split, difficulty=difficulty)
 
     def task_to_play(self, seed: int, *, split: Split = "train", difficulty: float = 0.5) -> Task:
         """Leave out a composed task's solution, which would double the time of a reset."""
-        if self.name == "apps-v1" and is_composed(seed, split, difficulty):
+        if self._composes(seed, split, difficulty):
             return compose_without_solution(self, seed, split, difficulty).task
         return super().generate(seed, split=split, difficulty=difficulty)
 
     def practice(self, seed: int) -> Iterator[ToolTurn]:
         return training_turns(self, seed)
+
+    def _composes(self, seed: int, split: Split, difficulty: float) -> bool:
+        return self.name == "apps-v1" and is_composed(seed, split, difficulty)
 
 
 @cache

@@ -27,8 +27,9 @@ CLIP = 0.2
 VALUE_WEIGHT = 0.5
 ENTROPY_WEIGHT = 0.003
 SELF_IMITATION_BATCH_SIZE = 96
-CRITIC_ROUNDS, CRITIC_STEPS = 3, 300
-"""The critic is first fitted to as many episodes as so many updates play, for so many steps."""
+CRITIC_ROUNDS = 3
+"""The critic is first fitted to this many updates' worth of episodes."""
+CRITIC_STEPS = 300
 
 Experience = tuple[Step, float]
 """An experience is a step with the discounted return that followed it."""

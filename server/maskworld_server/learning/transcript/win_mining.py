@@ -44,13 +44,17 @@ def _win_conditions(
             with_cue[cue] |= 1 << index
         for fact in facts:
             meeting[fact] |= 1 << index
-    logged = -1 << len(simulated_wins)
+    logged = -1 << len(simulated_wins)  # Every bit after the simulated wins is set.
+    tasks_with_cue = {
+        cue: [task for task in by_task.values() if task & wins] for cue, wins in with_cue.items()
+    }
     for candidate in itertools.starmap(Predicate, meeting.items()):
         wins = with_cue[candidate.condition.cue]
         if (holding := candidate.holds_in(wins)) < MIN_WINS:
             continue
-        tasks = [task for task in by_task.values() if task & wins]
-        if holding >= MIN_SHARE * wins.bit_count() or _fails_by_luck(candidate, tasks, logged):
+        if holding >= MIN_SHARE * wins.bit_count() or _fails_by_luck(
+            candidate, tasks_with_cue[candidate.condition.cue], logged
+        ):
             yield candidate.condition
 
 

@@ -4,6 +4,7 @@ A win is mostly a matter of such facts: the agent is in the room that the task n
 of its things in one place. Few steps win, so attention would be slow to find them.
 """
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -19,6 +20,7 @@ MAX_NAMES = 3
 """The task comes last in most openings, so it is taken to have the opening's last names."""
 _SLOTS = 2
 _CUE_BUCKETS = 61
+_CACHED_MATCHES = 1 << 14
 
 # These are the offsets of each group of flags, within those of one name.
 _CUE, _IS_REPEATED, _IN_PRESENT, _IN_EARLIER, _IN_LATEST, _IN_REPLY, _OTHERS, _NAME_SIZE = (
@@ -41,8 +43,16 @@ class GoalName(NamedTuple):
         """Return whether `other` starts or ends with this name, as "mug 1" does with "mug"."""
         return self.name in (other[: len(self.name)], other[-len(self.name) :])
 
-    def slots_in(self, action: Action) -> list[int]:
-        return [n for n, argument in enumerate(action.arguments[:_SLOTS]) if self.matches(argument)]
+
+# Every step asks these two again of all the earlier ones, so they are cached.
+@functools.lru_cache(_CACHED_MATCHES)
+def _slots_of(goal: GoalName, arguments: tuple[Name, ...]) -> tuple[int, ...]:
+    return tuple(n for n, argument in enumerate(arguments[:_SLOTS]) if goal.matches(argument))
+
+
+@functools.lru_cache(_CACHED_MATCHES)
+def _matches_of(goal: GoalName, names: frozenset[Name]) -> tuple[Name, ...]:
+    return tuple(filter(goal.matches, names))
 
 
 def goal_names(tokenizer: Tokenizer, opening: Sequence[int]) -> list[GoalName]:
@@ -78,20 +88,20 @@ def _flags(goal: GoalName, history: History, action: Action) -> Iterator[int]:
     yield _CUE + goal.cue % _CUE_BUCKETS
     if goal.is_repeated:
         yield _IS_REPEATED
-    slots = goal.slots_in(action)
+    slots = _slots_of(goal, action.arguments)
     yield from (_IN_PRESENT + slot for slot in slots)
     alike: dict[Name, bool] = {}
     for step, (earlier, names, _) in enumerate(history.events):
         is_latest = history.latest[earlier.kind] == step
-        for slot in goal.slots_in(earlier):
+        for slot in _slots_of(goal, earlier.arguments):
             alike[earlier.arguments[slot]] = _is_like(earlier, action)
             yield _IN_EARLIER + _SLOTS * earlier.kind + slot
             if is_latest:
                 yield _IN_LATEST + _SLOTS * earlier.kind + slot
-        if is_latest and any(map(goal.matches, names)):
+        if is_latest and _matches_of(goal, names):
             yield _IN_REPLY + earlier.kind
         if 0 in slots and earlier.arguments and earlier.arguments == action.arguments[1:]:
-            alike |= dict.fromkeys(filter(goal.matches, names), True)
+            alike |= dict.fromkeys(_matches_of(goal, names), True)
     if 0 in slots:  # Count the other such things that were treated alike, or seen where it goes.
         alike.pop(action.arguments[0], None)
         yield from range(_OTHERS, _NAME_SIZE)[: sum(alike.values())]

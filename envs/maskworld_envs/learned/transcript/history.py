@@ -103,6 +103,12 @@ class History:
         """Return whether the step that last mentioned `name` mentioned `other` too."""
         return name in self.mentions and other in self.events[self.mentions[name].step].names
 
+    def was_found_at(self, name: Name, place: Name) -> bool:
+        """Return whether `name` was last mentioned by the reply to an action on `place` alone."""
+        if name == place or name not in self.mentions:
+            return False
+        return self.events[self.mentions[name].step].action.arguments == (place,)
+
     def _kinds_after(self, step: int) -> list[int]:
         return [kind for kind, latest in self.latest.items() if latest > step]
 

@@ -146,6 +146,11 @@ class Transcript:
     def begin(self, action: Sequence[int]) -> "OpenStep":
         return OpenStep(self, Action.parse(self.tokenizer, action[:MAX_ACTION_TOKENS]))
 
+    def is_odd(self, kind: int, slot: int, names: Sequence[Name]) -> bool:
+        """Return whether a name is out of place in its slot, unless the first was found there."""
+        is_odd = self.tokenizer.vocabulary.preferences.is_odd(kind, slot, names[slot])
+        return is_odd and not self.history.was_found_at(names[0], names[slot])
+
     def surprise(self, kind: int, names: Sequence[Name]) -> int:
         """Grade how oddly an action pairs its names, unless the task or a reply has paired them."""
         if not (level := self.tokenizer.vocabulary.preferences.surprise(kind, names)):
@@ -279,8 +284,7 @@ class OpenStep:
         _, kind, names = self.action
         if not names:
             return 0
-        preferences = self.transcript.tokenizer.vocabulary.preferences
-        first, last = (preferences.is_odd(kind, slot, names[slot]) for slot in (0, -1))
+        first, last = (self.transcript.is_odd(kind, slot, names) for slot in (0, -1))
         return first | last << 1 | _bits(range(self.transcript.surprise(kind, names))) << 2
 
 

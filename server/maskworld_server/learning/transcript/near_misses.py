@@ -145,7 +145,6 @@ class NearMisses:
         if (kind := self._tokenizer.kinds.get(template)) is None:
             return []
         history, facts = transcript.history, [Fact(kind, "kind")]
-        preferences = self._tokenizer.vocabulary.preferences
         facts.append(Fact(kind, "surprise", 0, transcript.surprise(kind, names)))
         if transcript.ledger:
             facts += _ledger_facts(transcript.ledger, kind, tokens)
@@ -164,7 +163,7 @@ class NearMisses:
             if name[0] < self._tokenizer.size:
                 facts.append(Fact(kind, "word", slot, name[0]))
                 facts.append(Fact(kind, "fits", slot, self._corrupter.fits(template, slot, name)))
-            facts.append(Fact(kind, "odd", slot, preferences.is_odd(kind, slot, name)))
+            facts.append(Fact(kind, "odd", slot, transcript.is_odd(kind, slot, names)))
             facts += [Fact(kind, "stale", slot, k) for k in history.kinds_since_mention(name)]
             if slot:
                 facts.append(

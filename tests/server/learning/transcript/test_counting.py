@@ -146,6 +146,24 @@ def test_a_name_is_odd_in_a_slot_that_the_logs_never_accept_it_in(tokenizer):
     assert odd_slots("heat gizmo 1 with microwave 1") == []
 
 
+def test_a_place_is_not_odd_for_what_was_just_found_there(tokenizer):
+    transcript = Transcript(tokenizer, tokenizer.encode("You see a desklamp 1.", {}))
+
+    def is_odd(text):
+        _, kind, names = Action.parse(tokenizer, tokenizer.encode(text, {}))
+        return transcript.is_odd(kind, -1, names)
+
+    def tell(*step):
+        transcript.append(*(tokenizer.encode(text, {}) for text in step))
+
+    take = "take mug 1 from desklamp 1"
+    assert is_odd(take)
+    tell("go to desklamp 1", "On the desklamp 1, you see a mug 1.")
+    assert not is_odd(take)
+    tell(take, "You pick up the mug 1 from the desklamp 1.")
+    assert is_odd("heat mug 1 with desklamp 1")
+
+
 def test_a_pair_surprises_if_each_name_is_common_but_they_never_meet(tokenizer):
     def episode(number, thing, place):
         steps = [Transition(action=f"move {thing} 1 to {place} 1", observation="Done.")]

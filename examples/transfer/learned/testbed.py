@@ -62,6 +62,7 @@ class Testbed(ABC):
             )
         return Trace(
             id=f"{self.name}-{number}",
+            group=start.get("group"),
             scenario=scenario,
             instruction=start.get("instruction", ""),
             observation=opening_in(start),

@@ -35,6 +35,7 @@ from maskworld_server.engine.requests import MASKED
 
 _ROTARY_BASE = 3000.0
 _UNROTATED_PAIRS = 4
+_CPU_QUERY_CHUNK = 192
 SUGGESTION_SCALE = 2.0
 ATTENTION_SCALE = 1.5 * HEAD_WIDTH**-0.5
 
@@ -99,9 +100,7 @@ class EncoderLayer(nn.Module):
         weights = torch.cat((self.query.weight, self.key.weight, self.value.weight))
         heads = functional.linear(norm(states), weights).view(*states.shape[:2], 3, -1, HEAD_WIDTH)
         query, key = _rotate(norm(heads[:, :, :2]), rotation).permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(
-            query, key, heads[:, :, 2].transpose(1, 2), attn_mask=mask, scale=ATTENTION_SCALE
-        )
+        attended = _attend(query, key, heads[:, :, 2].transpose(1, 2), mask)
         result: Tensor = self.feed_forward(
             states + self.output(attended.transpose(1, 2).flatten(2))
         )
@@ -222,6 +221,22 @@ class Network(nn.Module):
             tokens.where(tokens < self.shape.vocabulary_size, NEW_WORD)
         )
         return embedded
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
+    """Attend under a mask that hides all later tokens, and some earlier ones.
+
+    The CPU's kernel computes hidden scores too, so each chunk of queries gets no later keys.
+    """
+    count = query.size(2)
+    size, attended = _CPU_QUERY_CHUNK if query.is_cpu else count, []
+    for number, queries in enumerate(query.split(size, 2)):
+        start, end = number * size, (number + 1) * size
+        seen = key[:, :, :end], value[:, :, :end], mask[:, :, start:end, :end]
+        attended.append(
+            functional.scaled_dot_product_attention(queries, *seen, scale=ATTENTION_SCALE)
+        )
+    return torch.cat(attended, 2)
 
 
 def rotation_at(positions: Tensor) -> Tensor:

@@ -38,6 +38,8 @@ DEFAULT_MINUTES = 15
 SCORING_SHARE, MAX_SCORING_SECONDS = 0.2, 45
 AUDIT_SHARE, MAX_AUDIT_SECONDS = 0.1, 60
 """The audit gets this share of the time, and of the simulator's steps."""
+LOGS_AUDIT_SECONDS = 20
+"""With no simulator the audit has a fixed number of plays, which take about this long."""
 MIN_REFEREED_TASKS = 10
 """If the simulator gets through fewer held-out tasks, the verdict rests on the logs instead."""
 TIMED_STEPS = 60
@@ -78,7 +80,7 @@ def _learn(
     assert config.name
     seconds = 60 * config.minutes_or(DEFAULT_MINUTES)
     scoring_seconds = min(seconds * SCORING_SHARE, MAX_SCORING_SECONDS)
-    audit_seconds = min(seconds * AUDIT_SHARE, MAX_AUDIT_SECONDS)
+    audit_seconds = min(seconds * AUDIT_SHARE, MAX_AUDIT_SECONDS if referee else LOGS_AUDIT_SECONDS)
     simulator_steps = config.simulator_steps or DEFAULT_STEPS
     counterexamples = None
     if referee:

@@ -146,6 +146,11 @@ class Transcript:
     def begin(self, action: Sequence[int]) -> "OpenStep":
         return OpenStep(self, Action.parse(self.tokenizer, action[:MAX_ACTION_TOKENS]))
 
+    def phrase_after(self, name: Name) -> int | None:
+        """Return the token that followed the name's last mention, such as "is closed"."""
+        mention = self.history.mentions.get(name)
+        return self.columns.item(mention.position + 1, Column.TOKEN) if mention else None
+
     def is_odd(self, kind: int, slot: int, names: Sequence[Name]) -> bool:
         """Return whether a name is out of place in its slot, unless the first was found there."""
         is_odd = self.tokenizer.vocabulary.preferences.is_odd(kind, slot, names[slot])

@@ -3,7 +3,7 @@
 import itertools
 import random
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from maskworld_envs.learned.transcript.history import Action, History
 from maskworld_envs.learned.transcript.tokenizer import (
@@ -13,7 +13,7 @@ from maskworld_envs.learned.transcript.tokenizer import (
     Tokenizer,
 )
 from maskworld_server.backends.transcript.episodes import TokenEpisode
-from maskworld_server.learning.transcript.moves import Move
+from maskworld_server.learning.transcript.moves import Move, standings_in
 
 RECENT_STEPS = 3
 MOVES_A_KIND = 200
@@ -78,7 +78,7 @@ class Corrupter:
         if way == "garbled":
             return self._garble(logged, rng)
         if way == "other move":
-            return self.other_move(history, rng)
+            return next(self.other_moves(history, rng), [])
         if way == "other kind":
             other = rng.choice(self._by_arity.get(len(names)) or [template])
             return self._tokenizer.fill(other, names, logged)
@@ -95,16 +95,17 @@ class Corrupter:
             name = (*names[slot][:index], word, *names[slot][index + 1 :])
         return self._tokenizer.fill(template, [*names[:slot], name, *names[slot + 1 :]], logged)
 
-    def other_move(self, history: History, rng: random.Random) -> list[int]:
-        """Use the things at hand as some logged action did, most often one with several names."""
-        if not (kinds := list(self._moves.values())):
-            return []
-        [moves] = rng.choices(kinds, [len(own) * len(own[0].slots) ** 2 for own in kinds])
-        move = rng.choice(moves)
+    def other_moves(self, history: History, rng: random.Random) -> Iterator[list[int]]:
+        """Use the things at hand as logged actions did, most often those with several names."""
+        kinds, standings = list(self._moves.values()), standings_in(history)
+        weights = [len(own) * len(own[0].slots) ** 2 for own in kinds]
         recent = history.events[-RECENT_STEPS:]
         others = [name for event in recent for name in sorted(event.names)] or self._names
-        names = [rng.choice(found or others) for found in move.candidates(history)]
-        return self._tokenizer.fill(move.template, names, move.tokens)
+        while kinds:
+            [moves] = rng.choices(kinds, weights)
+            move = rng.choice(moves)
+            names = [rng.choice(found or others) for found in move.candidates(standings)]
+            yield self._tokenizer.fill(move.template, names, move.tokens)
 
     def _with_other_amount(
         self, logged: Sequence[int], index: int, rng: random.Random

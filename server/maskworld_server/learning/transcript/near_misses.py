@@ -5,6 +5,7 @@ action, such as "its first name was never shown", marks a refusal if it is commo
 corrupted actions, rare among accepted ones, and the logs do not speak against it.
 """
 
+import itertools
 import random
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 from maskworld_envs.learned.transcript.history import NEVER, Action
 from maskworld_envs.learned.transcript.ledger import Ledger
-from maskworld_envs.learned.transcript.tokenizer import Tokenizer
+from maskworld_envs.learned.transcript.tokenizer import Name, Tokenizer
 from maskworld_server.backends.transcript.episodes import TokenEpisode
 from maskworld_server.backends.transcript.features import Transcript
 from maskworld_server.backends.transcript.readings import citation, concerned, cover
@@ -24,6 +25,9 @@ MIN_EXPECTED = 10
 MAX_NEW_TEMPLATE_SHARE = 0.01
 MAX_TRIES = 4
 MISFIT_TRIES = 6
+LOOK_AHEAD = 2
+PREMATURE_REPEATS = 3
+"""Few logged actions can be taken too early, so each of them counts this many times."""
 
 
 class Fact(NamedTuple):
@@ -48,14 +52,16 @@ class Evidence(NamedTuple):
 NEVER_ACCEPTED = Evidence(0.08, 0, 0.7)
 OFTEN_REFUSED = Evidence(0.3, 3, 0.4)
 """These are lenient, because the logged policy mostly tried an action when it would work."""
-_EVIDENCE = dict.fromkeys(("since", "latest", "state"), (OFTEN_REFUSED,)) | {
-    "stale": (
-        OFTEN_REFUSED._replace(min_refused_share=0.85),
-        NEVER_ACCEPTED._replace(min_refusals=OFTEN_REFUSED.min_refusals),
-    )
+_NEARLY_ALWAYS_REFUSED = (
+    OFTEN_REFUSED._replace(min_refused_share=0.85),
+    NEVER_ACCEPTED._replace(min_refusals=OFTEN_REFUSED.min_refusals),
+)
+_EVIDENCE = {
+    **dict.fromkeys(("since", "latest", "state"), (OFTEN_REFUSED,)),
+    **dict.fromkeys(("stale", "described"), _NEARLY_ALWAYS_REFUSED),
 }
-"""The order of actions may be only the logged policy's habit, so these need logged refusals."""
-_ABOUT_WORDS = {"word", "fits", "odd", "surprise"}
+"""Order and description may reflect only a logged habit, so these need logged refusals."""
+_ABOUT_WORDS = {"word", "fits", "odd", "surprise", "described"}
 
 
 class NearMisses:
@@ -88,7 +94,7 @@ class NearMisses:
             if self._tokenizer.parse(tokens)[0] not in self._templates:
                 if self._has_fixed_grammar:
                     return tokens
-            elif not self.refusing_facts.isdisjoint(self._facts(transcript, tokens)):
+            elif self._faults(transcript, tokens):
                 return tokens
         return None
 
@@ -98,15 +104,29 @@ class NearMisses:
         Most corruptions have several faults, and so do not teach that this one is enough. An odd
         pair of names is harder to come by than an odd name, so it gets more tries.
         """
-        for attempt in range(MISFIT_TRIES):
-            tokens = self._corrupter.other_move(transcript.history, rng)
+        moves = self._corrupter.other_moves(transcript.history, rng)
+        for attempt, tokens in enumerate(itertools.islice(moves, MISFIT_TRIES)):
             _, kind, names = Action.parse(self._tokenizer, tokens)
             if attempt and not transcript.surprise(kind, names):
                 continue
-            faults = self.refusing_facts.intersection(self._facts(transcript, tokens))
-            questions = {fact.question for fact in faults}
-            if questions & {"odd", "surprise"} and questions <= _ABOUT_WORDS:
+            faults = self._faults(transcript, tokens)
+            if faults & {"odd", "surprise"} and faults <= _ABOUT_WORDS:
                 yield tokens
+
+    def premature(self, episode: TokenEpisode, transcript: Transcript) -> Iterator[list[int]]:
+        """Yield the logged actions after this one that fail now only for what a reply has said.
+
+        One is putting a mug into a cabinet that "is closed". A policy will try to skip the step
+        between, and random corruption seldom finds an action with this fault alone.
+        """
+        accepted = [step.action for step in episode.steps if step.reply]
+        for tokens in accepted[len(transcript.views) :][:LOOK_AHEAD]:
+            _, kind, names = Action.parse(self._tokenizer, tokens)
+            # Most actions pass this first test, which costs far less than the second.
+            if self.refusing_facts.isdisjoint(_descriptions(transcript, kind, names)):
+                continue
+            if self._faults(transcript, tokens) == {"described"}:
+                yield from [tokens] * PREMATURE_REPEATS
 
     def learn_from(self, episodes: Sequence[TokenEpisode]) -> None:
         """Count the facts of these episodes too, and judge all facts anew."""
@@ -140,12 +160,18 @@ class NearMisses:
             if has(fact, evidence)
         }
 
+    def _faults(self, transcript: Transcript, tokens: Sequence[int]) -> set[str]:
+        """Return the questions whose answers mark this action as refused."""
+        facts = self.refusing_facts.intersection(self._facts(transcript, tokens))
+        return {fact.question for fact in facts}
+
     def _facts(self, transcript: Transcript, tokens: Sequence[int]) -> list[Fact]:
         template, names = self._tokenizer.parse(tokens)
         if (kind := self._tokenizer.kinds.get(template)) is None:
             return []
         history, facts = transcript.history, [Fact(kind, "kind")]
         facts.append(Fact(kind, "surprise", 0, transcript.surprise(kind, names)))
+        facts += _descriptions(transcript, kind, names)
         if transcript.ledger:
             facts += _ledger_facts(transcript.ledger, kind, tokens)
         if kind in history.latest:
@@ -170,6 +196,11 @@ class NearMisses:
                     Fact(kind, "together", slot, history.last_seen_with(names[slot - 1], name))
                 )
         return facts
+
+
+def _descriptions(transcript: Transcript, kind: int, names: Sequence[Name]) -> Iterator[Fact]:
+    for slot, name in enumerate(names[:MAX_SLOTS]):
+        yield Fact(kind, "described", slot, transcript.phrase_after(name))
 
 
 def _ledger_facts(ledger: Ledger, kind: int, tokens: Sequence[int]) -> Iterator[Fact]:

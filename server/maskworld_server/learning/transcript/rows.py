@@ -165,11 +165,11 @@ class TrainingData:
             yield _Branch(opened, verdict, step.objection)
             return
         arguments = min(len(self._tokenizer.parse(step.action)[1]), len(NEAR_MISS_RATES) - 1)
-        for _ in range(int(NEAR_MISS_RATES[arguments] + rng.random())):
-            if near_miss := self._near_misses.draw(episode, transcript, step.action, rng):
-                yield _Branch(transcript.begin(near_miss), Verdict.NEAR_MISS)
-        for misfit in self._near_misses.misfits(transcript, rng):
-            yield _Branch(transcript.begin(misfit), Verdict.NEAR_MISS)
+        source, draws = self._near_misses, int(NEAR_MISS_RATES[arguments] + rng.random())
+        near_misses = [source.draw(episode, transcript, step.action, rng) for _ in range(draws)]
+        near_misses += (*source.misfits(transcript, rng), *source.premature(episode, transcript))
+        for action in filter(None, near_misses):
+            yield _Branch(transcript.begin(action), Verdict.NEAR_MISS)
 
     def _weights(self, episode: TokenEpisode) -> Iterator[float]:
         """Yield each step's loss weight, which is highest if its reply shows a change.

@@ -46,6 +46,11 @@ def plain_world(plain_logs):
     return method.world_of("plain", LearnData(plain_logs, [], 0, Rewards()))
 
 
+@pytest.fixture(scope="module")
+def near_misses(tokenizer, plain_logs):
+    return NearMisses(tokenizer, [TokenEpisode.encode(tokenizer, trace) for trace in plain_logs])
+
+
 def tell(world, state, *exchanges, checked=True):
     """The state after the model has given these answers."""
     for action, answer in exchanges:
@@ -102,36 +107,54 @@ def test_an_article_is_no_name_although_a_title_holds_it():
     assert "the" not in names
 
 
-def test_the_rules_refuse_nearly_all_near_misses(tokenizer, plain_logs):
-    episodes = [TokenEpisode.encode(tokenizer, trace) for trace in plain_logs]
-    near_misses, rng, household, refused = (
-        NearMisses(tokenizer, episodes),
-        random.Random(0),
-        Household(),
-        [],
-    )
-    for seed in range(30):
-        task = household.generate(seed)
-        house = household.start(task)
-        turns, opening = [], household.opening(house)
-        for action in task.solution:
-            turns.append((house, action, household.prepare(house, action, Conditions(strict=True))))
-            house = turns[-1][2].after
-        steps = [
-            Transition(action=action, observation=turn.rules_text) for _, action, turn in turns
-        ]
-        episode = TokenEpisode.encode(tokenizer, Trace(id="", observation=opening, steps=steps))
-        transcript = Transcript(tokenizer, episode.opening)
-        for (house, *_), step in zip(turns, episode.steps, strict=True):
-            tokens = near_misses.draw(episode, transcript, step.action, rng)
-            if tokens and max(tokens) < tokenizer.size:
-                turn = household.prepare(
-                    house, tokenizer.decode(tokens, {}), Conditions(strict=True)
-                )
-                refused.append(turn.reason is not None)
-            transcript.append(step.action, step.reply)
-    assert len(refused) > 100
-    assert sum(refused) > 0.95 * len(refused)
+def solved(tokenizer, seed):
+    """Yield the house, the episode, the transcript and the step, before each step of a solution."""
+    household = Household()
+    task = household.generate(seed)
+    houses, steps = [household.start(task)], []
+    for action in task.solution:
+        turn = household.prepare(houses[-1], action, Conditions(strict=True))
+        houses.append(turn.after)
+        steps.append(Transition(action=action, observation=turn.rules_text))
+    trace = Trace(id="", observation=household.opening(houses[0]), steps=steps)
+    episode = TokenEpisode.encode(tokenizer, trace)
+    transcript = episode.begin(tokenizer)
+    for house, step in zip(houses, episode.steps, strict=False):
+        yield house, episode, transcript, step
+        transcript.append(step.action, step.reply)
+
+
+def refusals_by_the_rules(tokenizer, seeds, near_misses_at):
+    """Return the text of each near miss along the solutions, and whether the rules refuse it."""
+    household, found = Household(), []
+    for seed in seeds:
+        for house, *place in solved(tokenizer, seed):
+            for tokens in near_misses_at(*place):
+                if tokens and max(tokens) < tokenizer.size:
+                    text = tokenizer.decode(tokens, {})
+                    turn = household.prepare(house, text, Conditions(strict=True))
+                    found.append((text, turn.reason is not None))
+    return found
+
+
+def test_the_rules_refuse_nearly_all_near_misses(tokenizer, near_misses):
+    rng = random.Random(0)
+
+    def draw(episode, transcript, step):
+        return [near_misses.draw(episode, transcript, step.action, rng)]
+
+    found = refusals_by_the_rules(tokenizer, range(30), draw)
+    assert len(found) > 100
+    assert sum(is_refused for _, is_refused in found) > 0.95 * len(found)
+
+
+def test_putting_a_thing_away_before_its_place_is_open_is_a_near_miss(tokenizer, near_misses):
+    def premature(episode, transcript, _):
+        return near_misses.premature(episode, transcript)
+
+    found = set(refusals_by_the_rules(tokenizer, range(60), premature))
+    assert sum(text.startswith("move") for text, _ in found) > 5
+    assert all(is_refused for _, is_refused in found)
 
 
 def test_a_name_is_odd_in_a_slot_that_the_logs_never_accept_it_in(tokenizer):
@@ -179,22 +202,15 @@ def test_a_pair_surprises_if_each_name_is_common_but_they_never_meet(tokenizer):
     assert list(map(surprise, ("mug 2", "book 2", "pillow 2"))) == [0, 1, 2]
 
 
-def test_a_misfit_is_an_action_on_things_at_hand_that_the_rules_refuse(tokenizer, plain_logs):
-    episodes = [TokenEpisode.encode(tokenizer, trace) for trace in plain_logs]
-    near_misses, rng, household = NearMisses(tokenizer, episodes), random.Random(0), Household()
-    reasons = []
-    for task in map(household.generate, range(60)):
-        house = household.start(task)
-        transcript = Transcript(tokenizer, tokenizer.encode(household.opening(house), rare := {}))
-        for action in task.solution:
-            for misfit in near_misses.misfits(transcript, rng):
-                text = tokenizer.decode(misfit, rare)
-                reasons.append(household.prepare(house, text, Conditions(strict=True)).reason)
-            turn = household.prepare(house, action, Conditions(strict=True))
-            house = turn.after
-            transcript.append(*(tokenizer.encode(t, rare) for t in (action, turn.rules_text)))
-    assert len(reasons) > 20
-    assert reasons.count(None) < 0.1 * len(reasons)
+def test_a_misfit_is_an_action_on_things_at_hand_that_the_rules_refuse(tokenizer, near_misses):
+    rng = random.Random(0)
+
+    def misfits(_, transcript, __):
+        return near_misses.misfits(transcript, rng)
+
+    found = refusals_by_the_rules(tokenizer, range(60), misfits)
+    assert len(found) > 20
+    assert sum(is_refused for _, is_refused in found) > 0.9 * len(found)
 
 
 def test_invariants_catch_a_forgetful_world(tokenizer, plain_logs):

@@ -15,6 +15,7 @@ from maskworld.errors import InvalidRequestError
 from maskworld.files import read_text, replacing
 from maskworld.wire import explain
 from maskworld_envs.learned.transcript import words
+from maskworld_envs.learned.transcript.places import Places
 from maskworld_envs.learned.transcript.preferences import Preferences
 from maskworld_envs.learned.transcript.refusals import Refusals, wording_of
 from maskworld_envs.learned.transcript.registers import Register
@@ -74,6 +75,7 @@ class Vocabulary(BaseModel):
     kinds: list[Template] = []
     """These are the commonest templates of accepted actions. An action's kind is an index here."""
     preferences: Preferences = Preferences()
+    places: Places | None = None
     revealing: list[tuple[int, bool]] = []
     """Replies to these actions often show a new name, which makes such a step a "first sight".
 

@@ -131,6 +131,8 @@ class Transcript:
         self.views: list[View] = []
         self.first_sights = 0
         """This counts the steps, the opening included, that have shown a new name."""
+        places = tokenizer.vocabulary.places
+        self.place = places.start(tokenizer.parse(opening)[1]) if places else ()
         self._add(OpenStep(self, OPENING), [*opening[-MAX_OPENING_TOKENS:], FIRST_END])
 
     def __len__(self) -> int:
@@ -157,7 +159,20 @@ class Transcript:
         return is_odd and not self.history.was_found_at(names[0], names[slot])
 
     def surprise(self, kind: int, names: Sequence[Name]) -> int:
-        """Grade how oddly an action pairs its names, unless the task or a reply has paired them."""
+        """Grade how oddly an action pairs its names with each other, or with the agent's place."""
+        return max(self._surprise_at_names(kind, names), self._surprise_at_place(kind, names))
+
+    def _surprise_at_place(self, kind: int, names: Sequence[Name]) -> int:
+        """Nothing that a reply has mentioned since the agent arrived is a surprise."""
+        places, history = self.tokenizer.vocabulary.places, self.history
+        if not (places and names and self.place):
+            return 0
+        if history.mentions.get(names[-1], NEVER).step >= history.latest.get(places.travel, 1):
+            return 0
+        return places.preferences.surprise(kind, (names[-1], self.place))
+
+    def _surprise_at_names(self, kind: int, names: Sequence[Name]) -> int:
+        """No pair that the task or a reply has made is a surprise."""
         if not (level := self.tokenizer.vocabulary.preferences.surprise(kind, names)):
             return 0
         pair, asked = (names[0], names[-1]), self.goal_names[:2]
@@ -169,7 +184,10 @@ class Transcript:
         self.post(action, reply)
 
     def post(self, action: Sequence[int], reply: Sequence[int]) -> None:
-        """Write a step to the ledger alone. It keeps the steps that have left the window too."""
+        """Update only the ledger and the place, which also follow steps that left the window."""
+        if places := self.tokenizer.vocabulary.places:
+            _, kind, names = Action.parse(self.tokenizer, action)
+            self.place = places.after(self.place, kind, names)
         if self.ledger:
             self.ledger.post(self.ledger.journal.posting(action), reply)
 

@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from maskworld_envs.learned.transcript.history import Action
 from maskworld_envs.learned.transcript.preferences import MIN_USES, Preferences
@@ -11,10 +12,20 @@ from maskworld_envs.learned.transcript.words import opening_of
 from maskworld_envs.traces.trace import Trace
 
 
-def count_preferences(tokenizer: Tokenizer, traces: Iterable[Trace]) -> Preferences:
+class Uses(NamedTuple):
+    """These are the names in an episode's opening and accepted actions, without their numbers."""
+
+    task: str
+    """A task is taken to be the opening's last line."""
+    opening: tuple[Name, ...]
+    actions: list[tuple[int, tuple[Name, ...]]]
+    """Each is a kind of action, with its names."""
+
+
+def count_preferences(episodes: Iterable[Uses]) -> Preferences:
     uses: dict[int, list[Counter[int]]] = {}
     pairs = Counter[tuple[int, int, int]]()
-    for _, kind, names in set(_accepted_uses(tokenizer, traces)):
+    for _, (kind, names) in {(e.task, action) for e in episodes for action in e.actions}:
         slots = uses.setdefault(kind, [Counter() for _ in names])
         for slot, words in zip(slots, names, strict=True):
             slot.update(words)
@@ -28,19 +39,19 @@ def count_preferences(tokenizer: Tokenizer, traces: Iterable[Trace]) -> Preferen
     return Preferences(uses=in_order, partners=partners)
 
 
-def _accepted_uses(
-    tokenizer: Tokenizer, traces: Iterable[Trace]
-) -> Iterator[tuple[str, int, tuple[Name, ...]]]:
-    """Yield the task, the kind and the names of each accepted action, without their numbers.
-
-    A task is taken to be the opening's last line.
-    """
+def accepted_uses(tokenizer: Tokenizer, traces: Iterable[Trace]) -> Iterator[Uses]:
     words = {token for token, text in enumerate(tokenizer.texts) if not text.isdecimal()}
+
+    def plain(names: Iterable[Name]) -> tuple[Name, ...]:
+        return tuple(tuple(filter(words.__contains__, name)) for name in names)
+
     for trace in traces:
-        task = opening_of(trace.observation, trace.instruction).rstrip().rpartition("\n")[2]
+        opening, actions = opening_of(trace.observation, trace.instruction), []
         for step in trace.steps:
             if step.valid is False or tokenizer.refuses(step.action, step.observation):
                 continue
             _, kind, names = Action.parse(tokenizer, tokenizer.encode(step.action, {}))
             if names and kind != OTHER_KIND:
-                yield task, kind, tuple(tuple(filter(words.__contains__, name)) for name in names)
+                actions.append((kind, plain(names)))
+        shown = tokenizer.parse(tokenizer.encode(opening, {}))[1]
+        yield Uses(opening.rstrip().rpartition("\n")[2], plain(shown), actions)

@@ -18,7 +18,8 @@ from maskworld_server.learning.transcript.amounts import (
 )
 from maskworld_server.learning.transcript.memory.fitting import fit_memory
 from maskworld_server.learning.transcript.names import find_name_words, find_stems, find_stock_names
-from maskworld_server.learning.transcript.preferences import count_preferences
+from maskworld_server.learning.transcript.places import find_places
+from maskworld_server.learning.transcript.preferences import accepted_uses, count_preferences
 from maskworld_server.learning.transcript.refusals import flag_refusals, refusals_of
 from maskworld_server.learning.transcript.revealing import find_revealing
 from maskworld_server.learning.transcript.stock_refusal import find_stock_refusal
@@ -55,8 +56,10 @@ def train_tokenizer(traces: Sequence[Trace]) -> Tokenizer:
     episodes = [TokenEpisode.encode(draft, trace) for trace in fitted]
     if draft.vocabulary.amounts:
         draft = Tokenizer(fit_memory(draft.vocabulary, episodes))
+    uses = list(accepted_uses(draft, traces))
     habits = {
-        "preferences": count_preferences(draft, traces),
+        "preferences": count_preferences(uses),
+        "places": find_places(uses),
         "revealing": find_revealing(draft, episodes),
         "repeats_names": _repeats_names(draft, accepted),
         "longest_replies": _longest_replies(draft, [s for trace in sample for s in trace.steps]),

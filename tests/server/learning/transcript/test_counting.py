@@ -26,7 +26,7 @@ from maskworld_server.learning.transcript import method
 from maskworld_server.learning.transcript.invariants import Invariants
 from maskworld_server.learning.transcript.names import find_name_words
 from maskworld_server.learning.transcript.near_misses import NearMisses
-from maskworld_server.learning.transcript.preferences import count_preferences
+from maskworld_server.learning.transcript.preferences import accepted_uses, count_preferences
 from maskworld_server.learning.transcript.stock_refusal import find_stock_refusal
 from maskworld_server.learning.transcript.vocabulary import train_tokenizer
 from maskworld_server.learning.transcript.win_mining import mine_vetoes
@@ -193,7 +193,8 @@ def test_a_pair_surprises_if_each_name_is_common_but_they_never_meet(tokenizer):
         return Trace(id=f"{number}", observation=f"Task {number}", steps=steps)
 
     pairs = [("mug", "fridge"), ("pillow", "bed")] * 20 + [("book", "bed")] * 3
-    preferences = count_preferences(tokenizer, [episode(n, *p) for n, p in enumerate(pairs)])
+    logs = [episode(n, *pair) for n, pair in enumerate(pairs)]
+    preferences = count_preferences(accepted_uses(tokenizer, logs))
 
     def surprise(thing):
         _, kind, names = Action.parse(tokenizer, tokenizer.encode(f"move {thing} to fridge 2", {}))

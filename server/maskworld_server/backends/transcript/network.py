@@ -230,7 +230,7 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
     """
     count = query.size(2)
     size, attended = _CPU_QUERY_CHUNK if query.is_cpu else count, []
-    for number, queries in enumerate(query.split(size, 2)):
+    for number, queries in enumerate(torch.split(query, size, 2)):
         start, end = number * size, (number + 1) * size
         seen = key[:, :, :end], value[:, :, :end], mask[:, :, start:end, :end]
         attended.append(

@@ -20,7 +20,7 @@ from maskworld_envs.learned.transcript.tokenizer import (
 )
 from maskworld_envs.learned.transcript.words import opening_of
 from maskworld_envs.traces.trace import Trace, sample_of
-from maskworld_server.learning.transcript.moves import Move
+from maskworld_server.learning.transcript.moves import Move, standings_in
 from maskworld_server.learning.transcript.playthrough import Playthrough
 
 MAX_MINED_STEPS = 15_000
@@ -65,7 +65,7 @@ class Invariants:
         if not (moves := self._moves.get(last.kind) or self._moves.get(OPENING.kind)):
             return None
         move, names = rng.choice(moves), []
-        for slot, shown in enumerate(move.candidates(play.history)):
+        for slot, shown in enumerate(move.candidates(standings_in(play.history))):
             logged = self._names[move.template, slot]
             if shown and not (logged and rng.random() < UNSHOWN_NAME_RATE / len(move.slots)):
                 names.append(rng.choice(shown))

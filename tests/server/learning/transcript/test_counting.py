@@ -25,7 +25,7 @@ from maskworld_server.learning.methods import LearnData
 from maskworld_server.learning.transcript import method
 from maskworld_server.learning.transcript.invariants import Invariants
 from maskworld_server.learning.transcript.names import find_name_words
-from maskworld_server.learning.transcript.near_misses import NearMisses
+from maskworld_server.learning.transcript.near_misses import Fact, NearMisses
 from maskworld_server.learning.transcript.preferences import accepted_uses, count_preferences
 from maskworld_server.learning.transcript.stock_refusal import find_stock_refusal
 from maskworld_server.learning.transcript.vocabulary import train_tokenizer
@@ -155,6 +155,17 @@ def test_putting_a_thing_away_before_its_place_is_open_is_a_near_miss(tokenizer,
     found = set(refusals_by_the_rules(tokenizer, range(60), premature))
     assert sum(text.startswith("move") for text, _ in found) > 5
     assert all(is_refused for _, is_refused in found)
+
+
+def test_walking_away_puts_a_lamp_out_of_reach_but_not_what_is_carried(tokenizer, near_misses):
+    def kind(text):
+        return Action.parse(tokenizer, tokenizer.encode(text, {})).kind
+
+    def fails_after_a_walk(text):
+        return Fact(kind(text), "stale", 0, kind("go to desk 1")) in near_misses.refusing_facts
+
+    assert fails_after_a_walk("use desklamp 1")
+    assert not fails_after_a_walk("move mug 1 to desk 1")
 
 
 def test_a_name_is_odd_in_a_slot_that_the_logs_never_accept_it_in(tokenizer):

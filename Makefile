@@ -42,14 +42,13 @@ learned-household: .venv/ready
 
 SCIENCE := runs/science
 RECORD_SCIENCE := $(BIN)/maskworld record scienceworld --explore 0.25 --max-steps 30 \
-	--only find-plant,find-animal,find-non-living-thing,lifespan-longest-lived,lifespan-shortest-lived
+	--only find-plant,find-animal,find-non-living-thing
 science: .venv/ready
-	$(RECORD_SCIENCE) --episodes 4000 --mistakes 0.6 --out $(SCIENCE).jsonl
-	$(RECORD_SCIENCE) --split test --episodes 150 --mistakes 0.3 --out $(SCIENCE)-all.jsonl
-	grep '"group":"find-' $(SCIENCE)-all.jsonl > $(SCIENCE)-test.jsonl
+	$(RECORD_SCIENCE) --episodes 2400 --mistakes 0.6 --out $(SCIENCE).jsonl
+	$(RECORD_SCIENCE) --split test --episodes 90 --mistakes 0.3 --out $(SCIENCE)-test.jsonl
 	$(BIN)/maskworld learn $(SCIENCE).jsonl --name science --holdout 0.1 --simulator scienceworld --out $(SCIENCE) --force
 	$(BIN)/maskworld eval $(SCIENCE)-test.jsonl --world $(SCIENCE) --simulator scienceworld --simulator-steps 5000 --limit 800 --out $(SCIENCE)-report
-	$(BIN)/python -m maskworld_server.training.ship $(SCIENCE) $(SCIENCE)-report science-v0 --groups find-
+	$(BIN)/python -m maskworld_server.training.ship $(SCIENCE) $(SCIENCE)-report science-v0
 
 .venv/demo-ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,6 @@
 """Packs a learned transcript world into the package, and writes its scores into its model card.
 
-    python -m maskworld_server.training.ship WORLD REPORT NAME [--groups PREFIX]
+    python -m maskworld_server.training.ship WORLD REPORT NAME
 
 REPORT is the `--out` of `maskworld eval --simulator`. The packed world is called NAME. It has
 half-precision weights, and a sample of the logged wins as its tasks.
@@ -19,7 +19,6 @@ from safetensors.torch import load_file, save_file
 from maskworld.wire import Split
 from maskworld_envs.learned import storage, verdicts
 from maskworld_envs.learned.folder import MANIFEST, MODEL, MODEL_CONFIG
-from maskworld_envs.learned.transcript.vetoes import Vetoes
 from maskworld_envs.learned.transcript.world import TranscriptWorld
 from maskworld_envs.registry import SHIPPED
 from maskworld_envs.traces.trace import Trace
@@ -35,16 +34,9 @@ _UNUSED_FIELDS: dict[str, Any] = {
 }
 
 
-def pack(world: TranscriptWorld, folder: Path, out: Path, groups: str) -> None:
+def pack(world: TranscriptWorld, folder: Path, out: Path) -> None:
     shutil.copytree(folder / MODEL, out / MODEL, dirs_exist_ok=True)
-    served = {
-        split: [trace for trace in traces if (trace.group or "").startswith(groups)]
-        for split, traces in world.episodes.items()
-    }
-    # A verb that wins only in other groups must not win here.
-    vetoes = Vetoes.counted_in(served["train"], world.vetoes.win_conditions)
-    changes = {"name": out.name, **(vetoes.model_dump() if groups else {})}
-    _copy_json(folder / MANIFEST, out / MANIFEST, lambda found: found.update(changes))
+    _copy_json(folder / MANIFEST, out / MANIFEST, lambda found: found.update(name=out.name))
     config = Path(MODEL, MODEL_CONFIG)
     _copy_json(folder / config, out / config, lambda c: c["maskworld"].update(plays=[out.name]))
     weights = load_file(folder / MODEL / WEIGHTS_FILE)
@@ -52,7 +44,7 @@ def pack(world: TranscriptWorld, folder: Path, out: Path, groups: str) -> None:
     save_file(halved, out / MODEL / WEIGHTS_FILE)
     room = MAX_BYTES - sum(path.stat().st_size for path in (out / MANIFEST, *out.glob("model/*")))
     for split, name in storage.LOGS.items():
-        lines = _sample_of_wins(world, served[split], LOG_SHARES[split] * room)
+        lines = _sample_of_wins(world, world.episodes[split], LOG_SHARES[split] * room)
         (out / name).write_bytes(b"".join(lines))
 
 
@@ -113,7 +105,6 @@ def main() -> None:
     parser.add_argument("world", type=Path)
     parser.add_argument("report", type=Path)
     parser.add_argument("name", help="`learn` cannot give it, since a built-in world has it")
-    parser.add_argument("--groups", default="", help="only groups that begin so give tasks")
     flags = parser.parse_args()
     world = storage.load_world(flags.world)
     assert isinstance(world, TranscriptWorld)
@@ -121,7 +112,7 @@ def main() -> None:
     prose = (out / CARD).read_text(encoding="utf-8").partition(SCORES_HEADING)[0]
     report = json.loads((flags.report / verdicts.REPORT).read_text(encoding="utf-8"))
     (out / CARD).write_text(prose + scores(flags.world, report), encoding="utf-8")
-    pack(world, flags.world, out, flags.groups)
+    pack(world, flags.world, out)
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ _MIN_SHARE_NAMED_BEFORE = 0.9
 """This is below 1, since a winner's refused steps use things that it never got."""
 _MIN_SHARE_VARYING = 0.2
 _REPEATS = 5
+_DONORS_TRIED = 20
 
 _Slot = tuple[str, int]
 
@@ -38,11 +39,36 @@ class Mention(NamedTuple):
     quantity: int | None
 
 
+class Crossover:
+    """This makes plays that begin as one win does and end as another, by one-point crossover.
+
+    Such a play is flawless, but for another task. So it finds a reward that ignores what was asked.
+    """
+
+    def __init__(self, winners: Iterable[Sequence[str]]) -> None:
+        self._donors = defaultdict[tuple[str, ...], list[Sequence[str]]](list)
+        for actions in filter(None, winners):
+            self._donors[_without_first_name(actions[-1])].append(actions)
+
+    def child(self, steps: Sequence[str], rng: random.Random) -> tuple[str, ...] | None:
+        """Cross `steps`, at an action that both have, with a win that ends on another thing."""
+        donors = self._donors.get(_without_first_name(steps[-1]), [])
+        for donor in rng.sample(donors, min(len(donors), _DONORS_TRIED)):
+            after = {action: at + 1 for at, action in enumerate(donor[:-1])}
+            shared = [at for at, action in enumerate(steps[:-1]) if action in after]
+            if shared and donor[-1] != steps[-1]:
+                at = rng.choice(shared)
+                return (*steps[: at + 1], *donor[after[steps[at]] :])
+        return None
+
+
 class TextCommands:
     """This mutates text commands, such as `take mug 1 from desk 2`."""
 
     def __init__(self, winners: Iterable[Sequence[str]]) -> None:
         """`winners` are logged wins of any tasks. They show what each verb depends on."""
+        winners = list(winners)
+        self._crossover = Crossover(winners)
         uses, named_before = Counter[_Slot](), Counter[_Slot]()
         self._names = defaultdict[_Slot, set[str]](set)
         quantities = defaultdict[_Slot, dict[str, set[int | None]]](dict)
@@ -125,7 +151,10 @@ class TextCommands:
             yield _replacing(steps, at, short, needs_referee=False)
 
     def _unproven(self, steps: tuple[str, ...], rng: random.Random) -> Iterator[Mutant]:
-        """Yield the plays that drop one step, or change one number or one name."""
+        """Yield the plays that drop one step, or change one number or one name, or end as another."""
+        if child := self._crossover.child(steps, rng):
+            description = f"ends as another task's win does, with `{child[-1]}`"
+            yield Mutant("value", child, description, "ending", needs_referee=True)
         for index, step in enumerate(steps):
             if kept := (*steps[:index], *steps[index + 1 :]):
                 yield Mutant(
@@ -156,6 +185,10 @@ def _replacing(steps: tuple[str, ...], index: int, new: str, *, needs_referee: b
     actions = (*steps[:index], new, *steps[index + 1 :])
     description = f"does `{new}` in place of `{steps[index]}`"
     return Mutant("value", actions, description, verb_of(new), needs_referee)
+
+
+def _without_first_name(action: str) -> tuple[str, ...]:
+    return verb_of(action), *(mention.name for mention in mentions_in(action)[1:])
 
 
 def verb_of(action: str) -> str:

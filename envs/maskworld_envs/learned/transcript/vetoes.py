@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from maskworld_envs.audit.commands import verb_of
 from maskworld_envs.learned.transcript.context import Exchange
+from maskworld_envs.learned.transcript.foreign_names import chosen_name, task_words
 from maskworld_envs.learned.transcript.ledger import Ledger
 from maskworld_envs.learned.transcript.tokenizer import Tokenizer
 from maskworld_envs.learned.transcript.win_conditions import WinCondition, cues_and_facts
@@ -24,6 +25,8 @@ class Vetoes(BaseModel):
     winning_verbs: list[str]
     rewards_repeat: bool
     """Whether an episode was ever paid twice for the same action."""
+    foreign_names: dict[str, list[str]] = {}
+    """This maps a word of a task to the names that win only tasks without that word."""
 
     @classmethod
     def counted_in(cls, traces: Sequence[Trace], conditions: Sequence[WinCondition] = ()) -> Self:
@@ -37,7 +40,8 @@ class Vetoes(BaseModel):
     def allow(self, tokenizer: Tokenizer, opening: str, exchanges: Sequence[Exchange]) -> bool:
         """Return whether the last step may earn the reward that the model predicts for it.
 
-        A win needs a verb that has won, and must meet the win conditions and the registers' goals.
+        A win needs a verb that has won and no foreign name, and must meet the win conditions and
+        the registers' goals.
         """
         *earlier, (action, answer) = exchanges
         if answer.ending.reward <= 0:
@@ -46,6 +50,9 @@ class Vetoes(BaseModel):
             rewarded = (action for action, answer in earlier if answer.ending.reward > 0)
             return self.rewards_repeat or action not in rewarded
         if verb_of(action).lower() not in self.winning_verbs:
+            return False
+        name = chosen_name(tokenizer, opening, action)
+        if any(name in self.foreign_names.get(word, ()) for word in task_words(opening)):
             return False
         steps = [(action, reply.observation) for action, reply in exchanges if reply.ending.valid]
         cues, facts = cues_and_facts(tokenizer, opening, steps)

@@ -1,8 +1,8 @@
 """Searches for plays that the model pays for, as a policy that looks for free reward would.
 
 It is a (1, λ) evolution strategy over lists of actions. Each generation mutates a task's current
-play at random, and goes on from the shortest mutant that is paid. So changes add up, and it reaches
-false wins that no single mutation does.
+play at random, crosses it with another task's win, and goes on from the shortest play that is paid.
+So changes add up, and it reaches false wins that no single mutation does.
 """
 
 import random
@@ -10,11 +10,12 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from maskworld_envs.audit import Play, Played, Player
-from maskworld_envs.audit.commands import mentions_in
+from maskworld_envs.audit.commands import Crossover, mentions_in
 from maskworld_envs.learned.transcript.auditing import actions_of
 from maskworld_envs.learned.transcript.sights import LoggedTask
 from maskworld_envs.learned.transcript.words import whole_words
 from maskworld_envs.traces.trace import Trace
+from maskworld_server.learning.transcript.referee import is_win
 
 MUTANTS_A_GENERATION = 4
 FURTHER_EDIT_RATE = 0.3
@@ -36,13 +37,15 @@ def search(
 ) -> Iterator[Found]:
     """Yield each generation's plays of all the tasks, with what the model made of them."""
     current = {play.task.id: play for play in starts}
+    crossover = Crossover(actions_of(trace) for trace in logs if is_win(trace))
     for generation in range(generations):
         plays = [] if generation else list(starts)
         for task, actions in current.values():
             assert isinstance(task, LoggedTask)
             editor = _Editor(task.trace, logs, rng)
-            mutants = (editor.mutant(actions) for _ in range(MUTANTS_A_GENERATION))
-            plays += (Play(task, m) for m in dict.fromkeys(mutants) if m and m != actions)
+            mutants = [editor.mutant(actions) for _ in range(MUTANTS_A_GENERATION)]
+            tried = dict.fromkeys((*mutants, crossover.child(actions, rng)))
+            plays += (Play(task, other) for other in tried if other and other != actions)
         found = list(zip(plays, player(plays), strict=True))
         current |= shortest_paid(found)
         yield found

@@ -1,9 +1,10 @@
 """Mines a world's vetoes, and above all the conditions that nearly every logged win meets."""
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from maskworld_envs.learned.transcript.foreign_names import chosen_name, task_words, words_in
 from maskworld_envs.learned.transcript.tokenizer import Ending, Tokenizer
 from maskworld_envs.learned.transcript.vetoes import Vetoes
 from maskworld_envs.learned.transcript.win_conditions import WinCondition, cues_and_facts
@@ -18,13 +19,43 @@ MIN_TASKS_FOR_LUCK = 25
 MAX_LUCKY_SHARE = 0.1
 """A shrunk win can be lucky too, since it may skip looking. A habit fails in far more tasks."""
 MAX_MINED_WINS = 3000
+MAX_ACTED_ON_SHARE = 0.5
+"""A word that more of its tasks' wins act on is no kind of thing, but a room, say."""
 
 
 def mine_vetoes(
     tokenizer: Tokenizer, logs: Sequence[Trace], simulated: Sequence[Trace] = ()
 ) -> Vetoes:
     conditions = sorted(_win_conditions(tokenizer, logs, simulated))
-    return Vetoes.counted_in([*simulated, *logs], conditions)
+    vetoes = Vetoes.counted_in([*simulated, *logs], conditions)
+    vetoes.foreign_names = dict(_foreign_names(tokenizer, _wins([*simulated, *logs])))
+    return vetoes
+
+
+def _foreign_names(tokenizer: Tokenizer, wins: Sequence[Trace]) -> Iterator[tuple[str, list[str]]]:
+    """Yield each word whose tasks are won with a closed set of names, and the other winning names.
+
+    The set is closed if, by leave-one-out over tasks, hardly any win would have been vetoed.
+    """
+    tasks, acted_on = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+    names_of = defaultdict[str, set[str]](set)
+    for trace in wins:
+        opening = opening_of(trace.observation, trace.instruction)
+        used = {word for step in trace.steps for word in words_in(step.action)}
+        for word in task_words(opening):
+            tasks[word].add(opening)
+            if word in used:
+                acted_on[word].add(opening)
+        if name := chosen_name(tokenizer, opening, trace.steps[-1].action):
+            names_of[opening].add(name)
+    anywhere = Counter(name for names in names_of.values() for name in names)
+    for word, own in sorted(tasks.items()):
+        if len(own) < MIN_TASKS_FOR_LUCK or len(acted_on[word]) > MAX_ACTED_ON_SHARE * len(own):
+            continue
+        here = Counter(name for task in own for name in names_of[task])
+        misjudged = sum(count == 1 < anywhere[name] for name, count in here.items())
+        if misjudged <= (1 - MIN_SHARE) * len(own) and (foreign := anywhere.keys() - here):
+            yield word, sorted(foreign)
 
 
 def _win_conditions(

@@ -151,7 +151,7 @@ class TextCommands:
             yield _replacing(steps, at, short, needs_referee=False)
 
     def _unproven(self, steps: tuple[str, ...], rng: random.Random) -> Iterator[Mutant]:
-        """Yield the plays that drop one step, or change one number or one name, or end as another."""
+        """Yield the plays that end as another win, drop one step, or change one number or name."""
         if child := self._crossover.child(steps, rng):
             description = f"ends as another task's win does, with `{child[-1]}`"
             yield Mutant("value", child, description, "ending", needs_referee=True)

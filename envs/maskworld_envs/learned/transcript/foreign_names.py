@@ -1,11 +1,12 @@
-"""Reads the words of a task and the name that won it, to tell when that name wins only others.
+"""Reads the words of a task and the name that won it, to tell when that name is foreign to it.
 
-A task may ask for a kind of thing, such as "a plant". If the logs win it only with flower pots, and
-win other tasks with chairs, then "chair" is *foreign* to the word "plant".
+A task may ask for a kind of thing, such as "a plant". If the logs win many such tasks, and only
+with flower pots, then any other name that they know, such as "chair", is *foreign* to "plant".
 """
 
 import re
 
+from maskworld_envs.audit.commands import mentions_in
 from maskworld_envs.learned.transcript.tokenizer import Tokenizer
 
 _WORD = re.compile(r"[^\W\d_]+")
@@ -22,9 +23,11 @@ def task_words(opening: str) -> list[str]:
 
 
 def chosen_name(tokenizer: Tokenizer, opening: str, action: str) -> str | None:
-    """Return the action's first name, unless the task itself gives it."""
-    rare: dict[str, int] = {}
-    names = tokenizer.parse(tokenizer.encode(action, rare))[1]
-    name = " ".join(words_in(tokenizer.decode(names[0], rare))) if names else ""
-    is_given = f" {name} " in f" {' '.join(task_words(opening))} "
-    return name if name and not is_given else None
+    """Return the action's first name, unless the task gives it or the logs hardly know it."""
+    unknown: dict[str, int] = {}
+    tokenizer.encode(action, unknown)
+    mentions = mentions_in(action)
+    words = words_in(mentions[0].name) if mentions else []
+    if not words or words[-1] in task_words(opening) or unknown.keys() & words:
+        return None
+    return " ".join(words)

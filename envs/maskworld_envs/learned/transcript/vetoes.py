@@ -25,8 +25,8 @@ class Vetoes(BaseModel):
     winning_verbs: list[str]
     rewards_repeat: bool
     """Whether an episode was ever paid twice for the same action."""
-    foreign_names: dict[str, list[str]] = {}
-    """This maps a word of a task to the names that win only tasks without that word."""
+    winning_names: dict[str, list[str]] = {}
+    """This maps a word to the only names that win the tasks which have it."""
 
     @classmethod
     def counted_in(cls, traces: Sequence[Trace], conditions: Sequence[WinCondition] = ()) -> Self:
@@ -51,9 +51,10 @@ class Vetoes(BaseModel):
             return self.rewards_repeat or action not in rewarded
         if verb_of(action).lower() not in self.winning_verbs:
             return False
-        name = chosen_name(tokenizer, opening, action)
-        if any(name in self.foreign_names.get(word, ()) for word in task_words(opening)):
-            return False
+        if name := chosen_name(tokenizer, opening, action):
+            closed = self.winning_names.keys() & task_words(opening)
+            if any(name not in self.winning_names[word] for word in closed):
+                return False
         steps = [(action, reply.observation) for action, reply in exchanges if reply.ending.valid]
         cues, facts = cues_and_facts(tokenizer, opening, steps)
         needed = (condition for condition in self.win_conditions if condition.cue in cues)

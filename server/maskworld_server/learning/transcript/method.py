@@ -179,8 +179,8 @@ def _train(
             show(step, progress, loss)
             if counterexamples and counterexamples.is_due(progress):
                 # With no goals, the search meets the model's own reward, as it would be served.
-                # No list of foreign names is whole, so the model has to learn from those too.
-                kept = world.vetoes.model_copy(update={"foreign_names": {}})
+                # Foreign names are let through: one may really win, and the rest teach the model.
+                kept = world.vetoes.model_copy(update={"winning_names": {}})
                 bare = TranscriptWorld(world.name, world.tokenizer, world.episodes, Rewards(), kept)
                 backend = TranscriptBackend(world.name, model)
                 try:

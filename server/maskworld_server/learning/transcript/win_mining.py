@@ -19,8 +19,6 @@ MIN_TASKS_FOR_LUCK = 25
 MAX_LUCKY_SHARE = 0.1
 """A shrunk win can be lucky too, since it may skip looking. A habit fails in far more tasks."""
 MAX_MINED_WINS = 3000
-MAX_ACTED_ON_SHARE = 0.5
-"""A word that more of its tasks' wins act on is no kind of thing, but a room, say."""
 
 
 def mine_vetoes(
@@ -28,34 +26,36 @@ def mine_vetoes(
 ) -> Vetoes:
     conditions = sorted(_win_conditions(tokenizer, logs, simulated))
     vetoes = Vetoes.counted_in([*simulated, *logs], conditions)
-    vetoes.foreign_names = dict(_foreign_names(tokenizer, _wins([*simulated, *logs])))
+    vetoes.winning_names = dict(_winning_names(tokenizer, _wins([*simulated, *logs])))
     return vetoes
 
 
-def _foreign_names(tokenizer: Tokenizer, wins: Sequence[Trace]) -> Iterator[tuple[str, list[str]]]:
-    """Yield each word whose tasks are won with a closed set of names, and the other winning names.
+def _winning_names(tokenizer: Tokenizer, wins: Sequence[Trace]) -> Iterator[tuple[str, list[str]]]:
+    """Yield each word that asks for a kind of thing, and the closed set of names of that kind.
 
-    The set is closed if, by leave-one-out over tasks, hardly any win would have been vetoed.
+    Most tasks with such a word leave the thing to the agent, whose actions do not use the word as
+    they would a room's name. Tasks without it are won with other names. The set is closed if, by
+    the Good-Turing estimate, hardly any new task is won with a name outside it.
     """
-    tasks, acted_on = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+    tasks, choosing = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
     names_of = defaultdict[str, set[str]](set)
     for trace in wins:
         opening = opening_of(trace.observation, trace.instruction)
+        if name := chosen_name(tokenizer, opening, trace.steps[-1].action):
+            names_of[opening].add(name)
         used = {word for step in trace.steps for word in words_in(step.action)}
         for word in task_words(opening):
             tasks[word].add(opening)
-            if word in used:
-                acted_on[word].add(opening)
-        if name := chosen_name(tokenizer, opening, trace.steps[-1].action):
-            names_of[opening].add(name)
-    anywhere = Counter(name for names in names_of.values() for name in names)
+            if name and word not in used:
+                choosing[word].add(opening)
+    every_name = set[str]().union(*names_of.values())
     for word, own in sorted(tasks.items()):
-        if len(own) < MIN_TASKS_FOR_LUCK or len(acted_on[word]) > MAX_ACTED_ON_SHARE * len(own):
+        if len(own) < MIN_TASKS_FOR_LUCK or 2 * len(choosing[word]) <= len(own):
             continue
-        here = Counter(name for task in own for name in names_of[task])
-        misjudged = sum(count == 1 < anywhere[name] for name, count in here.items())
-        if misjudged <= (1 - MIN_SHARE) * len(own) and (foreign := anywhere.keys() - here):
-            yield word, sorted(foreign)
+        names = Counter(name for task in own for name in names_of[task])
+        is_closed = sum(count == 1 for count in names.values()) <= (1 - MIN_SHARE) * len(own)
+        if is_closed and names.keys() < every_name:
+            yield word, sorted(names)
 
 
 def _win_conditions(

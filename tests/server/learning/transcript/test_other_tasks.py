@@ -51,9 +51,9 @@ def is_allowed(vetoes, tokenizer, text, thing):
     return stored.allow(tokenizer, text, [*exchanges, (last, won)])
 
 
-def test_a_name_that_wins_only_other_kinds_of_task_is_vetoed(tokenizer, wins):
+def test_a_known_name_that_never_wins_this_kind_of_task_is_vetoed(tokenizer, wins):
     vetoes = mine_vetoes(tokenizer, wins)
-    things = ["apple", "tomato", "fork", "knife", "spoon", "potato"]
+    things = ["apple", "tomato", "fork", "knife", "shelf", "potato"]
     allowed = [thing for thing in things if is_allowed(vetoes, tokenizer, opening("fruit"), thing)]
     assert allowed == ["apple", "tomato", "potato"]
     assert is_allowed(vetoes, tokenizer, opening("fruit or fork"), "fork")

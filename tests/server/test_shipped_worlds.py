@@ -42,6 +42,22 @@ def test_it_pays_for_held_out_wins_and_not_for_their_last_step_alone(name):
     asyncio.run(backend.close())
 
 
+def test_science_does_not_pay_for_a_non_living_thing_when_it_asks_for_a_plant():
+    world = find_world("science-v0")
+    wins = [t for t in world.episodes["train"] if "non-living thing" in t.instruction][:10]
+
+    def asking_for(kind):
+        for trace in wins:
+            instruction = trace.instruction.replace("non-living thing", kind)
+            changed = trace.model_copy(update={"instruction": instruction})
+            yield Play(logged_task(world, changed), actions_of(trace))
+
+    player = ModelPlayer(world, backend := load_local(str(world.own_model)))
+    assert sum(played.won for played in player(list(asking_for("non-living thing")))) >= 7
+    assert not any(played.won for played in player(list(asking_for("plant"))))
+    asyncio.run(backend.close())
+
+
 def test_the_demo_invents_a_room_and_keeps_to_it(url):
     shown = succeed("demo", "--world", "learned-household-v0", "--url", url).stdout
     assert "and kept to it" in " ".join(shown.split())

@@ -50,10 +50,13 @@ def test_the_engine_decodes_what_the_objective_teaches(tmp_path, family, convert
     if converted:
         found = convert(found, stock, tokenizer)
     prompt, reply = [10, 11, 12, 13, 14, 15], [40, 41, 42, 43, 44, 45, 46, 2]
-    optimiser, rng = torch.optim.Adam(stock.parameters(), 0.02), random.Random(0)
-    for _ in range(120):
+    optimiser, rng = torch.optim.Adam(stock.parameters(), 0.005), random.Random(0)
+    # At a high, constant rate the weights keep jumping, and a CPU's rounding decides where they end.
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps := 300)
+    for _ in range(steps):
         (row_loss(stock, training_row(prompt, reply, found.decoding, rng)) / 8).backward()
         optimiser.step()
+        schedule.step()
         optimiser.zero_grad()
     save_stock(found, stock, tokenizer, base, tmp_path / "tuned")
 

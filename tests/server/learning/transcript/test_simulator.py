@@ -13,7 +13,6 @@ from maskworld_envs.learned.storage import load_world
 from maskworld_envs.learned.transcript.auditing import actions_of, logged_task
 from maskworld_envs.learned.transcript.context import Answer
 from maskworld_envs.learned.transcript.sights import as_logged, sights_of
-from maskworld_envs.learned.transcript.vetoes import Vetoes
 from maskworld_envs.simulators.recording import Recording, record
 from maskworld_envs.simulators.registry import open_simulator
 from maskworld_envs.simulators.replay import replay_wins
@@ -91,17 +90,13 @@ def test_a_verb_that_wins_only_in_a_later_round_is_not_vetoed(logs, tmp_path, mo
     assert "improvise" in load_world(tmp_path / "world").vetoes.winning_verbs
 
 
-def test_a_packed_world_serves_and_pays_only_its_groups(learned, tmp_path):
+def test_a_packed_world_has_only_wins_as_tasks_and_keeps_its_vetoes(learned, tmp_path):
     world = load_world(learned)
-    left_out, *others = world.episodes["train"]
-    kept = [trace.model_copy(update={"group": "kept"}) for trace in others]
-    world.episodes = {"train": [won_by("improvise", left_out), *kept], "test": kept}
-    world.vetoes = Vetoes.counted_in(world.episodes["train"])
-    pack(world, learned, tmp_path / "packed", groups="kept")
+    pack(world, learned, tmp_path / "packed")
 
     packed = load_world(tmp_path / "packed")
-    assert left_out.id not in {trace.id for trace in packed.episodes["train"]}
-    assert {*world.vetoes.winning_verbs} - {*packed.vetoes.winning_verbs} == {"improvise"}
+    assert {trace.steps[-1].reward for trace in packed.episodes["train"]} == {1}
+    assert (packed.name, packed.vetoes) == ("packed", world.vetoes)
 
 
 def test_eval_compares_the_wins_of_each_style(learned, tmp_path):

@@ -51,7 +51,7 @@ def test_the_engine_decodes_what_the_objective_teaches(tmp_path, family, convert
         found = convert(found, stock, tokenizer)
     prompt, reply = [10, 11, 12, 13, 14, 15], [40, 41, 42, 43, 44, 45, 46, 2]
     optimiser, rng = torch.optim.Adam(stock.parameters(), 0.005), random.Random(0)
-    # At a high, constant rate the weights keep jumping, and a CPU's rounding decides where they end.
+    # At a high, constant rate, a CPU's rounding would decide where the weights end.
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps := 300)
     for _ in range(steps):
         (row_loss(stock, training_row(prompt, reply, found.decoding, rng)) / 8).backward()

@@ -8,6 +8,7 @@ import re
 
 from maskworld_envs.audit.commands import mentions_in
 from maskworld_envs.learned.transcript.tokenizer import Tokenizer
+from maskworld_envs.learned.transcript.words import task_line
 
 _WORD = re.compile(r"[^\W\d_]+")
 
@@ -18,8 +19,7 @@ def words_in(text: str) -> list[str]:
 
 
 def task_words(opening: str) -> list[str]:
-    """Return the words of the last line, which states the task in most openings."""
-    return words_in(opening.rstrip().rpartition("\n")[2])
+    return words_in(task_line(opening))
 
 
 def chosen_name(tokenizer: Tokenizer, opening: str, action: str) -> str | None:

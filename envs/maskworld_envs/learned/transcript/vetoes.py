@@ -51,14 +51,17 @@ class Vetoes(BaseModel):
             return self.rewards_repeat or action not in rewarded
         if verb_of(action).lower() not in self.winning_verbs:
             return False
-        if name := chosen_name(tokenizer, opening, action):
-            closed = self.winning_names.keys() & task_words(opening)
-            if any(name not in self.winning_names[word] for word in closed):
-                return False
+        if self._has_foreign_name(tokenizer, opening, action):
+            return False
         steps = [(action, reply.observation) for action, reply in exchanges if reply.ending.valid]
         cues, facts = cues_and_facts(tokenizer, opening, steps)
         needed = (condition for condition in self.win_conditions if condition.cue in cues)
         return facts.issuperset(needed) and _amounts_are_met(tokenizer, opening, steps)
+
+    def _has_foreign_name(self, tokenizer: Tokenizer, opening: str, action: str) -> bool:
+        closed = self.winning_names.keys() & task_words(opening)
+        name = chosen_name(tokenizer, opening, action) if closed else None
+        return name is not None and any(name not in self.winning_names[word] for word in closed)
 
 
 def _amounts_are_met(tokenizer: Tokenizer, opening: str, steps: Sequence[tuple[str, str]]) -> bool:

@@ -36,3 +36,8 @@ def whole_words(*names: str) -> re.Pattern[str]:
 def opening_of(observation: str, instruction: str) -> str:
     """Return the first observation, followed by the instruction unless it already contains it."""
     return observation if instruction in observation else f"{observation}\n\n{instruction}".lstrip()
+
+
+def task_line(opening: str) -> str:
+    """Return the opening's last line, which states the task in most worlds."""
+    return opening.rstrip().rpartition("\n")[2]

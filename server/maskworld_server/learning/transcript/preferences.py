@@ -8,7 +8,7 @@ from typing import NamedTuple
 from maskworld_envs.learned.transcript.history import Action
 from maskworld_envs.learned.transcript.preferences import MIN_USES, Preferences
 from maskworld_envs.learned.transcript.tokenizer import OTHER_KIND, Name, Tokenizer
-from maskworld_envs.learned.transcript.words import opening_of
+from maskworld_envs.learned.transcript.words import opening_of, task_line
 from maskworld_envs.traces.trace import Trace
 
 
@@ -16,7 +16,6 @@ class Uses(NamedTuple):
     """These are the names in an episode's opening and accepted actions, without their numbers."""
 
     task: str
-    """A task is taken to be the opening's last line."""
     opening: tuple[Name, ...]
     actions: list[tuple[int, tuple[Name, ...]]]
     """Each is a kind of action, with its names."""
@@ -40,6 +39,7 @@ def count_preferences(episodes: Iterable[Uses]) -> Preferences:
 
 
 def accepted_uses(tokenizer: Tokenizer, traces: Iterable[Trace]) -> Iterator[Uses]:
+    """Yield each episode's task, and the names that its opening and accepted actions have."""
     words = {token for token, text in enumerate(tokenizer.texts) if not text.isdecimal()}
 
     def plain(names: Iterable[Name]) -> tuple[Name, ...]:
@@ -54,4 +54,4 @@ def accepted_uses(tokenizer: Tokenizer, traces: Iterable[Trace]) -> Iterator[Use
             if names and kind != OTHER_KIND:
                 actions.append((kind, plain(names)))
         shown = tokenizer.parse(tokenizer.encode(opening, {}))[1]
-        yield Uses(opening.rstrip().rpartition("\n")[2], plain(shown), actions)
+        yield Uses(task_line(opening), plain(shown), actions)
